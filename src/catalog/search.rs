@@ -1,0 +1,278 @@
+//! Finds tools by plain words: BM25F over a tool's name, description, source and parameter names.
+//!
+//! An exact name ranks first. Otherwise each word of the query adds its best match in a tool: the word
+//! in any inflection, the two words that it joins, or a longer word that it is a fragment of.
+
+mod nearest;
+mod stem;
+mod vocabulary;
+mod words;
+
+use std::collections::{HashMap, HashSet};
+
+pub use nearest::nearest;
+use vocabulary::{Term, Vocabulary};
+use words::{each_word, is_stop_word};
+
+/// BM25's customary constants: how soon repeating a word stops helping, and how much length counts.
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+/// The weights of name, description, source and parameter names.
+const FIELD_WEIGHTS: [f32; 4] = [3.0, 1.0, 1.0, 0.5];
+/// A query is read this far, which bounds the work that one search can ask for.
+const MAX_QUERY_WORDS: usize = 256;
+
+/// What can be searched of one tool.
+pub struct Document<'a> {
+    /// Every exact name of the tool. Where tools share a name, the one that lists it earlier wins.
+    pub names: Vec<&'a str>,
+    /// The text of the name field.
+    pub name: &'a str,
+    /// What the tool says it does.
+    pub description: &'a str,
+    /// The upstream's id, or a local tool's category.
+    pub source: &'a str,
+    /// The names of its parameters.
+    pub parameters: Vec<&'a str>,
+}
+
+/// An inverted index over a fixed list of documents.
+pub struct Index {
+    documents: usize,
+    /// By lower-case name: its place among a document's names, and that document's position.
+    names: HashMap<String, Vec<(usize, usize)>>,
+    vocabulary: Vocabulary,
+    /// By term: the documents that have it, in order.
+    postings: Vec<Vec<Posting>>,
+}
+
+#[derive(Clone, Copy)]
+struct Posting {
+    document: u32,
+    /// The term's occurrences, each weighted by its field and that field's length.
+    frequency: f32,
+}
+
+impl Index {
+    /// Indexes `documents`, which searches then name by position.
+    pub fn new<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> Index {
+        let mut names: HashMap<_, Vec<_>> = HashMap::new();
+        let mut vocabulary = Vocabulary::default();
+        let mut fields = Vec::new();
+        for (position, document) in documents.into_iter().enumerate() {
+            for (place, name) in document.names.iter().enumerate() {
+                names.entry(name.to_lowercase()).or_default().push((place, position));
+            }
+            let parameters = document.parameters.join(", ");
+            fields.push([document.name, document.description, document.source, &parameters].map(|text| {
+                let mut terms = Vec::new();
+                each_word(text, |word| terms.push(vocabulary.add(word)));
+                terms
+            }));
+        }
+        names.values_mut().for_each(|holders| holders.sort_unstable());
+        let postings = invert(&fields, vocabulary.len());
+        Index { documents: fields.len(), names, vocabulary, postings }
+    }
+
+    /// The positions of all documents that match, best first, ties by position.
+    pub fn search(&self, query: &str) -> Vec<usize> {
+        let mut scores = self.scores(query);
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        if let Some(holders) = self.names.get(&query.trim().to_lowercase()) {
+            found.extend(holders.iter().map(|&(_, position)| position).filter(|&it| seen.insert(it)));
+        }
+        found.iter().for_each(|&position| scores[position] = 0.0);
+
+        let mut ranked: Vec<_> = scores.into_iter().enumerate().filter(|&(_, score)| score > 0.0).collect();
+        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        found.extend(ranked.into_iter().map(|(position, _)| position));
+        found
+    }
+
+    fn scores(&self, query: &str) -> Vec<f32> {
+        let mut words = Vec::new();
+        each_word(query, |word| {
+            if words.len() < MAX_QUERY_WORDS {
+                words.push(word.to_owned());
+            }
+        });
+        let only_stop_words = words.iter().all(|word| is_stop_word(word));
+
+        let mut totals = vec![0.0; self.documents];
+        let mut best = vec![0.0; self.documents];
+        let mut seen = HashSet::new();
+        for (at, word) in words.iter().enumerate() {
+            if (is_stop_word(word) && !only_stop_words) || !seen.insert(stem::stem(word)) {
+                continue;
+            }
+            self.match_word(word, &mut best);
+            for pair in words[at.saturating_sub(1)..words.len().min(at + 2)].windows(2) {
+                if let Some(joined) = self.vocabulary.term(&pair.concat()) {
+                    self.raise(&mut best, &self.postings[joined], 0.5);
+                }
+            }
+            for (total, best) in totals.iter_mut().zip(&mut best) {
+                *total += std::mem::take(best);
+            }
+        }
+        totals
+    }
+
+    fn match_word(&self, word: &str, best: &mut [f32]) {
+        let term = self.vocabulary.term(word);
+        if let Some(term) = term {
+            self.raise(best, &self.postings[term], 1.0);
+        }
+        for (head, tail) in self.vocabulary.halves(word) {
+            self.raise(best, &intersect(&self.postings[head], &self.postings[tail]), 1.0);
+        }
+        for (longer, share) in self.vocabulary.containing(word) {
+            // A fragment says no more than the word itself would, however rare its host.
+            let postings = &self.postings[longer];
+            let holders = postings.len().max(term.map_or(0, |term| self.postings[term].len()));
+            self.raise(best, postings, share * self.rarity(holders) / self.rarity(postings.len()));
+        }
+    }
+
+    /// Raises each document's `best` to its BM25 score for `postings`, times `weight`.
+    fn raise(&self, best: &mut [f32], postings: &[Posting], weight: f32) {
+        let weight = weight * self.rarity(postings.len());
+        for &Posting { document, frequency } in postings {
+            let best = &mut best[document as usize];
+            *best = best.max(weight * frequency / (K1 + frequency));
+        }
+    }
+
+    /// The inverse document frequency of a term that `holders` documents have; always positive.
+    fn rarity(&self, holders: usize) -> f32 {
+        (((self.documents - holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln_1p()
+    }
+}
+
+/// Turns the terms of each document's fields into the documents of each term.
+fn invert(documents: &[[Vec<Term>; 4]], terms: usize) -> Vec<Vec<Posting>> {
+    let mean_lengths: [f32; 4] = std::array::from_fn(|field| {
+        documents.iter().map(|fields| fields[field].len()).sum::<usize>() as f32 / documents.len() as f32
+    });
+    let mut postings: Vec<Vec<Posting>> = vec![Vec::new(); terms];
+    for (document, fields) in (0..).zip(documents) {
+        for (field, terms) in fields.iter().enumerate() {
+            let frequency = FIELD_WEIGHTS[field] / (1.0 - B + B * terms.len() as f32 / mean_lengths[field]);
+            for &term in terms {
+                match postings[term].last_mut() {
+                    Some(last) if last.document == document => last.frequency += frequency,
+                    _ => postings[term].push(Posting { document, frequency }),
+                }
+            }
+        }
+    }
+    postings
+}
+
+/// The documents that have both terms, each as often as it has the scarcer one.
+fn intersect(one: &[Posting], other: &[Posting]) -> Vec<Posting> {
+    let mut other = other.iter().peekable();
+    let in_both = |posting: &Posting| {
+        while other.next_if(|twin| twin.document < posting.document).is_some() {}
+        let twin = other.next_if(|twin| twin.document == posting.document)?;
+        Some(Posting { frequency: posting.frequency.min(twin.frequency), ..*posting })
+    };
+    one.iter().filter_map(in_both).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOOLS: &[(&str, &str)] = &[
+        ("read_file", "Read the contents of a file."),
+        ("write_file", "Write a file. Read the file first with read_file, to read what the file held."),
+        ("base64", "Encode or decode text."),
+        ("fetch", "Download web pages."),
+        ("screenshot", "Take a picture of a webpage."),
+        ("listOpenIssues", "What is left to do in a repository."),
+        ("tianqi", "查询城市的天气预报"),
+    ];
+
+    fn tool<'a>(name: &'a str, description: &'a str) -> Document<'a> {
+        Document { names: vec![name], name, description, source: "", parameters: Vec::new() }
+    }
+
+    fn find(query: &str) -> Vec<&'static str> {
+        let index = Index::new(TOOLS.iter().map(|(name, description)| tool(name, description)));
+        index.search(query).into_iter().map(|position| TOOLS[position].0).collect()
+    }
+
+    #[test]
+    fn an_exact_name_in_any_case_beats_a_better_score() {
+        let index = Index::new([tool("add_add", "Add, add and add."), tool("add", "Sum two numbers.")]);
+        assert_eq!(index.search("adding"), [0, 1]);
+        assert_eq!(index.search(" ADD "), [1, 0]);
+    }
+
+    #[test]
+    fn an_id_beats_the_same_bare_name_and_no_tool_is_listed_twice() {
+        let upstream = Document { names: vec!["far_echo", "echo"], ..tool("echo", "Echo.") };
+        let local = Document { names: vec!["echo", "Echo"], ..tool("echo", "") };
+        assert_eq!(Index::new([upstream, local]).search("echo"), [1, 0]);
+    }
+
+    #[test]
+    fn plain_words_find_inflections_and_parts_of_identifiers() {
+        assert_eq!(find("I am writing some files"), ["write_file", "read_file"]);
+        assert_eq!(find("open issue"), ["listOpenIssues"]);
+        assert_eq!(find("明天的天气"), ["tianqi"]);
+    }
+
+    #[test]
+    fn fields_rank_by_weight_and_ties_by_position() {
+        let plain = || Document { source: "b", parameters: vec!["c"], ..tool("a", "d") };
+        let index = Index::new([
+            Document { parameters: vec!["mail"], ..plain() },
+            Document { source: "mail", ..plain() },
+            Document { description: "mail", ..plain() },
+            Document { name: "mail", ..plain() },
+            plain(),
+        ]);
+        assert_eq!(index.search("mail"), [3, 1, 2, 0]);
+    }
+
+    #[test]
+    fn a_fragment_finds_its_word() {
+        assert_eq!(find("base6"), ["base64"]);
+        assert_eq!(find("shot"), ["screenshot"]);
+        assert_eq!(find("repositor"), ["listOpenIssues"]);
+        assert_eq!(find("天"), ["tianqi"]);
+    }
+
+    #[test]
+    fn words_match_whether_joined_or_apart() {
+        assert!(find("webpage").contains(&"fetch"));
+        assert!(find("web pages").contains(&"screenshot"));
+        assert_eq!(find("readfile")[0], "read_file");
+    }
+
+    #[test]
+    fn stop_words_count_only_when_there_is_nothing_else() {
+        assert_eq!(find("what is the picture"), ["screenshot"]);
+        assert_eq!(find("what is")[0], "listOpenIssues");
+    }
+
+    #[test]
+    fn nothing_matches_nothing() {
+        for query in ["", " ?! ", "zebra"] {
+            assert_eq!(find(query), [""; 0]);
+        }
+        assert_eq!(Index::new([]).search("file"), [0; 0]);
+    }
+
+    #[test]
+    fn huge_texts_are_searched() {
+        let (long_word, many_words) = ("y".repeat(200_000), "ab cd ".repeat(40_000));
+        let index = Index::new([tool("one", &long_word), tool("two", &many_words)]);
+        assert_eq!(index.search(&long_word), [0]);
+        assert_eq!(index.search(&many_words), [1]);
+    }
+}

@@ -1,0 +1,71 @@
+//! The words that an index has seen, and the ways in which a query's word can lead to them.
+
+use std::collections::HashMap;
+
+use memchr::memmem;
+
+use super::stem::stem;
+
+/// The number that all words of one stem share.
+pub type Term = usize;
+
+/// Fewer bytes than this occur in too many words by chance. One CJK character is just enough.
+const MIN_PART: usize = 3;
+/// Anything longer is data, not two words joined.
+const MAX_COMPOUND: usize = 40;
+
+#[derive(Default)]
+pub struct Vocabulary {
+    by_stem: HashMap<String, Term>,
+    /// Spares stemming a word twice.
+    by_word: HashMap<String, Term>,
+    /// Every word followed by a space, so that one scan finds a fragment.
+    text: String,
+    /// Where each word of `text` ends, and its term.
+    ends: Vec<(usize, Term)>,
+}
+
+impl Vocabulary {
+    pub fn len(&self) -> usize {
+        self.by_stem.len()
+    }
+
+    pub fn add(&mut self, word: &str) -> Term {
+        if let Some(&term) = self.by_word.get(word) {
+            return term;
+        }
+        let next = self.len();
+        let term = *self.by_stem.entry(stem(word)).or_insert(next);
+        self.by_word.insert(word.to_owned(), term);
+        self.text.push_str(word);
+        self.ends.push((self.text.len(), term));
+        self.text.push(' ');
+        term
+    }
+
+    pub fn term(&self, word: &str) -> Option<Term> {
+        self.by_stem.get(&stem(word)).copied()
+    }
+
+    /// Each way to cut `word` into two known words.
+    pub fn halves(&self, word: &str) -> impl Iterator<Item = (Term, Term)> {
+        let last = if word.len() > MAX_COMPOUND { 0 } else { word.len().saturating_sub(MIN_PART) };
+        (MIN_PART..=last).filter_map(|cut| {
+            let (head, tail) = word.split_at_checked(cut)?;
+            Some((*self.by_word.get(head)?, self.term(tail)?))
+        })
+    }
+
+    /// The terms of the words that contain `fragment`, each with the share of the word that it covers.
+    pub fn containing(&self, fragment: &str) -> impl Iterator<Item = (Term, f32)> {
+        let text = if fragment.len() < MIN_PART { "" } else { &self.text };
+        let mut previous = None;
+        memmem::find_iter(text.as_bytes(), fragment).filter_map(move |at| {
+            let word = self.ends.partition_point(|&(end, _)| end <= at);
+            let start = word.checked_sub(1).map_or(0, |before| self.ends[before].0 + 1);
+            let (end, term) = self.ends[word];
+            let share = fragment.len() as f32 / (end - start) as f32;
+            (previous.replace(word) != Some(word)).then_some((term, share))
+        })
+    }
+}
