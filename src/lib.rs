@@ -1,1 +1,6 @@
 //! An MCP gateway.
+
+mod common;
+mod os;
+mod pipe;
+mod wire;

@@ -1,0 +1,34 @@
+//! Cancellation by dropping: work goes on only while someone holds an interest in it.
+
+use std::convert::Infallible;
+
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
+
+/// Held by whoever wants the work done. Dropping it cancels the work.
+pub struct Interest {
+    _open: Sender<Infallible>,
+}
+
+/// Held by whoever does the work.
+#[derive(Clone)]
+pub struct Cancel(Receiver<Infallible>);
+
+impl Cancel {
+    pub fn new() -> (Interest, Cancel) {
+        let (open, closed) = crossbeam_channel::bounded(0);
+        (Interest { _open: open }, Cancel(closed))
+    }
+
+    pub fn never() -> Cancel {
+        Cancel(crossbeam_channel::never())
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.try_recv() == Err(TryRecvError::Disconnected)
+    }
+
+    /// For `select!`: becomes ready at cancellation.
+    pub fn signal(&self) -> &Receiver<Infallible> {
+        &self.0
+    }
+}

@@ -1,0 +1,13 @@
+//! Small things that every layer uses, and that know nothing of MCP.
+
+mod cancel;
+pub mod crypto;
+pub mod text;
+pub mod workers;
+
+pub use cancel::{Cancel, Interest};
+
+/// Locks `mutex`. Ours guard data that is whole between statements, so another thread's panic spoils nothing.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,21 @@
+//! Processes, pipes and signals: the only platform code, and the only `unsafe`.
+
+mod capture;
+mod group;
+mod program;
+mod reaper;
+pub mod signals;
+mod sys;
+
+use std::os::fd::AsFd;
+
+pub use capture::{Captured, Ending, capture};
+pub use group::Group;
+pub use program::find_program;
+pub use sys::{user_id, write_without_waiting};
+
+/// Tells the operator something on stderr. If no one drains stderr, the line is lost and no one waits.
+pub fn note(line: impl std::fmt::Display) {
+    let line = format!("toolfunnel: {}\n", crate::common::text::visible_lines(&line.to_string()));
+    let _ = write_without_waiting(std::io::stderr().as_fd(), line.as_bytes());
+}

@@ -1,0 +1,48 @@
+//! Building and reading tool results.
+
+use super::{Json, Object};
+
+pub fn text_block(text: &str) -> Json {
+    Object::new().with("type", "text").with("text", text).into()
+}
+
+/// A successful result of one text block.
+pub fn success(text: &str) -> Object {
+    Object::new().with("content", Json::from_iter([text_block(text)])).with("isError", false)
+}
+
+/// A failed result of one text block.
+pub fn failure(text: &str) -> Object {
+    success(text).with("isError", true)
+}
+
+pub fn blocks(result: &Object) -> Vec<Json> {
+    result.read("content").unwrap_or_default()
+}
+
+/// Adds a text block at the end.
+pub fn append(result: &mut Object, text: &str) {
+    result.set("content", blocks(result).into_iter().chain([text_block(text)]).collect::<Json>());
+}
+
+/// A block as text: its own, or a line that says what it holds.
+pub fn describe(block: &Object) -> String {
+    let resource = block.object("resource");
+    if let Some(text) = block.str("text").or_else(|| resource.str("text")) {
+        return text.into_owned();
+    }
+    let facts =
+        ["name", "uri", "mimeType", "description"].map(|key| block.str(key).or_else(|| resource.str(key)));
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    format!("[{}: {}]", block.str("type").unwrap_or("content".into()), facts.join(", "))
+}
+
+/// A whole result as text, a block to a line.
+pub fn text_of(result: &Object) -> String {
+    let lines: Vec<String> =
+        blocks(result).iter().filter_map(Json::to_object).map(|block| describe(&block)).collect();
+    match result.get("structuredContent") {
+        Some(structured) if lines.is_empty() => structured.to_string(),
+        _ => lines.join("\n"),
+    }
+}

@@ -1,0 +1,16 @@
+//! MCP as it is written: JSON-RPC, framing, and what differs between revisions. Nothing here opens anything.
+
+pub mod adapt;
+pub mod content;
+mod frame;
+mod json;
+mod level;
+mod message;
+mod revision;
+pub mod scan;
+
+pub use frame::{Frame, Frames};
+pub use json::{Json, Object};
+pub use level::Level;
+pub use message::{Bounds, Id, Malformed, Message, Outcome, Packet, RpcError, code};
+pub use revision::{Peer, Revision, meta};
