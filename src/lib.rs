@@ -1,6 +1,7 @@
 //! An MCP gateway.
 
 mod common;
+mod home;
 mod os;
 mod pipe;
 mod wire;

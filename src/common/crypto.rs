@@ -21,3 +21,9 @@ pub fn random<const N: usize>() -> [u8; N] {
 pub fn token() -> String {
     hex(&random::<16>())
 }
+
+/// A name that no other will have. It is no secret, and spares start-up the seeding of the secure generator.
+pub fn unique_name() -> String {
+    use std::hash::BuildHasher;
+    format!("{:016x}", std::hash::RandomState::new().hash_one(std::process::id()))
+}

@@ -1,0 +1,135 @@
+//! Writing to a home: under a lock, by atomic replacement, and leaving the rest of a file as it was.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde::de::DeserializeOwned;
+
+use super::{Home, jsonc};
+use crate::common::crypto;
+use crate::wire::Json;
+
+/// The right to edit a home. One exists at a time, across threads and processes.
+pub struct Editor<'a> {
+    home: &'a Home,
+    _lock: File,
+}
+
+impl Editor<'_> {
+    pub fn lock(home: &Home) -> io::Result<Editor<'_>> {
+        Ok(Editor { home, _lock: lock_file(&home.state("edit.lock"))? })
+    }
+
+    /// Applies `change` to a JSON file of the home, which is created if need be. Nothing is written unless
+    /// the file parses beforehand and reads as a `Shape` afterwards.
+    pub fn change<Shape: DeserializeOwned, T>(
+        &self,
+        path: impl AsRef<Path>,
+        change: impl FnOnce(&CstObject) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let path = self.home.path(path);
+        let in_file = |cause: String| format!("{} was left as it is: {cause}", path.display());
+        let before = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => "{}\n".to_owned(),
+            read => read.map_err(|error| in_file(error.to_string()))?,
+        };
+        let document = Document::parse(&before).map_err(in_file)?;
+        let outcome = change(&document.root())?;
+        let after = document.to_string();
+        if after != before {
+            jsonc::parse::<Shape>(&after).map_err(in_file)?;
+            replace(&path, after.as_bytes()).map_err(|error| in_file(error.to_string()))?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// A JSON file's text, editable without disturbing its comments, order or layout.
+pub struct Document {
+    has_mark: bool,
+    tree: CstRootNode,
+}
+
+impl Document {
+    pub fn parse(text: &str) -> Result<Document, String> {
+        jsonc::parse::<serde::de::IgnoredAny>(text)?;
+        let body = text.trim_start_matches(jsonc::BYTE_ORDER_MARK);
+        let tree = CstRootNode::parse(body, &jsonc::DIALECT).map_err(|error| error.to_string())?;
+        Ok(Document { has_mark: body.len() < text.len(), tree })
+    }
+
+    pub fn root(&self) -> CstObject {
+        self.tree.object_value_or_set()
+    }
+}
+
+impl std::fmt::Display for Document {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.has_mark {
+            write!(f, "{}", jsonc::BYTE_ORDER_MARK)?;
+        }
+        self.tree.fmt(f)
+    }
+}
+
+/// `json` in the form that a [`Document`] takes, with its order and digits kept.
+pub fn input(json: &Json) -> CstInputValue {
+    if let Some(object) = json.to_object() {
+        CstInputValue::Object(object.iter().map(|(key, value)| (key.to_owned(), input(value))).collect())
+    } else if let Ok(items) = json.decode::<Vec<Json>>() {
+        CstInputValue::Array(items.iter().map(input).collect())
+    } else if let Some(text) = json.as_str() {
+        text.into()
+    } else if json.is_null() {
+        CstInputValue::Null
+    } else {
+        json.decode().map_or_else(|_| CstInputValue::Number(json.to_string()), CstInputValue::Bool)
+    }
+}
+
+/// Sets `key`, in its old place if it has one.
+pub fn set(object: &CstObject, key: &str, value: impl Into<Json>) {
+    match object.get(key) {
+        Some(property) => property.set_value(input(&value.into())),
+        None => drop(object.append(key, input(&value.into()))),
+    }
+}
+
+/// Makes `folder` and its parents, for the user alone.
+pub fn make_private_dir(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Waits for the lock on `path`, which holds until the file is dropped or the process ends.
+pub fn lock_file(path: &Path) -> io::Result<File> {
+    path.parent().map_or(Ok(()), make_private_dir)?;
+    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Gives `path` new contents all at once, and durably. A link stays a link, and a new file is private.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(contents).and_then(|()| file.sync_data()))
+}
+
+/// [`replace`] for what can be made again, and so need not wait for the disk.
+pub fn replace_unsynced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(contents))
+}
+
+fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    path.parent().map_or(Ok(()), make_private_dir)?;
+    let draft = path.with_file_name(format!(".{}.tmp", crypto::unique_name()));
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let keep_permissions = path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
+    keep_permissions.and_then(|()| fill(&mut file)).and_then(|()| fs::rename(&draft, &path)).inspect_err(
+        |_| {
+            let _ = fs::remove_file(&draft);
+        },
+    )
+}

@@ -1,0 +1,212 @@
+//! `${VAR}` in an upstream's entry, the environment that it gets, and the secrets that come of both.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::Home;
+use super::expose::Inherit;
+
+/// Where things are and who is asking. Every upstream gets these, and none is a secret.
+const LOCATION: [&str; 18] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "TMPDIR",
+    "TMP",
+    "TEMP",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_RUNTIME_DIR",
+    "CLAUDE_PROJECT_DIR",
+    "PROJECT_DIR",
+];
+/// How the network is reached. Every upstream gets these too, in either letter case.
+const NETWORK: [&str; 19] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NPM_CONFIG_REGISTRY",
+    "NPM_CONFIG_CAFILE",
+    "PIP_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_CERT",
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_NATIVE_TLS",
+];
+const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
+
+/// Values that must not appear in our own errors, logs and stderr tails.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub const MASK: &str = "***";
+    /// Masking `1` or `true` would garble messages and protect nothing.
+    const SHORTEST: usize = 6;
+
+    pub fn add(&mut self, secret: &str) {
+        // A server may print one line of a key, or a credential without its `Bearer`.
+        for part in secret.lines().chain(secret.split_once(' ').map(|(_scheme, credential)| credential)) {
+            if part.len() >= Secrets::SHORTEST && !self.0.iter().any(|known| known == part) {
+                self.0.push(part.to_owned());
+            }
+        }
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, Secrets::MASK))
+    }
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(Secrets::MASK)
+    }
+}
+
+/// The credentials and query values in `url`.
+pub fn url_secrets(url: &str) -> impl Iterator<Item = &str> {
+    let authority = url.split('/').nth(2).unwrap_or_default();
+    let credentials =
+        authority.rsplit_once('@').into_iter().flat_map(|(credentials, _host)| credentials.split(':'));
+    let query = url.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+    credentials.chain(query.map(|pair| pair.split_once('=').map_or(pair, |(_name, value)| value)))
+}
+
+/// Expands references, and remembers what they stood for.
+pub struct Variables {
+    project_dir: String,
+    pub secrets: Secrets,
+}
+
+/// A run of plain text, or one reference.
+enum Piece<'a> {
+    Text(&'a str),
+    Reference { name: &'a str, default: Option<&'a str> },
+}
+
+fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        if let Some((inside, after)) = rest.strip_prefix("${").and_then(|open| open.split_once('}')) {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+                rest = after;
+                return Some(Piece::Reference { name, default });
+            }
+        }
+        let first = rest.chars().next()?.len_utf8();
+        let text;
+        (text, rest) = rest.split_at(rest[first..].find("${").map_or(rest.len(), |at| first + at));
+        Some(Piece::Text(text))
+    })
+}
+
+impl Variables {
+    pub fn new(home: &Home) -> Variables {
+        Variables {
+            project_dir: home.project_dir().to_string_lossy().into_owned(),
+            secrets: Secrets::default(),
+        }
+    }
+
+    /// The variables that `text` would read.
+    pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
+        pieces(text)
+            .filter_map(|piece| if let Piece::Reference { name, .. } = piece { Some(name) } else { None })
+    }
+
+    /// Replaces `${VAR}` and `${VAR:-default}`. A value is not expanded again.
+    pub fn expand(&mut self, text: &str) -> Result<String, String> {
+        pieces(text)
+            .map(|piece| match piece {
+                Piece::Text(text) => Ok(text.to_owned()),
+                Piece::Reference { name: "PROJECT_DIR", .. } => Ok(self.project_dir.clone()),
+                Piece::Reference { name, default } => match (std::env::var(name), default) {
+                    (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.keep(name, value)),
+                    (_, Some(default)) => Ok(default.to_owned()),
+                    (_, None) => Err(format!("the variable {name} is not set in the gateway's environment")),
+                },
+            })
+            .collect()
+    }
+
+    /// Expands the value of the variable or header `name`, all of which counts as secret.
+    pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, String> {
+        let value = self.expand(text)?;
+        Ok(self.keep(name, value))
+    }
+
+    fn keep(&mut self, name: &str, value: String) -> String {
+        if !LOCATION.contains(&name) {
+            self.secrets.add(&value);
+        }
+        value
+    }
+
+    /// The part of our own environment that an upstream gets.
+    pub(super) fn inherited(&mut self, inherit: Option<&Inherit>) -> BTreeMap<OsString, OsString> {
+        let passed = std::env::vars_os().filter(|(name, value)| {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let upper = name.to_ascii_uppercase();
+            let (is_passed, is_secret) = match inherit {
+                _ if LOCATION.contains(&&*name) || name.starts_with("LC_") || NETWORK.contains(&&*upper) => {
+                    (true, false)
+                }
+                Some(Inherit::Named(names)) => (names.iter().any(|named| *named == name), true),
+                Some(Inherit::All(true)) => (true, SECRET_WORDS.iter().any(|word| upper.contains(word))),
+                Some(Inherit::All(false)) | None => (false, false),
+            };
+            if is_passed && is_secret {
+                self.secrets.add(&value);
+            } else if is_passed && value.contains("://") {
+                url_secrets(&value).for_each(|secret| self.secrets.add(secret));
+            }
+            is_passed
+        });
+        passed.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand(text: &str) -> Result<String, String> {
+        Variables { project_dir: "/p".into(), secrets: Secrets::default() }.expand(text)
+    }
+
+    #[test]
+    fn only_whole_references_expand() {
+        assert_eq!(
+            expand("é${PROJECT_DIR}/${TF_UNSET:-a b}$X ${} ${a.b} ${").unwrap(),
+            "é/p/a b$X ${} ${a.b} ${"
+        );
+        assert!(expand("${TF_UNSET}").unwrap_err().contains("TF_UNSET"));
+    }
+
+    #[test]
+    fn credentials_are_masked_with_or_without_their_scheme() {
+        let mut secrets = Secrets::default();
+        secrets.add("Bearer abcdef1");
+        url_secrets("https://me:hunter22@host/p?key=qwerty99&v=1").for_each(|secret| secrets.add(secret));
+        assert_eq!(secrets.mask("abcdef1 hunter22 qwerty99 v=1"), "*** *** *** v=1");
+    }
+}

@@ -1,0 +1,207 @@
+//! `mcp/expose.json`: the upstreams, and which of their tools are promoted or renamed.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::settings::{FormatVersion, Millis, Seconds};
+use super::{Home, Secrets, Variables, expand, yes};
+use crate::common::crypto;
+use crate::wire::Json;
+
+/// The file with its entries still unread, since a bad one disables only itself.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Expose {
+    #[serde(rename = "version")]
+    _version: FormatVersion,
+    pub upstreams: Vec<Json>,
+    pub expose: Vec<Json>,
+}
+
+/// An entry of `expose[]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(expecting = "an expose entry")]
+pub struct Promotion {
+    pub upstream: String,
+    pub tool: String,
+    #[serde(default, rename = "as")]
+    pub alias: String,
+    #[serde(default = "yes")]
+    pub enabled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Stdio,
+    #[serde(alias = "streamable-http")]
+    Http,
+    Sse,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = r#""inheritEnv" must be true, false or a list of names"#)]
+pub enum Inherit {
+    All(bool),
+    Named(Vec<String>),
+}
+
+/// A value of `env` or `headers`. People write ports and flags without quotes.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Scalar(pub String);
+
+impl TryFrom<Json> for Scalar {
+    type Error = &'static str;
+
+    fn try_from(value: Json) -> Result<Scalar, Self::Error> {
+        if value.text().starts_with(['{', '[', 'n']) {
+            return Err("an argument, variable or header must be a string");
+        }
+        Ok(Scalar(value.as_str().map_or_else(|| value.to_string(), Into::into)))
+    }
+}
+
+/// An upstream as it is written, with its variables unexpanded.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an upstream")]
+pub struct UpstreamEntry {
+    pub id: String,
+    pub description: String,
+    pub enabled: Option<bool>,
+    /// When absent, `url` selects `http`.
+    pub transport: Option<Transport>,
+    pub command: String,
+    pub args: Vec<Scalar>,
+    pub env: BTreeMap<String, Scalar>,
+    pub inherit_env: Option<Inherit>,
+    pub cwd: String,
+    pub url: String,
+    pub headers: BTreeMap<String, Scalar>,
+    pub timeout_ms: Option<Millis>,
+    pub request_timeout_ms: Option<Millis>,
+    pub start_timeout_ms: Option<Millis>,
+    pub legacy_pin: bool,
+    pub modern_only: bool,
+    pub isolate: bool,
+    pub roots: bool,
+    pub lazy: bool,
+    pub idle_timeout_sec: Option<Seconds>,
+    /// What stands before each tool's own name, separator included. `<id>_` when absent.
+    pub tool_prefix: Option<String>,
+    /// The only tools that are served, by their own names.
+    pub tool_filter: Option<Vec<String>>,
+    pub permissions: Option<Vec<String>>,
+}
+
+/// An upstream of the loaded configuration.
+#[derive(Clone, Debug)]
+pub struct Upstream {
+    pub entry: UpstreamEntry,
+    /// Or why it cannot be started.
+    pub launch: Result<Launch, String>,
+}
+
+/// All that decides how an upstream is reached. It is restarted when this changes, and only then.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub endpoint: Endpoint,
+    pub era: Option<Era>,
+    pub roots: bool,
+    pub secrets: Secrets,
+    /// Names the cached catalog. It leaves out the inherited environment, which differs between clients.
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    Legacy,
+    Modern,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Process(Process),
+    Remote(Remote),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub command: String,
+    pub args: Vec<String>,
+    /// The child's whole environment.
+    pub env: BTreeMap<OsString, OsString>,
+    pub cwd: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remote {
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    /// Whether it is known to speak the HTTP+SSE transport of 2024-11-05.
+    pub is_sse: bool,
+}
+
+impl UpstreamEntry {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled.unwrap_or(true)
+    }
+
+    pub fn transport(&self) -> Transport {
+        self.transport.unwrap_or(if self.url.is_empty() { Transport::Stdio } else { Transport::Http })
+    }
+
+    /// The name that `own_name` has in the funnel, unless it is renamed.
+    pub fn qualify(&self, own_name: &str) -> String {
+        self.tool_prefix
+            .as_ref()
+            .map_or_else(|| format!("{}_{own_name}", self.id), |prefix| format!("{prefix}{own_name}"))
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let fault = match self.transport() {
+            _ if self.id.trim().is_empty() => r#"it needs an "id""#,
+            _ if self.legacy_pin && self.modern_only => r#""legacyPin" and "modernOnly" exclude each other"#,
+            _ if !self.command.is_empty() && !self.url.is_empty() => r#"it has both "command" and "url""#,
+            Transport::Stdio if self.command.trim().is_empty() => r#"it needs a "command""#,
+            Transport::Http | Transport::Sse if self.url.is_empty() => r#"it needs a "url""#,
+            Transport::Sse if self.modern_only => r#"the transport "sse" cannot be "modernOnly""#,
+            _ => return Ok(()),
+        };
+        Err(fault.to_owned())
+    }
+
+    /// Expands the entry's variables.
+    pub fn launch(&self, home: &Home) -> Result<Launch, String> {
+        let mut variables = Variables::new(home);
+        let mut expand_pairs = |pairs: &BTreeMap<String, Scalar>| {
+            let pairs = pairs
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), variables.expand_secret(name, &value.0)?)));
+            pairs.collect::<Result<Vec<_>, String>>()
+        };
+        let (own_env, headers) = (expand_pairs(&self.env)?, expand_pairs(&self.headers)?);
+        let (endpoint, identity) = if self.transport() == Transport::Stdio {
+            let command = variables.expand(&self.command)?;
+            let args: Vec<_> =
+                self.args.iter().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?;
+            let cwd = home.path(variables.expand(&self.cwd)?);
+            let identity = Json::of(&(&command, &args, &own_env, cwd.to_string_lossy(), self.roots));
+            let mut env = variables.inherited(self.inherit_env.as_ref());
+            env.extend(own_env.into_iter().map(|(name, value)| (name.into(), value.into())));
+            (Endpoint::Process(Process { command, args, env, cwd }), identity)
+        } else {
+            let url = variables.expand(&self.url)?;
+            expand::url_secrets(&url).for_each(|secret| variables.secrets.add(secret));
+            let identity = Json::of(&(&url, &headers, self.roots));
+            (Endpoint::Remote(Remote { url, headers, is_sse: self.transport() == Transport::Sse }), identity)
+        };
+        let is_legacy = self.legacy_pin || self.transport() == Transport::Sse;
+        let era = is_legacy.then_some(Era::Legacy).or(self.modern_only.then_some(Era::Modern));
+        let fingerprint = crypto::sha256(format!("{identity}{era:?}"));
+        Ok(Launch { endpoint, era, roots: self.roots, secrets: variables.secrets, fingerprint })
+    }
+}

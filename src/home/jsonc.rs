@@ -1,0 +1,95 @@
+//! JSON as people save it: with a byte-order mark, comments and trailing commas.
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions};
+use serde::de::DeserializeOwned;
+
+use crate::wire::scan;
+
+pub const BYTE_ORDER_MARK: char = '\u{feff}';
+
+pub const DIALECT: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+/// Reads a file's text as a `T`. An error gives the cause and its line.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let plain = to_plain(text.trim_start_matches(BYTE_ORDER_MARK))?;
+    if let Some((key, at)) = scan::repeated_key(&plain) {
+        return Err(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count()));
+    }
+    serde_json::from_str(&plain).map_err(|error| error.to_string())
+}
+
+/// Reads one entry of a list, where a position within the entry would only mislead.
+pub fn parse_entry<T: DeserializeOwned>(entry: &crate::wire::Json) -> Result<T, String> {
+    entry.decode().map_err(|error| {
+        let cause = error.to_string();
+        cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).to_owned()
+    })
+}
+
+/// Blanks out comments and trailing commas, so that every other byte keeps its line and column.
+fn to_plain(text: &str) -> Result<String, String> {
+    let collect = CollectOptions { comments: CommentCollectionStrategy::AsTokens, tokens: true };
+    let parsed = jsonc_parser::parse_to_ast(text, &collect, &DIALECT).map_err(|error| {
+        format!("{} at line {} column {}", error.kind(), error.line_display(), error.column_display())
+    })?;
+    match parsed.value {
+        None => return Err("the file is empty at line 1; it needs at least {}".to_owned()),
+        Some(value) if value.as_object().is_none() => {
+            return Err("the file must hold an object at line 1".to_owned());
+        }
+        Some(_) => {}
+    }
+    let mut plain = text.as_bytes().to_vec();
+    let mut comma = None;
+    for token in parsed.tokens.unwrap_or_default() {
+        let range = token.start()..token.end();
+        match token.token {
+            Token::CommentLine(_) | Token::CommentBlock(_) => {
+                plain[range].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+            }
+            Token::Comma => comma = Some(range),
+            Token::CloseBrace | Token::CloseBracket => plain[comma.take().unwrap_or_default()].fill(b' '),
+            _ => comma = None,
+        }
+    }
+    String::from_utf8(plain).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let text = "\u{feff}// é\r\n{\r\n \"a\": [1, /* , */ 2, ],\r\n \"b\": \"// ,]\", /* last */\r\n}\r\n";
+        assert_eq!(parse::<Value>(text), Ok(json!({"a": [1, 2], "b": "// ,]"})));
+    }
+
+    #[test]
+    fn each_fault_names_its_line() {
+        for (text, cause) in [
+            ("/* a\n b */ {\n\"a\": 1,\n\"a\": 2}", "repeated at line 4"),
+            ("{\n\"a\": 1\n\"b\": 2}", "line 2"),
+            (" // nothing\n", "empty"),
+            ("[]", "must hold an object"),
+        ] {
+            let error = parse::<Value>(text).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! `hooks/hooks.manifest.json`: the policy. Reading is strict, so that a typo cannot drop a rule.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::settings::FormatVersion;
+use super::{Matcher, Pattern};
+use crate::wire::Json;
+
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    #[default]
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    PreToolUse,
+    PostToolUse,
+    PostToolUseFailure,
+    // A gateway never sees these happen. A manifest may still name them.
+    SessionStart,
+    UserPromptSubmit,
+    Stop,
+    PreCompact,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Manifest {
+    #[serde(rename = "version")]
+    _version: FormatVersion,
+    #[serde(rename = "description")]
+    _description: IgnoredAny,
+    pub default: Decision,
+    /// Counts only when absolute.
+    pub hooks_dir: Option<PathBuf>,
+    #[serde(rename = "hooks", deserialize_with = "with_unique_ids")]
+    pub entries: Vec<Arc<Entry>>,
+}
+
+/// Names an entry without an id after its place in the list.
+fn with_unique_ids<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<Arc<Entry>>, D::Error> {
+    let mut seen = HashSet::new();
+    let entries = Vec::<Entry>::deserialize(source)?.into_iter().zip(1..).map(|(mut entry, place)| {
+        if entry.id.is_empty() {
+            entry.id = format!("#{place}");
+        }
+        if !seen.insert(entry.id.clone()) {
+            return Err(serde::de::Error::custom(format!(
+                "the id {:?} is repeated in the list that ends",
+                entry.id
+            )));
+        }
+        Ok(Arc::new(entry))
+    });
+    entries.collect()
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Entry {
+    pub id: String,
+    pub event: Event,
+    /// As the manifest has it. `hooks.state.json` has the last word.
+    pub enabled: bool,
+    pub matcher: Matcher,
+    pub except: Option<Matcher>,
+    /// Labels, of which the tool must carry one. Empty selects every tool; so for `subject` and `scope`.
+    pub permission: Vec<String>,
+    pub subject: Vec<String>,
+    pub scope: Vec<String>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Rule(Rule),
+    Redact(Vec<Pattern>),
+    Hook(Hook),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub when: Vec<(Selector, Test)>,
+    pub decision: Decision,
+    pub reason: Option<String>,
+}
+
+/// Which values of the arguments a test is put to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Selector {
+    AnyString,
+    Pointer(Vec<String>),
+}
+
+impl TryFrom<String> for Selector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Selector, String> {
+        if text == "*" {
+            return Ok(Selector::AnyString);
+        }
+        let steps = text
+            .strip_prefix('/')
+            .ok_or_else(|| format!(r#"{text:?} is neither "*" nor a JSON pointer such as "/{text}""#))?;
+        if steps.split('/').any(|step| step == "*") {
+            return Err(format!(
+                r#"a pointer has no wildcards ({text:?}); point at the array itself, or use "*""#
+            ));
+        }
+        Ok(Selector::Pointer(
+            steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect(),
+        ))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "one of equals, oneOf, matches, under or not")]
+pub enum Test {
+    Equals(Json),
+    OneOf(Vec<Json>),
+    Matches(Pattern),
+    Under(#[serde(deserialize_with = "absolute")] PathBuf),
+    Not(Box<Test>),
+}
+
+fn absolute<'de, D: serde::Deserializer<'de>>(source: D) -> Result<PathBuf, D::Error> {
+    let path = PathBuf::deserialize(source)?;
+    if path.is_relative() {
+        return Err(serde::de::Error::custom(format!(r#""under" needs an absolute path, not {path:?}"#)));
+    }
+    Ok(path)
+}
+
+#[derive(Clone, Debug)]
+pub struct Hook {
+    pub handler: Handler,
+    pub timeout: Option<Duration>,
+    pub on_failure: OnFailure,
+}
+
+#[derive(Clone, Debug)]
+pub enum Handler {
+    /// With `args` the command is a program; without, a line for the shell.
+    Command {
+        command: String,
+        args: Option<Vec<String>>,
+    },
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+        allowed_env_vars: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    #[default]
+    Block,
+    Continue,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Type {
+    #[default]
+    Command,
+    Http,
+    Rule,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a string or a list of strings")]
+enum Strings {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// An entry as it stands in the file, before its keys are checked against its type.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a policy entry")]
+struct Written {
+    id: Option<String>,
+    event: Event,
+    #[serde(default, rename = "type")]
+    kind: Type,
+    enabled: Option<bool>,
+    #[serde(default)]
+    matcher: Matcher,
+    #[serde(default, deserialize_with = "Matcher::exception")]
+    except: Option<Matcher>,
+    permission: Option<Strings>,
+    subject: Option<Strings>,
+    scope: Option<Strings>,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    /// Tells editors which file the command runs.
+    #[serde(rename = "script")]
+    _script: Option<String>,
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    url: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+    allowed_env_vars: Option<Vec<String>>,
+    timeout: Option<f64>,
+    on_failure: Option<OnFailure>,
+    when: Option<BTreeMap<Selector, Test>>,
+    decision: Option<Decision>,
+    reason: Option<String>,
+    redact: Option<Vec<Pattern>>,
+}
+
+impl Written {
+    /// Takes the keys that the entry's type uses.
+    fn take_kind(&mut self) -> Result<Kind, String> {
+        let needs = |key: &str| format!("it needs {key:?}");
+        let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+        let handler = match (self.kind, self.event) {
+            (Type::Rule, Event::PreToolUse) => {
+                return Ok(Kind::Rule(Rule {
+                    when: self.when.take().unwrap_or_default().into_iter().collect(),
+                    decision: self.decision.take().ok_or_else(|| needs("decision"))?,
+                    reason: self.reason.take(),
+                }));
+            }
+            (Type::Rule, Event::PostToolUse) => {
+                self.reason = None;
+                return Ok(Kind::Redact(self.redact.take().ok_or_else(|| needs("redact"))?));
+            }
+            (Type::Rule, _) => return Err("a rule's event is PreToolUse or PostToolUse".to_owned()),
+            (Type::Command, _) => Handler::Command {
+                command: filled(self.command.take())
+                    .ok_or_else(|| needs("command") + r#", or another "type""#)?,
+                args: self.args.take(),
+            },
+            (Type::Http, _) => Handler::Http {
+                url: filled(self.url.take()).ok_or_else(|| needs("url"))?,
+                headers: self.headers.take().unwrap_or_default(),
+                allowed_env_vars: self.allowed_env_vars.take().unwrap_or_default(),
+            },
+        };
+        let timeout = self.timeout.take().map(|seconds| {
+            let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero());
+            timeout.ok_or(r#""timeout" must be a positive number of seconds"#)
+        });
+        let on_failure = self.on_failure.take().unwrap_or_default();
+        Ok(Kind::Hook(Hook { handler, timeout: timeout.transpose()?, on_failure }))
+    }
+
+    /// A key that is still there after [`Written::take_kind`], and so would be ignored.
+    fn unused_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("command", self.command.is_some()),
+            ("args", self.args.is_some()),
+            ("url", self.url.is_some()),
+            ("headers", self.headers.is_some()),
+            ("allowedEnvVars", self.allowed_env_vars.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("onFailure", self.on_failure.is_some()),
+            ("when", self.when.is_some()),
+            ("decision", self.decision.is_some()),
+            ("reason", self.reason.is_some()),
+            ("redact", self.redact.is_some()),
+        ];
+        keys.into_iter().find_map(|(key, is_there)| is_there.then_some(key))
+    }
+}
+
+impl TryFrom<Written> for Entry {
+    type Error = String;
+
+    fn try_from(mut written: Written) -> Result<Entry, String> {
+        let id = written.id.take().unwrap_or_default();
+        let in_entry = |cause: String| format!("entry {id:?}: {cause}");
+        let kind = written.take_kind().map_err(in_entry)?;
+        if let Some(key) = written.unused_key() {
+            return Err(in_entry(format!("{key:?} means nothing for its type and event")));
+        }
+        let list = |key: &str, strings: Option<Strings>| match strings {
+            None => Ok(Vec::new()),
+            Some(Strings::One(one)) => Ok(vec![one]),
+            Some(Strings::Many(many)) if many.is_empty() => {
+                Err(in_entry(format!("{key:?} is an empty list")))
+            }
+            Some(Strings::Many(many)) => Ok(many),
+        };
+        Ok(Entry {
+            event: written.event,
+            enabled: written.enabled.unwrap_or(true),
+            matcher: written.matcher,
+            except: written.except,
+            permission: list("permission", written.permission)?,
+            subject: list("subject", written.subject)?,
+            scope: list("scope", written.scope)?,
+            kind,
+            id,
+        })
+    }
+}

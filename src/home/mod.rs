@@ -1,0 +1,93 @@
+//! The config home: the shapes of its files, loading them, editing them safely, and noticing edits.
+
+pub mod auth;
+mod config;
+pub mod edit;
+mod expand;
+pub mod expose;
+pub mod jsonc;
+mod live;
+pub mod manifest;
+mod pattern;
+pub mod register;
+mod seed;
+pub mod settings;
+mod stamp;
+pub mod state;
+mod watch;
+
+use std::path::{Path, PathBuf};
+
+pub use config::{Config, Overrides, Problem};
+pub use expand::{Secrets, Variables};
+pub use live::Live;
+pub use pattern::{Matcher, Pattern};
+pub use watch::Watch;
+
+/// The files that people keep in a home, by their path in it.
+pub mod file {
+    pub const SETTINGS: &str = "toolfunnel.json";
+    pub const REGISTER: &str = "tools/tools.register.json";
+    pub const TOOL_STATE: &str = "tools/tools.state.json";
+    pub const MANIFEST: &str = "hooks/hooks.manifest.json";
+    pub const HOOK_STATE: &str = "hooks/hooks.state.json";
+    pub const EXPOSE: &str = "mcp/expose.json";
+    pub const AUTH: &str = "auth/auth.config.json";
+    pub const LOG: &str = "logs/log.config.json";
+}
+
+/// Where a gateway's files are, and where it was launched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    root: PathBuf,
+    launch_dir: PathBuf,
+}
+
+impl Home {
+    /// The folder `given`, else `TOOLFUNNEL_HOME`, else `toolfunnel` in the user's config folder.
+    pub fn locate(given: Option<PathBuf>) -> Result<Home, String> {
+        let is_filled = |path: &PathBuf| !path.as_os_str().to_string_lossy().trim().is_empty();
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(is_filled);
+        let root = given
+            .filter(is_filled)
+            .or_else(|| variable("TOOLFUNNEL_HOME"))
+            .or_else(|| Some(variable("XDG_CONFIG_HOME")?.join("toolfunnel")))
+            .or_else(|| Some(std::env::home_dir()?.join(".config/toolfunnel")))
+            .ok_or("there is no user folder to keep the config in; pass --config-dir")?;
+        let launch_dir =
+            std::env::current_dir().map_err(|error| format!("the launch folder is gone: {error}"))?;
+        let root: PathBuf = launch_dir.join(root).components().collect();
+        if root.exists() && !root.is_dir() {
+            return Err(format!("the config home {} is not a folder", root.display()));
+        }
+        Ok(Home { root, launch_dir })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    /// A place for what the gateway learns, away from the files that people keep in git.
+    pub fn state(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join("state").join(relative)
+    }
+
+    pub fn launch_dir(&self) -> &Path {
+        &self.launch_dir
+    }
+
+    /// The project that the client works in.
+    pub fn project_dir(&self) -> PathBuf {
+        let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|dir| !dir.is_empty());
+        named.map_or_else(|| self.launch_dir.clone(), PathBuf::from)
+    }
+}
+
+/// For `#[serde(default)]`.
+fn yes() -> bool {
+    true
+}

@@ -1,0 +1,141 @@
+//! Regular expressions in config files. They are compiled as the file is read, so a bad one has a line number.
+
+use std::ops::Range;
+
+use regex_lite::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+fn compile(source: &str, shown: &str, dot_matches_newline: bool) -> Result<Regex, String> {
+    let regex = RegexBuilder::new(source).dot_matches_new_line(dot_matches_newline).build();
+    regex.map_err(|error| format!("bad regex {shown:?}: {error}"))
+}
+
+fn compile_whole(source: &str, dot_matches_newline: bool) -> Result<Regex, String> {
+    // On its own first, or `a)|(b` would pass by closing our group.
+    compile(source, source, dot_matches_newline)?;
+    compile(&format!(r"\A(?:{source})\z"), source, dot_matches_newline)
+}
+
+fn is_literal(character: char) -> bool {
+    !r"\.+*?()|[]{}^$".contains(character)
+}
+
+/// Selects tools by a whole name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Option<String>")]
+pub enum Matcher {
+    #[default]
+    All,
+    OneOf(Vec<String>),
+    Regex(Regex),
+}
+
+impl TryFrom<Option<String>> for Matcher {
+    type Error = String;
+
+    fn try_from(source: Option<String>) -> Result<Matcher, String> {
+        Ok(match source.as_deref() {
+            None | Some("" | "*") => Matcher::All,
+            Some(names) if names.chars().all(|character| is_literal(character) || character == '|') => {
+                Matcher::OneOf(names.split('|').map(str::to_owned).collect())
+            }
+            // A line break in a tool's name must not take it out of `.*`.
+            Some(source) => Matcher::Regex(compile_whole(source, true)?),
+        })
+    }
+}
+
+impl Matcher {
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Matcher::All => true,
+            Matcher::OneOf(names) => names.iter().any(|candidate| candidate == name),
+            Matcher::Regex(regex) => regex.is_match(name),
+        }
+    }
+
+    /// For `except`, where an empty text takes nothing out.
+    pub(super) fn exception<'de, D: serde::Deserializer<'de>>(
+        source: D,
+    ) -> Result<Option<Matcher>, D::Error> {
+        let source = Option::<String>::deserialize(source)?.filter(|source| !source.is_empty());
+        source.map(|source| Matcher::try_from(Some(source)).map_err(serde::de::Error::custom)).transpose()
+    }
+}
+
+/// A regular expression for values and results.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern {
+    anywhere: Regex,
+    whole: Regex,
+    /// What every match starts with. Looking for it first is hundreds of times faster than the regex engine.
+    prefix: String,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Pattern, String> {
+        Ok(Pattern {
+            whole: compile_whole(&source, false)?,
+            anywhere: compile(&source, &source, false)?,
+            prefix: required_prefix(&source).to_owned(),
+        })
+    }
+}
+
+fn required_prefix(source: &str) -> &str {
+    if source.contains('|') {
+        return "";
+    }
+    let source = source.trim_start_matches('^').trim_start_matches(r"\b");
+    let (prefix, rest) =
+        source.split_at(source.find(|character| !is_literal(character)).unwrap_or(source.len()));
+    let is_last_optional = rest.starts_with(['?', '*', '{']);
+    if is_last_optional {
+        &prefix[..prefix.floor_char_boundary(prefix.len().saturating_sub(1))]
+    } else {
+        prefix
+    }
+}
+
+impl Pattern {
+    /// The first match that starts at or after `from`.
+    pub fn find(&self, text: &str, from: usize) -> Option<Range<usize>> {
+        let candidate = from + memchr::memmem::find(text.as_bytes().get(from..)?, self.prefix.as_bytes())?;
+        self.anywhere.find_at(text, candidate).map(|found| found.range())
+    }
+
+    pub fn covers(&self, text: &str) -> bool {
+        text.starts_with(&self.prefix) && self.whole.is_match(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_matcher_takes_whole_names_only() {
+        let matches = |source: &str, name| Matcher::try_from(Some(source.to_owned())).unwrap().matches(name);
+        assert!(matches("a|b.*", "b\nc") && matches("a|b", "b") && matches("*", "x"));
+        assert!(!matches("a|b.*", "ab") && !matches("a|b", "ab"));
+        assert!(Matcher::try_from(Some("a)|(b".to_owned())).is_err());
+    }
+
+    #[test]
+    fn the_prefix_never_changes_what_is_found() {
+        for source in ["ab?c", "ab*", "é{0,1}c", r"\bab\w+", "^ab", "ab|c", "(?i)AB", "a+b", r"\b?ab", ""] {
+            let (pattern, plain) =
+                (Pattern::try_from(source.to_owned()).unwrap(), Regex::new(source).unwrap());
+            for text in ["", "ac", "xab abc", "c", "éc", "aab", "abx"] {
+                assert_eq!(
+                    pattern.find(text, 0),
+                    plain.find(text).map(|found| found.range()),
+                    "{source} {text}"
+                );
+            }
+        }
+    }
+}

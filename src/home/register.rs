@@ -1,0 +1,96 @@
+//! `tools/tools.register.json`: the local tools, resources and prompts.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::settings::{FormatVersion, Millis};
+use crate::wire::Json;
+
+/// The file with its entries still unread, since a bad one disables only itself.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Register {
+    #[serde(rename = "version")]
+    _version: FormatVersion,
+    pub tools: Vec<Json>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a tool")]
+pub struct LocalTool {
+    pub id: String,
+    /// For people. The id stands in when there is none.
+    pub name: Option<String>,
+    pub summary: String,
+    pub category: String,
+    pub instructions: String,
+    pub input_schema: Option<Json>,
+    pub mode: Option<Mode>,
+    pub invoke: Option<Invoke>,
+    pub timeout_ms: Option<Millis>,
+    /// Labels for a rule's `permission`.
+    pub permissions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Gateway,
+    Reference,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Invoke {
+    Script {
+        path: String,
+    },
+    Shell {
+        command: String,
+    },
+    /// Named after the tool's id unless `name` says otherwise.
+    Builtin {
+        name: Option<String>,
+    },
+}
+
+impl LocalTool {
+    /// Ids that start with this belong to the management tools.
+    pub const MANAGEMENT_PREFIX: &str = "tf_";
+
+    /// What runs for a call. A reference tool has nothing: its instructions are the result.
+    pub fn runs(&self) -> Option<&Invoke> {
+        self.invoke.as_ref().filter(|_| self.mode != Some(Mode::Reference))
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        if self.id.trim().is_empty() {
+            return Err(r#"it needs an "id""#.to_owned());
+        }
+        if self.id.starts_with("toolfunnel_") || self.id == "passthrough" {
+            return Err("that id is reserved".to_owned());
+        }
+        if self.input_schema.as_ref().is_some_and(|schema| !schema.is_object()) {
+            return Err(r#""inputSchema" must be an object"#.to_owned());
+        }
+        match &self.invoke {
+            None if self.mode == Some(Mode::Gateway) => {
+                Err(r#"the mode "gateway" needs an "invoke""#.to_owned())
+            }
+            Some(Invoke::Script { path }) => script_path("tools", path).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The place of a script below `<folder>/scripts/`, starting with `scripts`. `written` may include either folder.
+pub fn script_path(folder: &str, written: &str) -> Result<PathBuf, String> {
+    let path = [".", folder, "scripts"]
+        .iter()
+        .fold(Path::new(written), |path, start| path.strip_prefix(start).unwrap_or(path));
+    if path.as_os_str().is_empty() || !path.components().all(|step| matches!(step, Component::Normal(_))) {
+        return Err(format!("the script {written:?} must be a file under {folder}/scripts/"));
+    }
+    Ok(Path::new("scripts").join(path))
+}

@@ -1,0 +1,147 @@
+//! The small files of switches: the dials of tools, the on and off of policy entries, the log, and pins.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::settings::FormatVersion;
+use crate::wire::Json;
+
+/// What `tools.state.json` says of one tool.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"an object with "enabled", "hot" or "hidden""#)]
+pub struct Dials {
+    pub enabled: Option<bool>,
+    pub hot: Option<bool>,
+    pub hidden: Option<bool>,
+}
+
+/// `tools/tools.state.json`
+#[derive(Clone, Debug, Default)]
+pub struct ToolState {
+    pub dials: HashMap<String, Dials>,
+    /// The wrapped upstream.
+    pub passthrough: Option<String>,
+}
+
+/// `hooks/hooks.state.json`: `{"ID": true}`, or the same under `enabled`.
+#[derive(Clone, Debug, Default)]
+pub struct HookState(pub HashMap<String, bool>);
+
+/// A file whose keys are mostly names of the user's choosing. Read key by key, its errors keep their lines.
+trait Keyed: Default {
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error>;
+}
+
+impl Keyed for ToolState {
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
+        if key == "passthrough" {
+            self.passthrough = map.next_value::<Option<String>>()?.filter(|id| !id.is_empty());
+        } else {
+            self.dials.insert(key, map.next_value()?);
+        }
+        Ok(())
+    }
+}
+
+impl Keyed for HookState {
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "an entry's switch must be true or false")]
+        enum Value {
+            Switch(bool),
+            Nested(HashMap<String, bool>),
+            Version(FormatVersion),
+        }
+        match (map.next_value()?, key.as_str()) {
+            (Value::Switch(is_on), _) => drop(self.0.insert(key, is_on)),
+            (Value::Nested(switches), "enabled") => self.0.extend(switches),
+            (Value::Version(_), "version") => {}
+            _ => return Err(serde::de::Error::custom(format!("the switch {key:?} must be true or false"))),
+        }
+        Ok(())
+    }
+}
+
+struct Keys<T>(T);
+
+impl<'de, T: Keyed> Visitor<'de> for Keys<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<T, A::Error> {
+        while let Some(key) = map.next_key()? {
+            self.0.read(key, &mut map)?;
+        }
+        Ok(self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for ToolState {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<ToolState, D::Error> {
+        source.deserialize_map(Keys(ToolState::default()))
+    }
+}
+
+impl<'de> Deserialize<'de> for HookState {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<HookState, D::Error> {
+        source.deserialize_map(Keys(HookState::default()))
+    }
+}
+
+/// `logs/log.config.json`
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LogConfig {
+    pub enabled: bool,
+    /// A relative path starts at the home.
+    pub path: PathBuf,
+    /// Whether records hold the arguments of calls.
+    pub arguments: bool,
+    /// The size at which the file is rotated.
+    pub max_bytes: u64,
+}
+
+impl Default for LogConfig {
+    fn default() -> LogConfig {
+        LogConfig {
+            enabled: false,
+            path: "logs/toolfunnel.log.jsonl".into(),
+            arguments: false,
+            max_bytes: 64 << 20,
+        }
+    }
+}
+
+/// `state/pins/<upstream>.json`: the tools that the operator has seen and accepted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pins {
+    /// Of the way that the hash is taken.
+    pub version: u64,
+    pub tools: BTreeMap<String, Pin>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pin {
+    pub sha256: String,
+    /// What was hashed, kept to show differences.
+    pub definition: Json,
+}
+
+impl Pins {
+    pub const VERSION: u64 = 1;
+    pub const FOLDER: &str = "state/pins";
+
+    /// The file for `upstream`, whatever characters its id has.
+    pub fn file(upstream: &str) -> String {
+        const KEPT: &percent_encoding::AsciiSet =
+            &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+        format!("{}/{}.json", Pins::FOLDER, percent_encoding::utf8_percent_encode(upstream, KEPT))
+    }
+}
