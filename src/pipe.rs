@@ -84,6 +84,10 @@ impl Pipe {
     }
 
     pub fn flush(&self) {
+        if self.backlog() > 0 {
+            // The writer thread starts with what is gathered.
+            return;
+        }
         let is_flushed = self.shared.end.try_lock().is_ok_and(|mut end| {
             // An error will come up again in the writer thread, which reports it.
             let written = os::write_without_waiting(end.file.as_fd(), &end.gathered).unwrap_or(0);

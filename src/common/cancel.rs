@@ -4,7 +4,8 @@ use std::convert::Infallible;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
-/// Held by whoever wants the work done. Dropping it cancels the work.
+/// Held by whoever wants the work done. Dropping the last clone cancels the work.
+#[derive(Clone)]
 pub struct Interest {
     _open: Sender<Infallible>,
 }
@@ -25,6 +26,11 @@ impl Cancel {
 
     pub fn is_set(&self) -> bool {
         self.0.try_recv() == Err(TryRecvError::Disconnected)
+    }
+
+    /// Waits for cancellation, but no longer than `patience`.
+    pub fn wait(&self, patience: std::time::Duration) {
+        let _ = self.0.recv_timeout(patience);
     }
 
     /// For `select!`: becomes ready at cancellation.

@@ -2,10 +2,13 @@
 
 mod cancel;
 pub mod crypto;
+pub mod http;
+mod slots;
 pub mod text;
 pub mod workers;
 
 pub use cancel::{Cancel, Interest};
+pub use slots::{Slot, Slots};
 
 /// Locks `mutex`. Ours guard data that is whole between statements, so another thread's panic spoils nothing.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -33,6 +33,14 @@ pub fn visible_lines(text: &str) -> String {
     text.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// Whether two keys are one to a reader that ignores letter case, as Go's JSON decoder does.
+pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    fn folded(text: &str) -> impl Iterator<Item = char> {
+        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+    }
+    a != b && if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { folded(a).eq(folded(b)) }
+}
+
 fn is_unseen(character: char) -> bool {
     character.is_control()
         || matches!(character,

@@ -75,6 +75,10 @@ impl Config {
         self.upstreams.iter().find(|upstream| upstream.entry.id == id)
     }
 
+    pub fn wraps(&self, upstream: &str) -> bool {
+        self.wrapped.as_deref() == Some(upstream)
+    }
+
     pub fn hooks_dir(&self) -> PathBuf {
         hooks_dir(&self.home, &self.manifest)
     }

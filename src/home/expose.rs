@@ -95,6 +95,9 @@ pub struct UpstreamEntry {
     /// The only tools that are served, by their own names.
     pub tool_filter: Option<Vec<String>>,
     pub permissions: Option<Vec<String>>,
+    /// The arguments come from a command line, which has had its own expansion.
+    #[serde(skip)]
+    pub has_literal_args: bool,
 }
 
 /// An upstream of the loaded configuration.
@@ -186,8 +189,10 @@ impl UpstreamEntry {
         let (own_env, headers) = (expand_pairs(&self.env)?, expand_pairs(&self.headers)?);
         let (endpoint, identity) = if self.transport() == Transport::Stdio {
             let command = variables.expand(&self.command)?;
-            let args: Vec<_> =
-                self.args.iter().map(|arg| variables.expand(&arg.0)).collect::<Result<_, _>>()?;
+            let expand_arg = |Scalar(arg): &Scalar| {
+                if self.has_literal_args { Ok(arg.clone()) } else { variables.expand(arg) }
+            };
+            let args: Vec<_> = self.args.iter().map(expand_arg).collect::<Result<_, _>>()?;
             let cwd = home.path(variables.expand(&self.cwd)?);
             let identity = Json::of(&(&command, &args, &own_env, cwd.to_string_lossy(), self.roots));
             let mut env = variables.inherited(self.inherit_env.as_ref());

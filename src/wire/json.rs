@@ -8,7 +8,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::scan;
+use super::scan::{self, Token};
 
 /// One valid JSON value, as text on a single line. Clones share the text.
 ///
@@ -60,16 +60,48 @@ impl Json {
         self.text() == "null"
     }
 
-    /// Passes every string and key through `rewrite`, which returns `None` to leave one as it is.
-    pub(crate) fn rewrite_strings(&self, mut rewrite: impl FnMut(&str) -> Option<String>) -> Json {
+    /// The value laid out with `indent` spaces a level, or with no padding at all for 0.
+    pub fn indented(&self, indent: usize) -> String {
+        let (mut text, mut closers, mut previous) = (String::new(), Vec::new(), None);
+        for (_, token) in scan::tokens(&self.0) {
+            let is_first = matches!(previous, Some(Token::OpenObject | Token::OpenArray));
+            let closer = if token == Token::Close { closers.pop() } else { None };
+            match previous.replace(token) {
+                None => {}
+                Some(Token::Key(_)) => text.push_str(if indent == 0 { ":" } else { ": " }),
+                Some(_) => {
+                    if !is_first && closer.is_none() {
+                        text.push(',');
+                    }
+                    if indent > 0 && !(is_first && closer.is_some()) {
+                        text.push('\n');
+                        text.push_str(&" ".repeat(indent * closers.len()));
+                    }
+                }
+            }
+            match token {
+                Token::OpenObject | Token::OpenArray => {
+                    let (open, close) = if token == Token::OpenObject { ('{', '}') } else { ('[', ']') };
+                    text.push(open);
+                    closers.push(close);
+                }
+                Token::Close => text.extend(closer),
+                Token::Key(literal) | Token::Text(literal) | Token::Bare(literal) => text.push_str(literal),
+            }
+        }
+        text
+    }
+
+    /// Replaces each key or scalar for which `rewrite` returns a text with that text, as a string.
+    pub(crate) fn rewrite(&self, mut rewrite: impl FnMut(Token<'_>) -> Option<String>) -> Json {
         let (mut rewritten, mut copied) = (String::new(), 0);
         for (at, token) in scan::tokens(&self.0) {
-            if let scan::Token::Key(literal) | scan::Token::Text(literal) = token
-                && let Some(replacement) = rewrite(&scan::unquote(literal))
+            if let (Some(replacement), Token::Key(old) | Token::Text(old) | Token::Bare(old)) =
+                (rewrite(token), token)
             {
                 rewritten.push_str(&self.0[copied..at]);
                 rewritten.push_str(Json::of(&replacement).text());
-                copied = at + literal.len();
+                copied = at + old.len();
             }
         }
         if copied == 0 { self.clone() } else { Json((rewritten + &self.0[copied..]).into()) }
@@ -167,6 +199,12 @@ impl Object {
             Some(value) => self.with(key, value),
             None => self,
         }
+    }
+
+    /// This object with each field of `other` set.
+    #[must_use]
+    pub fn with_all(self, other: &Object) -> Object {
+        other.0.iter().fold(self, |all, (key, value)| all.with(key.clone(), value))
     }
 
     /// Sets `key`, in its old place if it had one.
@@ -300,12 +338,5 @@ mod tests {
     fn indented_input_becomes_one_line() {
         let json = Json::parse("{\r\n  \"a\": [1,\n 2],\n  \"b\": \" x\\n \"\n}").unwrap();
         assert_eq!(json.text(), r#"{"a": [1,2],"b": " x\n "}"#);
-    }
-
-    #[test]
-    fn rewriting_sees_decoded_strings_and_keys() {
-        let json = Json::parse(r#"{"\u0061":["a",1.0,"b"]}"#).unwrap();
-        let rewritten = json.rewrite_strings(|text| (text == "a").then(|| "\"".to_owned()));
-        assert_eq!(rewritten.text(), r#"{"\"":["\"",1.0,"b"]}"#);
     }
 }

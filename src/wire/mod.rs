@@ -5,12 +5,15 @@ pub mod content;
 mod frame;
 mod json;
 mod level;
+mod list;
 mod message;
+pub mod mirror;
 mod revision;
 pub mod scan;
 
 pub use frame::{Frame, Frames};
 pub use json::{Json, Object};
 pub use level::Level;
+pub use list::List;
 pub use message::{Bounds, Id, Malformed, Message, Outcome, Packet, RpcError, code};
 pub use revision::{Peer, Revision, meta};

@@ -1,0 +1,160 @@
+//! A tool's definition, read once on a worker so that the dispatcher need not look into it again.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::common::{crypto, text};
+use crate::home::register::LocalTool;
+use crate::wire::mirror::Mirror;
+use crate::wire::scan::{self, Tree};
+use crate::wire::{Json, List, Object};
+
+const SUMMARY_CHARS: usize = 160;
+
+#[derive(Debug)]
+pub struct Definition {
+    /// As its server wrote it.
+    pub json: Object,
+    pub name: String,
+    pub description: String,
+    pub parameters: Vec<String>,
+    required: Vec<String>,
+    /// The arguments that go into HTTP headers, or why they cannot.
+    pub mirrors: Result<Vec<Mirror>, String>,
+    sha256: OnceLock<String>,
+}
+
+impl Definition {
+    pub fn new(json: Object) -> Definition {
+        let (text, schema) =
+            (|key| json.str(key).unwrap_or_default().into_owned(), json.object("inputSchema"));
+        Definition {
+            name: text("name"),
+            description: text("description"),
+            parameters: schema.object("properties").iter().map(|(name, _)| name.to_owned()).collect(),
+            required: schema.read("required").unwrap_or_default(),
+            mirrors: json.get("inputSchema").map_or(Ok(Vec::new()), Mirror::all_in),
+            sha256: OnceLock::new(),
+            json,
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Definition {
+        Definition::new(Object::new().with("name", name))
+    }
+
+    pub(super) fn of_local(tool: &LocalTool) -> Definition {
+        let description = Some(&tool.summary).filter(|summary| !summary.is_empty()).or(tool.name.as_ref());
+        let schema =
+            tool.input_schema.as_ref().and_then(Json::to_object).unwrap_or_default().with("type", "object");
+        Definition::new(
+            Object::new()
+                .with("name", &tool.id)
+                .with_some("description", description)
+                .with("inputSchema", schema),
+        )
+    }
+
+    /// The description's first sentence.
+    pub fn summary(&self) -> String {
+        let paragraph = self.description.trim().lines().take_while(|line| !line.trim().is_empty());
+        let words =
+            paragraph.flat_map(str::split_whitespace).take(SUMMARY_CHARS).collect::<Vec<_>>().join(" ");
+        let ends_sentence = |&(at, mark): &(usize, &str)| {
+            let is_abbreviation = ["e.g", "i.e", " vs"].iter().any(|short| words[..at].ends_with(short));
+            !mark.is_ascii() || (words[at + 1..].starts_with(' ') && !is_abbreviation)
+        };
+        let end = words.match_indices(['.', '!', '?', '。', '！', '？']).find(ends_sentence);
+        text::shorten(end.map_or(&words, |(at, mark)| &words[..at + mark.len()]), SUMMARY_CHARS).into_owned()
+    }
+
+    /// The required arguments that `arguments` lacks.
+    pub fn missing_from(&self, arguments: &Json) -> Vec<&str> {
+        let mut missing: Vec<&str> = self.required.iter().map(String::as_str).collect();
+        let mut given = scan::fields(arguments.text());
+        while !missing.is_empty()
+            && let Some((key, _)) = given.next()
+        {
+            missing.retain(|name| *name != key);
+        }
+        missing
+    }
+
+    /// What in the input schema would make a model's API reject a whole tool list.
+    pub fn flaw(&self) -> Option<String> {
+        let schema = self.json.object("inputSchema");
+        if schema.str("type").as_deref() != Some("object") {
+            return Some(r#"its input schema is not of type "object""#.to_owned());
+        }
+        let combinator = ["anyOf", "oneOf", "allOf"].into_iter().find(|key| schema.get(key).is_some());
+        combinator
+            .map(|key| format!("its input schema has {key} at the root"))
+            .or_else(|| flaw_within(&schema))
+    }
+
+    /// What a pin covers. Annotations are left out: servers change them from one start to the next.
+    pub fn pinned_form(&self) -> Json {
+        let covered = ["name", "description", "inputSchema", "outputSchema"];
+        let fields =
+            covered.into_iter().fold(Object::new(), |fields, key| fields.with_some(key, self.json.get(key)));
+        Tree::of(&fields.into()).canonical()
+    }
+
+    pub fn sha256(&self) -> &str {
+        self.sha256.get_or_init(|| crypto::sha256(self.pinned_form().text()))
+    }
+}
+
+fn flaw_within(schema: &Object) -> Option<String> {
+    const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+    let types: Vec<String> =
+        schema.read("type").or_else(|| schema.read("type").map(|one| vec![one])).unwrap_or_default();
+    if let Some(unknown) = types.iter().find(|kind| !TYPES.contains(&kind.as_str())) {
+        return Some(format!("its input schema has the unknown type {unknown:?}"));
+    }
+    if types.iter().any(|kind| kind == "array") && schema.get("items").or(schema.get("prefixItems")).is_none()
+    {
+        return Some(r#"its input schema has an array without "items""#.to_owned());
+    }
+    let named = ["properties", "$defs", "definitions"].map(|key| schema.object(key));
+    let named = named.iter().flat_map(Object::iter).filter_map(|(_, inner)| inner.to_object());
+    let listed = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .flat_map(|key| schema.read::<Vec<Object>>(key).unwrap_or_default());
+    named.chain(listed).chain(schema.read("items")).find_map(|inner| flaw_within(&inner))
+}
+
+/// What one upstream offers.
+#[derive(Debug)]
+pub struct Shelf {
+    pub instructions: Option<String>,
+    pub tools: Vec<Arc<Definition>>,
+    pub(super) others: [Vec<Object>; 4],
+}
+
+impl Shelf {
+    pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> Shelf {
+        Shelf {
+            instructions,
+            tools: items(List::Tools).iter().map(|tool| Arc::new(Definition::new(tool.clone()))).collect(),
+            others: List::ALL.map(|list| if list == List::Tools { Vec::new() } else { items(list).to_vec() }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_is_the_first_sentence() {
+        let summary =
+            |description: &str| Definition::new(Object::new().with("description", description)).summary();
+        assert_eq!(
+            summary("\n  Read a file, e.g. a.txt,\n  whole. Fails otherwise."),
+            "Read a file, e.g. a.txt, whole."
+        );
+        assert_eq!(summary("搜索网页。返回列表"), "搜索网页。");
+        assert_eq!(summary("Lists files\n\nArgs: path"), "Lists files");
+        assert_eq!(summary(&"é".repeat(200)).chars().count(), SUMMARY_CHARS);
+    }
+}

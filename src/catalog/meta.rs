@@ -1,0 +1,141 @@
+//! The four meta-tools: how they are listed, and what they take.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::home::jsonc;
+use crate::wire::{Json, Object, scan};
+
+/// The pages of `toolfunnel_howto`, which are those of the manual.
+const TOPICS: [(&str, &str); 5] = [
+    ("create-tool", include_str!("../../docs/create-tool.md")),
+    ("add-mcp", include_str!("../../docs/add-mcp.md")),
+    ("add-hook", include_str!("../../docs/add-hook.md")),
+    ("configure", include_str!("../../docs/configure.md")),
+    ("wrap", include_str!("../../docs/wrap.md")),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meta {
+    List,
+    Instructions,
+    Run,
+    Howto,
+}
+
+impl Meta {
+    pub const ALL: [Meta; 4] = [Meta::List, Meta::Instructions, Meta::Run, Meta::Howto];
+
+    pub fn named(name: &str) -> Option<Meta> {
+        Meta::ALL.into_iter().find(|meta| meta.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Meta::List => "toolfunnel_list_tools",
+            Meta::Instructions => "toolfunnel_tool_instructions",
+            Meta::Run => "toolfunnel_run_tool",
+            Meta::Howto => "toolfunnel_howto",
+        }
+    }
+
+    /// The schemas are as plain as can be, since one that a model's API rejects takes every tool with it.
+    pub fn definition(self) -> Object {
+        let text = json!({"type": "string"});
+        let (description, properties, required) = match self {
+            Meta::List => (
+                "Search every tool behind this gateway. Give filter a few words on what you need; omit it to browse.",
+                json!({"filter": text, "category": text, "limit": {"type": "integer"}}),
+                None,
+            ),
+            Meta::Instructions => (
+                "Get a tool's instructions and input schema, by its id.",
+                json!({"name": text}),
+                Some("name"),
+            ),
+            Meta::Run => (
+                "Run a tool by its id, with its arguments in args.",
+                json!({"name": text, "args": {"type": "object", "additionalProperties": true}}),
+                Some("name"),
+            ),
+            Meta::Howto => (
+                "Read how to add tools, servers and policy to this gateway.",
+                json!({"topic": {"type": "string", "enum": TOPICS.map(|(topic, _)| topic)}}),
+                Some("topic"),
+            ),
+        };
+        let schema = Object::new().with("type", "object").with("properties", properties);
+        Object::new()
+            .with("name", self.name())
+            .with("description", description)
+            .with("inputSchema", schema.with_some("required", required.map(|key| json!([key]))))
+            .with_some("annotations", (self != Meta::Run).then(|| json!({"readOnlyHint": true})))
+            .with("_meta", json!({"anthropic/alwaysLoad": true}))
+    }
+
+    /// Reads this tool's arguments, or says what is wrong with them.
+    pub fn read<T: serde::de::DeserializeOwned>(self, arguments: &Json) -> Result<T, String> {
+        jsonc::parse_entry(arguments).map_err(|cause| {
+            let schema = self.definition().object("inputSchema");
+            format!("{}: {cause:.300}. Input schema: {}", self.name(), Json::from(schema))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Topic {
+    topic: String,
+}
+
+impl Topic {
+    pub fn page(&self) -> Result<&'static str, String> {
+        let page = TOPICS.into_iter().find(|(topic, _)| topic.eq_ignore_ascii_case(self.topic.trim()));
+        page.map(|(_, page)| page).ok_or_else(|| {
+            let topics = TOPICS.map(|(topic, _)| topic).join(", ");
+            format!("toolfunnel_howto: unknown topic {:?}. The topics are {topics}.", self.topic)
+        })
+    }
+}
+
+/// The call inside a call of `toolfunnel_run_tool`.
+#[derive(Clone, Debug)]
+pub struct Inner {
+    pub name: String,
+    pub arguments: Json,
+}
+
+impl Inner {
+    pub fn read(arguments: &Json, nesting: usize) -> Result<Inner, String> {
+        // Arguments put beside `args` by mistake must not be dropped in silence.
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Written {
+            name: String,
+            args: Option<Json>,
+        }
+        let Written { name, args } = Meta::Run.read(arguments)?;
+        let arguments = match args.as_ref().map(|args| (args, args.as_str())) {
+            Some((args, None)) => Ok(args.clone()),
+            // Some models send the object as a string, which no one has looked into yet.
+            Some((_, Some(text))) if !text.trim().is_empty() => match scan::repeated_key(&text) {
+                Some((key, _)) => Err(format!("repeats the key {key:?}")),
+                None if scan::nests_deeper(&text, nesting) => {
+                    Err(format!("nests deeper than {nesting} levels"))
+                }
+                None => Json::parse(&text).map_err(|error| format!("is a string that is not JSON: {error}")),
+            },
+            _ => Ok(Object::new().into()),
+        };
+        let arguments = arguments
+            .and_then(|json| if json.is_object() { Ok(json) } else { Err("must be an object".to_owned()) });
+        Ok(Inner {
+            name,
+            arguments: arguments.map_err(|cause| format!(r#"toolfunnel_run_tool: "args" {cause}"#))?,
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! The prompts, resources and templates of all upstreams, merged, with the way back to each one's owner.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Catalog, Identity, View};
+use crate::home::expose::Upstream;
+use crate::wire::{List, Object};
+
+/// One item of a merged list.
+pub struct Offer {
+    pub upstream: Arc<Upstream>,
+    /// The item's name, URI or template at its upstream.
+    pub own_key: String,
+    key: String,
+    item: Object,
+}
+
+#[derive(Default)]
+struct Merged {
+    offers: Vec<Offer>,
+    by_key: HashMap<String, usize>,
+}
+
+#[derive(Default)]
+pub struct Offers([Merged; 4]);
+
+/// What goes before a URI that an earlier upstream has too.
+fn detour(upstream: &Upstream) -> String {
+    format!("toolfunnel://{}/", upstream.entry.id)
+}
+
+impl Catalog {
+    fn merged(&self, list: List) -> &Merged {
+        &self.offers.get_or_init(|| Offers(List::ALL.map(|list| self.merge(list)))).0[list as usize]
+    }
+
+    fn merge(&self, list: List) -> Merged {
+        let mut merged = Merged::default();
+        for (upstream, shelf) in &self.shelves {
+            for item in &shelf.others[list as usize] {
+                let own_key = item.str(list.key()).unwrap_or_default().into_owned();
+                let keys = match list {
+                    List::Prompts => {
+                        [upstream.entry.qualify(&own_key), Identity::claude_name(&upstream.entry, &own_key)]
+                    }
+                    _ => [own_key.clone(), detour(upstream) + &own_key],
+                };
+                if let Some(key) = keys.into_iter().find(|key| !merged.by_key.contains_key(key)) {
+                    merged.by_key.insert(key.clone(), merged.offers.len());
+                    let item = item.clone().with(list.key(), &key);
+                    merged.offers.push(Offer { upstream: Arc::clone(upstream), own_key, key, item });
+                }
+            }
+        }
+        merged
+    }
+
+    /// The item that is listed under `key`.
+    pub fn offer(&self, list: List, key: &str) -> Option<&Offer> {
+        let merged = self.merged(list);
+        merged.by_key.get(key).map(|&at| &merged.offers[at])
+    }
+
+    /// The upstream that has `uri`, and what it is called there.
+    pub fn owner_of(&self, uri: &str) -> Option<(&Arc<Upstream>, String)> {
+        if let Some(offer) = self.offer(List::Resources, uri) {
+            return Some((&offer.upstream, offer.own_key.clone()));
+        }
+        let templates = &self.merged(List::Templates).offers;
+        let fitting = templates.iter().rev().filter_map(|offer| Some((fixed_bytes(&offer.key, uri)?, offer)));
+        if let Some((_, offer)) = fitting.max_by_key(|(fixed, _)| *fixed) {
+            return Some((&offer.upstream, uri[offer.key.len() - offer.own_key.len()..].to_owned()));
+        }
+        // A tool's result may link to a resource that is in no list. Its scheme can still tell whose it is.
+        let scheme = uri.split_inclusive(':').next()?;
+        let listed = self.merged(List::Resources).offers.iter().chain(templates);
+        let mut owners =
+            listed.filter(|offer| offer.own_key.starts_with(scheme)).map(|offer| &offer.upstream);
+        let owner = owners.next()?;
+        owners.all(|other| Arc::ptr_eq(other, owner)).then(|| (owner, uri.to_owned()))
+    }
+}
+
+/// How much of `uri` the fixed parts of `template` account for, if they all stand in it in order.
+fn fixed_bytes(template: &str, uri: &str) -> Option<usize> {
+    let mut parts =
+        template.split('{').map(|part| part.split_once('}').map_or(part, |(_variable, fixed)| fixed));
+    let first = parts.next()?;
+    let (mut rest, mut fixed) = (uri.strip_prefix(first)?, first.len());
+    if let Some(last) = parts.next_back() {
+        (rest, fixed) = (rest.strip_suffix(last)?, fixed + last.len());
+    } else if !rest.is_empty() {
+        return None;
+    }
+    for part in parts {
+        (rest, fixed) = (rest.split_once(part)?.1, fixed + part.len());
+    }
+    Some(fixed)
+}
+
+impl View<'_> {
+    /// Whether the caller may use `list` of this upstream.
+    pub fn admits_list(&self, upstream: &Upstream, list: List) -> bool {
+        let method = if list == List::Prompts { "prompts/get" } else { "resources/read" };
+        !self.is_narrowed() || self.admits(&Identity::of_method(&upstream.entry, method))
+    }
+
+    /// The items of a list result.
+    pub fn items(&self, list: List) -> Vec<Object> {
+        if list == List::Tools {
+            return self.surface();
+        }
+        let offers = self.catalog.merged(list).offers.iter();
+        offers
+            .filter(|offer| self.admits_list(&offer.upstream, list))
+            .map(|offer| offer.item.clone())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_fits_by_its_fixed_parts() {
+        assert_eq!(fixed_bytes("db://{table}/rows/{id}.json", "db://a/rows/7.json"), Some(16));
+        assert_eq!(fixed_bytes("file:///{+path}", "file:///a/b"), Some(8));
+        assert_eq!(fixed_bytes("db://{table}/rows/{id}", "db://a/columns/7"), None);
+        assert_eq!(fixed_bytes("db://a", "db://ab"), None);
+    }
+}

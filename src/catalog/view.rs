@@ -1,0 +1,92 @@
+//! The part of the catalog that one caller may see and use.
+
+use super::meta::Meta;
+use super::{Catalog, Identity, Tool, search};
+use crate::home::settings::Profile;
+use crate::wire::Object;
+
+/// Every route to a tool goes through a view, so what is not in it cannot be listed, described or run.
+pub struct View<'a> {
+    pub catalog: &'a Catalog,
+    profiles: Vec<&'a Profile>,
+}
+
+impl<'a> View<'a> {
+    /// What lies within all of `profiles`.
+    pub fn new(catalog: &'a Catalog, profiles: &[String]) -> Result<View<'a>, String> {
+        let known = |name: &String| {
+            let profile = catalog.config.settings.profiles.get(name);
+            profile.ok_or_else(|| {
+                format!("there is no profile {name:?} in toolfunnel.json, so nothing is served")
+            })
+        };
+        Ok(View { catalog, profiles: profiles.iter().map(known).collect::<Result<_, _>>()? })
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        !self.profiles.is_empty()
+    }
+
+    pub fn admits(&self, identity: &Identity) -> bool {
+        self.profiles.iter().all(|profile| {
+            let is_excepted =
+                profile.except.as_ref().is_some_and(|except| identity.name_matching(except).is_some());
+            identity.owns_name_matching(&profile.tools) && !is_excepted
+        })
+    }
+
+    pub fn has(&self, tool: &Tool) -> bool {
+        tool.is_enabled && tool.held.is_none() && self.admits(&tool.identity)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &'a Tool> {
+        self.catalog.tools.iter().filter(|tool| self.has(tool))
+    }
+
+    /// Whether the tool may be called by its own name, without `toolfunnel_run_tool`.
+    pub fn is_hot(&self, tool: &Tool) -> bool {
+        let mut promoted = self.profiles.iter().filter_map(|profile| profile.hot.as_ref());
+        tool.is_hot || promoted.any(|hot| tool.identity.name_matching(hot).is_some())
+    }
+
+    pub fn has_meta(&self, meta: Meta) -> bool {
+        let dials = self.catalog.config.tool_state.dials.get(meta.name()).copied().unwrap_or_default();
+        dials.enabled != Some(false) && dials.hot != Some(false)
+    }
+
+    /// The definitions for `tools/list`.
+    pub fn surface(&self) -> Vec<Object> {
+        let meta_tools = Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta)).map(Meta::definition);
+        let hot =
+            self.tools().filter(|tool| self.is_hot(tool) && tool.definition.flaw().is_none()).map(|tool| {
+                let mut definition = tool.definition.json.clone().with("name", &tool.listed_name);
+                // The funnel offers no tasks.
+                definition.remove("execution");
+                definition
+            });
+        meta_tools.chain(hot).collect()
+    }
+
+    /// Why `name` cannot be used, where `found` is the tool of that name if there is one.
+    pub fn explain_absence(&self, name: &str, found: Option<&Tool>) -> String {
+        match found.filter(|tool| self.admits(&tool.identity)) {
+            Some(tool) if !tool.is_enabled => format!("the tool {name:?} is disabled"),
+            Some(Tool { held: Some(why), .. }) => {
+                format!(
+                    "the tool {name:?} is held back: {why}. The operator can review it with `toolfunnel pin`"
+                )
+            }
+            _ => format!(
+                "there is no tool named {:?}.{}",
+                crate::common::text::shorten(name, 100),
+                self.suggest(name)
+            ),
+        }
+    }
+
+    /// A sentence with the names nearest to `name`, if any is near.
+    pub(super) fn suggest(&self, name: &str) -> String {
+        let near = search::nearest(name, self.tools().map(Tool::id));
+        if near.is_empty() { String::new() } else { format!(" The nearest names are: {}.", near.join(", ")) }
+    }
+}

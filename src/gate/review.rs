@@ -1,0 +1,159 @@
+//! What happens to a result: hooks may comment on it or replace it, and `redact` runs last.
+
+use super::verdict::Verdict;
+use super::{Caller, Clerk, Docket, Permit, Redactor, Selected};
+use crate::home::manifest::{Decision, Event, Kind, OnFailure};
+use crate::wire::{Json, Object, Outcome, RpcError, code, content};
+
+/// A call that has run.
+pub struct Ran {
+    pub outcome: Outcome,
+    pub method: String,
+    /// What hooks learn beside the result, such as a script's exit code.
+    pub details: Object,
+    pub duration_ms: u64,
+    /// The client may check `structuredContent` against the tool's output schema.
+    pub is_schema_bound: bool,
+}
+
+impl Ran {
+    pub fn has_failed(&self) -> bool {
+        self.outcome.as_ref().map_or(true, |result| result.flag("isError"))
+    }
+
+    fn hook_input(&self, event: Event) -> Object {
+        let result = self.outcome.clone().unwrap_or_else(|error| content::failure(&error.message));
+        let error = (event == Event::PostToolUseFailure).then(|| content::text_of(&result));
+        let response = result.with_all(&self.details);
+        Object::new()
+            .with("tool_response", response)
+            .with("duration_ms", self.duration_ms)
+            .with_some("error", error)
+    }
+
+    /// The result that a hook's `updatedToolOutput` stands for, if it is usable.
+    fn replaced_by(&self, output: &Json) -> Option<Object> {
+        if self.method != "tools/call" {
+            let field = if self.method == "prompts/get" { "messages" } else { "contents" };
+            let is_known = matches!(self.method.as_str(), "prompts/get" | "resources/read");
+            return output
+                .to_object()
+                .filter(|result| !is_known || result.read::<Vec<Object>>(field).is_some());
+        }
+        let mut result = match (output.as_str(), output.to_object()) {
+            (Some(text), _) => Object::new().with("content", Json::from_iter([content::text_block(&text)])),
+            (_, Some(result)) => result,
+            _ => Object::new().with("content", output),
+        };
+        // A hook that edits `tool_response` hands back a script's raw output along with the rest.
+        self.details.iter().for_each(|(key, _)| drop(result.remove(key)));
+        let is_block = |block: &Object| {
+            block.str("type").is_some_and(|kind| kind != "text" || block.str("text").is_some())
+        };
+        let is_error = result.read("isError").unwrap_or_else(|| self.has_failed());
+        result.read::<Vec<Object>>("content")?.iter().all(is_block).then(|| result.with("isError", is_error))
+    }
+
+    fn add_notes(&mut self, notes: &[String]) {
+        let text = notes.join("\n");
+        match &mut self.outcome {
+            _ if notes.is_empty() => {}
+            Err(error) => error.message = format!("{}\n{text}", error.message),
+            Ok(result) if self.method == "tools/call" => {
+                content::append(result, &text);
+                // Some clients show the model the structured form alone.
+                if !self.is_schema_bound && result.get("structuredContent").is_some_and(Json::is_object) {
+                    result.edit("structuredContent", |structured| structured.set("toolfunnelNotes", &text));
+                }
+            }
+            Ok(result) => result.edit("_meta", |result_meta| result_meta.set("toolfunnel/notes", &text)),
+        }
+    }
+}
+
+impl Docket {
+    /// Whether [`Docket::review`] could change anything.
+    pub fn reviews(&self, caller: &Caller, permit: &Permit) -> bool {
+        !permit.notes.is_empty() || self.after(caller).next().is_some()
+    }
+
+    /// Whether [`Docket::review`] needs no clerk and no time to speak of.
+    pub fn reviews_quickly(&self, caller: &Caller, outcome: &Outcome) -> bool {
+        let is_small = outcome.as_ref().is_ok_and(|result| result.size() <= 4 << 10);
+        is_small && self.after(caller).all(|selected| matches!(selected.entry.kind, Kind::Redact(_)))
+    }
+
+    pub fn redactor(&self, caller: &Caller) -> Redactor<'_> {
+        Redactor::new(self.after(caller).map(|selected| &*selected.entry))
+    }
+
+    pub fn review(&self, caller: &Caller, permit: &Permit, mut ran: Ran, clerk: &dyn Clerk) -> Outcome {
+        match self.hear_hooks(caller, permit, &mut ran, clerk) {
+            Ok(notes) => ran.add_notes(&notes),
+            Err(fault) => {
+                let message = format!("{} did run, but its result is withheld: {fault}", self.tool);
+                let is_tool = ran.method == "tools/call";
+                ran.outcome = if is_tool {
+                    Ok(content::failure(&message))
+                } else {
+                    Err(RpcError::new(code::REFUSED, message))
+                };
+            }
+        }
+        self.redactor(caller).outcome(ran.outcome)
+    }
+
+    /// Applies the hooks' replacements to `ran`, and returns their notes.
+    fn hear_hooks(
+        &self,
+        caller: &Caller,
+        permit: &Permit,
+        ran: &mut Ran,
+        clerk: &dyn Clerk,
+    ) -> Result<Vec<String>, String> {
+        let has_failed = ran.has_failed();
+        let is_due = |selected: &&Selected| {
+            matches!(selected.entry.kind, Kind::Hook(_))
+                && (has_failed || selected.entry.event == Event::PostToolUse)
+        };
+        let hear = |hooks: &[&Selected], ran: &Ran| {
+            let summons = hooks
+                .iter()
+                .filter_map(|hook| hook.summons(&ran.hook_input(hook.entry.event), permit.arguments()));
+            let mut outputs = clerk.hear(summons.collect()).into_iter();
+            let verdict =
+                |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".to_owned())));
+            hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()
+        };
+        let hooks: Vec<&Selected> = self.after(caller).filter(is_due).collect();
+        let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
+        for (hook, mut verdict) in hooks.iter().zip(hear(&hooks, ran)?) {
+            if is_replaced && verdict.rewrite.is_some() {
+                // It saw the original. Taking its version would undo what an earlier hook took out.
+                verdict = hear(&[hook], ran)?.pop().unwrap_or_default();
+            }
+            if let Some(output) = &verdict.rewrite {
+                let unusable =
+                    || format!("the hook {:?} gave an updatedToolOutput that is not a result", hook.entry.id);
+                (ran.outcome, is_replaced) = (Ok(ran.replaced_by(output).ok_or_else(unusable)?), true);
+                for stream in ["stdout", "stderr"] {
+                    ran.details.remove(stream);
+                }
+            }
+            notes.extend(verdict.reason.filter(|_| verdict.decision == Some(Decision::Deny)));
+            notes.extend(verdict.context);
+        }
+        Ok(notes)
+    }
+}
+
+/// A hook that fails may have been a redactor. Its stderr may quote the result, so the fault is told without it.
+fn read_after(selected: &Selected, output: Result<super::HookOutput, String>) -> Result<Verdict, String> {
+    let output = output.map(|output| {
+        if output.code == 2 { output } else { super::HookOutput { stderr: String::new(), ..output } }
+    });
+    match (Verdict::after(output), &selected.entry.kind) {
+        (Err(_), Kind::Hook(hook)) if hook.on_failure == OnFailure::Continue => Ok(Verdict::default()),
+        (heard, _) => heard.map_err(|fault| format!("the hook {:?} {fault}", selected.entry.id)),
+    }
+}

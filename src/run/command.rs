@@ -1,0 +1,51 @@
+//! The two ways to start something: directly, or through the shell.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::os;
+
+/// A command for `program`, found as a shell in `folder` would find it.
+pub fn direct(folder: &Path, program: &str) -> Result<Command, String> {
+    let found = os::find_program(program, std::env::var_os("PATH").as_deref(), folder);
+    let mut command = Command::new(found.map_err(|cause| format!("cannot start: {cause}"))?);
+    command.current_dir(folder);
+    Ok(command)
+}
+
+/// A command that runs `line` in `folder`.
+pub fn shell(folder: &Path, line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(quote_folders(line)).current_dir(folder);
+    command
+}
+
+/// Makes `${TOOLS_DIR}` and `${HOOKS_DIR}` one word in any quoting. Both are variables of the shell's; pasting the
+/// path in would let its characters act as syntax.
+fn quote_folders(line: &str) -> String {
+    let (mut quoted, mut rest, mut open_quote) = (String::new(), line, None);
+    while let Some(character) = rest.chars().next() {
+        let mut length = character.len_utf8();
+        if let Some(reference) =
+            ["${TOOLS_DIR}", "${HOOKS_DIR}"].into_iter().find(|name| rest.starts_with(name))
+        {
+            let (before, after) = match open_quote {
+                None => ("\"", "\""),
+                Some('\'') => ("'\"", "\"'"),
+                Some(_) => ("", ""),
+            };
+            quoted.extend([before, reference, after]);
+            rest = &rest[reference.len()..];
+            continue;
+        }
+        match (character, open_quote) {
+            ('\\', None | Some('"')) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
+            ('\'' | '"', None) => open_quote = Some(character),
+            _ if open_quote == Some(character) => open_quote = None,
+            _ => {}
+        }
+        quoted.push_str(&rest[..length]);
+        rest = &rest[length..];
+    }
+    quoted
+}

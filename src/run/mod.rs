@@ -1,0 +1,85 @@
+//! What runs on this machine at the gateway's own hand: local tools and hooks.
+
+mod command;
+mod demo;
+mod hook;
+mod script;
+
+use std::process::Command;
+use std::time::Duration;
+
+pub use hook::Errands;
+
+use crate::common::{Cancel, Slots};
+use crate::gate::Permit;
+use crate::home::Config;
+use crate::home::register::{Invoke, LocalTool};
+use crate::os::{self, Captured};
+use crate::wire::{Object, Outcome, content};
+
+/// What every run needs around it.
+pub struct Bench<'a> {
+    pub config: &'a Config,
+    /// Shared by all hooks and scripts.
+    pub processes: &'a Slots,
+    pub cancel: &'a Cancel,
+}
+
+/// Puts a request to the calling client, and waits for its answer.
+pub type AskClient<'a> = &'a dyn Fn(&str, Object) -> Outcome;
+
+/// A tool's result, and what post hooks learn beside it.
+pub struct Produced {
+    pub result: Object,
+    pub details: Object,
+}
+
+impl From<Object> for Produced {
+    fn from(result: Object) -> Produced {
+        Produced { result, details: Object::new() }
+    }
+}
+
+/// The result of a built-in tool: its fields as JSON text, with `ok`.
+pub fn report(outcome: Result<Object, String>) -> Object {
+    let start = Object::new().with("ok", outcome.is_ok());
+    let report = match &outcome {
+        Ok(fields) => start.with_all(fields),
+        Err(cause) => start.with("error", cause),
+    };
+    content::success(crate::wire::Json::from(report).text()).with("isError", outcome.is_err())
+}
+
+impl Bench<'_> {
+    /// Runs a tool of the register.
+    pub fn tool(&self, tool: &LocalTool, permit: &Permit, ask: AskClient<'_>) -> Produced {
+        match tool.runs() {
+            None if tool.instructions.is_empty() => {
+                content::success("This reference tool has no instructions.").into()
+            }
+            None => content::success(&tool.instructions).into(),
+            Some(Invoke::Builtin { name }) => {
+                demo::run(name.as_ref().unwrap_or(&tool.id), permit.arguments(), ask).into()
+            }
+            Some(Invoke::Script { path }) => {
+                self.program(tool, script::by_path(&self.config.home, path), permit)
+            }
+            Some(Invoke::Shell { command }) => {
+                self.program(tool, Ok(script::by_shell(&self.config.home, command)), permit)
+            }
+        }
+    }
+
+    /// Waits for a free place, then runs `command` with the variables that all scripts and hooks get.
+    /// The error completes "it …".
+    fn capture(&self, mut command: Command, input: &str, timeout: Duration) -> Result<Captured, String> {
+        let _slot =
+            self.processes.take(1, self.cancel).filter(|_| !self.cancel.is_set()).ok_or("was cancelled")?;
+        let home = &self.config.home;
+        command.env("TOOLFUNNEL_HOME", home.root()).env("CLAUDE_PROJECT_DIR", home.project_dir());
+        command.env("TOOLS_DIR", home.path("tools")).env("HOOKS_DIR", self.config.hooks_dir());
+        let limit = self.config.settings.limits.output_bytes.get();
+        os::capture(&mut command, input.as_bytes(), timeout, limit, self.cancel)
+            .map_err(|error| format!("cannot start: {}: {error}", command.get_program().display()))
+    }
+}

@@ -1,0 +1,275 @@
+//! An open line to one server. Answers go to the thread that waits for them, and all else to the listener.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender, select};
+
+use super::transport::{self, Heard, Loss, Transport};
+use super::{Hello, Server};
+use crate::common::{Cancel, lock};
+use crate::gate::Permit;
+use crate::home::Secrets;
+use crate::wire::mirror::Headers;
+use crate::wire::{Id, Message, Object, Outcome, Peer, RpcError};
+
+/// What a server does that no thread is waiting for. Each text completes "the upstream …", secrets masked.
+#[derive(Debug)]
+pub enum News {
+    /// A request or notification. `cause` is our request that it belongs to, if the transport can tell.
+    Message {
+        message: Message,
+        cause: Option<u64>,
+    },
+    Answer {
+        id: u64,
+        outcome: Outcome,
+    },
+    /// Our request will get no answer, though it may have been carried out.
+    Lost {
+        id: u64,
+        cause: String,
+    },
+    /// The session is a new one, with no log level and no subscriptions.
+    Renewed,
+    Closed(String),
+}
+
+pub type Listener = Arc<dyn Fn(News) + Send + Sync>;
+
+/// Why a request that a thread waited for has no result.
+#[derive(Debug)]
+pub enum Miss {
+    Error(RpcError),
+    Lost(Loss),
+    Closed(String),
+    Silent,
+    Cancelled,
+}
+
+impl Miss {
+    /// Completes "the upstream …".
+    pub fn describe(&self, method: &str) -> String {
+        match self {
+            Miss::Error(error) => format!("refused {method}: {error}"),
+            Miss::Lost(Loss::Rejected(cause) | Loss::Failed(cause)) | Miss::Closed(cause) => cause.clone(),
+            Miss::Silent => format!("did not answer {method} in time"),
+            Miss::Cancelled => "was stopped".to_owned(),
+        }
+    }
+}
+
+/// The answer to one request, when it comes.
+pub struct Awaited(Receiver<Result<Object, Miss>>);
+
+impl Awaited {
+    /// `None` if there is no answer by `deadline`; it can still come later.
+    pub fn peek(&self, deadline: Instant, cancel: &Cancel) -> Option<Result<Object, Miss>> {
+        select! {
+            recv(self.0) -> answer => Some(answer.unwrap_or(Err(Miss::Cancelled))),
+            recv(cancel.signal()) -> _ => Some(Err(Miss::Cancelled)),
+            default(deadline.saturating_duration_since(Instant::now())) => None,
+        }
+    }
+
+    pub fn wait(&self, deadline: Instant, cancel: &Cancel) -> Result<Object, Miss> {
+        self.peek(deadline, cancel).unwrap_or(Err(Miss::Silent))
+    }
+}
+
+/// A transport and the routing of what it hears, before and after the handshake.
+pub struct Line {
+    pub(super) transport: Arc<dyn Transport>,
+    router: Arc<Router>,
+    last_id: AtomicU64,
+}
+
+struct Router {
+    listener: Listener,
+    secrets: Secrets,
+    /// To answer pings.
+    transport: OnceLock<Weak<dyn Transport>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: HashMap<u64, Sender<Result<Object, Miss>>>,
+    closed: Option<String>,
+    /// A process that dies of our probe is no news to the listener.
+    is_established: bool,
+}
+
+impl Line {
+    pub(super) fn open(hello: &Hello, listener: &Listener) -> Result<Line, String> {
+        let (listener, secrets) = (Arc::clone(listener), hello.launch.secrets.clone());
+        let router =
+            Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
+        let hearing = Arc::clone(&router);
+        let deliver = Arc::new(move |heard| hearing.route(heard));
+        let transport: Arc<dyn Transport> =
+            transport::open(&hello.home, &hello.launch, hello.bounds, deliver)?.into();
+        router.transport.get_or_init(|| Arc::downgrade(&transport));
+        Ok(Line { transport, router, last_id: AtomicU64::new(0) })
+    }
+
+    fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(super) fn ask(&self, method: &str, params: Object) -> Awaited {
+        let (id, (answer, awaited)) = (self.next_id(), crossbeam_channel::bounded(1));
+        match &mut *lock(&self.router.state) {
+            State { closed: Some(cause), .. } => drop(answer.send(Err(Miss::Closed(cause.clone())))),
+            State { waiting, .. } => drop(waiting.insert(id, answer)),
+        }
+        self.transport.send(Message::request(id, method, params), Headers::new());
+        self.transport.flush();
+        Awaited(awaited)
+    }
+
+    pub(super) fn establish(self, server: Server, terms: Peer) -> Result<Connection, String> {
+        match &mut *lock(&self.router.state) {
+            State { closed: Some(cause), .. } => return Err(cause.clone()),
+            State { is_established, .. } => *is_established = true,
+        }
+        self.transport.agree(server.revision);
+        let connection = Connection { line: self, server, terms };
+        if !connection.server.revision.is_modern() {
+            connection.send(Message::notification("notifications/initialized", Object::new()));
+            connection.flush();
+        }
+        Ok(connection)
+    }
+}
+
+impl Router {
+    fn route(&self, heard: Heard) {
+        let waiter = |id: u64| lock(&self.state).waiting.remove(&id);
+        let news = match heard {
+            Heard::Message { message: Message::Response { id, outcome }, cause } => {
+                let Some(id) = id.as_ref().and_then(Id::number).or(cause) else { return };
+                match waiter(id) {
+                    Some(waiter) => return drop(waiter.send(outcome.map_err(Miss::Error))),
+                    None => News::Answer { id, outcome },
+                }
+            }
+            Heard::Message { message: Message::Request { id, method, .. }, .. } if method == "ping" => {
+                return self.answer_ping(id);
+            }
+            Heard::Message { message, cause } => News::Message { message, cause },
+            Heard::Lost { id, loss } => match (waiter(id), loss) {
+                (Some(waiter), loss) => return drop(waiter.send(Err(Miss::Lost(loss)))),
+                (None, Loss::Rejected(cause) | Loss::Failed(cause)) => {
+                    News::Lost { id, cause: self.secrets.mask(&cause) }
+                }
+            },
+            Heard::Renewed => News::Renewed,
+            Heard::Closed(cause) => {
+                let mut state = lock(&self.state);
+                let cause = self.secrets.mask(&cause);
+                if state.closed.is_some() {
+                    return;
+                }
+                state.closed = Some(cause.clone());
+                state
+                    .waiting
+                    .drain()
+                    .for_each(|(_, waiter)| drop(waiter.send(Err(Miss::Closed(cause.clone())))));
+                if !state.is_established {
+                    return;
+                }
+                News::Closed(cause)
+            }
+        };
+        (self.listener)(news);
+    }
+
+    fn answer_ping(&self, id: Id) {
+        let transport = self.transport.get().and_then(Weak::upgrade);
+        // A server that pings and never reads must not grow our queue.
+        if let Some(transport) = transport.filter(|transport| transport.backlog() < Connection::CONGESTED) {
+            transport.send(Message::response(id, Ok(Object::new())), Headers::new());
+            transport.flush();
+        }
+    }
+}
+
+/// A server that has been through the handshake. Dropping this ends the connection.
+pub struct Connection {
+    line: Line,
+    pub server: Server,
+    /// Our own, for the requests that no client made.
+    terms: Peer,
+}
+
+impl Connection {
+    /// A server with this many bytes unread is sent no more.
+    const CONGESTED: usize = 64 << 20;
+
+    /// An id for [`Connection::call`] or [`Connection::post`], which is also the request's progress token.
+    pub fn next_id(&self) -> u64 {
+        self.line.next_id()
+    }
+
+    /// Sends a request that makes the server act. The answer comes as [`News`].
+    pub fn call(
+        &self,
+        permit: &Permit,
+        id: u64,
+        method: &str,
+        params: Object,
+        client: &Peer,
+        mirrored: Headers,
+    ) {
+        let params = self.on_behalf_of(client, permit.apply_to(method, params));
+        self.line.transport.send(Message::request(id, method, params), mirrored);
+    }
+
+    /// Sends a request that the gate does not judge, such as a listing. The answer comes as [`News`].
+    pub fn post(&self, id: u64, method: &str, params: Object, client: Option<&Peer>) {
+        self.send(Message::request(id, method, self.on_behalf_of(client.unwrap_or(&self.terms), params)));
+    }
+
+    /// Sends a request of our own and waits for its answer. Not for the dispatcher.
+    pub(super) fn request(
+        &self,
+        method: &str,
+        params: Object,
+        deadline: Instant,
+        cancel: &Cancel,
+    ) -> Result<Object, Miss> {
+        self.line.ask(method, self.on_behalf_of(&self.terms, params)).wait(deadline, cancel)
+    }
+
+    pub fn send(&self, message: Message) {
+        self.line.transport.send(message, Headers::new());
+    }
+
+    pub fn flush(&self) {
+        self.line.transport.flush();
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.line.transport.backlog() >= Connection::CONGESTED
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.line.router.secrets.mask(text)
+    }
+
+    /// Not for the dispatcher.
+    pub fn stderr_tail(&self) -> Vec<String> {
+        self.line.transport.stderr_tail()
+    }
+
+    /// A modern server learns the client's terms from each request; a legacy one had ours at the handshake.
+    fn on_behalf_of(&self, client: &Peer, mut params: Object) -> Object {
+        if self.server.revision.is_modern() {
+            params.edit("_meta", |request_meta| client.put_into(request_meta));
+        }
+        params
+    }
+}

@@ -1,0 +1,82 @@
+//! What a server has to offer: asking it, and remembering the answer for the next start.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::connection::Miss;
+use super::{Connection, Server};
+use crate::common::Cancel;
+use crate::home::expose::Launch;
+use crate::home::{Home, edit};
+use crate::wire::{Json, List, Object, code};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub server: Server,
+    lists: [Vec<Object>; 4],
+}
+
+impl Inventory {
+    pub fn empty(server: Server) -> Inventory {
+        Inventory { server, lists: Default::default() }
+    }
+
+    pub fn items(&self, list: List) -> &[Object] {
+        &self.lists[list as usize]
+    }
+
+    /// Asks the server for `list`, which stays as it was if any page fails. The error completes "the upstream …".
+    pub fn refresh(
+        &mut self,
+        list: List,
+        connection: &Connection,
+        timeout: Duration,
+        most: usize,
+        cancel: &Cancel,
+    ) -> Result<(), String> {
+        // Some servers have tools and forget to say so.
+        let is_declared = connection.server.has(list.capability())
+            || (list == List::Tools && connection.server.capabilities.is_empty());
+        let (mut items, mut keys, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
+        let mut next = is_declared.then(Object::new);
+        while let Some(params) = next {
+            let page = match connection.request(list.method(), params, Instant::now() + timeout, cancel) {
+                Err(Miss::Error(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
+                    break;
+                }
+                page => page.map_err(|miss| connection.mask(&miss.describe(list.method())))?,
+            };
+            let listed = page.read::<Vec<Json>>(list.field()).unwrap_or_default();
+            let is_new =
+                |item: &Object| item.str(list.key()).is_some_and(|key| keys.insert(key.into_owned()));
+            items.extend(listed.iter().filter_map(Json::to_object).filter(is_new));
+            if items.len().max(cursors.len()) > most {
+                return Err(format!(
+                    "lists more than {most} {} (limits.toolsPerUpstream in toolfunnel.json)",
+                    list.field()
+                ));
+            }
+            let cursor = page.get("nextCursor").filter(|cursor| cursors.insert(Json::clone(cursor)));
+            next = cursor.map(|cursor| Object::new().with("cursor", cursor));
+        }
+        self.lists[list as usize] = items;
+        Ok(())
+    }
+
+    /// What the same launch offered last time. A cache that cannot be read is no cache.
+    pub fn recall(home: &Home, launch: &Launch) -> Option<Inventory> {
+        serde_json::from_str(&std::fs::read_to_string(cache(home, launch)).ok()?).ok()
+    }
+
+    /// In a read-only home nothing is remembered, which costs only time.
+    pub fn remember(&self, home: &Home, launch: &Launch) {
+        let _ = edit::replace_unsynced(&cache(home, launch), Json::of(self).text().as_bytes());
+    }
+}
+
+fn cache(home: &Home, launch: &Launch) -> PathBuf {
+    home.state(format!("catalogs/{}.json", launch.fingerprint))
+}

@@ -1,0 +1,11 @@
+//! The MCP client: transports, finding a common revision, and listing what a server has.
+
+mod connection;
+mod handshake;
+mod inventory;
+mod stdio;
+mod transport;
+
+pub use connection::{Connection, Listener, News};
+pub use handshake::{Hello, Server, StartError, connect};
+pub use inventory::Inventory;

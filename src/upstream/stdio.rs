@@ -1,0 +1,218 @@
+//! A server that is our child process.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
+use std::process::{ChildStderr, ChildStdout, Command};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::transport::{Deliver, Heard, Loss, Transport};
+use crate::common::{Cancel, lock, text, workers};
+use crate::home::Secrets;
+use crate::home::expose::Process;
+use crate::os::{self, Ending, Group};
+use crate::pipe::Pipe;
+use crate::wire::mirror::Headers;
+use crate::wire::{Bounds, Frame, Frames, Id, Malformed, Message, Packet};
+
+/// How long the signs of one death (the exit, each pipe's end) may lie apart.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+const TAIL_LINES: usize = 10;
+const TAIL_LINE_CHARS: usize = 400;
+const LONGEST_STDERR_LINE: u64 = 64 << 10;
+
+pub struct Stdio {
+    stdin: Pipe,
+    group: Arc<Group>,
+    child: Arc<Child>,
+}
+
+/// What the child's threads share.
+struct Child {
+    deliver: Deliver,
+    secrets: Secrets,
+    /// The end of its stderr, and whatever it put on stdout that was no message.
+    tail: Mutex<VecDeque<String>>,
+    /// Set once its exit has been reported.
+    exit_reported: Cancel,
+}
+
+impl Stdio {
+    pub fn spawn(
+        process: &Process,
+        secrets: &Secrets,
+        bounds: Bounds,
+        deliver: Deliver,
+    ) -> Result<Stdio, String> {
+        if !process.cwd.is_dir() {
+            return Err(format!("cannot start: its cwd {} is not a folder", process.cwd.display()));
+        }
+        let search_path = process.env.get(std::ffi::OsStr::new("PATH")).map(AsRef::as_ref);
+        let program = os::find_program(&process.command, search_path, &process.cwd)
+            .map_err(|cause| format!("cannot start: {cause}"))?;
+        let mut command = Command::new(&program);
+        command.args(&process.args).env_clear().envs(&process.env).current_dir(&process.cwd);
+        Stdio::attend(&mut command, secrets, bounds, deliver)
+            .map_err(|error| format!("cannot start: {}: {error}", program.display()))
+    }
+
+    fn attend(
+        command: &mut Command,
+        secrets: &Secrets,
+        bounds: Bounds,
+        deliver: Deliver,
+    ) -> io::Result<Stdio> {
+        let (mut process, group) = Group::spawn(command)?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (process.stdin.take(), process.stdout.take(), process.stderr.take())
+        else {
+            unreachable!("a group's streams are piped")
+        };
+        let (unreported, exit_reported) = Cancel::new();
+        let (draining, drained) = Cancel::new();
+        let child =
+            Arc::new(Child { deliver, secrets: secrets.clone(), tail: Mutex::default(), exit_reported });
+
+        let writer = Arc::clone(&child);
+        let stdin = Pipe::new(stdin.into(), move |end| {
+            end.unwrap_or_else(|_| writer.report_unless_it_exits("closed its stdin"))
+        });
+        // From here on, an early return stops the child.
+        let transport = Stdio { stdin: stdin.inspect_err(|_| group.kill())?, group: Arc::new(group), child };
+
+        let waiter = Arc::clone(&transport.child);
+        workers::thread("upstream-exit", move || {
+            let ending = process
+                .wait()
+                .map_or_else(|error| format!("was lost: {error}"), |status| Ending::from(status).to_string());
+            drained.wait(LAST_WORDS);
+            waiter.report(&ending);
+            drop(unreported);
+        })?;
+        let (reader, reading) = (Arc::clone(&transport.child), draining.clone());
+        workers::thread("upstream-out", move || {
+            reader.read_messages(stdout, bounds);
+            drop(reading);
+            reader.report_unless_it_exits("closed its stdout");
+        })?;
+        let drain = Arc::clone(&transport.child);
+        workers::thread("upstream-err", move || {
+            let _ = drain.read_stderr(stderr);
+            drop(draining);
+        })?;
+        Ok(transport)
+    }
+}
+
+impl Child {
+    fn read_messages(&self, stdout: ChildStdout, bounds: Bounds) {
+        let mut frames = Frames::new(BufReader::with_capacity(64 << 10, stdout));
+        while let Ok(Some(frame)) = frames.next(|| bounds.bytes) {
+            let read = match frame {
+                Frame::Whole(bytes) => Packet::decode(bytes, bounds.nesting).inspect_err(|broken| {
+                    if !broken.is_response {
+                        self.remember(bytes);
+                    }
+                }),
+                Frame::TooLarge { head } => match Malformed::too_large(head, bounds.bytes) {
+                    // Some call lost its answer, and there is no telling which.
+                    Malformed { id: None, error, .. } => {
+                        return self.report(&format!("was stopped: {}", error.message));
+                    }
+                    broken => Err(broken),
+                },
+            };
+            frames.release();
+            match read {
+                Ok(Packet::One(message)) => self.pass_on(Ok(message)),
+                Ok(Packet::Batch(items)) => items.into_iter().for_each(|item| self.pass_on(item)),
+                Err(broken) => self.pass_on(Err(broken)),
+            }
+        }
+    }
+
+    fn pass_on(&self, read: Result<Message, Malformed>) {
+        match read {
+            Ok(message) => (self.deliver)(Heard::Message { message, cause: None }),
+            Err(Malformed { id, is_response: true, error }) => {
+                if let Some(id) = id.as_ref().and_then(Id::number) {
+                    let loss = Loss::Failed(format!("sent an answer that cannot be read: {}", error.message));
+                    (self.deliver)(Heard::Lost { id, loss });
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn read_stderr(&self, stderr: ChildStderr) -> io::Result<()> {
+        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+        loop {
+            line.clear();
+            let length = stderr.by_ref().take(LONGEST_STDERR_LINE).read_until(b'\n', &mut line)?;
+            if length == 0 {
+                return Ok(());
+            }
+            self.remember(&line);
+            if length as u64 == LONGEST_STDERR_LINE && !line.ends_with(b"\n") {
+                stderr.skip_until(b'\n')?;
+            }
+        }
+    }
+
+    fn remember(&self, line: &[u8]) {
+        // Masked before it is cut, or half a secret would stay.
+        let line = self.secrets.mask(String::from_utf8_lossy(line).trim());
+        if !line.is_empty() {
+            let mut tail = lock(&self.tail);
+            tail.push_back(text::visible(&text::shorten(&line, TAIL_LINE_CHARS)));
+            if tail.len() > TAIL_LINES {
+                tail.pop_front();
+            }
+        }
+    }
+
+    /// An exit code says more than a closed pipe.
+    fn report_unless_it_exits(&self, symptom: &str) {
+        self.exit_reported.wait(2 * LAST_WORDS);
+        self.report(symptom);
+    }
+
+    fn report(&self, ending: &str) {
+        let tail = lock(&self.tail).make_contiguous().join("\n");
+        let cause =
+            if tail.is_empty() { ending.to_owned() } else { format!("{ending}. Its last output:\n{tail}") };
+        (self.deliver)(Heard::Closed(cause));
+    }
+}
+
+impl Transport for Stdio {
+    fn send(&self, message: Message, _mirrored: Headers) {
+        self.stdin.send(message);
+    }
+
+    fn flush(&self) {
+        self.stdin.flush();
+    }
+
+    fn backlog(&self) -> usize {
+        self.stdin.backlog()
+    }
+
+    fn stderr_tail(&self) -> Vec<String> {
+        lock(&self.child.tail).iter().cloned().collect()
+    }
+}
+
+impl Drop for Stdio {
+    /// Its stdin closes with this, which is a server's cue to exit.
+    fn drop(&mut self) {
+        let (group, child) = (Arc::clone(&self.group), Arc::clone(&self.child));
+        let stopping = workers::run(move || {
+            group.stop();
+            drop((group, child));
+        });
+        if stopping.is_err() {
+            self.group.kill();
+        }
+    }
+}

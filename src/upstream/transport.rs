@@ -1,0 +1,66 @@
+//! What every way of reaching a server has in common.
+
+use std::sync::Arc;
+
+use super::stdio::Stdio;
+use crate::home::Home;
+use crate::home::expose::{Endpoint, Launch};
+use crate::wire::mirror::Headers;
+use crate::wire::{Bounds, Message, Revision};
+
+/// Carries messages to one server. The dispatcher calls these methods and drops the transport, so neither may
+/// wait on anything or call [`Deliver`] itself. Dropping it ends the connection, in the background.
+pub trait Transport: Send + Sync {
+    /// `mirrored` holds the `Mcp-Param-*` headers of a request.
+    fn send(&self, message: Message, mirrored: Headers);
+
+    /// Sends whatever [`Transport::send`] has held back.
+    fn flush(&self) {}
+
+    /// How many bytes the server has yet to take.
+    fn backlog(&self) -> usize;
+
+    /// The handshake has settled on `revision`. For a legacy one, `notifications/initialized` is sent next.
+    fn agree(&self, _revision: Revision) {}
+
+    /// The last lines that the server printed, secrets masked. This one may wait.
+    fn stderr_tail(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// What a transport reports, from threads of its own.
+pub enum Heard {
+    /// `cause` is the id of our request on whose stream the message came, if the transport can tell.
+    Message { message: Message, cause: Option<u64> },
+    /// Our request `id` will get no answer.
+    Lost { id: u64, loss: Loss },
+    /// The server forgot our session, and the transport has opened another.
+    Renewed,
+    /// Nothing more will come. The text completes "the upstream …".
+    Closed(String),
+}
+
+/// Each text completes "the upstream …".
+#[derive(Clone, Debug)]
+pub enum Loss {
+    /// The server turned the request away without an answer in JSON-RPC, as one of another era may.
+    Rejected(String),
+    /// Anything else: the network, authorization, overload, an unreadable answer.
+    Failed(String),
+}
+
+/// May block, which slows the server that is being read. Shutdown waits until every clone is dropped.
+pub type Deliver = Arc<dyn Fn(Heard) + Send + Sync>;
+
+pub fn open(
+    _home: &Home,
+    launch: &Launch,
+    bounds: Bounds,
+    deliver: Deliver,
+) -> Result<Box<dyn Transport>, String> {
+    match &launch.endpoint {
+        Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(process, &launch.secrets, bounds, deliver)?)),
+        Endpoint::Remote(_) => Err("is remote, which this build cannot reach".to_owned()),
+    }
+}
