@@ -42,6 +42,7 @@ enum Queued {
     Batch(Vec<Message>),
     /// The pipe was full: write what is gathered.
     Gathered,
+    Close,
 }
 
 impl Queued {
@@ -49,7 +50,7 @@ impl Queued {
         match self {
             Queued::One(message) => message.size(),
             Queued::Batch(messages) => messages.iter().map(Message::size).sum(),
-            Queued::Gathered => 1,
+            Queued::Gathered | Queued::Close => 1,
         }
     }
 }
@@ -99,6 +100,11 @@ impl Pipe {
         }
     }
 
+    /// Ends the writer thread once all that was sent before is written.
+    pub fn close(&self) {
+        self.enqueue(Queued::Close);
+    }
+
     /// How many bytes the other side has yet to make room for.
     pub fn backlog(&self) -> usize {
         self.shared.backlog.load(Ordering::Acquire)
@@ -125,6 +131,7 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
                 Queued::One(message) => message.write_to(&mut out)?,
                 Queued::Batch(messages) => Message::write_batch(&messages, &mut out)?,
                 Queued::Gathered => continue,
+                Queued::Close => return out.flush(),
             }
             out.write_all(b"\n")?;
         }

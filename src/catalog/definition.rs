@@ -38,7 +38,7 @@ impl Definition {
         }
     }
 
-    pub(super) fn named(name: &str) -> Definition {
+    pub fn named(name: &str) -> Definition {
         Definition::new(Object::new().with("name", name))
     }
 

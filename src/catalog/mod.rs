@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 pub use definition::{Definition, Shelf};
 pub use identity::Identity;
 pub use listing::Query;
-pub use resources::Offer;
+pub use search::nearest;
 pub use status::{State, UpstreamStatus};
 pub use view::View;
 
@@ -107,9 +107,9 @@ impl Catalog {
         self.by_bare_name.get(name).map(|&at| &self.tools[at])
     }
 
-    /// A tool that `upstream` did not list, as policy would see it if it had.
-    pub fn unlisted(&self, upstream: &Arc<Upstream>, name: &str) -> Tool {
-        naming::upstream_tool(&self.config, upstream, Arc::new(Definition::named(name)))
+    /// A tool of `upstream` as policy sees it, whether or not it is in the catalog.
+    pub fn describe(&self, upstream: &Arc<Upstream>, definition: Definition) -> Tool {
+        naming::upstream_tool(&self.config, upstream, Arc::new(definition))
     }
 
     pub fn shelf(&self, upstream: &str) -> Option<&Arc<Shelf>> {

@@ -13,6 +13,13 @@ pub enum Front {
     Library,
 }
 
+impl Front {
+    /// The funnel spares an agent's context. An operator or a program may call any tool by its own name.
+    pub fn sees_all_tools(self) -> bool {
+        !matches!(self, Front::Stdio | Front::Http)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     pub front: Front,

@@ -42,8 +42,7 @@ impl Selected {
 
 #[derive(Debug)]
 pub struct Docket {
-    /// The tool's id.
-    pub tool: String,
+    pub identity: Identity,
     pub(super) default: Decision,
     /// For a management tool, what becomes of a call that could loosen policy.
     pub(super) management: Option<Decision>,
@@ -69,7 +68,7 @@ impl Docket {
             Kind::Hook(_) | Kind::Redact(_) => true,
         };
         Docket {
-            tool: tool.id.clone(),
+            identity: tool.clone(),
             default: config.manifest.default,
             management: is_management.then_some(config.settings.management),
             admin_scope: config.auth.admin_scope.clone(),
@@ -77,6 +76,10 @@ impl Docket {
             before,
             after,
         }
+    }
+
+    pub fn tool(&self) -> &str {
+        &self.identity.id
     }
 
     /// Whether arguments of this size can be judged without a clerk, and in no time to speak of.

@@ -94,7 +94,7 @@ impl Docket {
                 } else {
                     reasons.join(" ")
                 };
-                Ruling::Ask(Petition::new(&self.tool, caller, permit, reason, needs_ticket))
+                Ruling::Ask(Petition::new(self.tool(), caller, permit, reason, needs_ticket))
             }
         };
         Judgement { ruling, findings, decisive }
@@ -180,7 +180,7 @@ impl Docket {
             }
             Some(finding) => format!("is refused by policy. {}", finding.describe()),
         };
-        Refusal { message: format!("{} {message}", self.tool) }
+        Refusal { message: format!("{} {message}", self.tool()) }
     }
 }
 

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub use caller::{Caller, Front};
 pub use consent::{Consent, Petition, Reply};
 pub use docket::{Docket, Selected};
-pub use judge::{Finding, Judgement, Permit, Refusal, Ruling};
+pub use judge::{Judgement, Permit, Ruling};
 pub use redact::Redactor;
 pub use review::Ran;
 pub use verdict::HookOutput;

@@ -91,7 +91,7 @@ impl Docket {
         match self.hear_hooks(caller, permit, &mut ran, clerk) {
             Ok(notes) => ran.add_notes(&notes),
             Err(fault) => {
-                let message = format!("{} did run, but its result is withheld: {fault}", self.tool);
+                let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
                 let is_tool = ran.method == "tools/call";
                 ran.outcome = if is_tool {
                     Ok(content::failure(&message))

@@ -75,6 +75,12 @@ impl Config {
         self.upstreams.iter().find(|upstream| upstream.entry.id == id)
     }
 
+    /// `text` without the secrets of any upstream.
+    pub fn mask(&self, text: &str) -> String {
+        let launches = self.upstreams.iter().flat_map(|upstream| &upstream.launch);
+        launches.fold(text.to_owned(), |text, launch| launch.secrets.mask(&text))
+    }
+
     pub fn wraps(&self, upstream: &str) -> bool {
         self.wrapped.as_deref() == Some(upstream)
     }

@@ -18,7 +18,7 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Overrides, Problem};
+pub use config::{Config, Overrides};
 pub use expand::{Secrets, Variables};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};

@@ -1,0 +1,115 @@
+//! Getting a person's consent: by a ticket that they have approved, by a form, or failing that a new ticket.
+
+use super::Dispatcher;
+use super::call::{CallId, Stage};
+use super::event::Work;
+use super::judge::Grounds;
+use super::question::{Asker, Question};
+use crate::gate::{Petition, Reply};
+use crate::manage::tickets::{Standing, Tickets};
+use crate::wire::{Object, Outcome};
+
+/// A call that the gate wants a person to decide.
+pub struct Pending {
+    petition: Petition,
+    grounds: Grounds,
+}
+
+impl Dispatcher {
+    pub(super) fn seek_approval(&mut self, id: CallId, petition: Petition, grounds: Grounds) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let can_show_form = !petition.needs_ticket && call.can_be_asked("elicitation/create", &Object::new());
+        call.pending = Some(Pending { petition, grounds });
+        self.consult_tickets(id, !can_show_form);
+    }
+
+    /// Spends a decided ticket for the call if there is one, and otherwise issues one if `should_issue`.
+    fn consult_tickets(&mut self, id: CallId, should_issue: bool) {
+        let Some(pending) = self.calls.get(&id).and_then(|call| call.pending.as_ref()) else { return };
+        let (petition, home) = (pending.petition.clone(), self.config.home.clone());
+        self.work(id, move |_, _| Work::Ticket(Tickets::new(&home).present(&petition, should_issue)));
+    }
+
+    pub(super) fn on_ticket(&mut self, id: CallId, standing: Result<Standing, String>) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let Some(pending) = call.pending.take() else { return };
+        let (tool, reason) = (&pending.petition.tool, &pending.petition.reason);
+        let (event, ticket, message) = match standing {
+            Ok(Standing::Undecided) => {
+                let form =
+                    Question::new("approval", "elicitation/create", pending.petition.form(), Asker::Gate);
+                (call.stage, call.pending) = (Stage::Asking, Some(pending));
+                return self.ask(id, vec![form]);
+            }
+            Ok(Standing::Approved { ticket, consent }) => {
+                self.record_approval(id, "spent", Some(&ticket));
+                return match pending.petition.grant(&consent) {
+                    Ok(permit) => self.permit(id, permit, &pending.grounds),
+                    Err(_) => self.deny(id, "The ticket is for another call.", &pending.grounds),
+                };
+            }
+            Ok(Standing::Denied { ticket }) => {
+                ("refused", Some(ticket), format!("{tool} is refused: the operator denied this call."))
+            }
+            Ok(Standing::Issued { ticket }) => {
+                let message = format!(
+                    "{tool} needs a person's approval, and has not run. {reason}\n\
+                     Ask the operator to run this in their own terminal: toolfunnel approve {ticket}\n\
+                     Then repeat the call with the same arguments, within ten minutes."
+                );
+                self.record_approval(id, "issued", Some(&ticket));
+                self.record_decision(id, "ask", &pending.grounds, Some(pending.petition.arguments()));
+                return self.refuse(id, &message);
+            }
+            Err(cause) => (
+                "failed",
+                None,
+                format!("{tool} needs a person's approval, and no ticket can be issued: {cause}. {reason}"),
+            ),
+        };
+        self.record_approval(id, event, ticket.as_deref());
+        self.deny(id, &message, &pending.grounds);
+    }
+
+    pub(super) fn on_form(&mut self, id: CallId, answer: &Outcome) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let Some(reply) = call.pending.as_ref().map(|pending| pending.petition.read_form(answer)) else {
+            return;
+        };
+        match (reply, call.pending.take()) {
+            (Reply::Yes(consent), _) => {
+                call.consent = Some(consent);
+                call.inquiry.must_stay = true;
+                self.record_approval(id, "approved", None);
+                // Policy may have changed during the wait.
+                self.advance(id);
+            }
+            (Reply::No, Some(Pending { petition, grounds })) => {
+                self.record_approval(id, "denied", None);
+                self.deny(
+                    id,
+                    &format!("{} is refused: the person who was asked said no.", petition.tool),
+                    &grounds,
+                );
+            }
+            (_, pending) => {
+                call.pending = pending;
+                self.consult_tickets(id, true);
+            }
+        }
+    }
+
+    /// A call that ends while it waits for a person has had no decision recorded yet.
+    pub(super) fn record_unanswered(&mut self, id: CallId) {
+        if let Some(pending) = self.calls.get_mut(&id).and_then(|call| call.pending.take()) {
+            self.record_decision(id, "ask", &pending.grounds, Some(pending.petition.arguments()));
+        }
+    }
+
+    fn record_approval(&self, id: CallId, event: &str, ticket: Option<&str>) {
+        let by = if ticket.is_some() { "ticket" } else { "form" };
+        self.record(id, "approval", |_| {
+            Object::new().with("event", event).with("by", by).with_some("ticket", ticket)
+        });
+    }
+}

@@ -1,0 +1,183 @@
+//! A running gateway: the dispatcher's thread and loop, and the handle by which other threads reach it.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::event::{Event, Job};
+use super::inspection::Inspection;
+use super::{Client, Dispatcher, Outlet};
+use crate::common::{Cancel, Interest, workers};
+use crate::gate::Caller;
+use crate::home::{Config, Home, Live, Overrides, Watch};
+use crate::journal::Journal;
+use crate::manage::{self, Snapshot, Wait};
+
+/// Threads that have more to tell than this wait, and so slow down whoever they read from.
+const QUEUED_EVENTS: usize = 1024;
+/// How many events may share one flush.
+const TURN: usize = 64;
+/// Longer than stopping a process group takes.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+/// When upstreams are started. A `lazy` one with a cached catalog always waits for its first call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    #[default]
+    AtOnce,
+    /// For a command that may need none of them.
+    OnDemand,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub overrides: Overrides,
+    pub start: Start,
+    /// Only the client that launched us will ever connect, so whatever an upstream says is meant for it.
+    pub has_one_client: bool,
+}
+
+/// Stops when it is dropped: calls in flight are answered, then the children are ended.
+pub struct Gateway {
+    handle: Handle,
+    thread: Option<JoinHandle<()>>,
+    watch: Option<Watch>,
+    /// Set when the dispatcher has ended.
+    ended: Cancel,
+    /// Set when no job or child is left.
+    quiet: Cancel,
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    events: Sender<Event>,
+    live: Arc<Live>,
+    journal: Journal,
+    /// Held by the handles of jobs, and of the connections that they open.
+    _busy: Option<Interest>,
+}
+
+impl Gateway {
+    pub fn start(home: Home, options: Options) -> io::Result<Gateway> {
+        let (events, inbox) = crossbeam_channel::bounded(QUEUED_EVENTS);
+        let reloads = events.clone();
+        let journal = Journal::new(&home);
+        let live = Live::open(home, options.overrides.clone(), move |config| {
+            drop(reloads.send(Event::Reloaded(config)))
+        });
+        let dispatcher = Dispatcher::new(Instant::now(), options, live.last(), journal.clone());
+        let handle = Handle { events, live: Arc::new(live), journal, _busy: None };
+
+        let ((running, ended), (busy, quiet)) = (Cancel::new(), Cancel::new());
+        let for_jobs = Handle { _busy: Some(busy), ..handle.clone() };
+        let thread = std::thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
+            // Without the dispatcher nothing would be answered. The reaper ends the children.
+            if catch_unwind(AssertUnwindSafe(|| run(dispatcher, inbox, &for_jobs))).is_err() {
+                std::process::exit(70);
+            }
+            drop(running);
+        })?;
+        Ok(Gateway { handle, thread: Some(thread), watch: None, ended, quiet })
+    }
+
+    /// Follows edits as they are saved. Without this they are noticed at the next call.
+    pub fn watch(&mut self) -> io::Result<()> {
+        self.watch = Some(Watch::start(Arc::clone(&self.handle.live))?);
+        Ok(())
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Waits until some thread has called [`Handle::stop`] and every call is answered.
+    pub fn wait(&self) {
+        let _ = self.ended.signal().recv();
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.handle.stop();
+        let _ = self.thread.take().map(JoinHandle::join);
+        self.quiet.wait(FAREWELL);
+        self.handle.journal.flush();
+    }
+}
+
+fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
+    loop {
+        while let Some(Job { run, on_failure }) = dispatcher.jobs.pop() {
+            // Either the job reports its own failure, or it never started and we do.
+            let (keep, failure) = crossbeam_channel::bounded(1);
+            let (handle, own_failure) = (handle.clone(), failure.clone());
+            let _ = keep.send(on_failure);
+            let started = workers::run(move || {
+                let event =
+                    catch_unwind(AssertUnwindSafe(|| run(&handle))).or_else(|_| own_failure.try_recv());
+                event.into_iter().for_each(|event| handle.tell(event));
+            });
+            if started.is_err() {
+                dispatcher.step(Instant::now(), failure.try_recv().ok());
+            }
+        }
+        dispatcher.end_turn();
+        if dispatcher.is_done() {
+            return;
+        }
+        let first = match dispatcher.next_deadline() {
+            Some(deadline) => inbox.recv_deadline(deadline),
+            None => inbox.recv().map_err(RecvTimeoutError::from),
+        };
+        let now = Instant::now();
+        dispatcher.step(now, first.ok());
+        for event in inbox.try_iter().take(TURN) {
+            dispatcher.step(now, Some(event));
+        }
+    }
+}
+
+impl Handle {
+    /// The configuration on disk. If that is new, the dispatcher gets it ahead of whatever this thread sends next,
+    /// so a front calls this between reading a call and passing it on.
+    pub fn config(&self) -> Arc<Config> {
+        self.live.current()
+    }
+
+    /// The configuration as it was last read.
+    pub fn last_config(&self) -> Arc<Config> {
+        self.live.last()
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// Opens a session. `outlet` takes what belongs to no request's own exchange.
+    pub fn open(&self, caller: Caller, outlet: Option<Outlet>) -> Client {
+        Client::open(self.clone(), caller, outlet)
+    }
+
+    /// Refuses new calls, and ends the dispatcher once those in flight are answered.
+    pub fn stop(&self) {
+        self.tell(Event::Stop);
+    }
+
+    /// After the dispatcher's end the event is dropped, which closes any channel in it.
+    pub(super) fn tell(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+}
+
+impl manage::Gateway for Handle {
+    fn snapshot(&self, wait: Wait) -> Result<Snapshot, String> {
+        self.config();
+        let (reply, snapshot) = crossbeam_channel::bounded(1);
+        self.tell(Event::Inspect(Inspection { wait, reply }));
+        snapshot.recv().map_err(|_| "the gateway has stopped".to_owned())
+    }
+}

@@ -1,0 +1,110 @@
+//! Tells the CLI, the console and the management tools how things stand.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+
+use super::Dispatcher;
+use super::upstreams::{Phase, Served};
+use crate::catalog::{State, UpstreamStatus};
+use crate::home::expose::Upstream;
+use crate::manage::{Snapshot, Wait};
+use crate::wire::List;
+
+/// A request for a [`Snapshot`].
+pub struct Inspection {
+    pub wait: Wait,
+    pub reply: Sender<Snapshot>,
+}
+
+impl Served {
+    fn status(&self) -> UpstreamStatus {
+        let state = match self.phase {
+            Phase::Up(_) => State::Connected,
+            Phase::Asleep if self.failures == 0 => State::Idle,
+            Phase::Recalling | Phase::Starting(_) | Phase::Due(_) if self.failures == 0 => State::Starting,
+            Phase::Starting(_) => State::Starting,
+            _ => State::Down,
+        };
+        UpstreamStatus {
+            id: self.id().to_owned(),
+            state,
+            revision: self.stock.as_ref().map(|stock| stock.inventory.server.revision),
+            tools: self.stock.as_ref().map_or(0, |stock| stock.shelf.tools.len()),
+            last_error: self.last_error.clone(),
+        }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn statuses(&self) -> Vec<UpstreamStatus> {
+        let status = |upstream: &Arc<Upstream>| {
+            let id = upstream.entry.id.clone();
+            let disabled =
+                || UpstreamStatus { id, state: State::Disabled, revision: None, tools: 0, last_error: None };
+            self.served(&upstream.entry.id).map_or_else(disabled, Served::status)
+        };
+        self.config.upstreams.iter().map(status).collect()
+    }
+
+    pub(super) fn inspect(&mut self, inspection: Inspection) {
+        for id in self.ids_where(|served| inspection.wait.covers(served.id())) {
+            match (self.served(&id).map(|served| served.phase), &inspection.wait) {
+                (Some(Phase::Up(_)), Wait::Refreshed(_)) => {
+                    List::ALL.into_iter().for_each(|list| self.mark_stale(&id, list))
+                }
+                (Some(Phase::Due(_) | Phase::Off), Wait::Refreshed(_)) => self.start(&id),
+                _ => {}
+            }
+        }
+        self.inspections.push(inspection);
+        self.should_wake = true;
+    }
+
+    pub(super) fn answer_inspections(&mut self) {
+        for inspection in std::mem::take(&mut self.inspections) {
+            let is_covered = |served: &Served| inspection.wait.covers(served.id());
+            let needs_start =
+                |served: &Served| served.stock.is_none() || !matches!(inspection.wait, Wait::Listed);
+            for id in self.ids_where(|served| {
+                is_covered(served)
+                    && served.phase == Phase::Asleep
+                    && served.failures == 0
+                    && needs_start(served)
+            }) {
+                self.start(&id);
+            }
+            let is_pending = |served: &Served| {
+                served.is_coming() || List::ALL.into_iter().any(|list| served.is_listing(list))
+            };
+            if self.is_recalling()
+                || self.upstreams.iter().any(|served| is_covered(served) && is_pending(served))
+            {
+                self.inspections.push(inspection);
+            } else {
+                let snapshot = self.snapshot();
+                let _ = inspection.reply.try_send(snapshot);
+            }
+        }
+    }
+
+    fn snapshot(&mut self) -> Snapshot {
+        let connection = |served: &Served| {
+            Some((served.id().to_owned(), Arc::downgrade(self.links.get(&served.link?)?.connection()?)))
+        };
+        let connections: std::collections::HashMap<_, _> =
+            self.upstreams.iter().filter_map(connection).collect();
+        Snapshot {
+            catalog: self.catalog(),
+            upstreams: self.statuses(),
+            counters: self.counters.iter().map(|(tool, counter)| (tool.clone(), *counter)).collect(),
+            stderr_tail: Box::new(move |id| {
+                connections
+                    .get(id)
+                    .and_then(std::sync::Weak::upgrade)
+                    .map(|connection| connection.stderr_tail())
+                    .unwrap_or_default()
+            }),
+        }
+    }
+}

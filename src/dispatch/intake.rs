@@ -1,0 +1,72 @@
+//! The part of reading a request that takes time, done before it reaches the dispatcher.
+
+use std::collections::HashSet;
+
+use super::Via;
+use crate::catalog::meta::{Inner, Meta};
+use crate::common::{Slot, text};
+use crate::home::settings::Settings;
+use crate::wire::{Id, Object, Peer, RpcError, meta, scan};
+
+/// The params that decide what runs.
+const DECISIVE: [&str; 3] = ["name", "arguments", "uri"];
+
+pub struct Request {
+    pub id: Id,
+    pub method: String,
+    /// Without the client's terms and progress token, which do not travel on as they are.
+    pub params: Object,
+    /// A modern request's own terms.
+    pub peer: Option<Peer>,
+    pub progress: Option<Id>,
+    /// For a call of `toolfunnel_run_tool`.
+    pub inner: Option<Result<Inner, String>>,
+    pub via: Via,
+    pub slot: Option<Slot>,
+}
+
+impl Request {
+    pub fn read(
+        id: Id,
+        method: String,
+        mut params: Object,
+        via: Via,
+        slot: Option<Slot>,
+        settings: &Settings,
+    ) -> Result<Request, RpcError> {
+        refuse_ambiguity(&params)?;
+        let (mut peer, mut progress) = (Ok(None), None);
+        params.edit("_meta", |request_meta| {
+            peer = Peer::take_from(request_meta, settings.serve_legacy);
+            progress = request_meta.remove(meta::PROGRESS).as_ref().and_then(Id::new);
+        });
+        let runs_tool = method == "tools/call" && params.str("name").as_deref() == Some(Meta::Run.name());
+        let inner = runs_tool.then(|| {
+            let arguments = params.get("arguments").cloned().unwrap_or_else(|| Object::new().into());
+            Inner::read(&arguments, settings.limits.nesting)
+        });
+        Ok(Request { id, method, params, peer: peer?, progress, inner, via, slot })
+    }
+}
+
+/// The gate and the tool must not be able to read different values.
+fn refuse_ambiguity(params: &Object) -> Result<(), RpcError> {
+    let mut seen = HashSet::new();
+    for (key, value) in params.iter() {
+        let repeated = if seen.insert(key) {
+            scan::repeated_key(value.text()).map(|(key, _)| key)
+        } else {
+            Some(key.to_owned())
+        };
+        if let Some(key) = repeated {
+            return Err(RpcError::invalid_params(format!(
+                "the key {:?} is repeated",
+                text::shorten(&key, 100)
+            )));
+        }
+        if let Some(meant) = DECISIVE.into_iter().find(|meant| text::same_but_for_case(key, meant)) {
+            return Err(RpcError::invalid_params(format!("the key {key:?} must be spelt {meant:?}")));
+        }
+    }
+    Ok(())
+}

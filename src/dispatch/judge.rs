@@ -1,0 +1,243 @@
+//! The phases that policy has a say in: the gate before a call, the run itself, and the review of its result.
+
+use std::sync::Arc;
+
+use super::call::CallId;
+use super::event::{Event, Work};
+use super::route::{Action, Target};
+use super::{Dispatcher, Handle};
+use crate::catalog::Identity;
+use crate::common::{Cancel, Slots, text};
+use crate::gate::{Caller, Clerk, Docket, Judgement, NoClerk, Permit, Ran, Ruling};
+use crate::home::Config;
+use crate::home::register::LocalTool;
+use crate::manage::{self, Desk};
+use crate::run::{self, Bench, Errands, Produced};
+use crate::wire::{Json, Object, Outcome, RpcError};
+
+/// Under a wrap a client can make up names without end, and each would get a docket and a counter.
+const REMEMBERED_TOOLS: usize = 100_000;
+const LONGEST_REMEMBERED_NAME: usize = 256;
+
+/// What a job needs to run things for one call.
+struct Setting {
+    id: CallId,
+    config: Arc<Config>,
+    processes: Slots,
+    caller: Arc<Caller>,
+    docket: Arc<Docket>,
+}
+
+impl Setting {
+    fn bench<'a>(&'a self, cancel: &'a Cancel) -> Bench<'a> {
+        Bench { config: &self.config, processes: &self.processes, cancel }
+    }
+
+    fn with_clerk<T>(&self, cancel: &Cancel, errand: impl FnOnce(&dyn Clerk) -> T) -> T {
+        let loosens = |arguments: &Json| manage::loosens(self.docket.tool(), arguments, &self.config);
+        errand(&Errands {
+            bench: self.bench(cancel),
+            caller: &self.caller,
+            call_number: self.id.0,
+            loosens: &loosens,
+        })
+    }
+
+    fn run(&self, tool: &LocalTool, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
+        if tool.id.starts_with(LocalTool::MANAGEMENT_PREFIX) {
+            let desk = Desk {
+                home: &self.config.home,
+                caller: &self.caller,
+                journal: handle.journal(),
+                gateway: handle,
+            };
+            return run::report(manage::run(&tool.id, permit, &desk)).into();
+        }
+        self.bench(cancel).tool(tool, permit, &|method, params| {
+            let (answer, answered) = crossbeam_channel::bounded(1);
+            handle.tell(Event::Call(self.id, Work::Asks { method: method.to_owned(), params, answer }));
+            answered.recv().unwrap_or_else(|_| Err(RpcError::internal("the call was cancelled")))
+        })
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn docket(&self, tool: &Identity) -> Arc<Docket> {
+        let mut dockets = self.dockets.borrow_mut();
+        let key = &tool.id;
+        // A tool that a wrapped upstream did not list may have the id of one that it did.
+        if let Some(docket) = dockets.get(key).filter(|docket| docket.identity == *tool) {
+            return Arc::clone(docket);
+        }
+        let docket = Arc::new(Docket::new(&self.config, tool));
+        if dockets.len() < REMEMBERED_TOOLS && key.len() <= LONGEST_REMEMBERED_NAME {
+            dockets.insert(key.clone(), Arc::clone(&docket));
+        }
+        docket
+    }
+
+    fn setting(&self, id: CallId) -> Option<Setting> {
+        let call = self.calls.get(&id)?;
+        let (config, caller) = (Arc::clone(&self.config), Arc::clone(&call.caller));
+        Some(Setting {
+            id,
+            config,
+            processes: self.processes.clone(),
+            caller,
+            docket: Arc::clone(&call.action.as_ref()?.docket),
+        })
+    }
+
+    pub(super) fn judge(&mut self, id: CallId, action: Action) {
+        if let Err(error) = self.check_state(id, &action) {
+            return self.finish(id, Err(error));
+        }
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let Action { docket, input, .. } = call.action.insert(action);
+        let input = input.clone();
+        if docket.is_quick(input.text().len()) {
+            let judgement = docket.judge(&call.caller, input, &NoClerk);
+            return self.on_judged(id, judgement);
+        }
+        let Some(setting) = self.setting(id) else { return };
+        self.work(id, move |_, cancel| {
+            Work::Judged(Box::new(
+                setting.with_clerk(cancel, |clerk| setting.docket.judge(&setting.caller, input, clerk)),
+            ))
+        });
+    }
+
+    pub(super) fn on_judged(&mut self, id: CallId, Judgement { ruling, findings, decisive }: Judgement) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let finding = decisive.map(|at| &findings[at]);
+        let grounds = Grounds {
+            entry: finding.map_or("default", |finding| &finding.entry).to_owned(),
+            reason: finding.and_then(|finding| finding.reason.clone()),
+        };
+        match (ruling, call.consent.take()) {
+            (Ruling::Allow(permit), _) => self.permit(id, permit, &grounds),
+            (Ruling::Deny(refusal), _) => self.deny(id, &refusal.message, &grounds),
+            (Ruling::Ask(petition), None) => self.seek_approval(id, petition, grounds),
+            (Ruling::Ask(petition), Some(consent)) => match petition.grant(&consent) {
+                Ok(permit) => self.permit(id, permit, &grounds),
+                Err(changed) => {
+                    let message = format!(
+                        "{} is refused: its arguments changed after they were approved.",
+                        changed.tool
+                    );
+                    self.deny(id, &message, &grounds);
+                }
+            },
+        }
+    }
+
+    pub(super) fn deny(&mut self, id: CallId, message: &str, grounds: &Grounds) {
+        self.record_decision(id, "deny", grounds, None);
+        self.refuse(id, message);
+    }
+
+    pub(super) fn permit(&mut self, id: CallId, permit: Permit, grounds: &Grounds) {
+        self.record_decision(id, "allow", grounds, Some(permit.arguments()));
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        call.permit = Some((permit.clone(), self.now));
+        let Some(Action { target: Target::Local(tool), .. }) = &call.action else {
+            return self.forward(id, Object::new());
+        };
+        let (tool, Some(setting)) = (Arc::clone(tool), self.setting(id)) else { return };
+        self.work(id, move |handle, cancel| Work::Ran(setting.run(&tool, &permit, handle, cancel)));
+    }
+
+    /// Takes a call that has run to its reply.
+    pub(super) fn review(&mut self, id: CallId, outcome: Outcome, details: Object) {
+        let has_failed = outcome.as_ref().map_or(true, |result| result.flag("isError"));
+        let run = self.record_run(id, if has_failed { "failed" } else { "ok" });
+        let Some(call) = self.calls.get(&id) else { return };
+        let (Some(action), Some((permit, duration_ms))) = (&call.action, run) else {
+            return self.finish(id, outcome);
+        };
+        if !action.docket.reviews(&call.caller, &permit) {
+            return self.finish(id, outcome);
+        }
+        let is_quick = action.docket.reviews_quickly(&call.caller, &outcome);
+        let ran = Ran {
+            outcome,
+            method: call.method.clone(),
+            details,
+            duration_ms,
+            is_schema_bound: action.is_direct,
+        };
+        if is_quick {
+            let reviewed = action.docket.review(&call.caller, &permit, ran, &NoClerk);
+            return self.finish(id, reviewed);
+        }
+        let Some(setting) = self.setting(id) else { return };
+        self.withdraw_questions(id);
+        self.work(id, move |_, cancel| {
+            Work::Done(
+                setting
+                    .with_clerk(cancel, |clerk| setting.docket.review(&setting.caller, &permit, ran, clerk)),
+            )
+        });
+    }
+
+    /// Writes one record about a call that has been resolved.
+    pub(super) fn record(&self, id: CallId, kind: &'static str, fields: impl FnOnce(&Action) -> Object) {
+        let Some((call, action)) = self.calls.get(&id).and_then(|call| Some((call, call.action.as_ref()?)))
+        else {
+            return;
+        };
+        self.journal.record(kind, Some(&call.caller), || {
+            Object::new()
+                .with("call", id.0)
+                .with("tool", &*text::shorten(action.docket.tool(), LONGEST_REMEMBERED_NAME))
+                .with_all(&fields(action))
+        });
+    }
+
+    /// Each call gets one of these. `arguments` are those that will run, if they may differ from those sent.
+    pub(super) fn record_decision(
+        &self,
+        id: CallId,
+        decision: &str,
+        grounds: &Grounds,
+        arguments: Option<&Json>,
+    ) {
+        self.record(id, "gate", |action| {
+            let arguments = self.config.log.arguments.then(|| arguments.unwrap_or(&action.input));
+            let reason = grounds.reason.as_ref().map(|reason| self.config.mask(reason));
+            Object::new()
+                .with("decision", decision)
+                .with("entry", &grounds.entry)
+                .with("reason", Json::of(&reason))
+                .with_some("arguments", arguments)
+        });
+    }
+
+    /// Counts and records the run of a permitted call, once. Returns its permit and duration.
+    pub(super) fn record_run(&mut self, id: CallId, outcome: &str) -> Option<(Permit, u64)> {
+        let call = self.calls.get_mut(&id)?;
+        let ((permit, started), tool) = (call.permit.take()?, call.action.as_ref()?.docket.tool());
+        if !self.counters.contains_key(tool)
+            && self.counters.len() < REMEMBERED_TOOLS
+            && tool.len() <= LONGEST_REMEMBERED_NAME
+        {
+            self.counters.insert(tool.to_owned(), manage::Counter::default());
+        }
+        if let Some(counter) = self.counters.get_mut(tool) {
+            counter.calls += 1;
+            counter.errors += u64::from(outcome == "failed");
+        }
+        let duration = self.now - started;
+        self.record(id, "tool", |_| {
+            let fields = Object::new().with("ok", outcome == "ok").with("outcome", outcome);
+            fields.with("durationMs", duration.as_micros() as f64 / 1000.0)
+        });
+        Some((permit, duration.as_millis() as u64))
+    }
+}
+
+/// The entry that decided a call, for the log.
+pub struct Grounds {
+    pub entry: String,
+    pub reason: Option<String>,
+}

@@ -1,0 +1,275 @@
+//! One connection to an upstream, from its start to its end. An upstream has one that all clients share, and if it
+//! is isolated, one more for each session.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::call::{Call, CallId};
+use super::event::{Event, Job, Report};
+use super::session::SessionId;
+use super::{Dispatcher, Timer};
+use crate::common::{Cancel, Interest};
+use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
+use crate::wire::{Level, Message, Object};
+
+/// For how long a cancelled request may still be the cause of what its upstream says.
+const AFTERLIFE: Duration = Duration::from_secs(30);
+/// How long calls wait for the upstream to take in a log level or a subscription.
+const SETTLING: Duration = Duration::from_secs(2);
+const MOST_EARLY_NEWS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LinkId(u64);
+
+pub struct Link {
+    pub upstream: String,
+    /// The session that has it to itself.
+    pub owner: Option<SessionId>,
+    state: State,
+    /// The calls that it has yet to answer, by our id for each.
+    pub pending: HashMap<u64, CallId>,
+    /// Cancelled requests: whose they were, and until when they count.
+    pub abandoned: HashMap<u64, (SessionId, Instant)>,
+    /// Our own requests that calls should not overtake, and until when.
+    unsettled: HashMap<u64, Instant>,
+    pub told: Told,
+}
+
+/// What an upstream's session has been told to send.
+#[derive(Default)]
+pub struct Told {
+    pub level: Option<Level>,
+    pub uris: HashSet<String>,
+    /// Our `subscriptions/listen` request.
+    pub listen: Option<u64>,
+}
+
+enum State {
+    /// `early` is what the server said between its handshake and our hearing of that.
+    Starting {
+        _interest: Interest,
+        early: Vec<News>,
+    },
+    Up(Arc<Connection>),
+    /// An owned link is kept so that the session's waiting calls learn the cause.
+    Failed(String),
+}
+
+impl Link {
+    pub fn connection(&self) -> Option<&Arc<Connection>> {
+        if let State::Up(connection) = &self.state { Some(connection) } else { None }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        if let State::Failed(cause) = &self.state { Some(cause) } else { None }
+    }
+
+    pub fn is_settled(&self, now: Instant) -> bool {
+        self.connection().is_some() && self.unsettled.values().all(|until| *until <= now)
+    }
+
+    pub fn abandon(&mut self, request: u64, session: SessionId, reason: &str, now: Instant) {
+        self.abandoned.retain(|_, (other, until)| *until > now && *other != session);
+        self.abandoned.insert(request, (session, now + AFTERLIFE));
+        self.connection().inspect(|connection| connection.send(Message::cancellation(request, reason)));
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn start_link(&mut self, upstream: &str, owner: Option<SessionId>, hello: Hello) -> LinkId {
+        let (id, (interest, cancel)) = (LinkId(self.next_id()), Cancel::new());
+        let link = Link {
+            upstream: upstream.to_owned(),
+            owner,
+            state: State::Starting { _interest: interest, early: Vec::new() },
+            pending: HashMap::new(),
+            abandoned: HashMap::new(),
+            unsettled: HashMap::new(),
+            told: Told::default(),
+        };
+        self.links.insert(id, link);
+        let failure =
+            StartError::Failed("could not be started: the gateway found no thread for it".to_owned());
+        self.jobs.push(Job {
+            on_failure: Event::Link(id, Report::Connected(Err(failure))),
+            run: Box::new(move |handle| {
+                let handle = handle.clone();
+                let listener: Listener =
+                    Arc::new(move |news| handle.tell(Event::Link(id, Report::Heard(news))));
+                Event::Link(
+                    id,
+                    Report::Connected(upstream::connect(&hello, &listener, &cancel).map(Arc::new)),
+                )
+            }),
+        });
+        id
+    }
+
+    pub(super) fn on_report(&mut self, id: LinkId, report: Report) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        match (report, &mut link.state) {
+            (Report::Connected(Ok(connection)), State::Starting { early, .. }) => {
+                let early = std::mem::take(early);
+                link.state = State::Up(connection);
+                self.should_wake = true;
+                self.on_connected(id);
+                self.sync_link(id);
+                early.into_iter().for_each(|news| self.on_report(id, Report::Heard(news)));
+            }
+            (Report::Connected(Err(error)), _) => self.on_link_failed(id, error),
+            (Report::Listed { stock, failure }, _) => self.on_listed(id, stock, failure),
+            (Report::Heard(news), State::Starting { early, .. }) => {
+                if early.len() < MOST_EARLY_NEWS || matches!(news, News::Closed(_)) {
+                    early.push(news);
+                }
+            }
+            (Report::Heard(news), State::Up(_)) => self.on_news(id, news),
+            (Report::Heard(_) | Report::Connected(Ok(_)), _) => {}
+        }
+    }
+
+    fn on_news(&mut self, id: LinkId, news: News) {
+        match news {
+            News::Answer { id: request, outcome } => self.on_answer(id, request, outcome),
+            News::Lost { id: request, cause } => {
+                let upstream = self.links[&id].upstream.clone();
+                if let Some(call) = self.land(id, request) {
+                    self.lose(call, &format!("The upstream {upstream:?} {cause}"));
+                }
+            }
+            News::Message { message: Message::Request { id: request, method, params }, cause } => {
+                self.on_upstream_request(id, request, &method, params, cause);
+            }
+            News::Message { message: Message::Notification { method, params }, cause } => {
+                self.on_upstream_notification(id, &method, params, cause);
+            }
+            News::Message { message: Message::Response { .. }, .. } => {}
+            News::Renewed => {
+                let upstream = self.links[&id].upstream.clone();
+                self.links.entry(id).and_modify(|link| link.told = Told::default());
+                self.sync_link(id);
+                crate::wire::List::ALL.into_iter().for_each(|list| self.mark_stale(&upstream, list));
+            }
+            News::Closed(cause) => self.on_link_failed(id, StartError::Failed(cause)),
+        }
+    }
+
+    pub(super) fn on_link_failed(&mut self, id: LinkId, error: StartError) {
+        let (StartError::Failed(cause) | StartError::Incompatible(cause)) = &error;
+        let Some(link) = self.close_link(id, cause) else { return };
+        match link.owner {
+            None => self.on_down(&link.upstream, error),
+            Some(_) if link.connection().is_none() => {
+                drop(self.links.insert(id, Link { state: State::Failed(cause.clone()), ..link }))
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Ends a link and fails its calls. None is sent again, since any may have been carried out.
+    pub(super) fn close_link(&mut self, id: LinkId, cause: &str) -> Option<Link> {
+        self.withdraw_from(id, None);
+        let mut link = self.links.remove(&id)?;
+        let mut calls: Vec<CallId> = link.pending.drain().map(|(_, call)| call).collect();
+        calls.sort_unstable();
+        let message = format!(
+            "The outcome of the request is unknown, and any state is lost: the upstream {:?} {cause}",
+            link.upstream
+        );
+        calls.into_iter().for_each(|call| self.lose(call, &message));
+        self.should_wake = true;
+        Some(link)
+    }
+
+    /// Notes the end of our request, and returns the call that it was for.
+    pub(super) fn settle(&mut self, id: LinkId, request: u64) -> Option<CallId> {
+        let link = self.links.get_mut(&id)?;
+        let call = link.pending.remove(&request);
+        if call.is_none() {
+            link.abandoned.remove(&request);
+            self.should_wake |= link.unsettled.remove(&request).is_some();
+            if link.told.listen.take_if(|listen| *listen == request).is_some() {
+                let upstream = link.upstream.clone();
+                self.timers.insert((self.now + SETTLING, Timer::Upstream(upstream)));
+            }
+        }
+        call
+    }
+
+    /// Sends a request of our own, which calls on this link wait a little for.
+    pub(super) fn arrange(&mut self, id: LinkId, method: &str, params: Object) -> Option<u64> {
+        let link = self.links.get_mut(&id)?;
+        let request = link.connection()?.next_id();
+        link.connection()?.post(request, method, params, None);
+        link.unsettled.retain(|_, until| *until > self.now);
+        link.unsettled.insert(request, self.now + SETTLING);
+        self.timers.insert((self.now + SETTLING, Timer::Wake));
+        Some(request)
+    }
+
+    pub(super) fn on_listen_acknowledged(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(&id) {
+            self.should_wake |=
+                link.told.listen.is_some_and(|listen| link.unsettled.remove(&listen).is_some());
+        }
+    }
+
+    pub(super) fn send_up(&self, id: LinkId, message: Message) {
+        if let Some(connection) =
+            self.links.get(&id).and_then(Link::connection).filter(|connection| !connection.is_congested())
+        {
+            connection.send(message);
+        }
+    }
+
+    /// The session that needs a link of its own to `upstream`, if `session` does.
+    pub(super) fn owner_for(&self, session: SessionId, upstream: &str) -> Option<SessionId> {
+        let is_isolated = !self.options.has_one_client && self.served(upstream)?.upstream.entry.isolate;
+        is_isolated.then_some(session)
+    }
+
+    /// The link that `session` uses to reach `upstream`.
+    pub(super) fn link_for(&self, session: SessionId, upstream: &str) -> Option<LinkId> {
+        match self.owner_for(session, upstream) {
+            None => self.served(upstream)?.link,
+            owner => self
+                .links
+                .iter()
+                .find(|(_, link)| link.owner == owner && link.upstream == upstream)
+                .map(|(id, _)| *id),
+        }
+    }
+
+    pub(super) fn open_link(&self, call: &Call, upstream: &str) -> Result<(LinkId, Arc<Connection>), String> {
+        let open = self
+            .link_for(call.session, upstream)
+            .and_then(|id| Some((id, self.links.get(&id)?.connection()?)));
+        match open {
+            Some((_, connection)) if connection.is_congested() => {
+                Err(format!("the upstream {upstream:?} has stopped reading its input"))
+            }
+            Some((id, connection)) => Ok((id, Arc::clone(connection))),
+            None => Err(format!("the upstream {upstream:?} has gone down or is restarting")),
+        }
+    }
+
+    /// Ends the links of a session that is gone, unless a parked call of it may yet be resumed.
+    pub(super) fn release_links_of(&mut self, session: SessionId) {
+        let owned: Vec<LinkId> =
+            self.links.iter().filter(|(_, link)| link.owner == Some(session)).map(|(id, _)| *id).collect();
+        if !owned.is_empty() && self.calls.values().all(|call| call.session != session) {
+            owned.into_iter().for_each(|id| drop(self.close_link(id, "was stopped with its client")));
+        }
+    }
+
+    /// A modern client's retry over HTTP is a new session, which takes over from the old.
+    pub(super) fn hand_links(&mut self, from: SessionId, to: SessionId) {
+        if self.launcher != Some(from) {
+            self.links
+                .values_mut()
+                .filter(|link| link.owner == Some(from))
+                .for_each(|link| link.owner = Some(to));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Whether a call has to wait for an upstream, and setting off what it waits for.
+
+use std::sync::Arc;
+
+use super::call::{Call, CallId};
+use super::route::{Need, PATIENCE, Step};
+use super::session::SessionId;
+use super::subscription::needs_lowering;
+use super::upstreams::Phase;
+use super::{Dispatcher, Start};
+use crate::wire::{List, Peer, code};
+
+impl Dispatcher {
+    pub(super) fn is_recalling(&self) -> bool {
+        self.upstreams.iter().any(|served| served.phase == Phase::Recalling)
+    }
+
+    pub(super) fn is_listing(&self, id: &str, list: List) -> bool {
+        self.served(id).is_some_and(|served| served.is_listing(list))
+    }
+
+    /// Whether some upstream's tools are about to be known, or known better.
+    pub(super) fn lacks_catalogs(&self) -> bool {
+        self.upstreams.iter().any(|served| match served.phase {
+            Phase::Up(_) => served.is_listing(List::Tools),
+            Phase::Off => false,
+            _ => served.stock.is_none() && served.failures == 0,
+        })
+    }
+
+    /// Whether `id` may soon list a tool that the catalog lacks.
+    pub(super) fn may_yet_list(&self, id: &str) -> bool {
+        self.served(id).is_some_and(|served| {
+            let is_untried = served.phase == Phase::Asleep
+                && (served.stock.is_none() || self.options.start == Start::OnDemand);
+            served.is_coming() || served.is_listing(List::Tools) || (is_untried && served.failures == 0)
+        })
+    }
+
+    /// Whether a connected upstream is being asked for `list`, or should be because it announces no changes.
+    pub(super) fn may_be_stale(&self, list: List, has_asked: bool) -> bool {
+        let mut connected = self.upstreams.iter().filter(|served| matches!(served.phase, Phase::Up(_)));
+        connected.any(|served| served.is_listing(list) || (!has_asked && self.keeps_quiet(served.id(), list)))
+    }
+
+    fn keeps_quiet(&self, id: &str, list: List) -> bool {
+        self.server(id).is_some_and(|server| {
+            server.has(list.capability()) && !server.offers(list.capability(), "listChanged")
+        })
+    }
+
+    /// What to do with `call` if `id` cannot take it now.
+    pub(super) fn unless_ready(&self, call: &Call, id: &str) -> Option<Step> {
+        let down = |cause: &str| {
+            Some(Step::Reply(
+                call.failure(code::INTERNAL, &format!("The upstream {id:?} is down: it {cause}")),
+            ))
+        };
+        let Some(served) = self.served(id) else { return down("is disabled") };
+        let link = self.link_for(call.session, id).and_then(|link| self.links.get(&link));
+        let awaits_pin_check = self.config.pins.contains_key(id) && served.is_listing(List::Tools);
+        let is_ready = match (served.phase, link) {
+            (Phase::Up(_), Some(link)) => match link.failure() {
+                Some(cause) => return down(cause),
+                None => {
+                    link.is_settled(self.now)
+                        && !awaits_pin_check
+                        && !needs_lowering(link, call.peer.log_level)
+                }
+            },
+            (Phase::Up(_), None)
+                if self.links.values().filter(|link| link.upstream == id).count()
+                    > self.config.settings.limits.processes.get() =>
+            {
+                return down("has as many isolated sessions as limits.processes in toolfunnel.json allows");
+            }
+            (Phase::Up(_) | Phase::Asleep, _) => false,
+            _ if served.is_coming() => false,
+            _ => return down(served.last_error.as_deref().unwrap_or("is off")),
+        };
+        (!is_ready).then(|| Step::Await(Need::Upstream(id.to_owned())))
+    }
+
+    /// Sets off what the call needs, and puts it on the waiting list.
+    pub(super) fn wait_for(&mut self, id: CallId, need: Need) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        let patience =
+            (call.arrived + PATIENCE).checked_duration_since(self.now).filter(|left| !left.is_zero());
+        let (session, peer) = (call.session, Arc::clone(&call.peer));
+        match need {
+            Need::Caches => {}
+            Need::Catalogs => self
+                .ids_where(|served| served.phase == Phase::Asleep && served.stock.is_none())
+                .iter()
+                .for_each(|id| self.start(id)),
+            Need::Fresh(_) if std::mem::replace(&mut call.has_prompted, true) => {}
+            Need::Fresh(list) => self
+                .ids_where(|served| self.keeps_quiet(served.id(), list))
+                .iter()
+                .for_each(|id| self.mark_stale(id, list)),
+            Need::Upstream(upstream) => self.rouse(&upstream, session, &peer),
+        }
+        self.waiting.insert(id);
+        self.set_deadline(id, patience);
+    }
+
+    fn rouse(&mut self, id: &str, session: SessionId, peer: &Peer) {
+        match (self.served(id).map(|served| served.phase), self.link_for(session, id)) {
+            (Some(Phase::Asleep), _) => self.start(id),
+            (Some(Phase::Up(_)), Some(link)) => self.lower_level(link, peer.log_level),
+            (Some(Phase::Up(_)), None) => {
+                if let Some(hello) = self.hello(id, Some(peer)) {
+                    self.start_link(id, Some(session), hello);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! The life of each configured upstream: recalled from the cache, started, lost and started again.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::event::{Event, Job};
+use super::link::LinkId;
+use super::stock::Stock;
+use super::{Dispatcher, Start, Timer};
+use crate::common::Interest;
+use crate::home::expose::Upstream;
+use crate::home::settings::{Millis, Seconds};
+use crate::os;
+use crate::upstream::{Inventory, StartError};
+use crate::wire::{List, Object};
+
+const REQUEST_TIMEOUT: Millis = Millis::new(10_000);
+const IDLE_TIMEOUT: Seconds = Seconds::new(300);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// An upstream that ran this long was not part of a crash loop.
+const STABLE: Duration = Duration::from_secs(10);
+/// How many upstreams may begin to start within `CROWD_SPAN`.
+const CROWD: usize = 32;
+const CROWD_SPAN: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Recalling,
+    /// Until something needs it.
+    Asleep,
+    /// To be started at this time: after a failure, or when fewer others are starting.
+    Due(Instant),
+    /// Since this time, and until its tools are listed.
+    Starting(Instant),
+    Up(Instant),
+    /// Until its entry changes, or someone asks for a refresh.
+    Off,
+}
+
+pub struct Served {
+    pub upstream: Arc<Upstream>,
+    /// The shared link.
+    pub link: Option<LinkId>,
+    pub phase: Phase,
+    pub stock: Option<Stock>,
+    /// Lists to ask for.
+    pub stale: HashSet<List>,
+    /// Lists that a job is asking for.
+    pub listing: Option<(Vec<List>, Interest)>,
+    /// In a row.
+    pub failures: u32,
+    pub last_error: Option<String>,
+    /// It was up before its last failure, so its first restart is worth waiting for.
+    has_just_died: bool,
+    pub last_used: Instant,
+    /// When a timer will look whether it has become idle.
+    idle_check: Option<Instant>,
+}
+
+impl Served {
+    pub fn id(&self) -> &str {
+        &self.upstream.entry.id
+    }
+
+    pub fn is_listing(&self, list: List) -> bool {
+        self.stale.contains(&list) || self.listing.as_ref().is_some_and(|(lists, _)| lists.contains(&list))
+    }
+
+    /// It is on its way up, and has not been failing to get there.
+    pub fn is_coming(&self) -> bool {
+        match self.phase {
+            Phase::Recalling | Phase::Starting(_) => true,
+            Phase::Due(_) => self.failures == 0 || self.has_just_died,
+            Phase::Asleep | Phase::Up(_) | Phase::Off => false,
+        }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn served(&self, id: &str) -> Option<&Served> {
+        self.upstreams.iter().find(|served| served.id() == id)
+    }
+
+    pub(super) fn served_mut(&mut self, id: &str) -> Option<&mut Served> {
+        self.upstreams.iter_mut().find(|served| served.id() == id)
+    }
+
+    /// Brings the upstreams in line with the configuration. One whose launch is the same goes on running.
+    pub(super) fn reconcile_upstreams(&mut self) {
+        let (config, mut old) = (Arc::clone(&self.config), std::mem::take(&mut self.upstreams));
+        for upstream in config.upstreams.iter().filter(|upstream| upstream.entry.is_enabled()) {
+            let is_same = |served: &Served| {
+                served.id() == upstream.entry.id && served.upstream.launch == upstream.launch
+            };
+            let served = match old.iter().position(is_same) {
+                Some(at) => Served { upstream: Arc::clone(upstream), ..old.swap_remove(at) },
+                None => self.recall(upstream),
+            };
+            self.upstreams.push(served);
+        }
+        for served in old {
+            self.close_links_to(served.id(), "was stopped, because its entry changed");
+        }
+        for id in self.ids_where(|_| true) {
+            self.tend(&id);
+        }
+    }
+
+    fn close_links_to(&mut self, id: &str, cause: &str) {
+        let links: Vec<LinkId> =
+            self.links.iter().filter(|(_, link)| link.upstream == id).map(|(link, _)| *link).collect();
+        if links.into_iter().filter_map(|link| self.close_link(link, cause)).count() > 0 {
+            self.record_upstream(id, "disconnect", || Object::new().with("reason", cause));
+        }
+    }
+
+    pub(super) fn ids_where(&self, is_wanted: impl Fn(&Served) -> bool) -> Vec<String> {
+        self.upstreams
+            .iter()
+            .filter(|served| is_wanted(served))
+            .map(|served| served.id().to_owned())
+            .collect()
+    }
+
+    fn recall(&mut self, upstream: &Arc<Upstream>) -> Served {
+        if let Ok(launch) = upstream.launch.clone() {
+            let (home, fingerprint) = (self.config.home.clone(), launch.fingerprint.clone());
+            self.jobs.push(Job {
+                on_failure: Event::Recalled { fingerprint, stock: None },
+                run: Box::new(move |_| {
+                    let stock =
+                        Inventory::recall(&home, &launch).map(|inventory| Stock::new(inventory, &launch));
+                    Event::Recalled { fingerprint: launch.fingerprint, stock }
+                }),
+            });
+        }
+        let last_error = upstream.launch.as_ref().err().map(|cause| format!("cannot start: {cause}"));
+        last_error
+            .iter()
+            .for_each(|cause| os::note(format_args!("the upstream {:?} {cause}", upstream.entry.id)));
+        Served {
+            upstream: Arc::clone(upstream),
+            link: None,
+            phase: if last_error.is_some() { Phase::Off } else { Phase::Recalling },
+            stock: None,
+            stale: HashSet::new(),
+            listing: None,
+            failures: 0,
+            last_error,
+            has_just_died: false,
+            last_used: self.now,
+            idle_check: None,
+        }
+    }
+
+    pub(super) fn on_recalled(&mut self, fingerprint: &str, stock: Option<Stock>) {
+        let is_meant = |served: &Served| {
+            served.phase == Phase::Recalling
+                && served.upstream.launch.as_ref().is_ok_and(|launch| launch.fingerprint == fingerprint)
+        };
+        for id in self.ids_where(is_meant) {
+            if let Some(served) = self.served_mut(&id) {
+                (served.phase, served.stock) = (Phase::Asleep, stock.clone());
+            }
+            self.forget_catalog();
+            self.tend(&id);
+        }
+    }
+
+    /// Does whatever is due for one upstream.
+    pub(super) fn tend(&mut self, id: &str) {
+        let Some(served) = self.served(id) else { return };
+        let is_eager = self.options.start == Start::AtOnce
+            && self.config.wrapped.as_ref().is_none_or(|wrapped| wrapped == id)
+            && (!self.awaits_client(id) || self.first_client.is_some())
+            && (!served.upstream.entry.lazy || served.stock.is_none());
+        match served.phase {
+            Phase::Asleep if is_eager => self.start(id),
+            Phase::Due(due)
+                if due <= self.now && (is_eager || served.failures == 0 || !self.waiting.is_empty()) =>
+            {
+                self.start(id)
+            }
+            Phase::Due(due) if due <= self.now => self.set_phase(id, Phase::Asleep),
+            Phase::Up(_) => {
+                self.list_stale(id);
+                self.sync_subscriptions();
+                self.stop_if_idle(id);
+            }
+            _ => {}
+        }
+    }
+
+    fn set_phase(&mut self, id: &str, phase: Phase) {
+        if let Phase::Due(due) = phase {
+            self.timers.insert((due, Timer::Upstream(id.to_owned())));
+        }
+        self.served_mut(id).into_iter().for_each(|served| served.phase = phase);
+        self.should_wake = true;
+    }
+
+    pub(super) fn start(&mut self, id: &str) {
+        let is_crowding = |served: &&Served| matches!(served.phase, Phase::Starting(since) if self.now < since + CROWD_SPAN);
+        if self.upstreams.iter().filter(is_crowding).count() >= CROWD {
+            return self.set_phase(id, Phase::Due(self.now + CROWD_SPAN));
+        }
+        let client = self.first_client.clone().filter(|_| self.awaits_client(id));
+        let Some(hello) = self.hello(id, client.as_deref()) else { return };
+        let link = self.start_link(id, None, hello);
+        self.served_mut(id).into_iter().for_each(|served| served.link = Some(link));
+        self.set_phase(id, Phase::Starting(self.now));
+    }
+
+    pub(super) fn request_timeout(&self, id: &str) -> Duration {
+        self.served(id)
+            .and_then(|served| served.upstream.entry.request_timeout_ms)
+            .unwrap_or(REQUEST_TIMEOUT)
+            .get()
+    }
+
+    /// The shared link of `id` has ended, or never came up.
+    pub(super) fn on_down(&mut self, id: &str, error: StartError) {
+        let now = self.now;
+        let Some(served) = self.served_mut(id) else { return };
+        let up_since = if let Phase::Up(since) = served.phase { Some(since) } else { None };
+        served.failures =
+            if up_since.is_some_and(|since| now >= since + STABLE) { 1 } else { served.failures + 1 };
+        (served.link, served.listing, served.has_just_died) =
+            (None, None, up_since.is_some() && served.failures <= 3);
+        served.stale.clear();
+        let retry = FIRST_RETRY.saturating_mul(2u32.saturating_pow(served.failures - 1)).min(LONGEST_RETRY);
+        let (cause, phase) = match error {
+            StartError::Failed(cause) => (cause, Phase::Due(now + retry)),
+            StartError::Incompatible(cause) => (cause, Phase::Off),
+        };
+        if served.last_error.replace(cause.clone()).is_none_or(|last| last != cause)
+            && self.options.start == Start::AtOnce
+        {
+            os::note(format_args!("the upstream {id:?} {cause}"));
+        }
+        self.record_upstream(id, if up_since.is_some() { "disconnect" } else { "connect_failed" }, || {
+            Object::new().with("reason", cause)
+        });
+        self.set_phase(id, phase);
+    }
+
+    pub(super) fn note_activity(&mut self, link: LinkId) {
+        let now = self.now;
+        let Some(id) = self.links.get(&link).map(|link| &link.upstream) else { return };
+        if let Some(served) = self.upstreams.iter_mut().find(|served| served.id() == id) {
+            served.last_used = now;
+        }
+    }
+
+    fn stop_if_idle(&mut self, id: &str) {
+        let is_busy = self
+            .links
+            .values()
+            .any(|link| link.upstream == id && !(link.pending.is_empty() && link.told.uris.is_empty()))
+            || self.calls.values().any(|call| call.is_bound_for(id));
+        let now = self.now;
+        let Some(served) = self.served_mut(id).filter(|served| served.upstream.entry.lazy) else { return };
+        if is_busy || served.listing.is_some() {
+            served.last_used = now;
+        }
+        let idle_at = served.last_used + served.upstream.entry.idle_timeout_sec.unwrap_or(IDLE_TIMEOUT).get();
+        if idle_at <= now {
+            (served.link, served.failures) = (None, 0);
+            self.set_phase(id, Phase::Asleep);
+            self.close_links_to(id, "was idle");
+        } else if served.idle_check.is_none_or(|check| check <= now || check > idle_at) {
+            served.idle_check = Some(idle_at);
+            self.timers.insert((idle_at, Timer::Upstream(id.to_owned())));
+        }
+    }
+
+    pub(super) fn record_upstream(&self, id: &str, event: &str, fields: impl FnOnce() -> Object) {
+        self.journal.record("mcp", None, || {
+            Object::new().with("event", event).with("upstream", id).with_all(&fields())
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! The `toolfunnel` program.
+
+fn main() -> std::process::ExitCode {
+    toolfunnel::cli::main()
+}

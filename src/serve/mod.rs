@@ -1,0 +1,3 @@
+//! The fronts, by which clients come in.
+
+pub mod stdio;

@@ -1,0 +1,1 @@
+//! Management, pins and the audit log.

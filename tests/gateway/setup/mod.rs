@@ -1,0 +1,1 @@
+//! Moving in from a client config, and daily use of the CLI.
