@@ -1,22 +1,67 @@
 //! Every change to the configuration, as one function each, and the `tf_*` tools that offer them to the agent.
+//!
+//! A change is a method of [`Desk`]. It holds the home's edit lock, checks its input against the configuration as it
+//! then is, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
 
+mod dials;
+mod explain;
+mod listing;
+mod local_tools;
+mod mask;
+mod policy;
+mod roster;
+mod script;
+mod settings;
+mod shedding;
 mod snapshot;
 pub mod tickets;
 mod tools;
+mod upstreams;
 
 use std::sync::Arc;
 
+pub use dials::Dial;
+pub use explain::Explanation;
 pub use snapshot::{Counter, Gateway, Snapshot, Wait};
 pub use tools::{loosens, run, tools};
 
+use crate::catalog::{Catalog, nearest};
 use crate::gate::Caller;
 use crate::home::Home;
+use crate::home::edit::Editor;
 use crate::journal::Journal;
+use crate::wire::Object;
 
 /// What a change is made with, and by whom.
+#[derive(Clone, Copy)]
 pub struct Desk<'a> {
     pub home: &'a Home,
     pub caller: &'a Arc<Caller>,
     pub journal: &'a Journal,
     pub gateway: &'a dyn Gateway,
+}
+
+impl Desk<'_> {
+    /// Takes the edit lock, and reads the configuration, which no other editor can change until it is let go.
+    fn begin(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+        let editor = Editor::lock(self.home)
+            .map_err(|error| format!("{} cannot be edited: {error}", self.home.root().display()))?;
+        Ok((editor, self.gateway.snapshot(Wait::Nothing)?.catalog))
+    }
+
+    fn record(&self, event: &str, fields: Object) {
+        self.journal
+            .record("config", Some(self.caller), || Object::new().with("event", event).with_all(&fields));
+    }
+}
+
+/// The start of a record about one entry.
+fn about(id: &str) -> Object {
+    Object::new().with("id", id)
+}
+
+/// The error for an id that is not among `known`.
+fn unknown<'a>(noun: &str, id: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let hint = nearest(id, known).first().map(|near| format!("; did you mean {near:?}?"));
+    format!("there is no {noun} {id:?}{}", hint.unwrap_or_default())
 }

@@ -1,5 +1,27 @@
 //! The commands by which an operator steers policy.
 
-use super::args::Command;
+mod explain;
+mod wrap;
 
-pub const COMMANDS: &[&Command] = &[];
+use std::sync::Arc;
+
+use super::Done;
+use super::args::{Args, Command};
+use crate::gate::{Caller, Front};
+use crate::manage::Desk;
+
+pub const COMMANDS: &[&Command] = &[&wrap::WRAP, &explain::EXPLAIN];
+
+impl Args {
+    /// Does `work` as the operator, with a gateway of this command's own.
+    pub(super) fn at_desk(&self, work: impl FnOnce(&Desk<'_>) -> Done) -> Done {
+        let (home, gateway) = (self.home()?, self.gateway()?);
+        let (caller, handle) = (Arc::new(Caller::local(Front::Cli, self.profiles())), gateway.handle());
+        work(&Desk { home: &home, caller: &caller, journal: handle.journal(), gateway: handle })
+    }
+}
+
+/// `1 tool`, `2 tools`
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

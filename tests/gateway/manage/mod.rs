@@ -1,1 +1,4 @@
-//! Management, pins and the audit log.
+//! Steering a gateway: the management tools, the operator's commands, pins and the audit log.
+
+mod explain;
+mod wrap;

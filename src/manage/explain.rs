@@ -1,0 +1,153 @@
+//! What the gate would make of a call, and why. Its PreToolUse hooks run; the tool does not.
+
+use serde::Serialize;
+
+use super::{Desk, Wait};
+use crate::catalog::{Catalog, Identity, Tool, View};
+use crate::common::{Cancel, Slots};
+use crate::gate::{Docket, Judgement, Ruling, Selected};
+use crate::home::manifest::{Decision, Event, Kind};
+use crate::run::{Bench, Errands};
+use crate::wire::{Json, scan};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub tool: String,
+    /// Every name that matchers are tried against.
+    pub names: Vec<String>,
+    pub entries: Vec<Opinion>,
+    pub decision: Decision,
+    /// An entry's id, `default`, `management`, or `catalog` for a tool that is not served.
+    pub decided_by: String,
+    /// What the agent or the person would be told.
+    pub message: Option<String>,
+    /// The arguments that would run, if a hook changed them.
+    pub rewritten: Option<Json>,
+}
+
+/// What one entry that takes the tool has to say.
+#[derive(Debug, Serialize)]
+pub struct Opinion {
+    pub id: String,
+    /// `rule`, `hook`, `redaction` or `setting`.
+    pub kind: &'static str,
+    pub decision: Option<Decision>,
+    /// Its reason, or why it gives no decision.
+    pub note: String,
+}
+
+impl Desk<'_> {
+    /// Judges a call of `name` by this desk's caller.
+    pub fn explain(&self, name: &str, arguments: &Json) -> Result<Explanation, String> {
+        let mut catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
+        if subject(&catalog, name).is_none() {
+            catalog = self.gateway.snapshot(Wait::Listed)?.catalog;
+        }
+        let config = &catalog.config;
+        if let Some(fault) = config.policy_fault() {
+            return Err(format!("every call is refused until this is mended: {fault}"));
+        }
+        if scan::nests_deeper(arguments.text(), config.settings.limits.nesting) {
+            return Err("the call would be refused: its arguments nest too deep".to_owned());
+        }
+        if let Some((key, _)) = scan::repeated_key(arguments.text()) {
+            return Err(format!("the call would be refused: its arguments repeat the key {key:?}"));
+        }
+        let view = View::new(&catalog, &self.caller.profiles)?;
+        let (identity, tool) = subject(&catalog, name)
+            .ok_or_else(|| super::unknown("tool", name, catalog.tools.iter().map(Tool::id)))?;
+        let mut names: Vec<String> = identity.names().map(str::to_owned).collect();
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        let mut explanation = Explanation {
+            tool: identity.id.clone(),
+            names,
+            entries: Vec::new(),
+            decision: Decision::Deny,
+            decided_by: "catalog".to_owned(),
+            message: None,
+            rewritten: None,
+        };
+        if !view.admits(&identity) {
+            return Ok(Explanation { message: Some("it is outside the profile".to_owned()), ..explanation });
+        }
+        if let Some(tool) = tool.filter(|tool| !view.has(tool)) {
+            return Ok(Explanation { message: Some(view.explain_absence(name, Some(&tool))), ..explanation });
+        }
+
+        let (docket, (_interest, cancel)) = (Docket::new(config, &identity), Cancel::new());
+        let clerk = Errands {
+            bench: Bench {
+                config,
+                processes: &Slots::new(config.settings.limits.processes.get()),
+                cancel: &cancel,
+            },
+            caller: self.caller,
+            call_number: 0,
+            loosens: &|arguments| super::loosens(&identity.id, arguments, config),
+        };
+        let judgement = docket.judge(self.caller, arguments.clone(), &clerk);
+        explanation.entries = self.opinions(&catalog, &docket, &judgement);
+        explanation.decided_by =
+            judgement.decisive.map_or("default", |at| &judgement.findings[at].entry).to_owned();
+        let (decision, message, judged) = match &judgement.ruling {
+            Ruling::Allow(permit) => (Decision::Allow, None, permit.arguments()),
+            Ruling::Ask(petition) => (Decision::Ask, Some(&petition.reason), petition.arguments()),
+            Ruling::Deny(refusal) => (Decision::Deny, Some(&refusal.message), arguments),
+        };
+        let (message, rewritten) =
+            (message.map(|text| config.mask(text)), (judged != arguments).then(|| judged.clone()));
+        Ok(Explanation { decision, message, rewritten, ..explanation })
+    }
+
+    fn opinions(&self, catalog: &Catalog, docket: &Docket, judgement: &Judgement) -> Vec<Opinion> {
+        let config = &catalog.config;
+        let consulted = docket.before(self.caller).chain(docket.after(self.caller));
+        let consulted: std::collections::HashSet<&str> =
+            consulted.map(|selected| &*selected.entry.id).collect();
+        let finding = |id: &str| judgement.findings.iter().find(|finding| finding.entry == id);
+        let selected =
+            config.manifest.entries.iter().filter_map(|entry| Selected::of(entry, &docket.identity));
+        let opinions = selected.map(|Selected { entry, name, may_allow }| {
+            let (found, is_before) = (finding(&entry.id), entry.event == Event::PreToolUse);
+            let decision = found.and_then(|found| found.decision);
+            let note = match (found, &entry.kind) {
+                _ if !config.is_on(&entry) => "it is switched off".to_owned(),
+                _ if !consulted.contains(&*entry.id) => "it is for other callers or events".to_owned(),
+                _ if !is_before => "it sees the result".to_owned(),
+                (None, _) => r#"its "when" does not hold"#.to_owned(),
+                (Some(found), _) if found.is_fault => found.describe(),
+                (Some(_), Kind::Rule(_)) if decision.is_none() && !may_allow => {
+                    format!("the name {name:?} cannot win the tool an allow")
+                }
+                (Some(found), _) if decision.is_some() => found.reason.clone().unwrap_or_default(),
+                (Some(_), _) => "it gives no verdict".to_owned(),
+            };
+            let kind = match entry.kind {
+                Kind::Rule(_) => "rule",
+                Kind::Redact(_) => "redaction",
+                Kind::Hook(_) => "hook",
+            };
+            Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
+        });
+        let leash = finding("management").map(|found| Opinion {
+            id: found.entry.clone(),
+            kind: "setting",
+            decision: found.decision,
+            note: found.reason.clone().unwrap_or_default(),
+        });
+        opinions.chain(leash).collect()
+    }
+}
+
+/// What the gate knows by `name`: a tool, or a gated method such as `mcp__fs__resources/read`.
+fn subject(catalog: &Catalog, name: &str) -> Option<(Identity, Option<Tool>)> {
+    if let Some(tool) = catalog.find_wrapped(name).or_else(|| catalog.find(name)) {
+        return Some((tool.identity.clone(), Some(tool.clone())));
+    }
+    let mut methods = catalog.config.upstreams.iter().flat_map(|upstream| {
+        ["resources/read", "prompts/get"].map(|method| Identity::of_method(&upstream.entry, method))
+    });
+    methods.find(|method| method.id == name).map(|method| (method, None))
+}

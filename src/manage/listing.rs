@@ -1,0 +1,58 @@
+//! The configuration as it may be shown: as it is written, with literal secrets masked, beside how it stands.
+
+use super::roster::{EXPOSED, POLICY, UPSTREAMS};
+use super::{Desk, Wait, mask};
+use crate::catalog::Tool;
+use crate::wire::{Json, Object};
+
+impl Desk<'_> {
+    /// The brief and the dials of every tool, disabled and held ones too.
+    pub fn tools(&self, with_hidden: bool) -> Result<Vec<Object>, String> {
+        let catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
+        Ok(catalog.tools.iter().filter(|tool| with_hidden || !tool.is_hidden).map(row).collect())
+    }
+
+    /// Each upstream's entry, with its `exposed` entries and its `status`. One that is not valid has no status.
+    pub fn upstreams(&self) -> Result<Vec<Object>, String> {
+        let (snapshot, exposed) = (self.gateway.snapshot(Wait::Nothing)?, EXPOSED.read(self.home)?);
+        let config = &snapshot.catalog.config;
+        let rows = UPSTREAMS.read(self.home)?.into_iter().map(|(id, entry)| {
+            let own = exposed
+                .iter()
+                .map(|(_, entry)| entry)
+                .filter(|entry| entry.str("upstream").as_deref() == Some(&id));
+            let named = own.map(|entry| {
+                let usual = config
+                    .upstream(&id)
+                    .zip(entry.str("tool"))
+                    .map(|(upstream, tool)| upstream.entry.qualify(&tool));
+                entry
+                    .clone()
+                    .with_some("name", entry.read("as").filter(|alias: &String| !alias.is_empty()).or(usual))
+            });
+            mask::masked(&entry, config)
+                .with("enabled", entry.read("enabled").unwrap_or(true))
+                .with("exposed", named.collect::<Json>())
+                .with_some("status", snapshot.upstreams.iter().find(|status| status.id == id).map(Json::of))
+        });
+        Ok(rows.collect())
+    }
+
+    /// Each hook and rule in manifest order, with `enabled` as it is in effect.
+    pub fn policy_entries(&self) -> Result<Vec<Object>, String> {
+        let config = &self.gateway.snapshot(Wait::Nothing)?.catalog.config;
+        let rows = POLICY.read(self.home)?.into_iter().map(|(id, entry)| {
+            let is_on = config.hook_state.0.get(&id).copied().or(entry.read("enabled")).unwrap_or(true);
+            mask::masked(&entry, config).with("id", id).with("enabled", is_on)
+        });
+        Ok(rows.collect())
+    }
+}
+
+fn row(tool: &Tool) -> Object {
+    let dials = Object::new()
+        .with("enabled", tool.is_enabled)
+        .with("hot", tool.is_hot)
+        .with("hidden", tool.is_hidden);
+    tool.brief().with_all(&dials).with_some("held", tool.held)
+}

@@ -1,0 +1,117 @@
+//! Changes to the register of local tools.
+
+use std::path::PathBuf;
+
+use super::roster::{self, TOOLS};
+use super::script::{self, Script};
+use super::{Desk, about, shedding};
+use crate::home::register::{Invoke, LocalTool, script_path};
+use crate::home::state::ToolState;
+use crate::home::{file, jsonc};
+use crate::wire::Object;
+
+impl Desk<'_> {
+    /// `script_text` goes to the file that the entry's `invoke` names.
+    pub fn add_tool(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
+        let tool = checked(entry)?;
+        let (editor, catalog) = self.begin()?;
+        let others = TOOLS.without(self.home, &tool.id)?;
+        // A local id beats every other claim to a name, and would take the `allow` rules for it too.
+        if let Some(holder) = catalog.find(&tool.id) {
+            return Err(format!("{:?} is already a name of the tool {:?}", tool.id, holder.id()));
+        }
+        Script::save_with(self.tool_script(entry, script_text, None, &others)?, || {
+            TOOLS.change(&editor, |rows| {
+                rows.append(entry);
+                Ok(())
+            })
+        })?;
+        self.record("tool_add", about(&tool.id));
+        Ok(())
+    }
+
+    /// Gives the tool with the entry's id this entry in place of its own.
+    pub fn replace_tool(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
+        let tool = checked(entry)?;
+        let (editor, catalog) = self.begin()?;
+        let (old, others) = TOOLS.pick(self.home, &tool.id)?;
+        if let Some((listed, name)) = catalog.find(&tool.id).zip(old.str("name")) {
+            shedding::check_rename(&catalog.config, &listed.identity, &name, tool.name.as_deref())?;
+        }
+        Script::save_with(self.tool_script(entry, script_text, Some(&old), &others)?, || {
+            TOOLS.change(&editor, |rows| roster::overwrite(&rows.get(&tool.id)?, entry))
+        })?;
+        self.record("tool_update", about(&tool.id));
+        Ok(())
+    }
+
+    /// Its dials go with it. Its script stays.
+    pub fn remove_tool(&self, id: &str) -> Result<(), String> {
+        let (editor, catalog) = self.begin()?;
+        if catalog.find(id).is_some_and(|tool| tool.upstream().is_some() || is_native(tool.id())) {
+            return Err(format!(
+                "{id:?} is not in the register, so it cannot be removed; disable it instead"
+            ));
+        }
+        TOOLS.change(&editor, |rows| rows.get(id).map(|row| row.remove()))?;
+        self.record("tool_remove", about(id));
+        let is_named_by_another =
+            catalog.tools.iter().any(|tool| tool.id() != id && tool.identity.names().any(|name| name == id));
+        if is_named_by_another || !catalog.config.tool_state.dials.contains_key(id) {
+            return Ok(());
+        }
+        editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
+            roster::remove(root, id);
+            Ok(())
+        })
+    }
+
+    /// A local tool's entry as it is written, and the text of its script if it has one.
+    pub fn tool_source(&self, id: &str) -> Result<(Object, Option<String>), String> {
+        let (entry, _) = TOOLS.pick(self.home, id)?;
+        let text = script_of(&entry).and_then(|relative| script::read(&self.home.path("tools"), &relative));
+        Ok((entry, text))
+    }
+
+    fn tool_script<'a>(
+        &self,
+        entry: &Object,
+        text: Option<&'a str>,
+        old: Option<&Object>,
+        others: &[Object],
+    ) -> Result<Option<Script<'a>>, String> {
+        let Some(text) = text else { return Ok(None) };
+        let relative = script_of(entry)
+            .ok_or(r#"a script's text needs "invoke": {"type": "script", "path": "NAME"} to go with it"#)?;
+        let is_user = |other: &Object| {
+            script_of(other).as_ref() == Some(&relative)
+                || other
+                    .get("invoke")
+                    .is_some_and(|invoke| script::is_named_in(invoke.text(), &relative.to_string_lossy()))
+        };
+        let (is_own, is_shared) = (old.is_some_and(is_user), others.iter().any(is_user));
+        Ok(Some(Script { folder: self.home.path("tools"), relative, text, is_own, is_shared }))
+    }
+}
+
+fn is_native(id: &str) -> bool {
+    id.starts_with("tf_")
+}
+
+fn checked(entry: &Object) -> Result<LocalTool, String> {
+    let check = |tool: LocalTool| match is_native(&tool.id) {
+        true => Err("that id belongs to the management tools".to_owned()),
+        false => tool.check().map(|()| tool),
+    };
+    jsonc::parse_entry(&entry.into())
+        .and_then(check)
+        .map_err(|cause| format!("the tool is not valid: {cause}"))
+}
+
+/// From the `tools` folder.
+pub(super) fn script_of(entry: &Object) -> Option<PathBuf> {
+    match entry.read("invoke")? {
+        Invoke::Script { path } => script_path("tools", &path).ok(),
+        _ => None,
+    }
+}

@@ -1,0 +1,166 @@
+//! Changes to the policy: its hooks, its rules and its default.
+
+use std::path::PathBuf;
+
+use jsonc_parser::cst::CstObject;
+
+use super::roster::{self, POLICY};
+use super::script::{self, Script};
+use super::{Desk, Wait, about, mask};
+use crate::home::edit::{self, Editor};
+use crate::home::manifest::{Decision, Entry, Kind, Manifest};
+use crate::home::register::script_path;
+use crate::home::state::HookState;
+use crate::home::{Config, file, jsonc};
+use crate::wire::{Json, Object};
+
+impl Desk<'_> {
+    /// `script_text` goes to the entry's `script`, or else to a file named after its id.
+    pub fn add_policy_entry(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
+        let id = checked_new(entry)?.id;
+        let (editor, catalog) = self.begin()?;
+        let others = POLICY.without(self.home, &id)?;
+        let (entry, script) = with_script(entry, script_text, None, &others, &catalog.config)?;
+        Script::save_with(script, || {
+            // A switch left by an earlier entry of this id would overrule the new one.
+            set_switch(&editor, &catalog.config, &id, None)?;
+            POLICY.change(&editor, |rows| {
+                rows.append(&entry);
+                Ok(())
+            })
+        })?;
+        self.record("hook_add", about(&id));
+        Ok(())
+    }
+
+    /// Puts `entry` in the place of `id`. It stays on or off unless it says which, and a value that is still
+    /// masked keeps what it stood for.
+    pub fn replace_policy_entry(
+        &self,
+        id: &str,
+        entry: &Object,
+        script_text: Option<&str>,
+    ) -> Result<(), String> {
+        let mut entry = entry.clone();
+        if entry.remove("id").is_some_and(|own| own.as_str().as_deref() != Some(id)) {
+            return Err(format!("the entry {id:?} cannot change its id; add a new one and remove it"));
+        }
+        let (editor, catalog) = self.begin()?;
+        let (old, others) = POLICY.pick(self.home, id)?;
+        let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
+        let switch = entry.read::<bool>("enabled");
+        let entry = kept.with_all(&mask::restored(&entry, &old, &catalog.config)?);
+        checked(&entry)?;
+        let (entry, script) = with_script(&entry, script_text, Some(&old), &others, &catalog.config)?;
+        Script::save_with(script, || {
+            POLICY.change(&editor, |rows| roster::overwrite(&rows.get(id)?, &entry))
+        })?;
+        self.record("hook_update", about(id));
+        switch.map_or(Ok(()), |is_on| set_switch(&editor, &catalog.config, id, Some(is_on)))
+    }
+
+    pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<(), String> {
+        let (editor, catalog) = self.begin()?;
+        POLICY.change(&editor, |rows| rows.get(id).map(|row| edit::set(&row, "enabled", is_on)))?;
+        set_switch(&editor, &catalog.config, id, Some(is_on))?;
+        self.record("hook_state", about(id).with("enabled", is_on));
+        Ok(())
+    }
+
+    /// Its script stays.
+    pub fn remove_policy_entry(&self, id: &str) -> Result<(), String> {
+        let (editor, catalog) = self.begin()?;
+        let config = &catalog.config;
+        if let Some(place) = config.hook_state.0.keys().find(|key| key.starts_with('#') && *key != id) {
+            return Err(format!(
+                "the switch {place:?} goes by an entry's place, which would shift; give that entry an id"
+            ));
+        }
+        POLICY.change(&editor, |rows| rows.get(id).map(|row| row.remove()))?;
+        self.record("hook_remove", about(id));
+        set_switch(&editor, config, id, None)
+    }
+
+    pub fn set_policy_default(&self, default: Decision) -> Result<(), String> {
+        let (editor, _) = self.begin()?;
+        editor.change::<Manifest, _>(file::MANIFEST, |root| {
+            edit::set(root, "default", Json::of(&default));
+            Ok(())
+        })?;
+        self.record("policy_default", Object::new().with("default", Json::of(&default)));
+        Ok(())
+    }
+
+    /// The text of the script that a policy entry names, if it has one.
+    pub fn policy_script(&self, id: &str) -> Result<Option<String>, String> {
+        let folder = self.gateway.snapshot(Wait::Nothing)?.catalog.config.hooks_dir();
+        Ok(script_of(&POLICY.pick(self.home, id)?.0).and_then(|relative| script::read(&folder, &relative)))
+    }
+}
+
+fn checked(entry: &Object) -> Result<Entry, String> {
+    jsonc::parse_entry(&entry.into()).map_err(|cause| format!("the policy entry is not valid: {cause}"))
+}
+
+pub(super) fn checked_new(entry: &Object) -> Result<Entry, String> {
+    let entry = checked(entry)?;
+    match entry.id.trim() {
+        "" => Err(r#"the policy entry needs an "id""#.to_owned()),
+        // The log and refusals use these for what decided in place of an entry.
+        id if id.starts_with('#') || ["default", "management"].contains(&id) => {
+            Err(format!("the id {id:?} is reserved"))
+        }
+        _ => Ok(entry),
+    }
+}
+
+fn script_of(entry: &Object) -> Option<PathBuf> {
+    script_path("hooks", &entry.str("script")?).ok()
+}
+
+/// The entry with its `script` filled in, and that script.
+fn with_script<'a>(
+    entry: &Object,
+    text: Option<&'a str>,
+    old: Option<&Object>,
+    others: &[Object],
+    config: &Config,
+) -> Result<(Object, Option<Script<'a>>), String> {
+    let Some(text) = text else { return Ok((entry.clone(), None)) };
+    let Entry { id, kind: Kind::Hook(_), .. } = checked(entry)? else {
+        return Err("a rule runs no script".to_owned());
+    };
+    let named = entry.str("script");
+    let relative = script_path("hooks", named.as_deref().or(id.rsplit('/').next()).unwrap_or_default())?;
+    let written = relative.to_string_lossy().into_owned();
+    let is_user = |other: &Object| {
+        let mut lines = ["command", "args"].into_iter().filter_map(|key| other.get(key));
+        script_of(other).as_ref() == Some(&relative)
+            || lines.any(|line| script::is_named_in(line.text(), &written))
+    };
+    let (is_own, is_shared) = (old.is_some_and(is_user), others.iter().any(is_user));
+    let script = Script { folder: config.hooks_dir(), relative, text, is_own, is_shared };
+    Ok((entry.clone().with("script", written), Some(script)))
+}
+
+/// Sets or removes the switch that `hooks.state.json` has for `id`. Where it has none, the manifest decides.
+fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<(), String> {
+    if !config.hook_state.0.contains_key(id) {
+        return Ok(());
+    }
+    editor.change::<HookState, _>(config.hooks_dir().join("hooks.state.json"), |root| {
+        let has_switch = |table: &&CstObject| {
+            table
+                .get(id)
+                .and_then(|switch| switch.value())
+                .is_some_and(|value| value.as_boolean_lit().is_some())
+        };
+        for table in root.object_value("enabled").iter().chain([root]).filter(has_switch) {
+            match is_on {
+                Some(is_on) => edit::set(table, id, is_on),
+                None => roster::remove(table, id),
+            }
+        }
+        Ok(())
+    })
+}
