@@ -3,6 +3,7 @@
 mod connection;
 mod handshake;
 mod inventory;
+mod remote;
 mod stdio;
 mod transport;
 

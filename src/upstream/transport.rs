@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::remote::Remote;
 use super::stdio::Stdio;
 use crate::home::Home;
 use crate::home::expose::{Endpoint, Launch};
 use crate::wire::mirror::Headers;
-use crate::wire::{Bounds, Message, Revision};
+use crate::wire::{Bounds, Id, Malformed, Message, Packet, Revision};
 
 /// Carries messages to one server. The dispatcher calls these methods and drops the transport, so neither may
 /// wait on anything or call [`Deliver`] itself. Dropping it ends the connection, in the background.
@@ -41,6 +42,25 @@ pub enum Heard {
     Closed(String),
 }
 
+impl Heard {
+    /// What to report of one frame, body or event. Input that is neither a message nor an answer gives nothing.
+    pub fn all_in(read: Result<Packet, Malformed>, cause: Option<u64>) -> impl Iterator<Item = Heard> {
+        let (one, many) = match read {
+            Ok(Packet::One(message)) => (Some(Ok(message)), Vec::new()),
+            Ok(Packet::Batch(items)) => (None, items),
+            Err(broken) => (Some(Err(broken)), Vec::new()),
+        };
+        one.into_iter().chain(many).filter_map(move |item| match item {
+            Ok(message) => Some(Heard::Message { message, cause }),
+            Err(Malformed { id, is_response: true, error }) => {
+                let loss = Loss::Failed(format!("sent an answer that cannot be read: {}", error.message));
+                Some(Heard::Lost { id: id.as_ref().and_then(Id::number).or(cause)?, loss })
+            }
+            Err(_) => None,
+        })
+    }
+}
+
 /// Each text completes "the upstream …".
 #[derive(Clone, Debug)]
 pub enum Loss {
@@ -61,6 +81,8 @@ pub fn open(
 ) -> Result<Box<dyn Transport>, String> {
     match &launch.endpoint {
         Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(process, &launch.secrets, bounds, deliver)?)),
-        Endpoint::Remote(_) => Err("is remote, which this build cannot reach".to_owned()),
+        Endpoint::Remote(remote) => Ok(Box::new(
+            Remote::open(remote, bounds, deliver).map_err(|cause| format!("cannot start: {cause}"))?,
+        )),
     }
 }

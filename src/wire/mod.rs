@@ -10,6 +10,7 @@ mod message;
 pub mod mirror;
 mod revision;
 pub mod scan;
+pub mod sse;
 
 pub use frame::{Frame, Frames};
 pub use json::{Json, Object};

@@ -1,0 +1,103 @@
+//! HTTP agents, lent one to an exchange. Shutting its agent down is the only way to end a blocked read, and an
+//! agent that comes back keeps its connection for the next borrower.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use ureq::Agent;
+use ureq::config::Config;
+
+use crate::common::{Cancel, Interest, lock};
+
+const MOST_IDLE: usize = 32;
+/// How many streams may stay open after their answer. Most end at once, which saves the connection.
+const MOST_LINGERING: usize = 32;
+
+pub struct Agents {
+    config: Config,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+struct Stock {
+    idle: Vec<Agent>,
+    lent: HashMap<u64, Loan>,
+    lingering: VecDeque<u64>,
+    last_serial: u64,
+}
+
+struct Loan {
+    purpose: Purpose,
+    agent: Agent,
+    _wanted: Interest,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Our request with this id, which may take any time.
+    Request(u64),
+    /// A stream that stays open for whatever the server has to say.
+    Stream,
+    /// An exchange that a working server ends at once.
+    Errand,
+}
+
+pub struct Lease {
+    pub purpose: Purpose,
+    pub agent: Agent,
+    /// Set once the lease has been recalled.
+    pub recalled: Cancel,
+    serial: u64,
+    lender: Arc<Agents>,
+}
+
+impl Agents {
+    pub fn new(config: Config) -> Arc<Agents> {
+        Arc::new(Agents { config, stock: Mutex::default() })
+    }
+
+    pub fn lend(self: &Arc<Agents>, purpose: Purpose) -> Lease {
+        let (mut stock, (wanted, recalled)) = (lock(&self.stock), Cancel::new());
+        let agent = stock.idle.pop().unwrap_or_else(|| self.config.clone().into());
+        stock.last_serial += 1;
+        let serial = stock.last_serial;
+        stock.lent.insert(serial, Loan { purpose, agent: agent.clone(), _wanted: wanted });
+        Lease { purpose, agent, recalled, serial, lender: Arc::clone(self) }
+    }
+
+    /// Closes the connections of the leases that are meant, and lets them open no other.
+    pub fn recall(&self, is_meant: impl Fn(Purpose) -> bool) {
+        let loans: Vec<_> = lock(&self.stock).lent.extract_if(|_, loan| is_meant(loan.purpose)).collect();
+        loans.into_iter().for_each(|(_, loan)| loan.end());
+    }
+}
+
+impl Loan {
+    fn end(self) {
+        // First, so that the borrower knows why its read has failed.
+        drop(self._wanted);
+        self.agent.shutdown();
+    }
+}
+
+impl Lease {
+    /// The stream has given its answer. If the server keeps it open, it is recalled when enough others follow.
+    pub fn linger(&self) {
+        let mut stock = lock(&self.lender.stock);
+        stock.lingering.push_back(self.serial);
+        if stock.lingering.len() > MOST_LINGERING
+            && let Some(oldest) = stock.lingering.pop_front().and_then(|serial| stock.lent.remove(&serial))
+        {
+            oldest.end();
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut stock = lock(&self.lender.stock);
+        if let Some(loan) = stock.lent.remove(&self.serial).filter(|_| stock.idle.len() < MOST_IDLE) {
+            stock.idle.push(loan.agent);
+        }
+    }
+}

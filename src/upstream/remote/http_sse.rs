@@ -1,0 +1,71 @@
+//! The HTTP+SSE transport of 2024-11-05. One stream is the session: it names the URL to post to, and then carries
+//! all that the server says.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Shared;
+use super::agents::{Lease, Purpose};
+use super::origin::Fault;
+use super::reply::{self, Stream};
+use super::session::Session;
+use crate::common::workers;
+use crate::upstream::transport::Heard;
+use crate::wire::Malformed;
+use crate::wire::sse::Position;
+
+/// A server of the newer transport may grant the stream too, and say nothing on it.
+const ENDPOINT_PATIENCE: Duration = Duration::from_secs(20);
+const NO_ENDPOINT: &str = "did not name an HTTP+SSE endpoint";
+
+impl Shared {
+    /// Returns once messages can be posted. The error completes "the upstream …".
+    pub(super) fn open_http_sse(self: &Arc<Shared>) -> Result<(), String> {
+        let (shared, lease) = (Arc::clone(self), self.agents.lend(Purpose::Stream));
+        if self.has_ended() {
+            return Err("was stopped".to_owned());
+        }
+        let (report, opened) = crossbeam_channel::bounded(1);
+        let listening = move || match shared.find_endpoint(&lease) {
+            Ok(stream) => {
+                let _ = report.send(Ok(()));
+                shared.close(shared.read_to_end(stream));
+            }
+            Err(cause) => drop(report.send(Err(cause))),
+        };
+        workers::thread("upstream-get", listening).map_err(|error| format!("cannot start: {error}"))?;
+        opened.recv_timeout(ENDPOINT_PATIENCE).unwrap_or_else(|_| Err(NO_ENDPOINT.to_owned()))
+    }
+
+    fn find_endpoint(&self, lease: &Lease) -> Result<Stream, String> {
+        let response =
+            self.get(lease, &Session::default(), &Position::default()).map_err(Fault::into_cause)?;
+        if !response.status().is_success() || !reply::is_stream(&response) {
+            return Err(format!("answered HTTP {} with no event stream", response.status()));
+        }
+        let mut stream = reply::events(response, self.bounds);
+        let event = stream.next(&mut Position::default()).ok().flatten();
+        let event = event.filter(|event| event.name == "endpoint").ok_or(NO_ENDPOINT)?;
+        let endpoint = self
+            .origin
+            .resolve(&self.origin.url, String::from_utf8_lossy(&event.data).trim())
+            .map_err(|target| format!("wants its messages posted to {target}"))?;
+        self.sse_endpoint.get_or_init(|| endpoint);
+        Ok(stream)
+    }
+
+    /// Returns how the stream ended.
+    fn read_to_end(&self, mut stream: Stream) -> String {
+        while let Ok(Some(event)) = stream.next(&mut Position::default()) {
+            match event.is_message().then(|| reply::decode(&event, self.bounds)) {
+                // Some call lost its answer, and there is no telling which.
+                Some(Err(Malformed { id: None, error, .. })) if event.is_too_large => {
+                    return format!("was disconnected: {}", error.message);
+                }
+                Some(reading) => Heard::all_in(reading, None).for_each(&*self.deliver),
+                None => {}
+            }
+        }
+        "closed its event stream".to_owned()
+    }
+}
