@@ -63,14 +63,15 @@ impl Dispatcher {
         };
         if call.method != "subscriptions/listen" {
             let uri = required(&call.params, "uri")?;
-            return match locate(&uri) {
+            let wanted = locate(&uri);
+            let hindrance = wanted.as_ref().and_then(|wanted| self.unless_ready(call, &wanted.upstream));
+            return match (wanted, hindrance) {
+                (_, Some(step @ Step::Await(_))) => Ok(step),
                 _ if call.method == "resources/unsubscribe" => {
                     Ok(Step::Subscribe(Change::Remove(uri.into_owned())))
                 }
-                Some(wanted) => Ok(self
-                    .unless_ready(call, &wanted.upstream)
-                    .unwrap_or(Step::Subscribe(Change::Add(wanted)))),
-                None => self.not_found(call, List::Resources, &uri),
+                (Some(wanted), refusal) => Ok(refusal.unwrap_or(Step::Subscribe(Change::Add(wanted)))),
+                (None, _) => self.not_found(call, List::Resources, &uri),
             };
         }
         let asked: Object = call
@@ -114,6 +115,7 @@ impl Dispatcher {
         else {
             return;
         };
+        let count = subscriptions.len();
         match change {
             Change::Remove(uri) => subscriptions.retain(|subscription| subscription.uri != uri),
             Change::Add(_) if subscriptions.len() >= MOST_SUBSCRIPTIONS => {
@@ -125,7 +127,7 @@ impl Dispatcher {
                 );
             }
             Change::Add(wanted) => {
-                let is_new = subscriptions.insert(wanted.clone());
+                subscriptions.insert(wanted.clone());
                 let link =
                     self.link_for(session, &wanted.upstream).and_then(|link| self.links.get_mut(&link));
                 // The first subscriber gets a legacy upstream's own answer, which may be a refusal.
@@ -135,15 +137,14 @@ impl Dispatcher {
                 {
                     return self.relay(id, &wanted.upstream, params.with("uri", wanted.own_uri));
                 }
-                if is_new {
-                    // Answered when it comes round again, by when the upstream has been told.
-                    self.sync_subscriptions();
-                    return self.advance(id);
-                }
             }
         }
+        if self.sessions[&session].subscriptions.len() == count {
+            return self.finish(id, Ok(Object::new()));
+        }
+        // It is answered when it comes round again with nothing to change, by when the upstream has been told.
         self.sync_subscriptions();
-        self.finish(id, Ok(Object::new()));
+        self.advance(id);
     }
 
     /// The upstream has refused the subscription of this call.

@@ -234,6 +234,33 @@ impl Client {
         self.reply(id)
     }
 
+    /// Makes a tool call, and answers each `{method, params}` that it is asked, in the way of this client's era.
+    #[track_caller]
+    pub fn converse(&mut self, call: Value, mut answer: impl FnMut(&Value) -> Value) -> Reply {
+        let mut id = self.begin("tools/call", call.clone());
+        loop {
+            let is_question =
+                |message: &Value| message.get("method").is_some() && message.get("id").is_some();
+            let reply = self.receive(|message| is_question(message) || message["id"] == id);
+            let result = &reply.json["result"];
+            if is_question(&reply.json) {
+                self.answer(&reply.json, answer(&reply.json));
+            } else if let Some(questions) = result["inputRequests"].as_object() {
+                let responses: Value =
+                    questions.iter().map(|(key, question)| (key.clone(), answer(question))).collect();
+                let round = json!({"requestState": result["requestState"], "inputResponses": responses});
+                id = self.begin("tools/call", merged(call.clone(), round));
+            } else {
+                return reply;
+            }
+        }
+    }
+
+    /// The next message, for one that `serde_json` could not hold.
+    pub fn receive_line(&mut self) -> String {
+        self.input.recv_timeout(DEADLINE).unwrap()
+    }
+
     /// Calls a tool by its own name.
     #[track_caller]
     pub fn call(&mut self, tool: &str, arguments: Value) -> Reply {
