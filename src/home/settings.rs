@@ -138,6 +138,10 @@ pub struct Limits {
     pub hook_timeout_sec: Seconds,
     pub approval_wait_ms: Millis,
     pub session_idle_sec: Seconds,
+    /// How long an HTTP response may be silent before a comment shows that it is alive.
+    pub keep_alive_ms: Millis,
+    /// How long an HTTP client may take over a request's head, or leave a response unread.
+    pub slow_client_ms: Millis,
 }
 
 impl Default for Limits {
@@ -158,6 +162,8 @@ impl Default for Limits {
             hook_timeout_sec: Seconds::new(60),
             approval_wait_ms: Millis::new(50_000),
             session_idle_sec: Seconds::new(1800),
+            keep_alive_ms: Millis::new(15_000),
+            slow_client_ms: Millis::new(30_000),
         }
     }
 }
