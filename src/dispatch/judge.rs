@@ -44,7 +44,7 @@ impl Setting {
     }
 
     fn run(&self, tool: &LocalTool, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
-        if tool.id.starts_with(LocalTool::MANAGEMENT_PREFIX) {
+        if LocalTool::is_management(&tool.id) {
             let desk = Desk {
                 home: &self.config.home,
                 caller: &self.caller,

@@ -61,8 +61,8 @@ impl Docket {
         after.retain(|selected| {
             matches!(selected.entry.event, Event::PostToolUse | Event::PostToolUseFailure)
         });
-        let is_management = tool.id.starts_with(LocalTool::MANAGEMENT_PREFIX)
-            && tool.labels.iter().all(|label| label != "mcp");
+        let is_management =
+            LocalTool::is_management(&tool.id) && tool.labels.iter().all(|label| label != "mcp");
         let needs_clerk = |selected: &Selected| match &selected.entry.kind {
             Kind::Rule(rule) => rule.when.iter().any(|(_, test)| looks_at_files(test)),
             Kind::Hook(_) | Kind::Redact(_) => true,

@@ -14,12 +14,18 @@ pub struct Permit {
     pub(super) arguments: Json,
     /// What hooks want the agent to be told with the result.
     pub(super) notes: Vec<String>,
+    lifts_management: bool,
 }
 
 impl Permit {
     /// The arguments as they were judged, after any rewrite.
     pub fn arguments(&self) -> &Json {
         &self.arguments
+    }
+
+    /// Whether a person was asked on account of the `management` setting.
+    pub fn lifts_management(&self) -> bool {
+        self.lifts_management
     }
 
     /// Completes the params of a request with what was judged: a tool's arguments, or another method's params.
@@ -67,12 +73,13 @@ pub struct Judgement {
 
 impl Docket {
     pub fn judge(&self, caller: &Caller, arguments: Json, clerk: &dyn Clerk) -> Judgement {
-        let (permit, mut findings) = self.consult(caller, arguments, clerk);
+        let (mut permit, mut findings) = self.consult(caller, arguments, clerk);
         let by_policy = findings.iter().filter_map(|finding| finding.decision).max().unwrap_or(self.default);
 
         // This comes on top of the policy: no `allow` lifts it, and it allows nothing that the policy would not.
         let setting = self.management.filter(|setting| *setting != Decision::Allow);
         let leash = setting.and_then(|setting| Some((setting, clerk.loosens(&permit.arguments)?)));
+        permit.lifts_management = leash.is_some();
         let needs_ticket = leash.is_some() && !self.trusts_form_for_management(caller);
         let decision = leash.as_ref().map_or(by_policy, |(setting, _)| by_policy.max(*setting));
         findings.extend(leash.map(|(setting, reason)| Finding {
@@ -127,7 +134,8 @@ impl Docket {
                 None => {}
             }
             let notes = verdicts.iter_mut().filter_map(|(_, verdict)| verdict.context.take()).collect();
-            return (Permit { arguments, notes }, verdicts.into_iter().map(Finding::new).collect());
+            let permit = Permit { arguments, notes, lifts_management: false };
+            return (permit, verdicts.into_iter().map(Finding::new).collect());
         }
     }
 

@@ -124,7 +124,7 @@ impl Config {
         let mut tools = loader.entries(file::REGISTER, &register.tools, |tool: &LocalTool| {
             tool.check().map(|()| tool.id.clone())
         });
-        tools.retain(|tool| !tool.id.starts_with(LocalTool::MANAGEMENT_PREFIX));
+        tools.retain(|tool| !LocalTool::is_management(&tool.id));
         let config = Config {
             home: home.clone(),
             hook_state: loader.policy(switches, last.map(|last| &last.hook_state)),

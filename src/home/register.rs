@@ -56,8 +56,10 @@ pub enum Invoke {
 }
 
 impl LocalTool {
-    /// Ids that start with this belong to the management tools.
-    pub const MANAGEMENT_PREFIX: &str = "tf_";
+    /// Whether `id` belongs to the management tools, which are served natively whatever the register says.
+    pub fn is_management(id: &str) -> bool {
+        id.starts_with("tf_") || id == "mcp_status"
+    }
 
     /// What runs for a call. A reference tool has nothing: its instructions are the result.
     pub fn runs(&self) -> Option<&Invoke> {

@@ -132,6 +132,9 @@ pub struct Pin {
     pub sha256: String,
     /// What was hashed, kept to show differences.
     pub definition: Json,
+    /// The annotations by which the tool called itself harmless. A change in them is shown, and holds nothing back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assurances: Vec<String>,
 }
 
 impl Pins {
