@@ -6,14 +6,14 @@ use std::process::{ChildStderr, ChildStdout, Command};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::transport::{Deliver, Heard, Loss, Transport};
+use super::transport::{Deliver, Heard, Transport};
 use crate::common::{Cancel, lock, text, workers};
 use crate::home::Secrets;
 use crate::home::expose::Process;
 use crate::os::{self, Ending, Group};
 use crate::pipe::Pipe;
 use crate::wire::mirror::Headers;
-use crate::wire::{Bounds, Frame, Frames, Id, Malformed, Message, Packet};
+use crate::wire::{Bounds, Frame, Frames, Malformed, Message, Packet};
 
 /// How long the signs of one death (the exit, each pipe's end) may lie apart.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -123,24 +123,7 @@ impl Child {
                 },
             };
             frames.release();
-            match read {
-                Ok(Packet::One(message)) => self.pass_on(Ok(message)),
-                Ok(Packet::Batch(items)) => items.into_iter().for_each(|item| self.pass_on(item)),
-                Err(broken) => self.pass_on(Err(broken)),
-            }
-        }
-    }
-
-    fn pass_on(&self, read: Result<Message, Malformed>) {
-        match read {
-            Ok(message) => (self.deliver)(Heard::Message { message, cause: None }),
-            Err(Malformed { id, is_response: true, error }) => {
-                if let Some(id) = id.as_ref().and_then(Id::number) {
-                    let loss = Loss::Failed(format!("sent an answer that cannot be read: {}", error.message));
-                    (self.deliver)(Heard::Lost { id, loss });
-                }
-            }
-            Err(_) => {}
+            Heard::all_in(read, None).for_each(&*self.deliver);
         }
     }
 
