@@ -65,6 +65,37 @@ impl TryFrom<Json> for Scalar {
     }
 }
 
+/// How to get a token for a remote upstream, where discovery alone does not do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields, expecting = "OAuth settings")]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub client_metadata_url: Option<String>,
+    /// In place of those that the server advertises.
+    pub scopes: Option<Vec<String>>,
+    pub grant: Grant,
+    pub callback_port: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    /// A person signs in with a browser.
+    #[default]
+    AuthorizationCode,
+    ClientCredentials,
+}
+
+impl OAuth {
+    fn expanded(&self, variables: &mut Variables) -> Result<OAuth, String> {
+        let client_id = self.client_id.as_ref().map(|id| variables.expand(id)).transpose()?;
+        let secret =
+            self.client_secret.as_ref().map(|secret| variables.expand_secret("clientSecret", secret));
+        Ok(OAuth { client_id, client_secret: secret.transpose()?, ..self.clone() })
+    }
+}
+
 /// An upstream as it is written, with its variables unexpanded.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an upstream")]
@@ -81,6 +112,7 @@ pub struct UpstreamEntry {
     pub cwd: String,
     pub url: String,
     pub headers: BTreeMap<String, Scalar>,
+    pub oauth: OAuth,
     pub timeout_ms: Option<Millis>,
     pub request_timeout_ms: Option<Millis>,
     pub start_timeout_ms: Option<Millis>,
@@ -142,8 +174,11 @@ pub struct Process {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remote {
+    /// The upstream's, for the error that says how to sign in.
+    pub id: String,
     pub url: String,
     pub headers: Vec<(String, String)>,
+    pub oauth: OAuth,
     /// Whether it is known to speak the HTTP+SSE transport of 2024-11-05.
     pub is_sse: bool,
 }
@@ -172,6 +207,12 @@ impl UpstreamEntry {
             Transport::Stdio if self.command.trim().is_empty() => r#"it needs a "command""#,
             Transport::Http | Transport::Sse if self.url.is_empty() => r#"it needs a "url""#,
             Transport::Sse if self.modern_only => r#"the transport "sse" cannot be "modernOnly""#,
+            _ if self.oauth.client_secret.is_some() && self.oauth.client_id.is_none() => {
+                r#"its "clientSecret" needs a "clientId""#
+            }
+            _ if self.oauth.grant == Grant::ClientCredentials && self.oauth.client_secret.is_none() => {
+                r#"the grant "client_credentials" needs a "clientId" and a "clientSecret""#
+            }
             _ => return Ok(()),
         };
         Err(fault.to_owned())
@@ -202,7 +243,9 @@ impl UpstreamEntry {
             let url = variables.expand(&self.url)?;
             expand::url_secrets(&url).for_each(|secret| variables.secrets.add(secret));
             let identity = Json::of(&(&url, &headers, self.roots));
-            (Endpoint::Remote(Remote { url, headers, is_sse: self.transport() == Transport::Sse }), identity)
+            let (id, oauth) = (self.id.clone(), self.oauth.expanded(&mut variables)?);
+            let is_sse = self.transport() == Transport::Sse;
+            (Endpoint::Remote(Remote { id, url, headers, oauth, is_sse }), identity)
         };
         let is_legacy = self.legacy_pin || self.transport() == Transport::Sse;
         let era = is_legacy.then_some(Era::Legacy).or(self.modern_only.then_some(Era::Modern));
