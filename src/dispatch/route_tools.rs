@@ -102,8 +102,8 @@ impl Dispatcher {
             if let Some(starting) = owners.iter().find(|id| self.may_yet_list(id)) {
                 return Err(Step::Await(Need::Upstream((*starting).to_owned())));
             }
-            if self.is_patient(call) && self.lacks_catalogs() {
-                return Err(Step::Await(Need::Catalogs));
+            let is_alias = self.config.promotions.iter().any(|promotion| promotion.alias == name);
+if (owners.is_empty() || is_alias) && self.is_patient(call) && self.lacks_catalogs() { return Err(Step::Await(Need::Catalogs));
             }
         }
         let statuses =
