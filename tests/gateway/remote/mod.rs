@@ -1,1 +1,31 @@
 //! Remote upstreams.
+
+mod eras;
+mod network;
+mod recovery;
+mod server;
+mod tls;
+
+use self::server::{Request, Server};
+use crate::support::{Client, Scratch, Value, json, merged};
+
+/// A home whose one upstream, `far`, is `server`.
+fn home_with(server: &Server, entry: Value) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.upstreams(json!([merged(json!({"id": "far", "url": server.url()}), entry)]));
+    scratch
+}
+
+/// A server that follows `script`, and a client that has called it once.
+fn connected(script: Value) -> (Server, Scratch, Client) {
+    let server = Server::start(script);
+    let scratch = home_with(&server, json!({}));
+    let mut client = scratch.connect();
+    assert_eq!(client.run("far_do", json!({})).parsed()["calls"], 1);
+    (server, scratch, client)
+}
+
+/// The response to a tool call.
+fn answer(call: &Request, text: &str) -> Value {
+    json!({"jsonrpc": "2.0", "id": call.json["id"], "result": {"content": [{"type": "text", "text": text}]}})
+}
