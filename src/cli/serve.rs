@@ -8,6 +8,11 @@ use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
 use crate::{os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
+const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
+const HOST: Flag = Flag::value("host", "HOST", "With --http: the address to listen on [default: 127.0.0.1]");
+const PORT: Flag = Flag::value("port", "PORT", "With --http: the port, or 0 for a free one [default: 9998]");
+const STDIO: Flag =
+    Flag::switch("stdio", "With --http: serve stdin and stdout too, and stop when stdin ends");
 
 pub const SERVE: Command = Command {
     name: "",
@@ -18,27 +23,45 @@ pub const SERVE: Command = Command {
 
 Examples:
   toolfunnel                            Serve; this is what goes into a client's config
+  toolfunnel --http                     Serve at http://127.0.0.1:9998/mcp
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &URL],
+    flags: &[&PROFILE, &URL, &HTTP, &HOST, &PORT, &STDIO],
     run,
 };
 
 fn run(args: &Args) -> Done {
+    let http = http_options(args)?;
     let options = Options {
         overrides: Overrides { wrapped: wrapped(args)? },
-        has_one_client: true,
+        has_one_client: http.is_none(),
         ..Options::default()
     };
     let mut gateway = Gateway::start(args.home()?, options)?;
     let handle = gateway.handle().clone();
-    let serving = serve::stdio::start(&handle, args.profiles())?;
+    let listener = http.map(|options| serve::http::start(&handle, options)).transpose()?;
+    let serves_stdio = listener.is_none() || args.has(&STDIO);
+    let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;
     os::signals::on_termination(move || handle.stop())?;
     gateway.watch()?;
+    if let Some(listener) = &listener {
+        os::note(format_args!("listening on http://{}/mcp", listener.address()));
+    }
     gateway.wait();
-    drop(serving);
+    drop((serving, listener));
     Ok(())
+}
+
+fn http_options(args: &Args) -> Result<Option<serve::http::Options>, Usage> {
+    match (args.has(&HTTP), args.value(&HOST)?, args.value(&PORT)?) {
+        (true, host, port) => {
+            let host = host.unwrap_or_else(|| "127.0.0.1".to_owned());
+            Ok(Some(serve::http::Options { host, port, profiles: args.profiles() }))
+        }
+        (false, None, None) => Ok(None),
+        (false, ..) => Err(args.misuse("--host and --port need --http")),
+    }
 }
 
 fn wrapped(args: &Args) -> Result<Option<UpstreamEntry>, Usage> {

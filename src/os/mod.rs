@@ -5,6 +5,7 @@ mod group;
 mod program;
 mod reaper;
 pub mod signals;
+pub mod socket;
 mod sys;
 
 use std::os::fd::AsFd;

@@ -1,3 +1,5 @@
 //! The fronts, by which clients come in.
 
+pub mod http;
+pub mod listener;
 pub mod stdio;

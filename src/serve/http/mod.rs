@@ -1,0 +1,128 @@
+//! The HTTP host: MCP's Streamable HTTP for both eras, the old HTTP+SSE transport, and `/health`.
+
+mod health;
+mod legacy;
+mod modern;
+mod reply;
+mod route;
+mod sessions;
+
+use std::net::{TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+
+use self::route::{Endpoint, Route};
+use self::sessions::Sessions;
+use super::listener::{Listener, Method, Reach, Request, Response, Site};
+use crate::dispatch::Handle;
+use crate::gate::{Caller, Front};
+use crate::home::settings::Limits;
+use crate::home::{Config, file};
+use crate::wire::Packet;
+
+pub struct Options {
+    pub host: String,
+    /// In place of `httpPort`.
+    pub port: Option<u16>,
+    /// Every client is held to these.
+    pub profiles: Vec<String>,
+}
+
+struct Host {
+    handle: Handle,
+    profiles: Vec<String>,
+    sessions: Sessions,
+}
+
+/// A request to an MCP endpoint that has been let in.
+struct Visit<'a> {
+    host: &'a Host,
+    request: Request,
+    config: Arc<Config>,
+    endpoint: Endpoint,
+}
+
+/// Serves in the background until the listener is dropped.
+pub fn start(handle: &Handle, options: Options) -> Result<Listener, String> {
+    let config = handle.config();
+    let (name, port) =
+        (options.host.trim_matches(['[', ']']), options.port.unwrap_or(config.settings.http_port));
+    let failure = |error| format!("cannot listen on {name} port {port}: {error}; see --host and --port");
+    let addresses: Vec<_> = (name, port).to_socket_addrs().map_err(failure)?.collect();
+    if !addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
+        return Err(format!("--host {name} reaches beyond this machine, so {} must enable auth", file::AUTH));
+    }
+    let socket = TcpListener::bind(&addresses[..]).map_err(failure)?;
+    let sessions = Sessions::new(handle.clone()).map_err(|error| error.to_string())?;
+    let host = Host { handle: handle.clone(), profiles: options.profiles, sessions };
+    Listener::start(socket, Arc::new(host)).map_err(|error| error.to_string())
+}
+
+impl Site for Host {
+    fn limits(&self) -> Limits {
+        self.handle.last_config().settings.limits
+    }
+
+    fn serve(&self, request: Request) {
+        let config = self.handle.config();
+        let reach = if config.auth.enabled { Reach::Public(&config.auth.audience) } else { Reach::Loopback };
+        if let Err(refusal) = request.check_source(reach) {
+            return request.respond(refusal);
+        }
+        if config.auth.enabled {
+            return request.respond(Response::refusal(503, "auth is enabled, and tokens cannot be checked"));
+        }
+        match (Route::of(request.path(), &config), request.method()) {
+            (Ok(Route::Mcp(endpoint)), _) => Visit { host: self, request, config, endpoint }.serve(),
+            (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(self)),
+            (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
+            (Err(cause), _) => request.respond(Response::refusal(404, &cause)),
+        }
+    }
+}
+
+impl Visit<'_> {
+    fn serve(self) {
+        match (self.request.method(), self.endpoint.is_sse, self.config.settings.serve_legacy) {
+            (Method::Post, false, _) => self.post(),
+            (Method::Post, true, true) if self.session_id().is_some() => self.post(),
+            (Method::Get, true, true) => self.open_sse_session(),
+            (_, true, true) => self.request.respond(wrong_method("GET")),
+            (_, true, false) => self.request.respond(Response::refusal(404, "serveLegacy is off")),
+            (Method::Get, false, true) => self.open_session_stream(),
+            (Method::Delete, false, true) => self.end_session(),
+            (_, false, true) => self.request.respond(wrong_method("GET, POST, DELETE")),
+            (_, false, false) => self.request.respond(wrong_method("POST")),
+        }
+    }
+
+    fn post(mut self) {
+        if !self.request.is_json() {
+            return self.refuse(415, "the Content-Type must be application/json");
+        }
+        if !self.endpoint.is_sse && !self.accepts(reply::JSON) && !self.accepts(reply::EVENTS) {
+            return self.refuse(406, "the Accept header must allow application/json or text/event-stream");
+        }
+        let Some(body) = self.request.read_body() else { return };
+        if !self.request.came_whole() {
+            // The call has only now arrived, and is judged by the policy of this moment.
+            self.config = self.host.handle.config();
+        }
+        let packet = Packet::decode(&body, self.config.settings.limits.nesting);
+        drop(body);
+        match packet {
+            Ok(Packet::One(message)) if !self.endpoint.is_sse && self.is_modern(&message) => {
+                self.post_modern(message)
+            }
+            packet => self.post_legacy(packet),
+        }
+    }
+
+    fn caller(&self) -> Caller {
+        let profiles = self.host.profiles.iter().chain(&self.endpoint.profile).cloned().collect();
+        Caller::local(Front::Http, profiles)
+    }
+}
+
+fn wrong_method(allowed: &str) -> Response {
+    Response::refusal(405, &format!("this path takes {allowed}")).with("Allow", allowed)
+}

@@ -1,0 +1,88 @@
+//! Modern requests. Each has a client of its own, so a hang-up cancels it and nothing else.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::reply::Exchange;
+use super::{Response, Visit};
+use crate::dispatch::{Outlet, Via};
+use crate::wire::mirror::{self, Headers};
+use crate::wire::{Json, Message, Object, Revision, RpcError, code, meta};
+
+pub const VERSION_HEADER: &str = "MCP-Protocol-Version";
+
+impl Visit<'_> {
+    pub(super) fn is_modern(&self, message: &Message) -> bool {
+        let named = self.request.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
+        named.is_some_and(Revision::is_modern)
+            || matches!(message, Message::Request { params, .. } if params.object("_meta").get(meta::VERSION).is_some())
+    }
+
+    pub(super) fn post_modern(self, message: Message) {
+        let (id, method, params) = match &message {
+            Message::Request { id, method, params } => (id, method, params),
+            // There is no session for it to act on.
+            Message::Notification { .. } => return self.request.respond(Response::new(202)),
+            Message::Response { .. } => return self.refuse(400, "a modern client sends no responses"),
+        };
+        if let Err(error) = self.check_terms(method, params) {
+            return self.send(Response::new(400), &Message::response(id.clone(), Err(error)));
+        }
+        let is_endless = method == "subscriptions/listen";
+        if is_endless && !self.accepts(super::reply::EVENTS) {
+            return self.refuse(406, "the Accept header must allow text/event-stream");
+        }
+        let client = self.host.handle.open(self.caller(), None);
+        let (exchange, messages) = Outlet::channel();
+        client.send(
+            Ok(message),
+            Via { exchange: Some(exchange), caller: None, mirrored: Some(self.mirrored()) },
+        );
+        self.relay(Exchange { status, ..Exchange::new(messages) });
+    }
+
+    /// Proxies route by the headers, so they must say what the body says.
+    fn check_terms(&self, method: &str, params: &Object) -> Result<(), RpcError> {
+        let terms = params.object("_meta");
+        let missing = |key: &str| RpcError::invalid_params(format!("_meta needs {key:?}"));
+        let check = |header: &str, sent: Option<Cow<'_, str>>, meant: &str| {
+            (sent.as_deref() == Some(meant)).then_some(()).ok_or_else(|| mirror::mismatch(header))
+        };
+        let version = terms.str(meta::VERSION).ok_or_else(|| missing(meta::VERSION))?;
+        check(VERSION_HEADER, self.request.header(VERSION_HEADER), &version)?;
+        if !Revision::parse(&version).is_some_and(Revision::is_modern) {
+            return Err(Revision::unsupported(&version, self.config.settings.serve_legacy));
+        }
+        if !terms.get(meta::CAPABILITIES).is_some_and(Json::is_object) {
+            return Err(missing(meta::CAPABILITIES));
+        }
+        check("Mcp-Method", self.request.header("Mcp-Method"), method)?;
+        mirror::name_of(method, params).map_or(Ok(()), |name| {
+            let sent = self.request.header("Mcp-Name").and_then(|sent| mirror::decode(&sent));
+            check("Mcp-Name", sent.map(Cow::from), &name)
+        })
+    }
+
+    fn mirrored(&self) -> Headers {
+        let is_param = |name: &str| {
+            name.get(..mirror::PARAM_PREFIX.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(mirror::PARAM_PREFIX))
+        };
+        let names = self.request.headers().map(|(name, _)| name).filter(|name| is_param(name));
+        let joined =
+            names.filter_map(|name| Some((name.to_ascii_lowercase(), self.request.header(name)?.into())));
+        joined.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+}
+
+fn status(error: &RpcError) -> u16 {
+    match error.code {
+        code::PARSE
+        | code::INVALID_REQUEST
+        | code::HEADER_MISMATCH
+        | code::MISSING_CAPABILITY
+        | code::UNSUPPORTED_VERSION => 400,
+        code::METHOD_NOT_FOUND => 404,
+        _ => 200,
+    }
+}

@@ -1,0 +1,194 @@
+//! Carries the dispatcher's messages to the client: as one JSON body where that will do, else as events.
+
+use std::io;
+use std::sync::Weak;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, select_biased};
+
+use super::legacy::SESSION_HEADER;
+use super::sessions::Session;
+use super::{Response, Visit};
+use crate::common::Cancel;
+use crate::dispatch::Via;
+use crate::serve::listener::Stream;
+use crate::wire::{Message, RpcError, code};
+
+pub const JSON: &str = "application/json";
+pub const EVENTS: &str = "text/event-stream";
+
+/// What one POST is owed.
+pub struct Exchange<'a> {
+    pub messages: Receiver<Message>,
+    /// The status of a response that is this error.
+    pub status: fn(&RpcError) -> u16,
+    pub is_batch: bool,
+    /// Of the session that a successful response begins.
+    pub new_id: Option<&'a str>,
+    /// The session that may be sent requests on the way.
+    pub asked: Option<Weak<Session>>,
+}
+
+impl Exchange<'_> {
+    pub fn new(messages: Receiver<Message>) -> Self {
+        Exchange { messages, status: |_| 200, is_batch: false, new_id: None, asked: None }
+    }
+
+    fn head(&self, error: Option<&RpcError>) -> Response {
+        match (error, self.new_id) {
+            (Some(error), _) => Response::new((self.status)(error)),
+            (None, Some(id)) => Response::new(200).with(SESSION_HEADER, id),
+            (None, None) => Response::new(200),
+        }
+    }
+
+    /// Fails a request that cannot be shown to a client that takes no events.
+    fn decline(&self, message: Message) {
+        let session = self.asked.as_ref().and_then(Weak::upgrade);
+        if let (Message::Request { id, .. }, Some(session)) = (message, session) {
+            let error =
+                RpcError::internal("the client cannot be asked, since it does not accept event streams");
+            session.client.send(Ok(Message::response(id, Err(error))), Via::default());
+        }
+    }
+}
+
+enum Next {
+    Message(Message),
+    Silence,
+    /// The dispatcher has no more to say.
+    End,
+    HangUp,
+}
+
+fn next(messages: &Receiver<Message>, hang_up: &Cancel, patience: Duration) -> Next {
+    select_biased! {
+        recv(messages) -> message => message.map_or(Next::End, Next::Message),
+        recv(hang_up.signal()) -> _ => Next::HangUp,
+        default(patience) => Next::Silence,
+    }
+}
+
+impl Visit<'_> {
+    pub(super) fn accepts(&self, media_type: &str) -> bool {
+        let covers = |range: &str| {
+            let range = range.split(';').next().unwrap_or_default().trim();
+            let family = range.strip_suffix('*').filter(|family| family.ends_with('/'));
+            range.eq_ignore_ascii_case(media_type)
+                || family.is_some_and(|family| family == "*/" || media_type.starts_with(family))
+        };
+        self.request.header("accept").is_none_or(|ranges| ranges.split(',').any(covers))
+    }
+
+    pub(super) fn refuse(self, status: u16, cause: &str) {
+        let outcome = Err(RpcError::new(code::INVALID_REQUEST, cause));
+        self.send(Response::new(status), &Message::Response { id: None, outcome });
+    }
+
+    pub(super) fn send(self, head: Response, message: &Message) {
+        self.request.respond_with(head.with("Content-Type", JSON), &|mut out| message.write_to(&mut out));
+    }
+
+    /// Answers a POST, and says whether with a result. The head waits for the first message, which may decide
+    /// the status, but not so long that a proxy or client gives up.
+    pub(super) fn relay(self, exchange: Exchange<'_>) -> bool {
+        let (takes_json, mut responses) = (self.accepts(JSON), Vec::new());
+        let first = loop {
+            match next(
+                &exchange.messages,
+                self.request.hang_up(),
+                self.config.settings.limits.keep_alive_ms.get(),
+            ) {
+                Next::Message(message @ Message::Response { .. }) if exchange.is_batch => {
+                    responses.push(message)
+                }
+                Next::Message(message @ Message::Response { .. }) => {
+                    let error = error_of(&message);
+                    if !takes_json && error.is_none_or(|error| (exchange.status)(error) == 200) {
+                        break Some(message);
+                    }
+                    self.send(exchange.head(error), &message);
+                    return error.is_none();
+                }
+                Next::End if takes_json && !responses.is_empty() => {
+                    let head = exchange.head(None).with("Content-Type", JSON);
+                    self.request.respond_with(head, &|mut out| Message::write_batch(&responses, &mut out));
+                    return true;
+                }
+                Next::Message(message) if self.accepts(EVENTS) => break Some(message),
+                Next::Message(message) => exchange.decline(message),
+                Next::Silence if !self.accepts(EVENTS) => {}
+                // A cancelled request gets a stream with nothing in it.
+                Next::Silence | Next::End => break None,
+                Next::HangUp => return false,
+            }
+        };
+        let Ok(mut events) = self.open_events(exchange.head(None)) else { return false };
+        let begun = match first {
+            None if responses.is_empty() => events.write(KEEP_ALIVE),
+            first => responses.into_iter().chain(first).try_for_each(|message| events.send(&message)),
+        };
+        begun.and_then(|()| events.follow(&exchange.messages)).unwrap_or(false)
+    }
+
+    /// Answers a GET with `opening`, and then `messages` for as long as they come.
+    pub(super) fn stream(self, messages: &Receiver<Message>, opening: &str) {
+        if let Ok(mut events) = self.open_events(Response::new(200)) {
+            let _ = events.write(opening).and_then(|()| events.follow(messages));
+        }
+    }
+
+    fn open_events(self, head: Response) -> io::Result<Events> {
+        let head = head
+            .with("Content-Type", EVENTS)
+            .with("Cache-Control", "no-cache")
+            .with("X-Accel-Buffering", "no");
+        Ok(Events {
+            hang_up: self.request.hang_up().clone(),
+            keep_alive: self.config.settings.limits.keep_alive_ms.get(),
+            has_sent_result: false,
+            stream: self.request.stream(head)?,
+        })
+    }
+}
+
+fn error_of(message: &Message) -> Option<&RpcError> {
+    if let Message::Response { outcome, .. } = message { outcome.as_ref().err() } else { None }
+}
+
+const KEEP_ALIVE: &str = ": keep-alive\n\n";
+
+struct Events {
+    stream: Stream,
+    hang_up: Cancel,
+    keep_alive: Duration,
+    has_sent_result: bool,
+}
+
+impl Events {
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        self.stream.send(&|out| out.write_all(text.as_bytes()))
+    }
+
+    fn send(&mut self, message: &Message) -> io::Result<()> {
+        self.has_sent_result |= matches!(message, Message::Response { outcome: Ok(_), .. });
+        self.stream.send(&|mut out| {
+            out.write_all(b"event: message\ndata: ")?;
+            message.write_to(&mut out)?;
+            out.write_all(b"\n\n")
+        })
+    }
+
+    /// Says whether a result was among the messages.
+    fn follow(mut self, messages: &Receiver<Message>) -> io::Result<bool> {
+        loop {
+            match next(messages, &self.hang_up, self.keep_alive) {
+                Next::Message(message) => self.send(&message)?,
+                Next::Silence => self.write(KEEP_ALIVE)?,
+                Next::End | Next::HangUp => break,
+            }
+        }
+        self.stream.end();
+        Ok(self.has_sent_result)
+    }
+}
