@@ -142,7 +142,7 @@ impl Dispatcher {
         dispatcher.config.problems.iter().for_each(os::note);
         dispatcher.journal.configure(&dispatcher.config.log);
         dispatcher.reconcile_upstreams();
- dispatcher.forget_catalog();
+        dispatcher.forget_catalog();
         dispatcher
     }
 

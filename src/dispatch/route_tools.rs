@@ -103,7 +103,8 @@ impl Dispatcher {
                 return Err(Step::Await(Need::Upstream((*starting).to_owned())));
             }
             let is_alias = self.config.promotions.iter().any(|promotion| promotion.alias == name);
-if (owners.is_empty() || is_alias) && self.is_patient(call) && self.lacks_catalogs() { return Err(Step::Await(Need::Catalogs));
+            if (owners.is_empty() || is_alias) && self.is_patient(call) && self.lacks_catalogs() {
+                return Err(Step::Await(Need::Catalogs));
             }
         }
         let statuses =

@@ -164,9 +164,11 @@ impl Dispatcher {
             if let Some(served) = self.served_mut(&id) {
                 (served.phase, served.stock) = (Phase::Asleep, stock.clone());
             }
-            self.forget_catalog(); self.tend(&id); }
- // Before any list is answered, so that every later change is measured against what clients saw.
- self.announce_changes();
+            self.forget_catalog();
+            self.tend(&id);
+        }
+        // Before any list is answered, so that every later change is measured against what clients saw.
+        self.announce_changes();
     }
 
     /// Does whatever is due for one upstream.

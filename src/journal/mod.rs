@@ -1,74 +1,119 @@
-//! The audit log.
+//! The audit log: one JSON record a line, each sealed with a hash that covers the one before it.
+//!
+//! [`Journal::record`] only queues. A writer, which exists while there is something to write, does the rest in
+//! batches. What cannot be queued or written is counted, and the count becomes a `gap` record.
 
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Arc;
+mod chain;
+mod file;
+mod reader;
+mod time;
+mod verify;
+mod writer;
+
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{RecvTimeoutError, Sender};
+pub use file::LogFile;
+pub use reader::Reader;
+pub use verify::Report;
 
-use crate::common::workers;
+use self::writer::{Gap, Record, Target};
+use crate::common::{lock, workers};
 use crate::gate::Caller;
 use crate::home::Home;
 use crate::home::state::LogConfig;
-use crate::wire::{Json, Object};
+use crate::os;
+use crate::wire::Object;
 
-enum Order {
-    Use(PathBuf),
-    Write(Object),
-    Flush(Sender<()>),
-}
+/// The most memory that waits for a disk that has stalled.
+const QUEUED_BYTES: usize = 64 << 20;
+/// Roughly what a queued record takes beside its text.
+const RECORD_OVERHEAD: usize = 512;
+const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The dispatcher calls these methods, so none but [`Journal::flush`] may wait.
 #[derive(Clone)]
-pub struct Journal {
+pub struct Journal(Arc<Shared>);
+
+struct Shared {
     home: Home,
-    is_on: Arc<AtomicBool>,
-    orders: Sender<Order>,
+    is_on: AtomicBool,
+    /// Never held across I/O.
+    queue: Mutex<Queue>,
+    flush_wanted: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// `None` while the log is off.
+    target: Option<Arc<Target>>,
+    records: Vec<Record>,
+    bytes: usize,
+    /// What was lost after the last of `records`.
+    overflow: Option<Gap>,
+    /// Dropped when what was queued before them is written.
+    flushes: Vec<Sender<()>>,
+    has_writer: bool,
 }
 
 impl Journal {
     pub fn new(home: &Home) -> Journal {
-        let (orders, inbox) = crossbeam_channel::bounded(4096);
-        let _ = workers::thread("journal", move || {
-            let mut path = PathBuf::new();
-            for order in inbox {
-                match order {
-                    Order::Use(new) => path = new,
-                    Order::Write(record) => {
-                        let file = std::fs::File::options().create(true).append(true).open(&path);
-                        let _ = file.and_then(|mut file| {
-                            file.write_all(format!("{}\n", Json::from(record)).as_bytes())
-                        });
-                    }
-                    Order::Flush(done) => drop(done),
-                }
-            }
-        });
-        Journal { home: home.clone(), is_on: Arc::default(), orders }
+        let (is_on, queue) = (AtomicBool::new(false), Mutex::default());
+        Journal(Arc::new(Shared { home: home.clone(), is_on, queue, flush_wanted: Condvar::new() }))
     }
 
-    /// Called at start and after every reload.
+    /// Called at start and after every reload. What is queued still goes where it was meant to.
     pub fn configure(&self, config: &LogConfig) {
-        let _ = self.orders.try_send(Order::Use(self.home.path(&config.path)));
-        self.is_on.store(config.enabled, Ordering::Relaxed);
+        let target =
+            || Arc::new(Target { file: LogFile::new(&self.0.home, config), max_bytes: config.max_bytes });
+        lock(&self.0.queue).target = config.enabled.then(target);
+        self.0.is_on.store(config.enabled, Ordering::Relaxed);
     }
 
     /// Adds a record of type `kind`. While the log is off, `fields` is not called.
     pub fn record(&self, kind: &'static str, caller: Option<&Arc<Caller>>, fields: impl FnOnce() -> Object) {
-        if self.is_on.load(Ordering::Relaxed) {
-            let record = Object::new()
-                .with("type", kind)
-                .with_all(&fields())
-                .with_some("caller", caller.map(Json::of));
-            let _ = self.orders.try_send(Order::Write(record));
+        if !self.0.is_on.load(Ordering::Relaxed) {
+            return;
+        }
+        let (fields, time) = (fields(), SystemTime::now());
+        let mut queue = lock(&self.0.queue);
+        let Some(target) = queue.target.clone() else { return };
+        if queue.bytes < QUEUED_BYTES {
+            queue.bytes += fields.size() + RECORD_OVERHEAD;
+            queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target });
+        } else {
+            let cause = || "records came faster than the disk took them".to_owned();
+            queue.overflow.get_or_insert_with(|| Gap { lost: 0, since: time, cause: cause() }).lost += 1;
+        }
+        self.ensure_writer(&mut queue);
+    }
+
+    /// Waits until every record is written, or has failed to be.
+    pub fn flush(&self) {
+        let (done, written) = crossbeam_channel::bounded(0);
+        {
+            let mut queue = lock(&self.0.queue);
+            if !queue.has_writer && queue.records.is_empty() {
+                return;
+            }
+            queue.flushes.push(done);
+            self.ensure_writer(&mut queue);
+        }
+        self.0.flush_wanted.notify_one();
+        if written.recv_timeout(FLUSH_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            os::note(
+                "the audit log's last records are still unwritten: its disk or its lock does not answer",
+            );
         }
     }
 
-    /// Waits until every record is written.
-    pub fn flush(&self) {
-        let (done, written) = crossbeam_channel::bounded(0);
-        let _ = self.orders.send(Order::Flush(done));
-        let _ = written.recv();
+    /// If no thread can be had, the records stay queued for the next attempt.
+    fn ensure_writer(&self, queue: &mut MutexGuard<'_, Queue>) {
+        if !queue.has_writer {
+            let shared = Arc::clone(&self.0);
+            queue.has_writer = workers::run(move || writer::run(&shared)).is_ok();
+        }
     }
 }

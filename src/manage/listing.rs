@@ -2,14 +2,16 @@
 
 use super::roster::{EXPOSED, POLICY, UPSTREAMS};
 use super::{Desk, Wait, mask};
-use crate::catalog::Tool;
+use crate::catalog::{Tool, View};
 use crate::wire::{Json, Object};
 
 impl Desk<'_> {
-    /// The brief and the dials of every tool, disabled and held ones too.
+    /// The brief and the dials of every tool in the caller's profiles, disabled and held ones too.
     pub fn tools(&self, with_hidden: bool) -> Result<Vec<Object>, String> {
         let catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
-        Ok(catalog.tools.iter().filter(|tool| with_hidden || !tool.is_hidden).map(row).collect())
+        let view = View::new(&catalog, &self.caller.profiles)?;
+        let tools = catalog.tools.iter().filter(|tool| view.admits(&tool.identity));
+        Ok(tools.filter(|tool| with_hidden || !tool.is_hidden).map(row).collect())
     }
 
     /// Each upstream's entry, with its `exposed` entries and its `status`. One that is not valid has no status.
@@ -54,5 +56,7 @@ fn row(tool: &Tool) -> Object {
         .with("enabled", tool.is_enabled)
         .with("hot", tool.is_hot)
         .with("hidden", tool.is_hidden);
-    tool.brief().with_all(&dials).with_some("held", tool.held)
+    let brief = tool.brief().with_all(&dials);
+    // What a pin holds back may be a description written to mislead the agent.
+    if let Some(why) = tool.held { brief.with("summary", "").with("held", why) } else { brief }
 }

@@ -48,7 +48,10 @@ impl Desk<'_> {
     /// Its dials go with it. Its script stays.
     pub fn remove_tool(&self, id: &str) -> Result<(), String> {
         let (editor, catalog) = self.begin()?;
-        if catalog.find(id).is_some_and(|tool| tool.upstream().is_some() || is_native(tool.id())) {
+        if catalog
+            .find(id)
+            .is_some_and(|tool| tool.upstream().is_some() || LocalTool::is_management(tool.id()))
+        {
             return Err(format!(
                 "{id:?} is not in the register, so it cannot be removed; disable it instead"
             ));
@@ -94,12 +97,8 @@ impl Desk<'_> {
     }
 }
 
-fn is_native(id: &str) -> bool {
-    id.starts_with("tf_")
-}
-
 fn checked(entry: &Object) -> Result<LocalTool, String> {
-    let check = |tool: LocalTool| match is_native(&tool.id) {
+    let check = |tool: LocalTool| match LocalTool::is_management(&tool.id) {
         true => Err("that id belongs to the management tools".to_owned()),
         false => tool.check().map(|()| tool),
     };

@@ -5,9 +5,11 @@
 
 mod dials;
 mod explain;
+mod import_hooks;
 mod listing;
 mod local_tools;
 mod mask;
+mod pins;
 mod policy;
 mod roster;
 mod script;
@@ -22,6 +24,8 @@ use std::sync::Arc;
 
 pub use dials::Dial;
 pub use explain::Explanation;
+pub use import_hooks::import_hooks;
+pub use pins::PinReview;
 pub use snapshot::{Counter, Gateway, Snapshot, Wait};
 pub use tools::{loosens, run, tools};
 

@@ -144,7 +144,12 @@ fn with_script<'a>(
 }
 
 /// Sets or removes the switch that `hooks.state.json` has for `id`. Where it has none, the manifest decides.
-fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<(), String> {
+pub(super) fn set_switch(
+    editor: &Editor<'_>,
+    config: &Config,
+    id: &str,
+    is_on: Option<bool>,
+) -> Result<(), String> {
     if !config.hook_state.0.contains_key(id) {
         return Ok(());
     }

@@ -6,7 +6,7 @@ use crate::home::edit::{self, Editor};
 use crate::home::settings::Settings;
 use crate::home::state::{LogConfig, ToolState};
 use crate::home::{file, jsonc};
-use crate::journal::Journal;
+use crate::journal::{Journal, LogFile};
 use crate::wire::{Json, Object};
 
 impl Desk<'_> {
@@ -60,8 +60,8 @@ impl Desk<'_> {
         let new = editor.change::<LogConfig, _>(file::LOG, |root| {
             roster::patch(root, fields)?;
             let new: LogConfig = jsonc::parse(&root.to_string())?;
-            if new.path.file_name().is_none() || self.home.path(&new.path).is_dir() {
-                return Err(format!("the log's path {:?} must name a file", new.path));
+            if new.path != catalog.config.log.path && LogFile::new(self.home, &new).is_foreign() {
+                return Err(format!("{:?} is something other than a log; name a new file", new.path));
             }
             Ok(new)
         })?;

@@ -6,10 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::Desk;
 use crate::common::crypto;
 use crate::gate::{Consent, Petition};
 use crate::home::{Home, edit};
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 const LIFE: Duration = Duration::from_secs(600);
 const MOST_TICKETS: usize = 1000;
@@ -119,8 +120,12 @@ impl Tickets {
         tickets
     }
 
-    /// Records a person's decision. An approval that is not yet spent can still be taken back.
-    pub fn decide(&self, id: &str, is_approved: bool) -> Result<Ticket, String> {
+    /// The ticket `id`, if it waits for a person.
+    pub fn find(&self, id: &str) -> Result<Ticket, String> {
+        self.waiting().into_iter().find(|ticket| ticket.id == id).ok_or_else(|| not_waiting(id))
+    }
+
+    fn decide(&self, id: &str, is_approved: bool) -> Result<Ticket, String> {
         let decided = self.locked(|| {
             let is_open = |ticket: &Ticket| ticket.id == id && (ticket.approved.is_none() || !is_approved);
             let Some((mut ticket, path)) =
@@ -131,8 +136,7 @@ impl Tickets {
             ticket.approved = Some(is_approved);
             edit::replace_unsynced(&path, Json::of(&ticket).text().as_bytes()).map(|()| Some(ticket))
         });
-        decided?
-            .ok_or_else(|| format!("no ticket {id:?} is waiting; a ticket works once and lasts ten minutes"))
+        decided?.ok_or_else(|| not_waiting(id))
     }
 
     fn files(&self) -> impl Iterator<Item = PathBuf> {
@@ -146,5 +150,25 @@ impl Tickets {
         edit::lock_file(&self.folder.join("lock"))
             .and_then(|_lock| act())
             .map_err(|error| format!("{}: {error}", self.folder.display()))
+    }
+}
+
+fn not_waiting(id: &str) -> String {
+    format!("no ticket {id:?} is waiting; a ticket works once and lasts ten minutes")
+}
+
+impl Desk<'_> {
+    /// Records a person's decision. An approval that is not yet spent can still be taken back.
+    pub fn decide_ticket(&self, id: &str, is_approved: bool) -> Result<Ticket, String> {
+        let ticket = Tickets::new(self.home).decide(id, is_approved)?;
+        self.journal.record("approval", Some(self.caller), || {
+            let event = if is_approved { "approved" } else { "denied" };
+            Object::new()
+                .with("tool", &ticket.tool)
+                .with("event", event)
+                .with("by", "ticket")
+                .with("ticket", id)
+        });
+        Ok(ticket)
     }
 }

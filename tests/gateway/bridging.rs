@@ -203,8 +203,10 @@ fn logs_are_filtered_by_the_level_that_the_client_asked_for() {
 #[test]
 fn subscribers_hear_of_their_resources_and_of_changed_lists() {
     for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, client_era, upstream_era }| {
-        eventually("the first listing", || client.request("resources/list", json!({})).line.contains("note://a").then_some(()));
-let filter = json!({"resourcesListChanged": true, "resourceSubscriptions": ["note://a"]});
+        eventually("the first listing", || {
+            client.request("resources/list", json!({})).line.contains("note://a").then_some(())
+        });
+        let filter = json!({"resourcesListChanged": true, "resourceSubscriptions": ["note://a"]});
         let listen = (*client_era == Era::Modern)
             .then(|| client.begin("subscriptions/listen", json!({"notifications": filter})));
         match listen {

@@ -1,6 +1,9 @@
 //! The commands by which an operator steers policy.
 
 mod explain;
+mod log;
+mod pin;
+mod tickets;
 mod wrap;
 
 use std::sync::Arc;
@@ -10,7 +13,8 @@ use super::args::{Args, Command};
 use crate::gate::{Caller, Front};
 use crate::manage::Desk;
 
-pub const COMMANDS: &[&Command] = &[&wrap::WRAP, &explain::EXPLAIN];
+pub const COMMANDS: &[&Command] =
+    &[&explain::EXPLAIN, &tickets::APPROVE, &tickets::DENY, &pin::PIN, &log::LOG, &wrap::WRAP];
 
 impl Args {
     /// Does `work` as the operator, with a gateway of this command's own.

@@ -1,10 +1,7 @@
 //! `toolfunnel explain`
 
-use crate::support::{Scratch, Value, assert_has, assert_lacks, json, merged};
-
-fn rule(id: &str, decision: &str, more: Value) -> Value {
-    merged(json!({"id": id, "event": "PreToolUse", "type": "rule", "decision": decision}), more)
-}
+use super::rule;
+use crate::support::{Scratch, Value, assert_has, assert_lacks, json};
 
 fn explain(scratch: &Scratch, tool: &str, arguments: Value) -> Value {
     serde_json::from_str(&scratch.run(&["explain", tool, &arguments.to_string(), "--json"]).ok()).unwrap()

@@ -1,0 +1,55 @@
+//! The seal at the end of each record: `,"seq":N,"prev":"HASH","hash":"HASH"}`.
+//!
+//! `hash` is the SHA-256 of the line up to `,"hash"`, and `prev` is the `hash` of the record before.
+
+use crate::common::crypto;
+use crate::wire::Json;
+
+const HASH_KEY: &str = r#","hash":""#;
+const PREV_KEY: &str = r#","prev":""#;
+const SEQ_KEY: &str = r#","seq":"#;
+
+/// No seal is longer, with its line end.
+pub const LONGEST_SEAL: usize = 256;
+
+/// The last link of a chain. Before the first record its number is 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Head {
+    pub seq: u64,
+    pub hash: String,
+}
+
+impl Head {
+    /// The line for `body`, an object with at least one field, and the head after it.
+    pub fn seal(&self, body: &Json) -> (String, Head) {
+        let (seq, fields) = (self.seq.saturating_add(1), &body.text()[..body.text().len() - 1]);
+        let covered = format!(r#"{fields}{SEQ_KEY}{seq}{PREV_KEY}{}""#, self.hash);
+        let hash = crypto::sha256(&covered);
+        (format!("{covered}{HASH_KEY}{hash}\"}}\n"), Head { seq, hash })
+    }
+
+    /// Takes in a line that stood in the file before the chain began, so that the first record covers it.
+    pub fn absorb(&mut self, line: &[u8]) {
+        self.hash = crypto::sha256([self.hash.as_bytes(), line].concat());
+    }
+}
+
+pub struct Seal<'a> {
+    pub head: Head,
+    pub prev: &'a str,
+    covered: &'a str,
+}
+
+impl Seal<'_> {
+    /// The seal that `line` ends with.
+    pub fn of(line: &str) -> Option<Seal<'_>> {
+        let (covered, hash) = line.strip_suffix("\"}")?.rsplit_once(HASH_KEY)?;
+        let (rest, prev) = covered.strip_suffix('"')?.rsplit_once(PREV_KEY)?;
+        let seq = rest.rsplit_once(SEQ_KEY)?.1.parse().ok()?;
+        Some(Seal { head: Head { seq, hash: hash.to_owned() }, prev, covered })
+    }
+
+    pub fn is_intact(&self) -> bool {
+        crypto::sha256(self.covered) == self.head.hash
+    }
+}

@@ -1,0 +1,156 @@
+//! Bringing the tool hooks of a Claude Code `settings.json` into the manifest.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::roster::POLICY;
+use super::{Desk, policy};
+use crate::common::crypto;
+use crate::home::jsonc;
+use crate::wire::scan::Tree;
+use crate::wire::{Json, Object};
+
+const TOOL_EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
+/// The keys of a handler that mean the same here.
+const CARRIED: [&str; 8] =
+    ["type", "command", "args", "url", "headers", "allowedEnvVars", "timeout", "onFailure"];
+
+#[derive(Debug, Default, Serialize)]
+pub struct ImportedHooks {
+    /// The ids of the new entries.
+    pub added: Vec<String>,
+    /// A sentence for each hook that was left out, and for what is different here.
+    pub notes: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaudeSettings {
+    #[serde(default)]
+    hooks: BTreeMap<String, Vec<Group>>,
+    #[serde(default)]
+    disable_all_hooks: bool,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    matcher: Option<String>,
+    hooks: Vec<Object>,
+}
+
+/// Adds all the hooks of `file` that can work here, or none. An id comes from what the hook is, so importing a file
+/// again adds only what is new in it.
+pub fn import_hooks(desk: &Desk<'_>, file: &Path, is_dry_run: bool) -> Result<ImportedHooks, String> {
+    let text = std::fs::read_to_string(file).map_err(|error| error.to_string());
+    let settings: ClaudeSettings =
+        text.and_then(|text| jsonc::parse(&text)).map_err(|cause| format!("{}: {cause}", file.display()))?;
+    let (editor, catalog) = desk.begin()?;
+    let present = POLICY.read(desk.home)?;
+    let (mut report, mut entries) = (ImportedHooks::default(), Vec::new());
+    for (event, group) in
+        settings.hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
+    {
+        let matcher = group.matcher.as_deref().unwrap_or_default();
+        for handler in &group.hooks {
+            let hook = format!(
+                "The {event} hook{}",
+                if matcher.is_empty() { String::new() } else { format!(" for {matcher:?}") }
+            );
+            match entry_for(event, matcher, handler) {
+                Err(cause) => report.notes.push(format!("{hook} is left out: {cause}.")),
+                Ok((id, _)) if present.iter().any(|(own, _)| *own == id) || report.added.contains(&id) => {
+                    report.notes.push(format!("{hook} is there already, as {id:?}."));
+                }
+                Ok((id, entry)) => {
+                    if handler.get("if").is_some() {
+                        report.notes.push(format!(
+                            r#"{hook} loses its "if", and so runs for every call that it matches."#
+                        ));
+                    }
+                    entries.push(entry.with_some("enabled", settings.disable_all_hooks.then_some(false)));
+                    report.added.push(id);
+                }
+            }
+        }
+    }
+    if settings.disable_all_hooks && !entries.is_empty() {
+        report
+            .notes
+            .push(r#"The file has "disableAllHooks", so its hooks are switched off here too."#.to_owned());
+    }
+    if entries.iter().any(|entry| entry.get("onFailure").is_none()) {
+        report.notes.push(
+            r#"Here a hook that fails stops the call, unless its entry has "onFailure": "continue"."#
+                .to_owned(),
+        );
+    }
+    if !is_dry_run && !entries.is_empty() {
+        report.added.iter().try_for_each(|id| policy::set_switch(&editor, &catalog.config, id, None))?;
+        POLICY.change(&editor, |rows| {
+            entries.iter().for_each(|entry| rows.append(entry));
+            Ok(())
+        })?;
+        desk.record("hook_import", Object::new().with("ids", Json::of(&report.added)));
+    }
+    Ok(report)
+}
+
+/// The entry and its id, or why there can be none.
+fn entry_for(event: &str, matcher: &str, handler: &Object) -> Result<(String, Object), String> {
+    let kind = handler.str("type").unwrap_or("command".into());
+    if !TOOL_EVENTS.contains(&event) {
+        return Err("a gateway sees only tool calls".to_owned());
+    } else if !["command", "http"].contains(&&*kind) {
+        return Err(format!("its type is {kind:?}, and only command and http hooks run here"));
+    } else if handler.flag("async") || handler.flag("asyncRewake") {
+        return Err("it runs in the background there, and here every hook decides".to_owned());
+    } else if handler.str("shell").is_some_and(|shell| shell != "bash") {
+        return Err("it is written for PowerShell".to_owned());
+    } else if Json::from(handler).text().contains("CLAUDE_PLUGIN_") {
+        return Err("it needs the variables of a Claude Code plugin".to_owned());
+    }
+    let selected = Object::new().with("event", event).with_some("matcher", whole_name_matcher(matcher));
+    let carried = CARRIED.into_iter().fold(selected, |entry, key| entry.with_some(key, handler.get(key)));
+    let carried = in_project(carried, handler.get("shell").is_some());
+    let id = format!("claude-{:.8}", crypto::sha256(Tree::of(&Json::from(&carried)).canonical().text()));
+    let entry = Object::new().with("id", &id).with_all(&carried);
+    policy::checked_new(&entry).map(|_| (id, entry))
+}
+
+/// Claude Code takes plain words for a list of exact names, and anything else for a regex found anywhere in a name.
+fn whole_name_matcher(matcher: &str) -> Option<String> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_- ,|".contains(character);
+    match matcher {
+        "" | "*" => None,
+        names if names.chars().all(is_plain) => {
+            Some(names.split([',', '|']).map(str::trim).collect::<Vec<_>>().join("|"))
+        }
+        regex => Some(format!(".*(?:{regex}).*")),
+    }
+}
+
+/// A hook starts in the project there and in the home here, so one that may name a relative path is sent there first.
+fn in_project(entry: Object, wants_bash: bool) -> Object {
+    const GO: &str = r#"cd "$CLAUDE_PROJECT_DIR" || exit 1; "#;
+    let Some(command) = entry.read::<String>("command").filter(|command| !command.trim().is_empty()) else {
+        return entry;
+    };
+    let through = |shell: &str, line: String, rest: Vec<String>| {
+        entry
+            .clone()
+            .with("command", shell)
+            .with("args", Json::from_iter(["-c".to_owned(), line].into_iter().chain(rest)))
+    };
+    match entry.read::<Vec<String>>("args") {
+        Some(args) => through("sh", format!(r#"{GO}exec "$0" "$@""#), [vec![command], args].concat()),
+        // A braced reference would be filled in as text, before the shell could quote it.
+        None if wants_bash => through(
+            "bash",
+            format!("{GO}{}", command.replace("${CLAUDE_PROJECT_DIR}", "${CLAUDE_PROJECT_DIR:-}")),
+            Vec::new(),
+        ),
+        None => entry.with("command", format!("{GO}{command}")),
+    }
+}

@@ -1,0 +1,127 @@
+//! Which management calls the `management` setting governs: all but those that can only read or tighten.
+
+use std::collections::BTreeSet;
+
+use super::request::{EntryAction, LogAction, Request, ToolAction, UpstreamAction};
+use crate::catalog::meta::Meta;
+use crate::home::expose::Inherit;
+use crate::home::manifest::{Decision, Kind};
+use crate::home::{Config, Variables};
+use crate::manage::policy::checked_new;
+use crate::wire::scan::{self, Token};
+use crate::wire::{Json, Object};
+
+/// If this call of a management tool could loosen policy, what a person should know before approving it.
+pub fn loosens(tool: &str, arguments: &Json, config: &Config) -> Option<String> {
+    let effect = match Request::read(tool, arguments) {
+        Ok((request, entry)) => effect(&request, &entry, config)?,
+        Err(cause) => format!("has arguments that are not valid: {cause}"),
+    };
+    let variables = Vec::from_iter(variables(arguments));
+    Some(match &variables[..] {
+        [] => format!("It {effect}."),
+        names => format!("It {effect}. It would read these environment variables: {}.", names.join(", ")),
+    })
+}
+
+/// Completes "it …", or is `None` for a call that is exempt.
+fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> {
+    Some(match request {
+        Request::McpStatus { .. } | Request::TfList { .. } => return None,
+        Request::TfToolAdd { id, replace, .. } => {
+            let verb = if *replace == Some(true) { "replaces" } else { "adds" };
+            format!("{verb} the tool {id:?}, which can run commands with the gateway's whole environment")
+        }
+        Request::TfToolSet { id, action } => match action {
+            ToolAction::Enable => format!("enables the tool {id:?}"),
+            ToolAction::Remove => format!("removes the tool {id:?}"),
+            // No alias can have a meta-tool's name, so the name alone tells.
+            _ if Meta::named(id).is_some() => format!("changes a dial of the meta-tool {id:?}"),
+            ToolAction::Disable
+            | ToolAction::Hot
+            | ToolAction::Unhot
+            | ToolAction::Hide
+            | ToolAction::Unhide => return None,
+        },
+        Request::TfMcpAdd { id, .. } if entry.get("url").is_some() => {
+            format!("attaches {id:?}, a server on the network")
+        }
+        Request::TfMcpAdd { id, .. } => format!("attaches {id:?}, a program that will run on this machine"),
+        Request::TfMcpSet { id, action } => match action {
+            UpstreamAction::Refresh => return None,
+            UpstreamAction::Enable => format!("enables the upstream {id:?}"),
+            UpstreamAction::Remove => format!("removes the upstream {id:?}"),
+            UpstreamAction::Disable
+                if config.wraps(id) || config.tool_state.passthrough.as_ref() == Some(id) =>
+            {
+                format!("disables the upstream {id:?}, and so ends its wrap")
+            }
+            UpstreamAction::Disable => return None,
+        },
+        Request::TfHookAdd { id, script_text } => {
+            return effect_of_entry(id, entry, script_text.is_some(), config);
+        }
+        Request::TfHookSet { id, action } => match action {
+            EntryAction::Enable => format!("switches the policy entry {id:?} on"),
+            EntryAction::Disable => format!("switches the policy entry {id:?} off"),
+            EntryAction::Remove => format!("removes the policy entry {id:?}"),
+        },
+        Request::TfLog { action, path, arguments } => match (action, path) {
+            (LogAction::Status, _) => return None,
+            (LogAction::Disable, _) => "stops the audit log".to_owned(),
+            (LogAction::Enable, Some(path))
+                if config.home.path(path) != config.home.path(&config.log.path) =>
+            {
+                format!("moves the audit log to {path:?}")
+            }
+            (LogAction::Enable, _) if arguments.is_some_and(|wanted| wanted != config.log.arguments) => {
+                "changes whether the audit log records arguments".to_owned()
+            }
+            (LogAction::Enable, _) => return None,
+        },
+        Request::TfWrap { upstream: Some(id), .. } => format!("makes {id:?} stand in for the whole gateway"),
+        Request::TfWrap { off: Some(true), .. } => "ends the wrap, and so serves every tool again".to_owned(),
+        Request::TfWrap { .. } => return None,
+    })
+}
+
+fn effect_of_entry(id: &str, entry: &Object, has_script: bool, config: &Config) -> Option<String> {
+    let is_known =
+        config.manifest.entries.iter().any(|entry| entry.id == id) || config.hook_state.0.contains_key(id);
+    Some(match checked_new(entry).map(|entry| entry.kind) {
+        Err(cause) => format!("will fail: {cause}"),
+        Ok(Kind::Hook(_)) => format!(
+            "adds the hook {id:?}, which is shown the calls that it matches and may allow or change them"
+        ),
+        Ok(Kind::Redact(_)) => format!("adds the rule {id:?}, which changes results"),
+        Ok(Kind::Rule(rule)) if rule.decision != Decision::Deny => {
+            format!("adds the rule {id:?}, which could let calls through that the default would not")
+        }
+        Ok(Kind::Rule(_)) if has_script || entry.get("script").is_some() => {
+            format!("adds the rule {id:?} with a script")
+        }
+        Ok(Kind::Rule(_)) if is_known => {
+            format!("adds a rule under {id:?}, an id that the policy already has an entry or a switch for")
+        }
+        Ok(Kind::Rule(_)) => return None,
+    })
+}
+
+/// The variables that the arguments refer to or ask for, however their strings are escaped.
+fn variables(arguments: &Json) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (_, token) in scan::tokens(arguments.text()) {
+        if let Token::Text(literal) = token {
+            names.extend(Variables::named_in(&scan::unquote(literal)).map(str::to_owned));
+        }
+    }
+    let fields = arguments.to_object().unwrap_or_default();
+    for key in ["inheritEnv", "allowedEnvVars"] {
+        match fields.read(key) {
+            Some(Inherit::Named(named)) => names.extend(named),
+            Some(Inherit::All(true)) => names.extend(["every one that the gateway has".to_owned()]),
+            Some(Inherit::All(false)) | None => {}
+        }
+    }
+    names
+}

@@ -1,0 +1,153 @@
+//! The audit log.
+
+use super::{LOG, each, rule};
+use crate::support::{Client, Scratch, Value, assert_has, assert_lacks, json};
+
+fn shown(scratch: &Scratch, limit: &str) -> Vec<Value> {
+    let lines = scratch.run(&["log", "--json", "--limit", limit]).ok();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn echo_and_leave(mut clients: Vec<Client>, calls: usize) {
+    for client in &mut clients {
+        (0..calls).for_each(|_| _ = client.begin_run("echo", json!({})));
+        client.end_input();
+    }
+    assert!(clients.iter_mut().all(|client| client.exit().success()));
+}
+
+fn rotated(scratch: &Scratch) -> Vec<std::path::PathBuf> {
+    let files = std::fs::read_dir(scratch.home.join("logs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = files.filter(|path| path.to_string_lossy().contains(".jsonl.0")).collect();
+    files.sort();
+    files
+}
+
+#[test]
+fn the_log_is_off_until_it_is_switched_on_and_records_its_own_end() {
+    let scratch = Scratch::new();
+    let mut client = scratch.connect();
+    client.run("echo", json!({})).ok();
+    assert_eq!(client.run("tf_log", json!({"action": "status"})).parsed()["count"], 0);
+    assert_eq!(scratch.run(&["log"]).ok(), "");
+    assert!(!scratch.home.join("logs").exists());
+
+    scratch.run(&["log", "--on"]).ok();
+    client.run("uuid", json!({})).ok();
+    scratch.run(&["log", "--off"]).ok();
+    client.run("echo", json!({})).ok();
+    client.end_input();
+    client.exit();
+    assert_eq!(each(&scratch.records("gate"), "tool"), ["uuid"]);
+    assert_eq!(each(&scratch.records("config"), "enabled"), [true, false]);
+}
+
+#[test]
+fn decisions_runs_and_connections_are_recorded_and_arguments_only_on_request() {
+    let scratch = Scratch::new();
+    scratch.upstreams(json!([scratch.mock("up", json!({}))])).logging(json!({}));
+    let mut client = scratch
+        .policy(json!([rule("no", "deny", json!({"matcher": "danger", "reason": "a\u{9b}\nb"}))]))
+        .connect();
+    client.run("up_do", json!({"word": "private"})).ok();
+    client.run("danger", json!({})).failed();
+    scratch.logging(json!({"arguments": true}));
+    client.run("up_do", json!({"steps": [{"exit": 1}]})).failed();
+
+    let (runs, decisions) = (scratch.await_records("tool", 2), scratch.records("gate"));
+    assert_eq!(each(&decisions, "decision"), ["allow", "deny", "allow"]);
+    assert_eq!(each(&decisions, "entry"), ["default", "no", "default"]);
+    assert_eq!(each(&decisions, "arguments"), [json!(null), json!(null), json!({"steps": [{"exit": 1}]})]);
+    assert_eq!(each(&runs, "ok"), [true, false]);
+    assert!(runs[0]["durationMs"].is_number() && runs[0]["caller"]["front"] == "stdio");
+    assert_eq!(each(&scratch.await_records("mcp", 2)[..2], "event"), ["connect", "disconnect"]);
+    assert_has(
+        &scratch.run(&["log"]).ok(),
+        r#"tool=danger decision=deny entry=no reason="a\u009b\nb" from=stdio"#,
+    );
+}
+
+#[test]
+fn verify_finds_each_edit_removal_and_move() {
+    let scratch = Scratch::new();
+    echo_and_leave(vec![scratch.logging(json!({})).connect()], 3);
+    assert_has(&scratch.run(&["log", "--verify"]).ok(), "6 records");
+    let whole = scratch.read(LOG);
+    let lines: Vec<&str> = whole.split_inclusive('\n').collect();
+    let arranged = |order: &[usize]| order.iter().map(|at| lines[*at]).collect::<String>();
+
+    for (tampered, fault) in [
+        (whole.replacen("allow", "deny", 1), "line 1: record 1 was edited"),
+        (arranged(&[0, 1, 2, 3, 4]) + &lines[5].replace("echo", "uuid"), "record 6 was edited"),
+        (arranged(&[1, 2, 3, 4, 5]), "record 1 is missing"),
+        (arranged(&[0, 1, 4, 5]), "records 3 to 4 are missing"),
+        (arranged(&[0, 1, 2, 3, 4]), "at the end, record 6 is missing"),
+        (String::new(), "records 1 to 6 are missing"),
+        (arranged(&[0, 2, 1, 3, 4, 5]), "record 2 is out of order"),
+        (arranged(&[0, 1, 1, 2, 3, 4, 5]), "record 2 is out of order"),
+        (format!("{{\"type\":\"gate\"}}\n{whole}"), "before record 1 was changed"),
+        (format!("{whole}{{\"type\":\"gate\"}}\n"), "line 7: it is no sealed record"),
+    ] {
+        assert_has(&scratch.write(LOG, tampered).run(&["log", "--verify"]).failed(), fault);
+    }
+
+    scratch.write(LOG, arranged(&[0, 1, 2, 3])).run(&["call", "echo"]).ok();
+    assert_has(&scratch.run(&["log", "--verify"]).failed(), "records 5 to 6 are missing");
+}
+
+#[test]
+fn gateways_share_one_chain_across_rotation() {
+    let scratch = Scratch::new();
+    scratch.logging(json!({"maxBytes": 20_000}));
+    echo_and_leave(vec![scratch.connect(), scratch.connect(), scratch.connect()], 40);
+    scratch.run(&["log", "--verify"]).ok();
+    let all = shown(&scratch, "1000");
+    assert_eq!(each(&all, "seq"), Vec::from_iter(1..=all.len()));
+    assert_eq!(all.iter().filter(|record| record["type"] == "gate").count(), 120);
+    assert_eq!(shown(&scratch, "130"), all[all.len() - 130..]);
+
+    let files = rotated(&scratch);
+    std::fs::remove_file(&files[0]).unwrap();
+    assert_has(&scratch.run(&["log", "--verify"]).ok(), "no longer here");
+    std::fs::remove_file(&files[2]).unwrap();
+    assert_has(&scratch.run(&["log", "--verify"]).failed(), "are missing");
+}
+
+#[test]
+fn follow_misses_nothing_and_repeats_nothing_across_rotation() {
+    let scratch = Scratch::new();
+    scratch.logging(json!({"maxBytes": 2000})).run(&["call", "echo"]).ok();
+    let mut follower = Client::launch(&mut scratch.command(&["log", "--follow", "--json", "--limit", "1"]));
+    assert_eq!(follower.receive(|_| true).json["seq"], 2);
+    echo_and_leave(vec![scratch.connect()], 20);
+    assert!(rotated(&scratch).len() > 3);
+    for record in &shown(&scratch, "1000")[2..] {
+        assert_eq!(&follower.receive(|_| true).json, record);
+    }
+}
+
+#[test]
+fn a_log_that_cannot_be_written_fails_no_call_and_owns_up_afterwards() {
+    let scratch = Scratch::new();
+    std::fs::create_dir_all(scratch.logging(json!({})).home.join(LOG)).unwrap();
+    let mut client = scratch.connect();
+    client.run("echo", json!({})).ok();
+    client.await_stderr("cannot be written");
+    std::fs::remove_dir(scratch.home.join(LOG)).unwrap();
+
+    let lost = scratch.await_records("gap", 1)[0]["lost"].as_u64().unwrap();
+    client.end_input();
+    client.exit();
+    assert_eq!(lost as usize + scratch.records("tool").len(), 2);
+    scratch.run(&["log", "--verify"]).ok();
+}
+
+#[test]
+fn a_log_from_before_the_chain_is_kept_and_covered() {
+    let scratch = Scratch::new();
+    scratch.logging(json!({})).write(LOG, r#"{"ts":"2026-01-01T00:00:00.000Z","type":"gate","tool":"Echo"}"#);
+    scratch.run(&["call", "uuid"]).ok();
+    assert_eq!(each(&scratch.records("gate"), "tool"), ["Echo", "uuid"]);
+    assert_lacks(&scratch.run(&["log", "--verify"]).ok(), "missing");
+    scratch.write(LOG, scratch.read(LOG).replace("Echo", "Hash")).run(&["log", "--verify"]).failed();
+}
