@@ -197,6 +197,11 @@ impl Dispatcher {
         if config.settings.limits.processes != self.config.settings.limits.processes {
             self.processes = Slots::new(config.settings.limits.processes.get());
         }
+        // An edit made by hand has no other record, not even one that ends the log.
+        self.journal.record("reload", None, || {
+            let fault = config.policy_fault().map(|fault| fault.path.display().to_string());
+            crate::wire::Object::new().with("logEnabled", config.log.enabled).with_some("broken", fault)
+        });
         self.journal.configure(&config.log);
         self.server_info = config.settings.server_info();
         self.config = config;

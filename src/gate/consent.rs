@@ -78,8 +78,8 @@ impl Petition {
     }
 
     /// The permit, if `consent` is to this very call.
-    pub fn grant(self, consent: &Consent) -> Result<Permit, Petition> {
-        if consent.0 == self.digest() { Ok(self.withheld) } else { Err(self) }
+    pub fn grant(self, consent: &Consent) -> Result<Permit, Box<Petition>> {
+        if consent.0 == self.digest() { Ok(self.withheld) } else { Err(Box::new(self)) }
     }
 }
 
