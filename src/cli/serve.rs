@@ -34,7 +34,7 @@ Examples:
 fn run(args: &Args) -> Done {
     let http = http_options(args)?;
     let options = Options {
-        overrides: Overrides { wrapped: wrapped(args)? },
+        overrides: Overrides { wrapped: wrapped(args)?, ..Overrides::default() },
         has_one_client: http.is_none(),
         ..Options::default()
     };

@@ -65,7 +65,7 @@ fn about(id: &str) -> Object {
 }
 
 /// The error for an id that is not among `known`.
-fn unknown<'a>(noun: &str, id: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub fn unknown<'a>(noun: &str, id: &str, known: impl Iterator<Item = &'a str>) -> String {
     let hint = nearest(id, known).first().map(|near| format!("; did you mean {near:?}?"));
     format!("there is no {noun} {id:?}{}", hint.unwrap_or_default())
 }

@@ -8,6 +8,8 @@ mod script;
 use std::process::Command;
 use std::time::Duration;
 
+pub use script::by_path as script_command;
+
 pub use hook::Errands;
 
 use crate::common::{Cancel, Slots};

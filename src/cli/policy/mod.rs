@@ -26,6 +26,6 @@ impl Args {
 }
 
 /// `1 tool`, `2 tools`
-fn count(number: usize, noun: &str) -> String {
+pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
