@@ -117,3 +117,38 @@ impl Journal {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Json;
+
+    #[test]
+    fn a_stalled_log_blocks_no_one_and_counts_what_it_drops() {
+        let folder =
+            std::env::temp_dir().join(format!("toolfunnel-{}", crate::common::crypto::unique_name()));
+        let (home, config) = (
+            Home::locate(Some(folder.clone())).unwrap(),
+            LogConfig { enabled: true, ..LogConfig::default() },
+        );
+        let (journal, path) = (Journal::new(&home), home.path(&config.path));
+        journal.record("tool", None, || unreachable!("the log is off"));
+        journal.configure(&config);
+
+        let stall = crate::home::edit::lock_file(&path.with_added_extension("head")).unwrap();
+        journal.record("tool", None, Object::new);
+        // Once the writer has taken that, it waits for the lock, and the queue is ours to fill.
+        while !lock(&journal.0.queue).records.is_empty() {
+            std::thread::yield_now();
+        }
+        lock(&journal.0.queue).bytes = QUEUED_BYTES - 1;
+        (0..4).for_each(|_| journal.record("tool", None, Object::new));
+        drop(stall);
+        journal.flush();
+
+        let log = std::fs::read_to_string(path).unwrap();
+        let records = log.lines().map(|line| Json::parse(line).unwrap().to_object().unwrap());
+        assert_eq!(Vec::from_iter(records.map(|record| record.read::<u64>("lost"))), [None, None, Some(3)]);
+        std::fs::remove_dir_all(folder).unwrap();
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{Desk, Wait};
 use crate::catalog::meta::Meta;
-use crate::catalog::{Catalog, Tool};
+use crate::catalog::{Catalog, Tool, View};
 use crate::home::state::{Dials, ToolState};
 use crate::home::{edit, file};
 use crate::wire::{Json, Object};
@@ -41,11 +41,16 @@ impl Desk<'_> {
             self.gateway.snapshot(Wait::Listed)?;
         }
         let (editor, catalog) = self.begin()?;
-        let keys = names.iter().map(|name| match (Meta::named(name), catalog.find(name)) {
-            (Some(meta), _) => Ok(vec![meta.name()]),
-            (None, Some(tool)) => keys_of(&catalog, tool, dial, value),
-            (None, None) => Err(super::unknown("tool", name, catalog.tools.iter().map(Tool::id))),
-        });
+        let view = View::new(&catalog, &self.caller.profiles)?;
+        let is_in_reach = |tool: &&Tool| view.admits(&tool.identity);
+        let keys =
+            names.iter().map(|name| match (Meta::named(name), catalog.find(name).filter(is_in_reach)) {
+                (Some(meta), _) => Ok(vec![meta.name()]),
+                (None, Some(tool)) => keys_of(&catalog, tool, dial, value),
+                (None, None) => {
+                    Err(super::unknown("tool", name, catalog.tools.iter().filter(is_in_reach).map(Tool::id)))
+                }
+            });
         let keys = keys.collect::<Result<Vec<_>, String>>()?;
         editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
             keys.iter()

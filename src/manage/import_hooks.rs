@@ -46,7 +46,7 @@ pub fn import_hooks(desk: &Desk<'_>, file: &Path, is_dry_run: bool) -> Result<Im
     let text = std::fs::read_to_string(file).map_err(|error| error.to_string());
     let settings: ClaudeSettings =
         text.and_then(|text| jsonc::parse(&text)).map_err(|cause| format!("{}: {cause}", file.display()))?;
-    let (editor, catalog) = desk.begin()?;
+    let (editor, catalog) = desk.begin_on_policy()?;
     let present = POLICY.read(desk.home)?;
     let (mut report, mut entries) = (ImportedHooks::default(), Vec::new());
     for (event, group) in

@@ -56,7 +56,7 @@ pub fn restored(edited: &Object, old: &Object, config: &Config) -> Result<Object
         entry.set(key, values.collect::<Result<Object, String>>()?);
     }
     for key in LINES {
-        if let Some(line) = edited.get(key) {
+        if let Some(line) = edited.get(key).filter(|_| shown.str(key) != old.str(key)) {
             entry.set(key, restore(key, line, shown.get(key), old.get(key))?);
         }
     }

@@ -16,6 +16,8 @@ mod script;
 mod settings;
 mod shedding;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 pub mod tickets;
 mod tools;
 mod upstreams;

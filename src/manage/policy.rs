@@ -1,12 +1,14 @@
 //! Changes to the policy: its hooks, its rules and its default.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jsonc_parser::cst::CstObject;
 
 use super::roster::{self, POLICY};
 use super::script::{self, Script};
 use super::{Desk, Wait, about, mask};
+use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
 use crate::home::manifest::{Decision, Entry, Kind, Manifest};
 use crate::home::register::script_path;
@@ -18,7 +20,7 @@ impl Desk<'_> {
     /// `script_text` goes to the entry's `script`, or else to a file named after its id.
     pub fn add_policy_entry(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
         let id = checked_new(entry)?.id;
-        let (editor, catalog) = self.begin()?;
+        let (editor, catalog) = self.begin_on_policy()?;
         let others = POLICY.without(self.home, &id)?;
         let (entry, script) = with_script(entry, script_text, None, &others, &catalog.config)?;
         Script::save_with(script, || {
@@ -45,7 +47,7 @@ impl Desk<'_> {
         if entry.remove("id").is_some_and(|own| own.as_str().as_deref() != Some(id)) {
             return Err(format!("the entry {id:?} cannot change its id; add a new one and remove it"));
         }
-        let (editor, catalog) = self.begin()?;
+        let (editor, catalog) = self.begin_on_policy()?;
         let (old, others) = POLICY.pick(self.home, id)?;
         let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
         let switch = entry.read::<bool>("enabled");
@@ -60,7 +62,7 @@ impl Desk<'_> {
     }
 
     pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<(), String> {
-        let (editor, catalog) = self.begin()?;
+        let (editor, catalog) = self.begin_on_policy()?;
         POLICY.change(&editor, |rows| rows.get(id).map(|row| edit::set(&row, "enabled", is_on)))?;
         set_switch(&editor, &catalog.config, id, Some(is_on))?;
         self.record("hook_state", about(id).with("enabled", is_on));
@@ -69,7 +71,7 @@ impl Desk<'_> {
 
     /// Its script stays.
     pub fn remove_policy_entry(&self, id: &str) -> Result<(), String> {
-        let (editor, catalog) = self.begin()?;
+        let (editor, catalog) = self.begin_on_policy()?;
         let config = &catalog.config;
         if let Some(place) = config.hook_state.0.keys().find(|key| key.starts_with('#') && *key != id) {
             return Err(format!(
@@ -82,13 +84,22 @@ impl Desk<'_> {
     }
 
     pub fn set_policy_default(&self, default: Decision) -> Result<(), String> {
-        let (editor, _) = self.begin()?;
+        let (editor, _) = self.begin_on_policy()?;
         editor.change::<Manifest, _>(file::MANIFEST, |root| {
             edit::set(root, "default", Json::of(&default));
             Ok(())
         })?;
         self.record("policy_default", Object::new().with("default", Json::of(&default)));
         Ok(())
+    }
+
+    /// An edit must not make up a manifest where one was lost: calls would run again, without its rules.
+    pub(super) fn begin_on_policy(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+        let ((editor, catalog), manifest) = (self.begin()?, self.home.path(file::MANIFEST));
+        match catalog.config.problems.iter().find(|problem| problem.path == manifest && !manifest.exists()) {
+            Some(lost) => Err(lost.to_string()),
+            None => Ok((editor, catalog)),
+        }
     }
 
     /// The text of the script that a policy entry names, if it has one.

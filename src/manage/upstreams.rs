@@ -48,7 +48,10 @@ impl Desk<'_> {
     pub fn replace_upstream(&self, entry: &Object) -> Result<(), String> {
         let new = checked(entry)?;
         let (editor, catalog) = self.begin()?;
-        let entry = mask::restored(entry, &UPSTREAMS.pick(self.home, &new.id)?.0, &catalog.config)?;
+        let mut entry = mask::restored(entry, &UPSTREAMS.pick(self.home, &new.id)?.0, &catalog.config)?;
+        for added_by_listing in ["exposed", "status"] {
+            entry.remove(added_by_listing);
+        }
         for tool in &catalog.tools {
             if let Some(old) = tool.upstream().filter(|old| old.entry.id == new.id) {
                 let [old, new] = [&old.entry, &new].map(|entry| entry.qualify(&tool.definition.name));

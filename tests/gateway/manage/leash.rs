@@ -122,3 +122,14 @@ fn an_exemption_that_ends_between_judging_and_running_is_not_used() {
     assert_has(&reply.failed(), "changed after this call was judged");
     assert_lacks(&scratch.read("logs/log.config.json"), "enabled");
 }
+
+#[test]
+fn a_profile_keeps_the_agent_from_the_dials_of_other_tools() {
+    let scratch = Scratch::new();
+    scratch.settings(json!({"profiles": {"small": {"tools": "echo|tf_.*"}}}));
+    let disabling =
+        |id| scratch.run(&["call", "--profile", "small", "tf_tool_set", &set(id, "disable").to_string()]);
+    assert_has(&disabling("uuid").failed(), "no tool");
+    disabling("echo").ok();
+    assert_lacks(&scratch.read("tools/tools.state.json"), "uuid");
+}

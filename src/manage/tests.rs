@@ -1,0 +1,224 @@
+//! The changes that no management tool offers, on a scratch home with no upstream running.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::common::crypto;
+use crate::gate::Front;
+use crate::home::manifest::Decision;
+use crate::home::{Live, Overrides, file};
+use crate::wire::Json;
+
+struct Office {
+    home: Home,
+    live: Live,
+    caller: Arc<Caller>,
+    journal: Journal,
+}
+
+impl Gateway for Office {
+    fn snapshot(&self, _wait: Wait) -> Result<Snapshot, String> {
+        let catalog = Arc::new(Catalog::new(self.live.current(), tools(), Vec::new()));
+        Ok(Snapshot {
+            catalog,
+            upstreams: Vec::new(),
+            counters: Default::default(),
+            stderr_tail: Box::new(|_| Vec::new()),
+        })
+    }
+}
+
+impl Office {
+    fn new() -> Office {
+        let home =
+            Home::locate(Some(std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()))))
+                .unwrap();
+        let (live, journal) = (Live::open(home.clone(), Overrides::default(), drop), Journal::new(&home));
+        Office { home, live, journal, caller: Arc::new(Caller::local(Front::Console, Vec::new())) }
+    }
+
+    fn desk(&self) -> Desk<'_> {
+        Desk { home: &self.home, caller: &self.caller, journal: &self.journal, gateway: self }
+    }
+
+    fn write(&self, path: &str, contents: impl ToString) -> PathBuf {
+        std::fs::write(self.home.path(path), contents.to_string()).unwrap();
+        self.home.path(path)
+    }
+
+    fn text(&self, path: &str) -> String {
+        std::fs::read_to_string(self.home.path(path)).unwrap_or_default()
+    }
+
+    fn value(&self, path: &str) -> Value {
+        crate::home::jsonc::parse(&self.text(path)).unwrap()
+    }
+}
+
+impl Drop for Office {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(self.home.root());
+    }
+}
+
+fn object(value: Value) -> Object {
+    Json::from(value).to_object().unwrap()
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, String>, cause: &str) {
+    assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{outcome:?}");
+}
+
+#[test]
+fn an_edit_of_a_masked_upstream_keeps_its_secrets_and_comments() {
+    let office = Office::new();
+    office.write(
+        file::EXPOSE,
+        r#"{"upstreams": [{
+  "id": "up", "command": "server", "args": ["--token", "first", "--key", "second"],
+  // From the vault.
+  "env": {"A": "third", "PORT": 80}
+}]}"#,
+    );
+    let listed = office.desk().upstreams().unwrap().remove(0);
+    assert_eq!(listed.read::<Value>("args").unwrap(), json!(["--token", "***", "--key", "***"]));
+
+    let edit = |args: Value| office.desk().replace_upstream(&listed.clone().with("args", args));
+    assert_fails(edit(json!(["--key", "***"])), "write them in full");
+    assert_fails(office.desk().replace_upstream(&listed.clone().with("env", json!({"B": "***"}))), "in full");
+    edit(json!(["-v", "--token", "***", "--key", "***"])).unwrap();
+    let entry = json!({"id": "up", "command": "server", "args": ["-v", "--token", "first", "--key", "second"], "env": {"A": "third", "PORT": 80}, "enabled": true});
+    assert_eq!(office.value(file::EXPOSE)["upstreams"], json!([entry]));
+    assert!(office.text(file::EXPOSE).contains("// From the vault."));
+}
+
+#[test]
+fn an_alias_that_a_rule_hangs_on_stays_until_the_rule_does_not() {
+    let office = Office::new();
+    let desk = office.desk();
+    let exposed = |alias: &str| object(json!({"upstream": "up", "tool": "wipe", "as": alias}));
+    let rule = |matcher: &str| {
+        object(
+            json!({"id": "no", "event": "PreToolUse", "type": "rule", "matcher": matcher, "decision": "deny"}),
+        )
+    };
+    assert_fails(desk.set_exposed(&exposed("clean")), "no upstream");
+    desk.add_upstream(object(json!({"id": "up", "command": "server"})), &[exposed("clean")]).unwrap();
+    desk.add_policy_entry(&rule("clean"), None).unwrap();
+
+    assert_fails(desk.set_exposed(&exposed("tidy")), r#"would shed the policy entry "no""#);
+    assert_fails(desk.remove_exposed("up", "wipe"), "would shed");
+    desk.replace_policy_entry("no", &rule("up_wipe"), None).unwrap();
+    desk.set_exposed(&exposed("tidy")).unwrap();
+    assert_eq!(
+        office.value(file::EXPOSE)["expose"],
+        json!([{"upstream": "up", "tool": "wipe", "as": "tidy"}])
+    );
+    desk.remove_exposed("up", "wipe").unwrap();
+    assert_fails(desk.remove_exposed("up", "wipe"), "no expose entry");
+}
+
+#[test]
+fn a_replaced_hook_keeps_its_switch_and_may_rewrite_its_own_script() {
+    let office = Office::new();
+    let hook =
+        object(json!({"event": "PreToolUse", "command": "true", "script": "scripts/confirm-danger.sh"}));
+    assert_fails(office.desk().replace_policy_entry("note-calls", &hook, Some("exit 2")), "another entry");
+    office.desk().replace_policy_entry("confirm-danger", &hook, Some("exit 2")).unwrap();
+    assert_eq!(office.desk().policy_script("confirm-danger").unwrap().as_deref(), Some("exit 2"));
+    assert!(!office.desk().policy_entries().unwrap()[0].flag("enabled"));
+}
+
+#[test]
+fn the_dials_of_many_tools_are_set_together_or_not_at_all() {
+    let office = Office::new();
+    let set = |names: [&str; 2]| office.desk().set_dial(&names.map(str::to_owned), Dial::Enabled, false);
+    assert_fails(set(["echo", "ghost"]), "no tool");
+    assert_eq!(office.text(file::TOOL_STATE), "");
+    set(["echo", "Danger Demo"]).unwrap();
+    assert_eq!(
+        office.value(file::TOOL_STATE),
+        json!({"echo": {"enabled": false}, "danger": {"enabled": false}})
+    );
+}
+
+#[test]
+fn disabling_a_wrapped_upstream_is_governed_and_ends_the_wrap() {
+    let office = Office::new();
+    let is_governed = || {
+        loosens("tf_mcp_set", &json!({"id": "up", "action": "disable"}).into(), &office.live.current())
+            .is_some()
+    };
+    office.desk().add_upstream(object(json!({"id": "up", "command": "server"})), &[]).unwrap();
+    assert!(!is_governed());
+    office.desk().wrap("up", None).unwrap();
+    assert!(is_governed());
+    assert_eq!(office.desk().set_upstream_enabled("up", false), Ok(true));
+    assert_eq!(office.live.current().wrapped, None);
+}
+
+#[test]
+fn settings_are_checked_before_they_are_saved() {
+    let office = Office::new();
+    let desk = office.desk();
+    assert_fails(desk.set_settings(&object(json!({"httpPort": 70_000}))), "70000");
+    assert_fails(desk.set_settings(&object(json!({"managment": "deny"}))), "managment");
+    assert_fails(desk.set_auth(&object(json!({"enabled": true}))), "issuer");
+    assert_fails(desk.set_log(&object(json!({"enable": true}))), "did you mean");
+    assert_eq!([file::SETTINGS, file::AUTH, file::LOG].map(|path| office.text(path)), ["", "", ""]);
+
+    desk.set_settings(&object(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
+    desk.set_settings(&object(json!({"httpPort": null}))).unwrap();
+    assert_eq!(office.value(file::SETTINGS), json!({"uiPort": 2}));
+    desk.set_policy_default(Decision::Deny).unwrap();
+    assert_eq!(office.live.current().manifest.default, Decision::Deny);
+}
+
+#[test]
+fn a_lost_manifest_is_not_made_up_by_an_edit() {
+    let office = Office::new();
+    std::fs::remove_file(office.home.path(file::MANIFEST)).unwrap();
+    assert_fails(office.desk().set_policy_default(Decision::Allow), "it is missing");
+    assert!(office.live.current().policy_fault().is_some());
+}
+
+#[test]
+fn imported_matchers_mean_what_they_meant_and_what_is_left_out_is_named() {
+    let office = Office::new();
+    office.write(file::MANIFEST, "{}");
+    let group = |matcher: &str, hook: Value| json!({"matcher": matcher, "hooks": [hook]});
+    let command = json!({"type": "command", "command": "true", "statusMessage": "Checking"});
+    let before = [
+        group("mcp__fs, mcp__db__drop", command.clone()),
+        group("fs__write.+", command.clone()),
+        group("^echo$|uuid", command.clone()),
+        group("(?!x)", command.clone()),
+        group("*", json!({"type": "prompt", "prompt": "Is it safe?"})),
+    ];
+    let path = office.write(
+        "settings.json",
+        json!({"model": "any", "hooks": {"PreToolUse": before, "Stop": [group("", command)]}}),
+    );
+
+    assert_eq!(import_hooks(&office.desk(), &path, true).unwrap().added.len(), 3);
+    assert_eq!(office.text(file::MANIFEST), "{}");
+    let notes = import_hooks(&office.desk(), &path, false).unwrap().notes.join("\n");
+    assert!(
+        ["bad regex", r#"its type is "prompt""#, "The Stop hook is left out"]
+            .iter()
+            .all(|part| notes.contains(part)),
+        "{notes}"
+    );
+    assert!(import_hooks(&office.desk(), &path, false).unwrap().added.is_empty());
+
+    let entries = &office.live.current().manifest.entries;
+    let taking = |name| Vec::from_iter(entries.iter().map(|entry| entry.matcher.matches(name)));
+    assert_eq!(taking("mcp__db__drop"), [true, false, false]);
+    assert_eq!(taking("mcp__fs__write_file"), [false, true, false]);
+    assert_eq!([taking("echo"), taking("my_uuid_tool")], [[false, false, true]; 2]);
+    assert_eq!(taking("echoes"), [false; 3]);
+}
