@@ -222,3 +222,19 @@ fn imported_matchers_mean_what_they_meant_and_what_is_left_out_is_named() {
     assert_eq!([taking("echo"), taking("my_uuid_tool")], [[false, false, true]; 2]);
     assert_eq!(taking("echoes"), [false; 3]);
 }
+
+#[test]
+fn an_imported_command_starts_in_the_project_in_each_of_its_forms() {
+    let office = Office::new();
+    office.write(file::MANIFEST, "{}");
+    let line = r#"test . -ef "${CLAUDE_PROJECT_DIR}" && echo '{"decision": "approve"}'"#;
+    let hooks = json!([{"command": line}, {"command": line, "shell": "bash"}, {"command": "sh", "args": ["-c", line]}]);
+    let path = office.write("settings.json", json!({"hooks": {"PreToolUse": [{"hooks": hooks}]}}));
+    import_hooks(&office.desk(), &path, false).unwrap();
+    let opinions = office.desk().explain("echo", &Object::new().into()).unwrap().entries;
+    assert_eq!(
+        Vec::from_iter(opinions.iter().map(|opinion| opinion.decision)),
+        [Some(Decision::Allow); 3],
+        "{opinions:?}"
+    );
+}
