@@ -11,6 +11,7 @@ mod gate;
 mod home;
 mod journal;
 mod manage;
+mod oauth;
 mod os;
 mod pipe;
 mod run;

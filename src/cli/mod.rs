@@ -3,6 +3,7 @@
 mod args;
 mod call;
 mod list;
+mod login;
 mod output;
 mod policy;
 mod serve;
@@ -15,8 +16,11 @@ use crate::dispatch::{Gateway, Options, Start};
 use crate::home::Home;
 
 /// Every command is defined once, in its own file: its flags, its help and what it does.
-const COMMANDS: &[&[&Command]] =
-    &[&[&serve::SERVE, &list::LIST, &call::CALL], setup::COMMANDS, policy::COMMANDS];
+const COMMANDS: &[&[&Command]] = &[
+    &[&serve::SERVE, &list::LIST, &call::CALL, &login::LOGIN, &login::LOGOUT],
+    setup::COMMANDS,
+    policy::COMMANDS,
+];
 
 /// Why a command ends with a code other than 0.
 enum Failure {

@@ -4,10 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use ureq::config::Config;
-use ureq::http::Uri;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{Proxy, ProxyProtocol};
 
+pub const MOST_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Node and uvicorn close an idle connection after 5 s. A request that crossed their close could not be sent
 /// again, since nothing would show that it had not arrived.
@@ -69,6 +70,21 @@ fn roots_in(path: &str) -> Result<RootCerts, String> {
         return Err(fault(&"it holds no PEM certificate"));
     }
     Ok(RootCerts::new_with_certs(&certificates))
+}
+
+/// The error leaves the value out, since it may be a key.
+pub fn header_map(pairs: &[(String, String)]) -> Result<HeaderMap, String> {
+    let parse = |(name, value): &(String, String)| {
+        let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        pair.ok_or_else(|| format!("the header {name:?} has a character that HTTP does not allow"))
+    };
+    pairs.iter().map(parse).collect()
+}
+
+/// Where `response` redirects to, if it does.
+pub fn location<Body>(response: &Response<Body>) -> Option<&str> {
+    let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+    response.headers().get("location").filter(|_| is_redirect)?.to_str().ok()
 }
 
 /// Why a request failed, in an operator's words.

@@ -74,7 +74,7 @@ pub enum Loss {
 pub type Deliver = Arc<dyn Fn(Heard) + Send + Sync>;
 
 pub fn open(
-    _home: &Home,
+    home: &Home,
     launch: &Launch,
     bounds: Bounds,
     deliver: Deliver,
@@ -82,7 +82,7 @@ pub fn open(
     match &launch.endpoint {
         Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(process, &launch.secrets, bounds, deliver)?)),
         Endpoint::Remote(remote) => Ok(Box::new(
-            Remote::open(remote, bounds, deliver).map_err(|cause| format!("cannot start: {cause}"))?,
+            Remote::open(home, remote, bounds, deliver).map_err(|cause| format!("cannot start: {cause}"))?,
         )),
     }
 }

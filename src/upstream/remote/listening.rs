@@ -15,6 +15,8 @@ use crate::wire::sse::Position;
 
 /// How long requests wait for the stream to open. Some servers hold its head back until the first event.
 const OPENING: Duration = Duration::from_secs(2);
+/// A server that answers pings, and has failed this often to open a stream, has none.
+const MOST_FIRST_ATTEMPTS: u32 = 5;
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -71,6 +73,7 @@ impl Shared {
                     match self.has_forgotten(session) {
                         Ok(true) if had_stream => return self.renew(session),
                         Err(Fault::Unusable(cause)) => return Err(cause),
+                        _ if !had_stream && failures == MOST_FIRST_ATTEMPTS => break,
                         // The events that we missed may be gone.
                         _ if refused.is_ok_and(|response| response.status() == 400) => {
                             position.last_id = None

@@ -22,7 +22,7 @@ use self::request::Flight;
 use self::session::Session;
 use super::transport::{Deliver, Heard, Loss, Transport};
 use crate::common::{http, workers};
-use crate::home::expose;
+use crate::home::{Home, expose};
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Id, Message, Revision};
 
@@ -71,8 +71,13 @@ impl Parcel {
 }
 
 impl Remote {
-    pub fn open(remote: &expose::Remote, bounds: Bounds, deliver: Deliver) -> Result<Remote, String> {
-        let origin = Origin::new(remote)?;
+    pub fn open(
+        home: &Home,
+        remote: &expose::Remote,
+        bounds: Bounds,
+        deliver: Deliver,
+    ) -> Result<Remote, String> {
+        let origin = Origin::new(home, remote)?;
         let shared = Arc::new(Shared {
             agents: Agents::new(http::config(&origin.url)?),
             origin,

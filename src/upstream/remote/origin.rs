@@ -1,18 +1,19 @@
-//! One HTTP request to the server's origin, which is the only place that the configured headers go.
+//! One HTTP request to the server's origin, which is the only place that the configured headers and the token go.
 
 use std::io::Cursor;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use ureq::http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
-use ureq::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
+use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
+use ureq::http::{self, HeaderMap, HeaderValue, Method};
 use ureq::{Body, SendBody};
 
 use super::agents::{Lease, Purpose};
-use crate::common::http::{Url, explain};
-use crate::home::expose;
+use crate::common::http::{MOST_REDIRECTS, Url, explain, header_map, location};
+use crate::home::{Home, expose};
+use crate::oauth::{Account, Challenge};
 use crate::wire::mirror::Headers;
 
-const MOST_REDIRECTS: usize = 5;
 /// How long an errand waits for each read or write.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -46,11 +47,19 @@ impl Fault {
 pub struct Origin {
     pub url: Url,
     headers: HeaderMap,
+    /// `None` if the entry has credentials of its own.
+    account: Option<Account>,
+    has_sent_token: AtomicBool,
 }
 
 impl Origin {
-    pub fn new(remote: &expose::Remote) -> Result<Origin, String> {
-        Ok(Origin { url: Url::parse(&remote.url)?, headers: header_map(&remote.headers)? })
+    pub fn new(home: &Home, remote: &expose::Remote) -> Result<Origin, String> {
+        Ok(Origin {
+            url: Url::parse(&remote.url)?,
+            headers: header_map(&remote.headers)?,
+            account: Some(Account::new(home, remote)?).filter(|account| !account.has_own_credentials()),
+            has_sent_token: AtomicBool::new(false),
+        })
     }
 
     /// Where `reference` leads from `base`, unless that is off this origin.
@@ -62,29 +71,55 @@ impl Origin {
         }
     }
 
-    /// Sends `request`, and again only where the server has said that it must go elsewhere.
+    /// Sends `request`, and again only if the server wants it elsewhere or with another token.
     pub fn exchange(&self, lease: &Lease, request: &Request<'_>) -> Result<Response, Fault> {
+        let Some(account) = &self.account else { return self.follow(lease, request, None) };
+        let (mut token, mut may_retry) = (account.token().map_err(Fault::Refused)?, true);
+        loop {
+            let response = self.follow(lease, request, token.as_deref())?;
+            let Some(challenge) = Challenge::of(&response) else { return Ok(response) };
+            if std::mem::take(&mut may_retry)
+                && let Some(other) = account.replace(token.as_deref(), &challenge).map_err(Fault::Refused)?
+            {
+                token = Some(other);
+                continue;
+            }
+            // A server may want a token, or a wider one, for some of its tools alone.
+            let has_lapsed = !challenge.lacks_scope && self.has_sent_token.load(Ordering::Relaxed);
+            let cause = account.give_up(&challenge);
+            return Err(if has_lapsed { Fault::Unusable(cause) } else { Fault::Refused(cause) });
+        }
+    }
+
+    fn follow(&self, lease: &Lease, request: &Request<'_>, token: Option<&str>) -> Result<Response, Fault> {
         let mut url = request.url.clone();
         for _ in 0..=MOST_REDIRECTS {
-            let response = self.send(lease, request, &url)?;
-            let keeps_method = match response.status().as_u16() {
-                307 | 308 => true,
-                301..=303 => request.method == Method::GET,
-                _ => return Ok(response),
-            };
+            let response = self.send(lease, request, &url, token)?;
+            let Some(location) = location(&response) else { return Ok(response) };
             url = self
-                .resolve(&url, header(&response, LOCATION.as_str()).unwrap_or("//"))
+                .resolve(&url, location)
                 .map_err(|target| Fault::Refused(format!("redirects to {target}")))?;
-            if !keeps_method {
-                let status = response.status();
+            let status = response.status();
+            if request.method != Method::GET && !matches!(status.as_u16(), 307 | 308) {
                 return Err(Fault::Broken(format!("answered HTTP {status}, which a POST cannot follow")));
             }
         }
         Err(Fault::Refused(format!("redirects more than {MOST_REDIRECTS} times")))
     }
 
-    fn send(&self, lease: &Lease, request: &Request<'_>, url: &Url) -> Result<Response, Fault> {
+    fn send(
+        &self,
+        lease: &Lease,
+        request: &Request<'_>,
+        url: &Url,
+        token: Option<&str>,
+    ) -> Result<Response, Fault> {
         let mut headers = self.headers.clone();
+        if let Some(token) = token {
+            let unfit = |_| Fault::Unusable("was given a token that no header can carry".to_owned());
+            headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into().map_err(unfit)?);
+            self.has_sent_token.store(true, Ordering::Relaxed);
+        }
         let own = header_map(&request.headers);
         headers.extend(own.map_err(|cause| Fault::Refused(format!("cannot be sent this: {cause}")))?);
         let (mut head, ()) = http::Request::new(()).into_parts();
@@ -113,13 +148,4 @@ fn run(lease: &Lease, head: http::request::Parts, body: SendBody<'_>) -> Result<
 
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-/// The error leaves the value out, since it may be a key.
-fn header_map(pairs: &[(String, String)]) -> Result<HeaderMap, String> {
-    let parse = |(name, value): &(String, String)| {
-        let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        pair.ok_or_else(|| format!("the header {name:?} has a character that HTTP does not allow"))
-    };
-    pairs.iter().map(parse).collect()
 }

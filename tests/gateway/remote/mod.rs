@@ -1,13 +1,15 @@
 //! Remote upstreams.
 
 mod eras;
+mod issuer;
 mod network;
 mod recovery;
 mod server;
+mod sign_in;
 mod tls;
 
 use self::server::{Request, Server};
-use crate::support::{Client, Scratch, Value, json, merged};
+use crate::support::{Client, Reply, Scratch, Value, eventually, json, merged};
 
 /// A home whose one upstream, `far`, is `server`.
 fn home_with(server: &Server, entry: Value) -> Scratch {
@@ -28,4 +30,11 @@ fn connected(script: Value) -> (Server, Scratch, Client) {
 /// The response to a tool call.
 fn answer(call: &Request, text: &str) -> Value {
     json!({"jsonrpc": "2.0", "id": call.json["id"], "result": {"content": [{"type": "text", "text": text}]}})
+}
+
+/// Calls an upstream that is down until it is up.
+#[track_caller]
+fn once_it_works(client: &mut Client) -> Reply {
+    let works = |reply: &Reply| reply.json.get("result").is_some_and(|result| result["isError"] != true);
+    eventually("the upstream", || Some(client.run("far_do", json!({}))).filter(works))
 }

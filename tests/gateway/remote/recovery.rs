@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use super::server::Wire;
-use super::{Server, answer, connected, home_with};
+use super::{Server, answer, connected, home_with, once_it_works};
 use crate::support::{Client, assert_has, eventually, json};
 
 #[test]
@@ -149,9 +149,7 @@ fn a_server_that_cannot_be_reached_is_tried_again() {
     assert_has(&client.run("far_do", json!({})).failed(), "The request was not carried out");
     client.await_stderr("cannot be reached at https://localhost");
     server.set_down(false);
-    let reply = eventually("its return", || {
-        Some(client.run("far_do", json!({}))).filter(|reply| reply.result()["isError"] != true)
-    });
+    let reply = once_it_works(&mut client);
     assert_eq!((reply.parsed()["calls"].as_u64(), server.got("server/discover").len()), (Some(2), 2));
 }
 

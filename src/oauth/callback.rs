@@ -1,0 +1,68 @@
+//! The loopback port that the browser is sent back to (RFC 8252). Each sign-in has its own.
+
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use tiny_http::{Request, Response, Server};
+
+use super::web::form_value;
+use crate::common::{Cancel, crypto, workers};
+
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
+/// tiny_http cannot wait on a channel as well, so cancellation is looked for this often.
+const GLANCE: Duration = Duration::from_millis(200);
+
+pub struct Callback {
+    server: Server,
+    pub redirect_uri: String,
+    pub state: String,
+}
+
+/// The browser, come back and waiting to hear how it went.
+pub struct Visit(Request);
+
+impl Callback {
+    pub fn open(port: Option<u16>) -> Result<Callback, String> {
+        let port = port.unwrap_or(0);
+        let server = Server::http((Ipv4Addr::LOCALHOST, port))
+            .map_err(|error| format!("the callback port {port} cannot be opened: {error}"))?;
+        Ok(Callback {
+            redirect_uri: format!("http://{}/callback", server.server_addr()),
+            server,
+            state: crypto::token(),
+        })
+    }
+
+    /// Waits for the visit that has our `state`. Any page can send the browser here, so others change nothing.
+    pub fn wait(&self, cancel: &Cancel) -> Result<Visit, String> {
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline && !cancel.is_set() {
+            let request = self
+                .server
+                .recv_timeout(GLANCE)
+                .map_err(|error| format!("the callback port failed: {error}"))?;
+            let Some(visit) = request.map(Visit) else { continue };
+            let state = visit.parameter("state").unwrap_or_default();
+            if verify_slices_are_equal(state.as_bytes(), self.state.as_bytes()).is_ok() {
+                return Ok(visit);
+            }
+            // Answering waits for whatever body the request has announced.
+            let _ = workers::run(move || {
+                visit.answer(400, "This is not the sign-in that ToolFunnel is waiting for.")
+            });
+        }
+        Err(format!("no one completed the sign-in within {} minutes", PATIENCE.as_secs() / 60))
+    }
+}
+
+impl Visit {
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        form_value(self.0.url().strip_prefix("/callback?")?, name)
+    }
+
+    /// The page is plain text, so nothing that a server wrote can run in it.
+    pub fn answer(self, status: u16, text: &str) {
+        let _ = self.0.respond(Response::from_string(text).with_status_code(status));
+    }
+}

@@ -1,0 +1,237 @@
+//! Finds who issues an upstream's tokens: resource metadata (RFC 9728), then server metadata (RFC 8414, OIDC).
+
+use serde::Deserialize;
+use ureq::http::Method;
+
+use super::client::Client;
+use super::token::Terms;
+use super::web::{self, Web};
+use super::{Account, Challenge};
+use crate::common::http::{self, Url};
+use crate::wire::{Json, Object};
+
+pub struct Found {
+    /// What the token is for, exactly as the server spells it.
+    pub resource: String,
+    pub scopes_supported: Vec<String>,
+    pub server: Server,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    resource: String,
+    authorization_servers: Vec<String>,
+    scopes_supported: Option<Vec<String>>,
+}
+
+/// An authorization server's metadata.
+#[derive(Default, Deserialize)]
+pub struct Server {
+    pub issuer: String,
+    pub token_endpoint: String,
+    pub authorization_endpoint: Option<String>,
+    pub registration_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
+    pub scopes_supported: Option<Vec<String>>,
+    pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    pub code_challenge_methods_supported: Option<Vec<String>>,
+    pub client_id_metadata_document_supported: Option<bool>,
+    pub authorization_response_iss_parameter_supported: Option<bool>,
+}
+
+pub fn lists(list: Option<&Vec<String>>, wanted: &str) -> bool {
+    list.is_some_and(|list| list.iter().any(|item| item == wanted))
+}
+
+impl Found {
+    pub fn terms(&self, client: Client, scopes: Vec<String>) -> Terms {
+        let Server { issuer, token_endpoint, revocation_endpoint, .. } = &self.server;
+        Terms {
+            issuer: issuer.clone(),
+            resource: self.resource.clone(),
+            token_endpoint: token_endpoint.clone(),
+            revocation_endpoint: revocation_endpoint.clone(),
+            client,
+            scopes,
+        }
+    }
+}
+
+impl Account {
+    /// What the upstream says to a harmless request with no token.
+    pub(super) fn probe(&self) -> Result<Option<Challenge>, String> {
+        let own = [("accept", "application/json, text/event-stream"), ("content-type", web::JSON)];
+        let headers =
+            [&self.remote.headers[..], &own.map(|(name, value)| (name.to_owned(), value.to_owned()))]
+                .concat();
+        let mut url = self.web.upstream.clone();
+        for _ in 0..=http::MOST_REDIRECTS {
+            let response = match self.remote.is_sse {
+                true => web::send(Method::GET, &url, &headers, ())?,
+                false => {
+                    web::send(Method::POST, &url, &headers, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)?
+                }
+            };
+            match http::location(&response).and_then(|location| url.join(location).ok()) {
+                Some(moved) if moved.origin() == url.origin() => url = moved,
+                _ => return Ok(Challenge::of(&response)),
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn discover(&self, challenge: &Challenge) -> Result<Found, String> {
+        // The token would go there in the clear.
+        self.web.admit(&self.remote.url)?;
+        let found = match self.web.find_resource(challenge)? {
+            Some(Resource { resource, authorization_servers, scopes_supported }) => {
+                let issuer =
+                    authorization_servers.first().ok_or("the server names no authorization server")?;
+                let server = self.web.find_server(issuer, |named| named == issuer)?;
+                let server =
+                    server.ok_or_else(|| format!("the issuer {issuer:.200} publishes no metadata"))?;
+                Found { resource, scopes_supported: scopes_supported.unwrap_or_default(), server }
+            }
+            None => self.web.assume_own_origin()?,
+        };
+        // The upstream names the issuer, so it could name one that is after the secret.
+        match self.store.read().terms {
+            Some(Terms { issuer, .. })
+                if self.remote.oauth.client_id.is_some() && issuer != found.server.issuer =>
+            {
+                Err(format!(
+                    "the server has changed its issuer from {issuer} to {:.200}. If the configured client belongs \
+                     there, run `toolfunnel logout` for this upstream first",
+                    found.server.issuer
+                ))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    /// What to ask for, on top of the scopes that are `held`.
+    pub(super) fn scopes_for(&self, found: &Found, challenge: &Challenge, held: &[String]) -> Vec<String> {
+        match &self.remote.oauth.scopes {
+            Some(configured) => configured.clone(),
+            None if challenge.scopes.is_empty() => super::union(held, &found.scopes_supported),
+            None => super::union(held, &challenge.scopes),
+        }
+    }
+}
+
+impl Web {
+    fn find_resource(&self, challenge: &Challenge) -> Result<Option<Resource>, String> {
+        let root = format!("{}/.well-known/oauth-protected-resource", self.upstream.origin());
+        let mut places = vec![format!("{root}{}", path_of(&self.upstream)), root];
+        places.splice(..0, challenge.resource_metadata.clone());
+        places.dedup();
+        for place in places {
+            let Some(document) = self.document(&place)? else { continue };
+            let found: Resource = decode(document, "resource metadata")?;
+            if !covers(&found.resource, &self.upstream) {
+                return Err(format!(
+                    "the server's metadata is for another resource, {:.200}",
+                    found.resource
+                ));
+            }
+            return Ok(Some(found));
+        }
+        Ok(None)
+    }
+
+    fn find_server(
+        &self,
+        issuer: &str,
+        is_its_name: impl Fn(&str) -> bool,
+    ) -> Result<Option<Server>, String> {
+        let url = self.admit(issuer)?;
+        let (origin, path) = (url.origin(), path_of(&url));
+        let mut places = vec![
+            format!("{origin}/.well-known/oauth-authorization-server{path}"),
+            format!("{origin}/.well-known/openid-configuration{path}"),
+            format!("{origin}{path}/.well-known/openid-configuration"),
+        ];
+        places.dedup();
+        let mut outcome = Ok(None);
+        for place in places {
+            match self
+                .document(&place)?
+                .map(|document| decode::<Server>(document, "authorization server metadata"))
+            {
+                Some(Ok(server)) if is_its_name(&server.issuer) => return Ok(Some(server)),
+                Some(Ok(Server { issuer: other, .. })) => {
+                    outcome =
+                        Err(format!("the metadata of {issuer:.200} is that of another issuer, {other:.200}"));
+                }
+                Some(Err(cause)) => outcome = Err(cause),
+                None => {}
+            }
+        }
+        outcome
+    }
+
+    /// A server of 2025-03-26 is its own issuer, with set paths unless it publishes others.
+    fn assume_own_origin(&self) -> Result<Found, String> {
+        let origin = self.upstream.origin();
+        let published = self.find_server(&origin, |named| named.trim_end_matches('/') == origin)?;
+        let server = published.unwrap_or_else(|| Server {
+            issuer: origin.clone(),
+            token_endpoint: format!("{origin}/token"),
+            authorization_endpoint: Some(format!("{origin}/authorize")),
+            registration_endpoint: Some(format!("{origin}/register")),
+            code_challenge_methods_supported: Some(vec!["S256".to_owned()]),
+            ..Server::default()
+        });
+        Ok(Found {
+            resource: format!("{origin}{}", path_of(&self.upstream)),
+            scopes_supported: Vec::new(),
+            server,
+        })
+    }
+
+    /// `None` if nothing is published there.
+    fn document(&self, place: &str) -> Result<Option<Object>, String> {
+        let answer = self.get(place)?;
+        if answer.status.is_server_error() || answer.status == 429 {
+            return Err(format!("{} answered HTTP {}", self.admit(place)?, answer.status));
+        }
+        Ok(answer.body.filter(|_| answer.status.is_success()))
+    }
+}
+
+fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T, String> {
+    Json::from(document)
+        .decode()
+        .map_err(|error| format!("the {what} cannot be read: {:.200}", error.to_string()))
+}
+
+fn path_of(url: &Url) -> &str {
+    url.uri().path().trim_end_matches('/')
+}
+
+/// Whether `resource` is `upstream` or a folder above it.
+fn covers(resource: &str, upstream: &Url) -> bool {
+    Url::parse(resource).is_ok_and(|resource| {
+        let rest = path_of(upstream).strip_prefix(path_of(&resource));
+        resource.origin() == upstream.origin()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_covers_only_what_is_at_or_below_it() {
+        let upstream = Url::parse("https://a.example/team/mcp?key=1").unwrap();
+        for resource in ["https://A.example:443", "https://a.example/team/", "https://a.example/team/mcp"] {
+            assert!(covers(resource, &upstream), "{resource}");
+        }
+        for resource in
+            ["https://a.example/te", "https://a.example/team/mcp/x", "http://a.example", "https://b.example"]
+        {
+            assert!(!covers(resource, &upstream), "{resource}");
+        }
+    }
+}

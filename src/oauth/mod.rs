@@ -1,0 +1,190 @@
+//! The OAuth client: signing in to a remote upstream, and keeping its token fresh.
+//!
+//! Only [`Account::sign_in`] involves a person. A gateway reads what that stored, refreshes it, and notes what a
+//! server asks for beyond it, so that the next sign-in can ask for that too.
+
+mod callback;
+mod challenge;
+mod client;
+mod discovery;
+mod sign_in;
+mod store;
+mod token;
+mod web;
+
+use std::sync::Mutex;
+
+pub use self::challenge::Challenge;
+use self::client::Client;
+pub use self::sign_in::SignIn;
+use self::store::{Record, Store};
+use self::token::{Denial, Terms, Tokens};
+use self::web::Web;
+use crate::common::http::Url;
+use crate::common::lock;
+use crate::home::Home;
+use crate::home::expose::{Grant, Remote};
+
+/// The id of the upstream that `toolfunnel --url` serves.
+pub const ONE_OFF_ID: &str = "wrapped";
+
+/// Our standing with one upstream. Its methods may wait for the network and for other gateways.
+pub struct Account {
+    remote: Remote,
+    web: Web,
+    store: Store,
+    /// What the user should run to sign in.
+    command: String,
+    /// A token from client credentials is not stored: another is always to be had, even in a read-only home.
+    headless: Mutex<Option<(Terms, Tokens)>>,
+}
+
+impl Account {
+    pub fn new(home: &Home, remote: &Remote) -> Result<Account, String> {
+        let name = if remote.id == ONE_OFF_ID { "URL".to_owned() } else { shell_word(&remote.id) };
+        Ok(Account {
+            web: Web::new(Url::parse(&remote.url)?),
+            store: Store::new(home, remote),
+            command: format!(
+                "toolfunnel login {name} --config-dir {}",
+                shell_word(&home.root().to_string_lossy())
+            ),
+            headless: Mutex::default(),
+            remote: remote.clone(),
+        })
+    }
+
+    /// Whether the entry sets the `Authorization` header itself, which leaves no room for a token.
+    pub fn has_own_credentials(&self) -> bool {
+        self.remote.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+            || self.web.upstream.uri().authority().is_some_and(|authority| authority.as_str().contains('@'))
+    }
+
+    /// Whether a token is stored that is still good, or can be refreshed, as far as we can tell.
+    pub fn is_signed_in(&self) -> bool {
+        self.store.read().tokens.is_some_and(|tokens| tokens.refresh.is_some() || !tokens.is_due())
+    }
+
+    /// Forgets the sign-in. The inner error says why its issuer could not be told so.
+    pub fn sign_out(&self) -> Result<Result<(), String>, String> {
+        let Record { terms, tokens, .. } = self.store.lock()?.remove()?;
+        Ok(terms.zip(tokens).map_or(Ok(()), |(terms, tokens)| self.revoke(&terms, &tokens)))
+    }
+
+    /// The token to send, if there is one. The error completes "the upstream …".
+    pub fn token(&self) -> Result<Option<String>, String> {
+        if self.remote.oauth.grant == Grant::ClientCredentials {
+            let mut headless = lock(&self.headless);
+            if let Some((terms, tokens)) = headless.as_mut().filter(|(_, tokens)| tokens.is_due()) {
+                *tokens = self.ask_as_client(terms).map_err(no_token)?;
+            }
+            return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
+        }
+        match self.store.read().tokens {
+            Some(tokens) if tokens.is_due() && tokens.refresh.is_some() => self.refresh(&tokens.access),
+            tokens => Ok(tokens.map(|tokens| tokens.access)),
+        }
+    }
+
+    /// A token to try in place of the one that drew `challenge`. The error completes "the upstream …".
+    pub fn replace(&self, rejected: Option<&str>, challenge: &Challenge) -> Result<Option<String>, String> {
+        if self.remote.oauth.grant == Grant::ClientCredentials {
+            let mut headless = lock(&self.headless);
+            if headless.as_ref().is_none_or(|(_, tokens)| Some(tokens.access.as_str()) == rejected) {
+                let held = headless.as_ref().map_or(&[][..], |(terms, _)| &terms.scopes);
+                *headless = Some(self.sign_in_as_client(challenge, held).map_err(no_token)?);
+            }
+            return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
+        }
+        match self.store.read().tokens {
+            Some(tokens) if Some(tokens.access.as_str()) != rejected => Ok(Some(tokens.access)),
+            // A refresh cannot widen a token.
+            Some(tokens) if !challenge.lacks_scope => self.refresh(&tokens.access),
+            _ => Ok(None),
+        }
+    }
+
+    /// Notes a challenge that no token of ours meets, and says what to do. It completes "the upstream …".
+    pub fn give_up(&self, challenge: &Challenge) -> String {
+        let (scopes, command) = (challenge.scopes.join(" "), &self.command);
+        if self.remote.oauth.grant == Grant::ClientCredentials {
+            return match challenge.lacks_scope {
+                true => format!("wants the scope {scopes:?}, which its client credentials do not get"),
+                false => "refused the token that its client credentials get".to_owned(),
+            };
+        }
+        let is_covered_by = |held: &[String]| challenge.scopes.iter().all(|scope| held.contains(scope));
+        if challenge.lacks_scope
+            && self.remote.oauth.scopes.as_ref().is_some_and(|allowed| !is_covered_by(allowed))
+        {
+            return format!(r#"wants the scope {scopes:?}, which the "scopes" in its entry leave out"#);
+        }
+        let record = self.store.read();
+        let asked = record.terms.as_ref().map_or(&[][..], |terms| &terms.scopes);
+        if challenge.lacks_scope && is_covered_by(asked) {
+            return format!(
+                "wants more than this account was granted (scope {scopes:?}), so another sign-in will not help"
+            );
+        }
+        if record.challenge.joined(challenge) != record.challenge {
+            // In a read-only home there is no signing in either, and `login` will say so.
+            let _ = self.store.change(|record| record.challenge = record.challenge.joined(challenge));
+        }
+        match (challenge.lacks_scope, self.remote.headers.is_empty()) {
+            (true, _) => format!("needs sign-in for the scope {scopes:?}: run `{command}`"),
+            (false, true) => format!("needs sign-in: run `{command}`"),
+            (false, false) => format!("needs sign-in: check the key in its headers, or run `{command}`"),
+        }
+    }
+
+    /// A refresh token may work only once, so it is read, spent and replaced under the lock.
+    fn refresh(&self, stale: &str) -> Result<Option<String>, String> {
+        let locked = self.store.lock().map_err(no_token)?;
+        let mut record = self.store.read();
+        let (Some(terms), Some(tokens)) = (&record.terms, &record.tokens) else { return Ok(None) };
+        if tokens.access != stale {
+            return Ok(Some(tokens.access.clone()));
+        }
+        let Some(refresh) = &tokens.refresh else { return Ok(None) };
+        record.tokens = match self.ask(terms, &[("grant_type", "refresh_token"), ("refresh_token", refresh)])
+        {
+            Ok(fresh) => Some(Tokens { refresh: fresh.refresh.or(Some(refresh.clone())), ..fresh }),
+            Err(Denial { is_final: true, .. }) => None,
+            Err(Denial { cause, .. }) => return Err(no_token(cause)),
+        };
+        locked.write(&record).map_err(no_token)?;
+        Ok(record.tokens.map(|tokens| tokens.access))
+    }
+
+    fn sign_in_as_client(&self, challenge: &Challenge, held: &[String]) -> Result<(Terms, Tokens), String> {
+        let found = self.discover(challenge)?;
+        let client = Client::configured(&self.remote.oauth, &found.server).expect("the entry was checked");
+        let terms = found.terms(client, self.scopes_for(&found, challenge, held));
+        let tokens = self.ask_as_client(&terms)?;
+        // This only remembers who was trusted with the secret, which a read-only home does without.
+        if self.store.read().terms.is_none() {
+            let _ = self.store.change(|record| record.terms = Some(terms.clone()));
+        }
+        Ok((terms, tokens))
+    }
+
+    fn ask_as_client(&self, terms: &Terms) -> Result<Tokens, String> {
+        let form = [("grant_type", "client_credentials"), ("scope", &terms.scopes.join(" "))];
+        self.ask(terms, &form).map_err(|denial| denial.cause)
+    }
+}
+
+fn no_token(cause: String) -> String {
+    format!("cannot be given a token: {cause}")
+}
+
+/// `first`, and then what is new in `more`.
+fn union(first: &[String], more: &[String]) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    first.iter().chain(more).filter(|scope| seen.insert(*scope)).cloned().collect()
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

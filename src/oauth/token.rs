@@ -1,0 +1,116 @@
+//! The token endpoint, and revocation.
+
+use std::time::SystemTime;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::Account;
+use super::client::{Client, Proof};
+use super::web::{self, Answer};
+use crate::common::text;
+use crate::home::Secrets;
+
+/// A token is replaced this many seconds before its end, or halfway if its life is short.
+const MARGIN: u64 = 30;
+
+/// All that a token request needs. A refresh goes where the sign-in went, whatever the upstream says later.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    pub issuer: String,
+    pub resource: String,
+    pub token_endpoint: String,
+    pub revocation_endpoint: Option<String>,
+    pub client: Client,
+    /// Those that were asked for.
+    pub scopes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tokens {
+    pub access: String,
+    pub refresh: Option<String>,
+    /// In seconds since 1970.
+    pub renew_at: Option<u64>,
+}
+
+impl Tokens {
+    pub fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|renew_at| renew_at <= now())
+    }
+}
+
+pub struct Denial {
+    pub cause: String,
+    /// The issuer will never honour this grant.
+    pub is_final: bool,
+}
+
+impl Account {
+    pub(super) fn ask(&self, terms: &Terms, grant: &[(&str, &str)]) -> Result<Tokens, Denial> {
+        let form = [grant, &[("resource", &terms.resource)]].concat();
+        let passing = |cause| Denial { cause, is_final: false };
+        let answer = self.post_as_client(&terms.token_endpoint, &terms.client, &form).map_err(passing)?;
+        let body = answer.body.clone().unwrap_or_default();
+        // Some issuers report an error with 200, so the body decides.
+        let Some(access) = body.read("access_token").filter(|_| answer.status.is_success()) else {
+            let is_passing = |error: &str| ["server_error", "temporarily_unavailable"].contains(&error);
+            let is_final = matches!(answer.status.as_u16(), 200 | 400 | 401 | 403)
+                && body.str("error").is_some_and(|error| !is_passing(&error));
+            return Err(Denial { cause: self.refusal(terms, &answer, grant), is_final });
+        };
+        if let Some(kind) = body.str("token_type").filter(|kind| !kind.eq_ignore_ascii_case("bearer")) {
+            return Err(passing(format!("{} gives tokens of the type {kind:.40}, not Bearer", terms.issuer)));
+        }
+        let life = body.get("expires_in").and_then(|life| life.text().trim_matches('"').parse::<f64>().ok());
+        let renew_at =
+            life.map(|life| life as u64).map(|life| now().saturating_add(life - MARGIN.min(life / 2)));
+        Ok(Tokens { access, refresh: body.read("refresh_token"), renew_at })
+    }
+
+    /// RFC 7009. An issuer that takes back a refresh token takes the access token with it.
+    pub(super) fn revoke(&self, terms: &Terms, tokens: &Tokens) -> Result<(), String> {
+        let Some(endpoint) = &terms.revocation_endpoint else { return Ok(()) };
+        let form = [("token", tokens.refresh.as_ref().unwrap_or(&tokens.access).as_str())];
+        let answer = self.post_as_client(endpoint, &terms.client, &form)?;
+        if answer.status.is_success() { Ok(()) } else { Err(self.refusal(terms, &answer, &form)) }
+    }
+
+    fn secret_of<'a>(&'a self, client: &'a Client) -> &'a str {
+        client.secret.as_deref().or(self.remote.oauth.client_secret.as_deref()).unwrap_or_default()
+    }
+
+    fn post_as_client(
+        &self,
+        endpoint: &str,
+        client: &Client,
+        form: &[(&str, &str)],
+    ) -> Result<Answer, String> {
+        let (id, secret) = (client.id.as_str(), self.secret_of(client));
+        let (identity, authorization) = match client.proof {
+            Proof::Nothing => (vec![("client_id", id)], None),
+            Proof::Post => (vec![("client_id", id), ("client_secret", secret)], None),
+            Proof::Basic => {
+                let pair = format!("{}:{}", web::escape(id), web::escape(secret));
+                (Vec::new(), Some(format!("Basic {}", BASE64_STANDARD.encode(pair))))
+            }
+        };
+        let body = web::encode_form(&[form, &identity].concat());
+        self.web.post(endpoint, "application/x-www-form-urlencoded", authorization, &body)
+    }
+
+    /// An issuer may quote what it was sent.
+    fn refusal(&self, terms: &Terms, answer: &Answer, form: &[(&str, &str)]) -> String {
+        let mut secrets = Secrets::default();
+        secrets.add(self.secret_of(&terms.client));
+        let is_secret = |name: &str| ["code", "code_verifier", "refresh_token", "token"].contains(&name);
+        form.iter().filter(|(name, _)| is_secret(name)).for_each(|(_, value)| secrets.add(value));
+        format!("{} refused: {}", terms.issuer, text::shorten(&secrets.mask(&answer.complaint()), 300))
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
