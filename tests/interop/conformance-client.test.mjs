@@ -3,38 +3,45 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { AUTH_SCENARIOS, OTHER_AUTH_SCENARIOS } from "./conformance/auth-scenarios.mjs";
 import { CLIENT_SCENARIOS } from "./conformance/client-scenarios.mjs";
 import { assertPassed, runSuite, scored } from "./conformance/suite.mjs";
 import { ERAS, REVISION } from "./support.mjs";
 
-const DRIVER = `node "${join(import.meta.dirname, "conformance/driver.mjs")}"`;
+const SCENARIOS = { ...CLIENT_SCENARIOS, ...AUTH_SCENARIOS };
+/** It takes the gateway to sign in. */
+const lacksGateway = Boolean(process.env.INTEROP_DIRECT);
+
+/**
+ * Runs one scenario, and gives its checks.
+ * @param {string} name
+ * @param {string} [revision]
+ */
+async function judge(name, revision) {
+  const driver = name.startsWith("auth/") ? "auth-driver.mjs" : "driver.mjs";
+  const command = `node "${join(import.meta.dirname, "conformance", driver)}"`;
+  const flags = ["--command", command, "--scenario", name, ...(revision ? ["--spec-version", revision] : [])];
+  const { checks, failure } = await runSuite("client", ...flags);
+  if (failure) assert.fail(failure);
+  return checks.get(name);
+}
 
 for (const era of ERAS) {
   const revision = REVISION[era];
 
-  test(`the driver knows every client scenario of ${revision} that is not about OAuth`, () => {
-    const unknown = scored(revision).client.filter((name) => !CLIENT_SCENARIOS[name]?.checks[era]);
-    assert.deepEqual(
-      unknown.filter((name) => !name.startsWith("auth/")),
-      [],
-    );
+  test(`the drivers know every scored client scenario of ${revision}`, () => {
+    const unknown = scored(revision).client.filter((name) => !SCENARIOS[name]?.checks[era]);
+    assert.deepEqual(unknown, []);
   });
 
-  for (const [name, scenario] of Object.entries(CLIENT_SCENARIOS)) {
+  for (const [name, scenario] of Object.entries(SCENARIOS)) {
     const least = scenario.checks[era];
     if (!least) continue;
-    test(`${name} in ${revision}`, async () => {
-      const { checks, failure } = await runSuite(
-        "client",
-        "--command",
-        DRIVER,
-        "--scenario",
-        name,
-        "--spec-version",
-        revision,
-      );
-      if (failure) assert.fail(failure);
-      assertPassed(checks.get(name), least);
-    });
+    const skip = lacksGateway && name in AUTH_SCENARIOS;
+    test(`${name} in ${revision}`, { skip }, async () => assertPassed(await judge(name, revision), least));
   }
+}
+
+for (const [name, { least, revision }] of Object.entries(OTHER_AUTH_SCENARIOS)) {
+  test(name, { skip: lacksGateway }, async () => assertPassed(await judge(name, revision), least));
 }

@@ -1,4 +1,4 @@
-// Every official client reaches every kind of remote server through the HTTP host, with progress and
+// Every official client reaches every kind of remote server over stdio and HTTP, with progress and
 // questions carried between eras and transports.
 
 import assert from "node:assert/strict";
@@ -8,7 +8,17 @@ import { test } from "node:test";
 import { CLIENTS } from "./clients.mjs";
 import { host } from "./servers/host.mjs";
 import { kitchen } from "./servers/kitchen.mjs";
-import { deadline, httpHost, listening, makeHome, PIN, program, REVISION, textOf } from "./support.mjs";
+import {
+  deadline,
+  gateway,
+  httpHost,
+  listening,
+  makeHome,
+  PIN,
+  program,
+  REVISION,
+  textOf,
+} from "./support.mjs";
 
 /** @import { TestContext } from "node:test" */
 /** @import { Session } from "./clients.mjs" */
@@ -64,11 +74,14 @@ async function visit({ call, events }, { id, era }) {
   assert.deepEqual(questions, ["What goes with Soup?"]);
 }
 
-test("official clients reach official servers through the HTTP host", async (t) => {
+test("official clients reach official servers through every front", async (t) => {
   const upstreams = await startUpstreams(t);
-  const url = await httpHost(t, makeHome({ upstreams: upstreams.map(({ era: _, ...entry }) => entry) }));
+  const home = makeHome({ upstreams: upstreams.map(({ era: _, ...entry }) => entry) });
+  const url = await httpHost(t, home);
   /** @type {[string, Era, Address][]} */
   const fronts = [
+    ["stdio", "modern", { stdio: gateway(home) }],
+    ["stdio", "legacy", { stdio: gateway(home) }],
     ["Streamable HTTP", "modern", { http: url }],
     ["Streamable HTTP", "legacy", { http: url }],
     ["HTTP+SSE", "legacy", { sse: `${url}/sse` }],

@@ -10,8 +10,6 @@ import assert from "node:assert/strict";
  * @typedef {object} Scenario
  * @property {Partial<Record<Era, number>>} checks The eras it runs in, with the least checks to pass.
  * @property {(client: Client, context: Context) => Promise<unknown>} work
- * @property {(url: string, era: Era, context: Context) => Promise<string>} [prepareHome]
- *   Makes the gateway's home where a plain wrap is not enough, as when the server wants a login.
  */
 
 /** @type {(client: Client, name: string, args?: Record<string, unknown>) => Promise<void>} */

@@ -19,8 +19,7 @@ const client = newClient(era, { elicitation: { form: { applyDefaults: true } }, 
 client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: {} }));
 client.setRequestHandler("roots/list", () => ({ roots: [] }));
 
-const { prepareHome = wrappingHome } = scenario;
-const address = INTEROP_DIRECT ? { http: url } : { stdio: gateway(await prepareHome(url, era, context)) };
+const address = INTEROP_DIRECT ? { http: url } : { stdio: gateway(await wrappingHome(url, era)) };
 try {
   await client.connect(transportTo(address));
   await scenario.work(client, context);
