@@ -98,7 +98,7 @@ pub fn import_hooks(desk: &Desk<'_>, file: &Path, is_dry_run: bool) -> Result<Im
 }
 
 /// The entry and its id, or why there can be none.
-fn entry_for(event: &str, matcher: &str, handler: &Object) -> Result<(String, Object), String> {
+pub(super) fn entry_for(event: &str, matcher: &str, handler: &Object) -> Result<(String, Object), String> {
     let kind = handler.str("type").unwrap_or("command".into());
     if !TOOL_EVENTS.contains(&event) {
         return Err("a gateway sees only tool calls".to_owned());
