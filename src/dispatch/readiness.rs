@@ -29,11 +29,14 @@ impl Dispatcher {
     }
 
     /// Whether `id` may soon list a tool that the catalog lacks.
-    pub(super) fn may_yet_list(&self, id: &str) -> bool {
+    pub(super) fn may_yet_list(&self, call: &Call, id: &str) -> bool {
         self.served(id).is_some_and(|served| {
             let is_untried = served.phase == Phase::Asleep
                 && (served.stock.is_none() || self.options.start == Start::OnDemand);
-            served.is_coming() || served.is_listing(List::Tools) || (is_untried && served.failures == 0)
+            served.is_coming()
+                || served.is_worth_a_try_for(call.arrived)
+                || served.is_listing(List::Tools)
+                || (is_untried && served.failures == 0)
         })
     }
 
@@ -75,7 +78,7 @@ impl Dispatcher {
                 return down("has as many isolated sessions as limits.processes in toolfunnel.json allows");
             }
             (Phase::Up(_) | Phase::Asleep, _) => false,
-            _ if served.is_coming() => false,
+            _ if served.is_coming() || served.is_worth_a_try_for(call.arrived) => false,
             _ => return down(served.last_error.as_deref().unwrap_or("is off")),
         };
         (!is_ready).then(|| Step::Await(Need::Upstream(id.to_owned())))
@@ -86,7 +89,7 @@ impl Dispatcher {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let patience =
             (call.arrived + PATIENCE).checked_duration_since(self.now).filter(|left| !left.is_zero());
-        let (session, peer) = (call.session, Arc::clone(&call.peer));
+        let (session, peer, arrived) = (call.session, Arc::clone(&call.peer), call.arrived);
         match need {
             Need::Caches => {}
             Need::Catalogs => self
@@ -98,6 +101,11 @@ impl Dispatcher {
                 .ids_where(|served| self.keeps_quiet(served.id(), list))
                 .iter()
                 .for_each(|id| self.mark_stale(id, list)),
+            Need::Upstream(upstream)
+                if self.served(&upstream).is_some_and(|served| served.is_worth_a_try_for(arrived)) =>
+            {
+                self.start(&upstream)
+            }
             Need::Upstream(upstream) => self.rouse(&upstream, session, &peer),
         }
         self.waiting.insert(id);

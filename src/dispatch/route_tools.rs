@@ -99,7 +99,7 @@ impl Dispatcher {
         let owners: Vec<&str> =
             self.config.upstreams.iter().filter(named_after).map(|upstream| &*upstream.entry.id).collect();
         if found.is_none() {
-            if let Some(starting) = owners.iter().find(|id| self.may_yet_list(id)) {
+            if let Some(starting) = owners.iter().find(|id| self.may_yet_list(call, id)) {
                 return Err(Step::Await(Need::Upstream((*starting).to_owned())));
             }
             let is_alias = self.config.promotions.iter().any(|promotion| promotion.alias == name);

@@ -9,7 +9,7 @@ use super::link::LinkId;
 use super::stock::Stock;
 use super::{Dispatcher, Start, Timer};
 use crate::common::Interest;
-use crate::home::expose::Upstream;
+use crate::home::expose::{Transport, Upstream};
 use crate::home::settings::{Millis, Seconds};
 use crate::os;
 use crate::upstream::{Inventory, StartError};
@@ -21,6 +21,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// An upstream that ran this long was not part of a crash loop.
 const STABLE: Duration = Duration::from_secs(10);
+const QUICK_FAILURE: Duration = Duration::from_secs(5);
 /// How many upstreams may begin to start within `CROWD_SPAN`.
 const CROWD: usize = 32;
 const CROWD_SPAN: Duration = Duration::from_millis(500);
@@ -54,6 +55,8 @@ pub struct Served {
     pub last_error: Option<String>,
     /// It was up before its last failure, so its first restart is worth waiting for.
     has_just_died: bool,
+    /// When it last failed, if it is remote and failed quickly, so that another attempt costs little.
+    cheap_failure: Option<Instant>,
     pub last_used: Instant,
     /// When a timer will look whether it has become idle.
     idle_check: Option<Instant>,
@@ -66,6 +69,11 @@ impl Served {
 
     pub fn is_listing(&self, list: List) -> bool {
         self.stale.contains(&list) || self.listing.as_ref().is_some_and(|(lists, _)| lists.contains(&list))
+    }
+
+    /// Whether a call should not wait out the backoff: the user may have signed in, or the network be back.
+    pub fn is_worth_a_try_for(&self, arrived: Instant) -> bool {
+        matches!(self.phase, Phase::Due(_)) && self.cheap_failure.is_some_and(|failed| failed < arrived)
     }
 
     /// It is on its way up, and has not been failing to get there.
@@ -150,6 +158,7 @@ impl Dispatcher {
             failures: 0,
             last_error,
             has_just_died: false,
+            cheap_failure: None,
             last_used: self.now,
             idle_check: None,
         }
@@ -232,6 +241,9 @@ impl Dispatcher {
         (served.link, served.listing, served.has_just_died) =
             (None, None, up_since.is_some() && served.failures <= 3);
         served.stale.clear();
+        let is_remote = served.upstream.entry.transport() != Transport::Stdio;
+        let was_quick = matches!(served.phase, Phase::Starting(since) if now < since + QUICK_FAILURE);
+        served.cheap_failure = (is_remote && was_quick).then_some(now);
         let retry = FIRST_RETRY.saturating_mul(2u32.saturating_pow(served.failures - 1)).min(LONGEST_RETRY);
         let (cause, phase) = match error {
             StartError::Failed(cause) => (cause, Phase::Due(now + retry)),
