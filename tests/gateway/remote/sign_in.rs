@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use super::home_with;
 use super::issuer::{Issuer, Login, browse, parse_form};
-use super::{home_with, once_it_works};
 use crate::support::{Client, Scratch, assert_has, assert_lacks, eventually, json};
 
 const ADVICE: &str = "run `toolfunnel login far --config-dir '";
@@ -37,7 +37,7 @@ fn a_running_gateway_names_the_command_and_picks_up_its_token() {
         assert_has(&client.run("far_do", json!({})).failed(), ADVICE);
         assert!(issuer.forms("/register").is_empty());
         Login::begin(&scratch, &["far"]).complete();
-        assert_eq!(once_it_works(&mut client).parsed()["calls"], 1);
+        assert_eq!(client.run("far_do", json!({})).parsed()["calls"], 1);
         assert_eq!(records(&scratch)[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert_lacks(&client.stderr(), "canary");
     }
