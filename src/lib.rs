@@ -5,6 +5,7 @@
 mod catalog;
 #[doc(hidden)]
 pub mod cli;
+mod clients;
 mod common;
 mod dispatch;
 mod gate;

@@ -7,11 +7,12 @@ use crate::home::jsonc;
 use crate::wire::{Json, Object, scan};
 
 /// The pages of `toolfunnel_howto`, which are those of the manual.
-const TOPICS: [(&str, &str); 5] = [
+const TOPICS: [(&str, &str); 6] = [
     ("create-tool", include_str!("../../docs/create-tool.md")),
     ("add-mcp", include_str!("../../docs/add-mcp.md")),
     ("add-hook", include_str!("../../docs/add-hook.md")),
     ("configure", include_str!("../../docs/configure.md")),
+    ("package", include_str!("../../docs/package.md")),
     ("wrap", include_str!("../../docs/wrap.md")),
 ];
 

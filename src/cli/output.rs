@@ -20,19 +20,98 @@ fn write(text: &str) -> Done {
     }
 }
 
+/// As its ANSI code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Colour {
+    Plain = 0,
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+fn takes_escapes(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+impl Colour {
+    fn paint(self, text: &str) -> String {
+        let is_wanted =
+            self != Colour::Plain && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        if is_wanted && takes_escapes(&io::stdout()) {
+            format!("\x1b[{}m{text}\x1b[0m", self as u8)
+        } else {
+            text.to_owned()
+        }
+    }
+}
+
+pub fn heading(text: &str) -> Done {
+    write(&Colour::Bold.paint(&text::visible(text)))
+}
+
+/// Prints each on a line of its own, whatever it holds.
+pub fn lines(lines: &[String]) -> Done {
+    write(&lines.iter().map(|line| text::visible(line) + "\n").collect::<String>())
+}
+
 /// Prints rows in aligned columns, a row to a line whatever the cells hold.
 pub fn table(rows: &[Vec<String>]) -> Done {
-    let rows: Vec<Vec<String>> =
-        rows.iter().map(|row| row.iter().map(|cell| text::visible(cell)).collect()).collect();
+    coloured_table(&rows.iter().map(|row| (Colour::Plain, row.clone())).collect::<Vec<_>>())
+}
+
+/// A [`table`] with a colour for the first cell of each row.
+pub fn coloured_table(rows: &[(Colour, Vec<String>)]) -> Done {
+    let cells: Vec<Vec<String>> =
+        rows.iter().map(|(_, row)| row.iter().map(|cell| text::visible(cell)).collect()).collect();
     let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+        |column: usize| cells.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
     let widths: Vec<usize> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let padded: String =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", padded.trim_end())
+    let line = |((colour, _), row): (&(Colour, _), &Vec<String>)| {
+        // The width of a format is limited to 16 bits, and a cell is not.
+        let mut padded = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
+        let first = colour.paint(&padded.next().unwrap_or_default());
+        format!("{}\n", padded.fold(first, |line, cell| line + &cell).trim_end())
     };
-    write(&rows.iter().map(line).collect::<String>())
+    write(&rows.iter().zip(&cells).map(line).collect::<String>())
+}
+
+/// One line on stderr that is written over as work goes on, and wiped when it is dropped.
+pub struct Progress {
+    turns: usize,
+}
+
+impl Progress {
+    const WIPE: &str = "\r\x1b[K";
+    /// A line that wrapped could not be wiped.
+    const WIDEST: usize = 70;
+
+    pub fn on_terminal() -> Option<Progress> {
+        takes_escapes(&io::stderr()).then(|| Progress { turns: 0 })
+    }
+
+    pub fn show(&mut self, doing: &str) {
+        self.turns += 1;
+        let spinner = ['|', '/', '-', '\\'][self.turns % 4];
+        let _ = write!(
+            io::stderr(),
+            "{}{spinner} {}",
+            Progress::WIPE,
+            text::shorten(&text::visible(doing), Progress::WIDEST)
+        );
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.turns > 0 {
+            let _ = write!(io::stderr(), "{}", Progress::WIPE);
+        }
+    }
 }
 
 pub fn complain(message: &str) {

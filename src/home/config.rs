@@ -1,5 +1,7 @@
 //! One consistent reading of a home.
 
+mod in_place;
+
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -7,14 +9,15 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use self::in_place::McpFiles;
 use super::auth::AuthConfig;
-use super::expose::{Expose, Promotion, Upstream, UpstreamEntry};
+use super::expose::{Endpoint, Expose, Launch, Promotion, Upstream, UpstreamEntry};
 use super::manifest::{Entry, Manifest};
 use super::register::{LocalTool, Register};
 use super::settings::Settings;
 use super::stamp::Sources;
 use super::state::{HookState, LogConfig, Pins, ToolState};
-use super::{Home, file, jsonc, seed};
+use super::{Home, expand, file, jsonc, seed};
 use crate::wire::Json;
 
 /// What the command line adds to the files.
@@ -22,6 +25,21 @@ use crate::wire::Json;
 pub struct Overrides {
     /// The one server to gate, in place of the home's upstreams.
     pub wrapped: Option<UpstreamEntry>,
+    /// Files in the format of `.mcp.json`, by absolute path. A later one wins.
+    pub mcp_configs: Vec<PathBuf>,
+}
+
+/// `state/refresh.json`: a new value asks every running gateway to list that upstream again.
+#[derive(Debug, Default, serde::Deserialize)]
+pub struct Refreshes(HashMap<String, String>);
+
+impl Refreshes {
+    pub const FILE: &str = "state/refresh.json";
+
+    /// The upstreams that were asked for after `earlier`.
+    pub fn since<'a>(&'a self, earlier: &'a Refreshes) -> impl Iterator<Item = &'a String> {
+        self.0.keys().filter(|id| self.0.get(*id) != earlier.0.get(*id))
+    }
 }
 
 /// Something wrong in a file.
@@ -52,6 +70,9 @@ pub struct Config {
     pub tools: Vec<Arc<LocalTool>>,
     /// Disabled ones too.
     pub upstreams: Vec<Arc<Upstream>>,
+    /// For each upstream that is not from `expose.json`, the file that has it.
+    pub origins: HashMap<String, PathBuf>,
+    pub refreshes: Arc<Refreshes>,
     pub promotions: Vec<Promotion>,
     /// By upstream, for those that are pinned.
     pub pins: HashMap<String, Result<Arc<Pins>, String>>,
@@ -62,6 +83,7 @@ pub struct Config {
     pub toolbox_digest: u64,
     register: Arc<Register>,
     expose: Arc<Expose>,
+    mcp_files: McpFiles,
     had_manifest: bool,
 }
 
@@ -102,6 +124,10 @@ impl Config {
             .unwrap_or_else(|| seed::register(home));
         let expose: Arc<Expose> =
             loader.other(file::EXPOSE, last.map(|last| &last.expose)).unwrap_or_default();
+        let mcp_files = match overrides.wrapped {
+            Some(_) => Vec::new(),
+            None => loader.mcp_files(&overrides.mcp_configs, last.map_or(&[], |last| &last.mcp_files)),
+        };
         let toolbox_digest = loader.sources.digest();
 
         let manifest = loader.file(Path::new(file::MANIFEST), true, last.map(|last| &last.manifest));
@@ -115,11 +141,22 @@ impl Config {
         let manifest: Arc<Manifest> = manifest.unwrap_or_default();
         let switches = hooks_dir(home, &manifest).join("hooks.state.json");
 
-        let upstreams: Vec<UpstreamEntry> = match &overrides.wrapped {
+        let mut upstreams: Vec<UpstreamEntry> = match &overrides.wrapped {
             Some(entry) => vec![entry.clone()],
             None => loader.entries(file::EXPOSE, &expose.upstreams, |entry: &UpstreamEntry| {
                 entry.check().map(|()| entry.id.clone())
             }),
+        };
+        let origins = loader.merge(&mut upstreams, &mcp_files);
+        let launch = |entry: &UpstreamEntry| {
+            let mut launch = entry.launch(home);
+            // A gateway around one command reads no upstreams from its home, so it can close no loop.
+            if let (Ok(Launch { endpoint: Endpoint::Process(process), .. }), None) =
+                (&mut launch, &overrides.wrapped)
+            {
+                expand::mark_ancestor(&mut process.env, home);
+            }
+            launch
         };
         let mut tools = loader.entries(file::REGISTER, &register.tools, |tool: &LocalTool| {
             tool.check().map(|()| tool.id.clone())
@@ -134,10 +171,11 @@ impl Config {
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
+            refreshes: loader.other(Refreshes::FILE, last.map(|last| &last.refreshes)).unwrap_or_default(),
             pins: loader.pins(&upstreams),
             upstreams: upstreams
                 .into_iter()
-                .map(|entry| Arc::new(Upstream { launch: entry.launch(home), entry }))
+                .map(|entry| Arc::new(Upstream { launch: launch(&entry), entry }))
                 .collect(),
             wrapped: overrides
                 .wrapped
@@ -151,6 +189,8 @@ impl Config {
             toolbox_digest,
             register,
             expose,
+            origins,
+            mcp_files,
             had_manifest,
         };
         (config, loader.sources)

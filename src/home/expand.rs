@@ -5,9 +5,13 @@ use std::ffi::OsString;
 
 use super::Home;
 use super::expose::Inherit;
+use crate::common::crypto;
+
+/// Marks the homes of the gateways above a process, so that one can tell when it has been started by itself.
+const ANCESTORS: &str = "TOOLFUNNEL_ANCESTORS";
 
 /// Where things are and who is asking. Every upstream gets these, and none is a secret.
-const LOCATION: [&str; 18] = [
+const LOCATION: [&str; 19] = [
     "PATH",
     "HOME",
     "USER",
@@ -26,6 +30,7 @@ const LOCATION: [&str; 18] = [
     "XDG_RUNTIME_DIR",
     "CLAUDE_PROJECT_DIR",
     "PROJECT_DIR",
+    ANCESTORS,
 ];
 /// How the network is reached. Every upstream gets these too, in either letter case.
 const NETWORK: [&str; 19] = [
@@ -51,6 +56,21 @@ const NETWORK: [&str; 19] = [
 ];
 const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
 
+fn mark_of(home: &Home) -> String {
+    let root = home.root().canonicalize().unwrap_or_else(|_| home.root().to_owned());
+    format!("{:.16};", crypto::sha256(root.as_os_str().as_encoded_bytes()))
+}
+
+/// Adds `home` to the ancestors in an upstream's environment.
+pub(super) fn mark_ancestor(env: &mut BTreeMap<OsString, OsString>, home: &Home) {
+    env.entry(ANCESTORS.into()).or_default().push(mark_of(home));
+}
+
+/// Whether this process runs below an upstream of a gateway on the same home.
+pub fn is_own_descendant(home: &Home) -> bool {
+    std::env::var(ANCESTORS).is_ok_and(|marks| marks.contains(&mark_of(home)))
+}
+
 /// Values that must not appear in our own errors, logs and stderr tails.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets(Vec<String>);
@@ -59,6 +79,12 @@ impl Secrets {
     pub const MASK: &str = "***";
     /// Masking `1` or `true` would garble messages and protect nothing.
     const SHORTEST: usize = 6;
+
+    /// Whether the name of a variable, header or flag says that its value is a secret.
+    pub fn is_suggested_by(name: &str) -> bool {
+        let upper = name.to_ascii_uppercase();
+        SECRET_WORDS.iter().any(|word| upper.contains(word))
+    }
 
     pub fn add(&mut self, secret: &str) {
         // A server may print one line of a key, or a credential without its `Bearer`.
@@ -104,6 +130,10 @@ enum Piece<'a> {
 
 fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
+        if let Some(after) = rest.strip_prefix("$${") {
+            rest = after;
+            return Some(Piece::Text("${"));
+        }
         if let Some((inside, after)) = rest.strip_prefix("${").and_then(|open| open.split_once('}')) {
             let (name, default) =
                 inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
@@ -114,7 +144,7 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
         }
         let first = rest.chars().next()?.len_utf8();
         let text;
-        (text, rest) = rest.split_at(rest[first..].find("${").map_or(rest.len(), |at| first + at));
+        (text, rest) = rest.split_at(rest[first..].find('$').map_or(rest.len(), |at| first + at));
         Some(Piece::Text(text))
     })
 }
@@ -133,7 +163,7 @@ impl Variables {
             .filter_map(|piece| if let Piece::Reference { name, .. } = piece { Some(name) } else { None })
     }
 
-    /// Replaces `${VAR}` and `${VAR:-default}`. A value is not expanded again.
+    /// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. A value is not expanded again.
     pub fn expand(&mut self, text: &str) -> Result<String, String> {
         pieces(text)
             .map(|piece| match piece {
@@ -171,7 +201,7 @@ impl Variables {
                     (true, false)
                 }
                 Some(Inherit::Named(names)) => (names.iter().any(|named| *named == name), true),
-                Some(Inherit::All(true)) => (true, SECRET_WORDS.iter().any(|word| upper.contains(word))),
+                Some(Inherit::All(true)) => (true, Secrets::is_suggested_by(&name)),
                 Some(Inherit::All(false)) | None => (false, false),
             };
             if is_passed && is_secret {
@@ -199,6 +229,7 @@ mod tests {
             expand("é${PROJECT_DIR}/${TF_UNSET:-a b}$X ${} ${a.b} ${").unwrap(),
             "é/p/a b$X ${} ${a.b} ${"
         );
+        assert_eq!(expand("a$${TF_UNSET} $$").unwrap(), "a${TF_UNSET} $$");
         assert!(expand("${TF_UNSET}").unwrap_err().contains("TF_UNSET"));
     }
 

@@ -8,6 +8,7 @@ pub mod expose;
 pub mod jsonc;
 mod live;
 pub mod manifest;
+pub mod mcp_json;
 mod pattern;
 pub mod register;
 mod seed;
@@ -18,8 +19,8 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Overrides};
-pub use expand::{Secrets, Variables};
+pub use config::{Config, Overrides, Refreshes};
+pub use expand::{Secrets, Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};
 pub use watch::Watch;
@@ -32,6 +33,7 @@ pub mod file {
     pub const MANIFEST: &str = "hooks/hooks.manifest.json";
     pub const HOOK_STATE: &str = "hooks/hooks.state.json";
     pub const EXPOSE: &str = "mcp/expose.json";
+    pub const MCP_JSON: &str = "mcp.json";
     pub const AUTH: &str = "auth/auth.config.json";
     pub const LOG: &str = "logs/log.config.json";
 }

@@ -5,10 +5,12 @@
 
 mod dials;
 mod explain;
+mod import;
 mod import_hooks;
 mod listing;
 mod local_tools;
 mod mask;
+mod pack;
 mod pins;
 mod policy;
 mod roster;
@@ -26,7 +28,9 @@ use std::sync::Arc;
 
 pub use dials::Dial;
 pub use explain::Explanation;
-pub use import_hooks::import_hooks;
+pub use import::{Imported, Importer, Outcome};
+pub use import_hooks::{ImportedHooks, import_hooks};
+pub use pack::{Order, Packed};
 pub use pins::PinReview;
 pub use snapshot::{Counter, Gateway, Snapshot, Wait};
 pub use tools::{loosens, run, tools};

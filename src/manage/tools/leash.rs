@@ -82,6 +82,9 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
         Request::TfWrap { upstream: Some(id), .. } => format!("makes {id:?} stand in for the whole gateway"),
         Request::TfWrap { off: Some(true), .. } => "ends the wrap, and so serves every tool again".to_owned(),
         Request::TfWrap { .. } => return None,
+        Request::TfPack(_) => {
+            "writes a copy of the tools, upstreams and policy under dist/ in the home".to_owned()
+        }
     })
 }
 

@@ -101,6 +101,7 @@ pub fn run(tool: &str, permit: &Permit, desk: &Desk<'_>) -> Result<Object, Strin
         Request::TfLog { action, path, arguments } => {
             log(leashed, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
         }
+        Request::TfPack(request) => request.run(leashed)?,
         Request::TfWrap { upstream, confirm, off } => {
             upstream::wrap(leashed, upstream, confirm == Some(true), off == Some(true))?
         }

@@ -1,0 +1,228 @@
+//! `toolfunnel check`
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::{MCP_CONFIG, await_snapshot, requires, trust};
+use crate::catalog::{Catalog, Identity, State};
+use crate::cli::args::{Args, Command};
+use crate::cli::output::{self, Colour};
+use crate::cli::policy::count;
+use crate::cli::{Done, Failure, JSON};
+use crate::gate::Selected;
+use crate::home::expose::{Endpoint, Process, Upstream};
+use crate::home::manifest::{Event, Handler, Kind};
+use crate::home::register::Invoke;
+use crate::home::{Config, Matcher};
+use crate::manage::{Snapshot, Wait};
+use crate::wire::{Json, Object};
+use crate::{os, run};
+
+pub const CHECK: Command = Command {
+    name: "check",
+    operands: "",
+    operand_count: 0..=0,
+    summary: "Look for faults in the config, and exit with 1 if there are any",
+    details:
+        "Errors are invalid files, unset variables and missing programs. Warnings, which leave the exit code
+at 0, include a matcher that selects nothing and an upstream that can reach the config home.
+An upstream whose tools are not known yet is started.
+
+Example:
+  toolfunnel check --config-dir ./gateway",
+    flags: &[&MCP_CONFIG, &JSON],
+    run,
+};
+
+fn run(args: &Args) -> Done {
+    let gateway = args.gateway()?;
+    let snapshot = await_snapshot(gateway.handle(), Wait::Listed)?;
+    let config = &snapshot.catalog.config;
+    let errors: Vec<String> = errors(config).iter().map(|error| config.mask(error)).collect();
+    let warnings = warnings(&snapshot);
+    if args.has(&JSON) {
+        let report = Object::new().with("errors", Json::of(&errors)).with("warnings", Json::of(&warnings));
+        output::print(Json::from(report).text())?;
+    } else {
+        let rows = [(Colour::Red, "error", &errors), (Colour::Yellow, "warning", &warnings)]
+            .into_iter()
+            .flat_map(|(colour, label, found)| {
+                found.iter().map(move |text| (colour, vec![label.to_owned(), text.replace('\n', " | ")]))
+            });
+        output::coloured_table(&rows.collect::<Vec<_>>())?;
+        let totals = format!("{}, {}", count(errors.len(), "error"), count(warnings.len(), "warning"));
+        output::lines(&[format!("{}: {totals}", config.home.root().display())])?;
+    }
+    if errors.is_empty() { Ok(()) } else { Err(Failure::Reported) }
+}
+
+fn enabled(config: &Config) -> impl Iterator<Item = &Upstream> {
+    config.upstreams.iter().map(|upstream| &**upstream).filter(|upstream| upstream.entry.is_enabled())
+}
+
+fn errors(config: &Config) -> Vec<String> {
+    let mut errors: Vec<String> = config.problems.iter().map(ToString::to_string).collect();
+    for upstream in enabled(config) {
+        errors.extend(
+            can_start(upstream).err().map(|cause| format!("the upstream {:?}: {cause}", upstream.entry.id)),
+        );
+    }
+    let is_on = |id: &str| config.tool_state.dials.get(id).is_none_or(|dials| dials.enabled != Some(false));
+    for tool in config.tools.iter().filter(|tool| is_on(&tool.id)) {
+        let found = match tool.runs() {
+            Some(Invoke::Script { path }) => script_runs(config, path),
+            Some(Invoke::Shell { command }) => line_runs(config, command),
+            _ => Ok(()),
+        };
+        errors.extend(found.err().map(|cause| format!("the tool {:?}: {cause}", tool.id)));
+    }
+    for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
+        let Kind::Hook(hook) = &entry.kind else { continue };
+        let found = match &hook.handler {
+            Handler::Command { command, args: None } => line_runs(config, command),
+            Handler::Command { command, .. } if !command.contains('$') => own_program(config, command),
+            Handler::Command { .. } => Ok(()),
+            Handler::Http { allowed_env_vars, .. } => {
+                let unset = allowed_env_vars.iter().find(|name| std::env::var_os(name).is_none());
+                unset.map_or(Ok(()), |name| Err(format!("the variable {name} is not set")))
+            }
+        };
+        errors.extend(found.err().map(|cause| format!("the hook {:?}: {cause}", entry.id)));
+    }
+    errors.extend(config.wrapped.iter().filter(|id| enabled(config).all(|upstream| upstream.entry.id != **id)).map(|id| {
+        format!("the wrapped upstream {id:?} is missing or disabled; `toolfunnel wrap --off` ends the wrap")
+    }));
+    errors.extend(requires::unmet(config));
+    errors
+}
+
+fn can_start(upstream: &Upstream) -> Result<(), String> {
+    match &upstream.launch.as_ref()?.endpoint {
+        Endpoint::Process(Process { cwd, .. }) if !cwd.is_dir() => {
+            Err(format!("its cwd {} is not a folder", cwd.display()))
+        }
+        Endpoint::Process(Process { command, env, cwd, .. }) => {
+            exists(&os::find_program(command, env.get(OsStr::new("PATH")).map(AsRef::as_ref), cwd)?)
+        }
+        Endpoint::Remote(_) => Ok(()),
+    }
+}
+
+fn exists(path: &Path) -> Result<(), String> {
+    if path.exists() { Ok(()) } else { Err(format!("there is no file {}", path.display())) }
+}
+
+fn own_program(config: &Config, program: &str) -> Result<(), String> {
+    exists(&os::find_program(program, std::env::var_os("PATH").as_deref(), config.home.root())?)
+}
+
+fn script_runs(config: &Config, path: &str) -> Result<(), String> {
+    let command = run::script_command(&config.home, path)?;
+    let program = Path::new(command.get_program());
+    match command.get_args().next().and_then(OsStr::to_str) {
+        Some(named) if program.ends_with("env") && !named.starts_with('-') => own_program(config, named),
+        _ => exists(program),
+    }
+}
+
+/// Looks at what can be told of a shell line without running it: its first word, and the home's files that it names.
+fn line_runs(config: &Config, line: &str) -> Result<(), String> {
+    for (variable, folder) in
+        [("${HOOKS_DIR}/", config.hooks_dir()), ("${TOOLS_DIR}/", config.home.path("tools"))]
+    {
+        let named = line
+            .split(variable)
+            .skip(1)
+            .filter_map(|rest| rest.split(['"', '\'', ' ', ';', '|', ')']).next());
+        named
+            .filter(|path| path.starts_with("scripts/") && !path.contains(['$', '*']))
+            .try_for_each(|path| exists(&folder.join(path)))?;
+    }
+    let first = line.split_whitespace().next().unwrap_or_default();
+    if !first.chars().all(|letter| letter.is_alphanumeric() || "._-/".contains(letter)) {
+        return Ok(());
+    }
+    // The shell knows its own keywords and built-ins.
+    let mut lookup = std::process::Command::new("/bin/sh");
+    let found = lookup.args(["-c", r#"command -v -- "$0""#, first]).current_dir(config.home.root()).output();
+    if found.is_ok_and(|found| found.status.success()) {
+        Ok(())
+    } else {
+        Err(format!("the program {first:?} was not found"))
+    }
+}
+
+fn warnings(Snapshot { catalog, upstreams, .. }: &Snapshot) -> Vec<String> {
+    let config = &catalog.config;
+    let mut warnings = catalog.warnings.clone();
+    let is_no_error = |id: &str| config.upstream(id).is_some_and(|upstream| can_start(upstream).is_ok());
+    let down = upstreams.iter().filter(|status| status.state == State::Down && is_no_error(&status.id));
+    warnings.extend(down.filter_map(|status| status.trouble()));
+    warnings.extend(idle_matchers(catalog));
+    warnings.extend(enabled(config).filter_map(|upstream| {
+        let folder = folder_holding_the_home(config, upstream)?;
+        Some(format!("the upstream {:?} is given {folder}, which holds the config home, so its tools could rewrite the policy", upstream.entry.id))
+    }));
+    warnings.extend(trust::hint(config));
+    warnings
+}
+
+fn idle_matchers(catalog: &Catalog) -> Vec<String> {
+    let config = &catalog.config;
+    let methods = enabled(config).flat_map(|upstream| {
+        ["resources/read", "prompts/get"].map(|method| Identity::of_method(&upstream.entry, method))
+    });
+    let known: Vec<Identity> =
+        catalog.tools.iter().map(|tool| tool.identity.clone()).chain(methods).collect();
+    let mut idle = Vec::new();
+    for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
+        if !matches!(entry.event, Event::PreToolUse | Event::PostToolUse | Event::PostToolUseFailure) {
+            idle.push(format!(
+                "the policy entry {:?} never runs: a gateway does not see {:?}",
+                entry.id, entry.event
+            ));
+        } else if known.iter().all(|identity| Selected::of(entry, identity).is_none()) {
+            idle.push(format!(
+                "the policy entry {:?} selects nothing; a matcher must match a tool's whole name",
+                entry.id
+            ));
+        }
+    }
+    let selects_nothing =
+        |matcher: &Matcher| known.iter().all(|identity| identity.name_matching(matcher).is_none());
+    for (name, profile) in &config.settings.profiles {
+        let matchers = [
+            ("tools", Some(&profile.tools)),
+            ("except", profile.except.as_ref()),
+            ("hot", profile.hot.as_ref()),
+        ];
+        let keys = matchers.into_iter().filter(|(_, matcher)| matcher.is_some_and(selects_nothing));
+        idle.extend(keys.map(|(key, _)| format!("{key:?} of the profile {name:?} selects nothing")));
+    }
+    for upstream in enabled(config) {
+        let Some(shelf) = catalog.shelf(&upstream.entry.id) else { continue };
+        let unknown = upstream
+            .entry
+            .tool_filter
+            .iter()
+            .flatten()
+            .filter(|name| shelf.tools.iter().all(|tool| tool.name != **name));
+        idle.extend(unknown.map(|name| {
+            format!(r#"the upstream {:?} has no tool {name:?} for its "toolFilter""#, upstream.entry.id)
+        }));
+    }
+    idle
+}
+
+/// An argument, or a part of one as in `--root=DIR` or `-v DIR:/data`.
+fn folder_holding_the_home(config: &Config, upstream: &Upstream) -> Option<String> {
+    let Endpoint::Process(process) = &upstream.launch.as_ref().ok()?.endpoint else { return None };
+    let home = config.home.root().canonicalize().ok()?;
+    let parts =
+        process.args.iter().flat_map(|arg| arg.split(['=', ':', ','])).filter(|part| !part.is_empty());
+    let mut folders = parts.filter_map(|part| match Path::new(part).strip_prefix("~") {
+        Ok(rest) => std::env::home_dir()?.join(rest).canonicalize().ok(),
+        Err(_) => process.cwd.join(part).canonicalize().ok(),
+    });
+    folders.find(|folder| home.starts_with(folder)).map(|folder| folder.display().to_string())
+}

@@ -1,0 +1,270 @@
+//! `add`, `remove`, `enable`, `disable`, `hot` and `unhot`
+
+use std::sync::Arc;
+
+use super::{MCP_CONFIG, await_snapshot, status};
+use crate::catalog::Catalog;
+use crate::cli::args::{Args, Command, Flag, Usage};
+use crate::cli::{Done, Failure, output};
+use crate::manage::{Desk, Dial, Wait};
+use crate::wire::{Json, Object};
+
+const ENV: Flag =
+    Flag::value("env", "NAME=VALUE", "Set a variable for the server; NAME alone passes on the gateway's");
+const HEADER: Flag = Flag::value("header", "'NAME: VALUE'", "Send this header to a remote server");
+const CWD: Flag = Flag::value("cwd", "DIR", "Where the server runs [default: the client's project]");
+const SSE: Flag = Flag::switch("sse", "The URL speaks the HTTP+SSE transport of 2024-11-05");
+const LAZY: Flag = Flag::switch("lazy", "Start it at its first call, and stop it when idle");
+const KIND: Flag =
+    Flag::value("kind", "KIND", "What NAME is, if two things have it: upstream, tool or policy");
+
+pub const ADD: Command = Command {
+    name: "add",
+    operands: "NAME (URL | -- PROGRAM ARGS...)",
+    operand_count: 2..=usize::MAX,
+    summary: "Add an upstream server, and try it",
+    details: "Quote a reference such as '${TOKEN}', and the secret stays out of the config.
+
+Examples:
+  toolfunnel add fs -- npx -y @modelcontextprotocol/server-filesystem /srv/docs
+  toolfunnel add github --env GITHUB_TOKEN -- github-mcp-server stdio
+  toolfunnel add tracker https://mcp.example.com/mcp --header 'Authorization: Bearer ${TRACKER_TOKEN}'",
+    flags: &[&ENV, &HEADER, &CWD, &SSE, &LAZY],
+    run: add,
+};
+
+const fn for_names(
+    name: &'static str,
+    summary: &'static str,
+    details: &'static str,
+    run: fn(&Args) -> Done,
+) -> Command {
+    Command {
+        name,
+        operands: "NAME...",
+        operand_count: 1..=usize::MAX,
+        summary,
+        details,
+        flags: &[&KIND, &MCP_CONFIG],
+        run,
+    }
+}
+
+pub const REMOVE: Command = for_names(
+    "remove",
+    "Remove upstreams, local tools or policy entries",
+    "Scripts stay where they are.\n\nExample:\n  toolfunnel remove github",
+    remove,
+);
+
+pub const ENABLE: Command = for_names(
+    "enable",
+    "Switch upstreams, tools or policy entries on",
+    "Example:\n  toolfunnel enable github ask-before-upstreams",
+    |args| switch(args, true),
+);
+
+pub const DISABLE: Command = for_names(
+    "disable",
+    "Switch upstreams, tools or policy entries off",
+    "A disabled tool cannot be listed, described or run by any route.\n\nExample:\n  toolfunnel disable fs_write_file fs_move_file",
+    |args| switch(args, false),
+);
+
+pub const HOT: Command = Command {
+    flags: &[&MCP_CONFIG],
+    ..for_names(
+        "hot",
+        "Put tools in the client's own list, beside the meta-tools",
+        "The agent can then call them without a search, at the cost of their schemas.\n\nExample:\n  toolfunnel hot fs_read_text_file",
+        |args| heat(args, true),
+    )
+};
+
+pub const UNHOT: Command = Command {
+    flags: &[&MCP_CONFIG],
+    ..for_names(
+        "unhot",
+        "Take tools out of the client's own list",
+        "They can still be found and run through the meta-tools.\n\nExample:\n  toolfunnel unhot fs_read_text_file",
+        |args| heat(args, false),
+    )
+};
+
+fn add(args: &Args) -> Done {
+    let (id, entry) = (&args.operands[0], new_entry(args)?);
+    args.at_desk(|desk| {
+        refuse_if_in_place(&desk.gateway.snapshot(Wait::Nothing)?.catalog, id)?;
+        Ok(desk.add_upstream(entry, &[])?)
+    })?;
+    output::lines(&[format!("Added the upstream {id}.")])?;
+    let mut upstreams = await_snapshot(args.gateway()?.handle(), Wait::Started(Some(id.clone())))?.upstreams;
+    upstreams.retain(|upstream| upstream.id == *id);
+    status::print_upstreams(&upstreams)
+}
+
+fn new_entry(args: &Args) -> Result<Object, Failure> {
+    let [id, target, rest @ ..] = &args.operands[..] else { unreachable!("there are two operands or more") };
+    let is_remote = target.starts_with("http://") || target.starts_with("https://");
+    let misfits =
+        if is_remote { [(&ENV, "--env"), (&CWD, "--cwd")] } else { [(&HEADER, "--header"), (&SSE, "--sse")] };
+    if let Some((_, name)) = misfits.into_iter().find(|(flag, _)| args.has(flag)) {
+        return Err(args
+            .misuse(format!("{name} does not go with a {}", if is_remote { "URL" } else { "program" }))
+            .into());
+    }
+    let filled = |table: Object| Some(table).filter(|table| !table.is_empty());
+    let entry = Object::new().with("id", id);
+    let entry = if is_remote {
+        if !rest.is_empty() {
+            return Err(args.misuse("a URL takes no arguments").into());
+        }
+        let header = |header: &std::ffi::OsStr| -> Result<_, Usage> {
+            let header = header.to_string_lossy();
+            let (name, value) =
+                header.split_once(':').ok_or_else(|| args.misuse("a --header is 'NAME: VALUE'"))?;
+            Ok((name.trim().to_owned(), value.trim().into()))
+        };
+        let headers = args.values(&HEADER).map(header).collect::<Result<Object, _>>()?;
+        entry
+            .with("transport", if args.has(&SSE) { "sse" } else { "http" })
+            .with("url", target)
+            .with_some("headers", filled(headers))
+    } else {
+        let variable = |pair: &std::ffi::OsStr| {
+            let pair = pair.to_string_lossy();
+            let (name, value) = pair
+                .split_once('=')
+                .map_or((&*pair, format!("${{{pair}}}")), |(name, value)| (name, value.to_owned()));
+            (name.to_owned(), value.into())
+        };
+        // The client may be in any project, and must still find the program and folder that were meant here.
+        let anchored = |path: &str| {
+            Ok::<_, String>(if path.starts_with('$') {
+                path.to_owned()
+            } else {
+                args.absolute(path)?.to_string_lossy().into_owned()
+            })
+        };
+        entry
+            .with("command", if target.contains('/') { anchored(target)? } else { target.clone() })
+            .with("args", Json::of(rest))
+            .with_some("env", filled(args.values(&ENV).map(variable).collect()))
+            .with_some("cwd", args.value::<String>(&CWD)?.as_deref().map(anchored).transpose()?)
+    };
+    Ok(entry.with_some("lazy", args.has(&LAZY).then_some(true)))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Upstream,
+    Tool,
+    Policy,
+}
+
+impl Kind {
+    const NAMES: [(Kind, &str, &str); 3] = [
+        (Kind::Upstream, "upstream", "upstream"),
+        (Kind::Tool, "tool", "tool"),
+        (Kind::Policy, "policy", "policy entry"),
+    ];
+}
+
+/// A name on the command line, and what it stands for.
+struct Target<'a> {
+    name: &'a String,
+    kind: Kind,
+    noun: &'static str,
+}
+
+/// Looks every name up before anything is changed.
+fn targets<'a>(args: &'a Args, desk: &Desk<'_>) -> Result<Vec<Target<'a>>, Failure> {
+    let chosen: Option<String> = args.value(&KIND)?;
+    let kinds =
+        || Kind::NAMES.into_iter().filter(|(_, flag, _)| chosen.as_ref().is_none_or(|chosen| chosen == flag));
+    if kinds().next().is_none() {
+        return Err(args.misuse("--kind is upstream, tool or policy").into());
+    }
+    // An entry that is not valid can still be removed.
+    let written: Vec<String> = desk.upstreams()?.iter().filter_map(|entry| entry.read("id")).collect();
+    let meanings = |catalog: &Arc<Catalog>, name: &'a String| {
+        let is_meant = |(kind, ..): &(Kind, _, _)| match kind {
+            Kind::Upstream => written.contains(name) || catalog.config.upstream(name).is_some(),
+            Kind::Tool => catalog.find(name).is_some() || crate::catalog::meta::Meta::named(name).is_some(),
+            Kind::Policy => catalog.config.manifest.entries.iter().any(|entry| entry.id == *name),
+        };
+        kinds().filter(is_meant).map(|(kind, _, noun)| Target { name, kind, noun }).collect::<Vec<_>>()
+    };
+    let mut catalog = desk.gateway.snapshot(Wait::Nothing)?.catalog;
+    if args.operands.iter().any(|name| meanings(&catalog, name).is_empty()) {
+        catalog = desk.gateway.snapshot(Wait::Listed)?.catalog;
+    }
+    let target = |name| match <[Target<'_>; 1]>::try_from(meanings(&catalog, name)) {
+        Ok([target]) if target.kind == Kind::Upstream => refuse_if_in_place(&catalog, name).map(|()| target),
+        Ok([target]) => Ok(target),
+        Err(none) if none.is_empty() => {
+            let entries = catalog.config.manifest.entries.iter().map(|entry| entry.id.as_str());
+            let known = written
+                .iter()
+                .map(String::as_str)
+                .chain(catalog.tools.iter().map(|tool| tool.id()))
+                .chain(entries);
+            Err(crate::manage::unknown("upstream, tool or policy entry", name, known))
+        }
+        Err(_) => {
+            Err(format!("{name:?} names more than one thing; say which with --kind upstream, tool or policy"))
+        }
+    };
+    Ok(args.operands.iter().map(target).collect::<Result<_, _>>()?)
+}
+
+/// A `.mcp.json` belongs to its project or client, so it is read and never written.
+fn refuse_if_in_place(catalog: &Catalog, id: &str) -> Result<(), String> {
+    let origin = catalog.config.origins.get(id);
+    origin.map_or(Ok(()), |path| {
+        Err(format!("the upstream {id:?} is defined in {}; change it there", path.display()))
+    })
+}
+
+fn remove(args: &Args) -> Done {
+    change_each(args, "Removed", |desk, Target { name, kind, .. }| match kind {
+        Kind::Upstream => desk.remove_upstream(name),
+        Kind::Tool => desk.remove_tool(name).map(|()| false),
+        Kind::Policy => desk.remove_policy_entry(name).map(|()| false),
+    })
+}
+
+fn switch(args: &Args, is_on: bool) -> Done {
+    change_each(
+        args,
+        if is_on { "Enabled" } else { "Disabled" },
+        |desk, Target { name, kind, .. }| match kind {
+            Kind::Upstream => desk.set_upstream_enabled(name, is_on),
+            Kind::Tool => desk.set_dial(std::slice::from_ref(name), Dial::Enabled, is_on).map(|()| false),
+            Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
+        },
+    )
+}
+
+/// `change` says whether it ended a wrap.
+fn change_each(
+    args: &Args,
+    done: &str,
+    change: impl Fn(&Desk<'_>, &Target<'_>) -> Result<bool, String>,
+) -> Done {
+    args.at_desk(|desk| {
+        targets(args, desk)?.iter().try_for_each(|target| {
+            let wrap = if change(desk, target)? { " That ended its wrap." } else { "" };
+            output::lines(&[format!("{done} the {} {}.{wrap}", target.noun, target.name)])
+        })
+    })
+}
+
+fn heat(args: &Args, is_hot: bool) -> Done {
+    args.at_desk(|desk| Ok(desk.set_dial(&args.operands, Dial::Hot, is_hot)?))?;
+    output::lines(&[format!(
+        "{}: {}.",
+        if is_hot { "Hot" } else { "No longer hot" },
+        args.operands.join(", ")
+    )])
+}

@@ -1,0 +1,155 @@
+//! `toolfunnel status` and `toolfunnel refresh`
+
+use serde::Serialize;
+
+use super::{MCP_CONFIG, await_snapshot, trust};
+use crate::catalog::{State, UpstreamStatus, View};
+use crate::cli::args::{Args, Command};
+use crate::cli::output::{self, Colour};
+use crate::cli::{Done, Failure, JSON, PROFILE};
+use crate::common::crypto;
+use crate::home::Refreshes;
+use crate::home::edit::{self, Editor};
+use crate::manage::{self, Snapshot, Wait};
+use crate::wire::{Json, Object};
+
+/// The usual rule of thumb for English text and JSON.
+const BYTES_PER_TOKEN: usize = 4;
+
+pub const STATUS: Command = Command {
+    name: "status",
+    operands: "",
+    operand_count: 0..=0,
+    summary: "Start the upstreams and show how each is doing",
+    details:
+        "● is connected; ○ is down or disabled. The last line compares the definitions of all the tools with
+those that a client is sent, at four bytes a token. For an exit code that scripts can use, see `check`.
+
+Example:
+  toolfunnel status --json",
+    flags: &[&PROFILE, &MCP_CONFIG, &JSON],
+    run: status,
+};
+
+pub const REFRESH: Command = Command {
+    name: "refresh",
+    operands: "[UPSTREAM]",
+    operand_count: 0..=1,
+    summary: "List the upstreams' tools again, here and in every running gateway",
+    details: "An upstream that is down is started again. It exits with 1 if one stays down.
+
+Examples:
+  toolfunnel refresh
+  toolfunnel refresh github",
+    flags: &[&MCP_CONFIG, &JSON],
+    run: refresh,
+};
+
+/// What the funnel spares a client.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Context {
+    tools: usize,
+    all_bytes: usize,
+    listed_tools: usize,
+    listed_bytes: usize,
+    saved_percent: usize,
+}
+
+impl Context {
+    fn of(view: &View<'_>) -> Context {
+        let size = |definition: &Object| Json::from(definition).text().len();
+        let listed = view.surface();
+        let (all_bytes, listed_bytes): (usize, usize) =
+            (view.tools().map(|tool| size(&tool.definition.json)).sum(), listed.iter().map(size).sum());
+        let saved_percent = 100 * all_bytes.saturating_sub(listed_bytes) / all_bytes.max(1);
+        Context {
+            tools: view.tools().count(),
+            all_bytes,
+            listed_tools: listed.len(),
+            listed_bytes,
+            saved_percent,
+        }
+    }
+}
+
+fn status(args: &Args) -> Done {
+    let gateway = args.gateway()?;
+    let Snapshot { catalog, upstreams, .. } = await_snapshot(gateway.handle(), Wait::Started(None))?;
+    let config = &catalog.config;
+    let context =
+        Some(Context::of(&View::new(&catalog, &args.profiles())?)).filter(|_| config.wrapped.is_none());
+    if args.has(&JSON) {
+        let report = Object::new()
+            .with("home", &*config.home.root().to_string_lossy())
+            .with("upstreams", Json::of(&upstreams))
+            .with_some("wrapped", config.wrapped.as_ref())
+            .with_some("context", context.as_ref().map(Json::of))
+            .with("problems", config.problems.iter().map(ToString::to_string).collect::<Json>());
+        output::print(Json::from(report).text())?;
+    } else {
+        output::heading(&config.home.root().to_string_lossy())?;
+        print_upstreams(&upstreams)?;
+        let mut lines = Vec::from_iter(
+            upstreams
+                .is_empty()
+                .then(|| "No upstreams yet; see `toolfunnel import` and `toolfunnel add`.".to_owned()),
+        );
+        lines.extend(
+            config.wrapped.iter().map(|id| {
+                format!("Clients see the upstream {id:?} alone; `toolfunnel wrap --off` ends that.")
+            }),
+        );
+        lines.extend(context.map(|Context { tools, all_bytes, listed_tools, listed_bytes, saved_percent }| {
+            let [all, listed] = [all_bytes, listed_bytes].map(|bytes| bytes / BYTES_PER_TOKEN);
+            format!("{tools} tools behind {listed_tools}: about {listed} tokens in place of {all}, {saved_percent}% of context saved")
+        }));
+        output::lines(&lines)?;
+        trust::hint(config).iter().for_each(|hint| output::complain(hint));
+    }
+    match config.policy_fault() {
+        Some(_) => Err("every call is refused until that policy file is mended".to_owned().into()),
+        None => Ok(()),
+    }
+}
+
+fn refresh(args: &Args) -> Done {
+    let (gateway, which) = (args.gateway()?, args.operands.first().cloned());
+    let config = gateway.handle().config();
+    let ids = || config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
+    if let Some(id) = which.as_ref().filter(|id| config.upstream(id).is_none()) {
+        return Err(manage::unknown("upstream", id, ids()).into());
+    }
+    let wait = Wait::Refreshed(which);
+    let mut upstreams = await_snapshot(gateway.handle(), wait.clone())?.upstreams;
+    upstreams.retain(|upstream| wait.covers(&upstream.id));
+    // A server may allow only one copy of itself, so ours end before the other gateways start theirs.
+    drop(gateway);
+    Editor::lock(&config.home)?.change::<Refreshes, _>(Refreshes::FILE, |root| {
+        upstreams.iter().for_each(|upstream| edit::set(root, &upstream.id, crypto::unique_name()));
+        Ok(())
+    })?;
+    if args.has(&JSON) { output::print(Json::of(&upstreams).text()) } else { print_upstreams(&upstreams) }?;
+    if upstreams.iter().any(|upstream| upstream.state == State::Down) {
+        Err(Failure::Reported)
+    } else {
+        Ok(())
+    }
+}
+
+pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
+    let row = |upstream: &UpstreamStatus| {
+        let (mark, colour, state) = match upstream.state {
+            State::Connected => ('●', Colour::Green, crate::cli::policy::count(upstream.tools, "tool")),
+            State::Disabled => ('○', Colour::Dim, "disabled".to_owned()),
+            State::Idle => ('○', Colour::Dim, "idle".to_owned()),
+            State::Starting => ('○', Colour::Yellow, "starting".to_owned()),
+            State::Down => ('○', Colour::Red, "down".to_owned()),
+        };
+        let revision = upstream.revision.map_or("", |revision| revision.as_str()).to_owned();
+        let error =
+            upstream.last_error.iter().flat_map(|error| error.lines()).collect::<Vec<_>>().join(" | ");
+        (colour, vec![format!("{mark} {}", upstream.id), state, revision, error])
+    };
+    output::coloured_table(&upstreams.iter().map(row).collect::<Vec<_>>())
+}

@@ -1,0 +1,66 @@
+//! `toolfunnel trust`
+
+use crate::cli::args::{Args, Command, Flag};
+use crate::cli::{Done, output};
+use crate::home::edit::{self, Editor};
+use crate::home::expose::UpstreamEntry;
+use crate::home::mcp_json::{McpJson, Trusted};
+use crate::home::{Config, jsonc};
+
+const REVOKE: Flag = Flag::switch("revoke", "Stop using this folder's .mcp.json");
+
+pub const TRUST: Command = Command {
+    name: "trust",
+    operands: "",
+    operand_count: 0..=0,
+    summary: "Use the servers in this folder's .mcp.json, until that file changes",
+    details: "A gateway launched here will start the programs that the file names, so read it first.
+
+Examples:
+  toolfunnel trust
+  toolfunnel trust --revoke",
+    flags: &[&REVOKE],
+    run,
+};
+
+fn run(args: &Args) -> Done {
+    let home = args.home()?;
+    let path = Trusted::project_file(&home);
+    let key = path.to_str().ok_or_else(|| format!("the path {} is not UTF-8", path.display()))?;
+    let editor = Editor::lock(&home)?;
+    if args.has(&REVOKE) {
+        editor
+            .change::<Trusted, _>(Trusted::FILE, |root| Ok(root.get(key).map(|trusted| trusted.remove())))?;
+        return output::lines(&[format!("{key} is not trusted.")]);
+    }
+    let text = std::fs::read_to_string(&path).map_err(|error| format!("{key}: {error}"))?;
+    let servers: McpJson = jsonc::parse(&text).map_err(|cause| format!("{key}: {cause}"))?;
+    editor.change::<Trusted, _>(Trusted::FILE, |root| {
+        edit::set(root, key, Trusted::digest(&text));
+        Ok(())
+    })?;
+    output::heading(&format!("Trusted until it changes: {key}"))?;
+    let row = |server: Result<UpstreamEntry, String>| match server {
+        Ok(entry) if entry.url.is_empty() => {
+            vec![format!("  {}", entry.id), format!("runs {}", entry.command)]
+        }
+        Ok(entry) => vec![format!("  {}", entry.id), format!("connects to {}", host_of(&entry.url))],
+        Err(cause) => vec!["  -".to_owned(), cause],
+    };
+    output::table(&servers.upstreams().map(row).collect::<Vec<_>>())
+}
+
+fn host_of(url: &str) -> &str {
+    url.split(['/', '?']).nth(2).and_then(|authority| authority.rsplit('@').next()).unwrap_or(url)
+}
+
+/// A hint for a project whose servers are neither trusted nor imported.
+pub fn hint(config: &Config) -> Option<String> {
+    let path = Trusted::project_file(&config.home);
+    if !path.is_file() || config.problems.iter().any(|problem| problem.path == path) {
+        return None;
+    }
+    let servers: McpJson = jsonc::parse(&std::fs::read_to_string(&path).ok()?).ok()?;
+    let is_unused = servers.upstreams().flatten().any(|entry| config.upstream(&entry.id).is_none());
+    is_unused.then(|| format!("{} is not used until you run `toolfunnel trust` here", path.display()))
+}

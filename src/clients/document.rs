@@ -1,0 +1,92 @@
+//! A client's config as text: reading it, and changing single servers while all else stays as it is.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::toml;
+use crate::home::edit::{self, Document};
+use crate::home::jsonc;
+use crate::wire::Object;
+
+/// Where a server stands in a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The keys that lead to its table.
+    pub table: Vec<String>,
+    pub name: String,
+}
+
+/// A server's new fields, or `None` to take it out.
+pub type Change = (Place, Option<Object>);
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Json,
+    Toml,
+}
+
+/// `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<String>, String> {
+    match std::fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Err(format!("{}: it is not UTF-8; save it as UTF-8", path.display()))
+        }
+        Err(error) => Err(format!("{}: {error}", path.display())),
+    }
+}
+
+/// The table that `keys` lead to. One that is absent is empty.
+pub fn table_at(root: &Object, keys: &[String]) -> Result<Object, String> {
+    keys.iter().try_fold(root.clone(), |outer, key| match outer.get(key) {
+        None => Ok(Object::new()),
+        Some(inner) => inner.to_object().ok_or_else(|| format!("{key:?} must hold servers by their names")),
+    })
+}
+
+/// Editors create the file before there is anything to put in it.
+fn or_empty_object(text: &str) -> &str {
+    if text.trim_start_matches(jsonc::BYTE_ORDER_MARK).trim().is_empty() { "{}\n" } else { text }
+}
+
+impl Format {
+    pub fn parse(self, text: &str) -> Result<Object, String> {
+        match self {
+            Format::Json => jsonc::parse(or_empty_object(text)),
+            Format::Toml => toml::parse(text),
+        }
+    }
+
+    pub fn edit(self, text: &str, changes: &[Change]) -> Result<String, String> {
+        match self {
+            Format::Json => edit_json(or_empty_object(text), changes),
+            Format::Toml => {
+                changes.iter().try_fold(text.to_owned(), |text, change| toml::edit(&text, change))
+            }
+        }
+    }
+}
+
+fn edit_json(text: &str, changes: &[Change]) -> Result<String, String> {
+    let (document, root) = (Document::parse(text)?, jsonc::parse(text)?);
+    for (place, fields) in changes {
+        let table = place.table.iter().fold(document.root(), |outer, key| outer.object_value_or_set(key));
+        let Some(fields) = fields else {
+            table.get(&place.name).into_iter().for_each(|server| server.remove());
+            continue;
+        };
+        // Field by field, so that the comments among those that stay do too.
+        let (old, server) =
+            (table_at(&root, &place.table)?.object(&place.name), table.object_value_or_set(&place.name));
+        for (key, _) in old.iter().filter(|(key, _)| fields.get(key).is_none()) {
+            server.get(key).into_iter().for_each(|field| field.remove());
+        }
+        for (key, value) in fields.iter().filter(|(key, value)| old.get(key) != Some(value)) {
+            edit::set(&server, key, value);
+        }
+    }
+    Ok(document.to_string())
+}

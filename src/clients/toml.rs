@@ -1,0 +1,157 @@
+//! TOML as JSON, and edits to it by whole lines. Each edit is checked by reading the result.
+
+use std::ops::Range;
+
+use toml_span::value::{Key, Value, ValueInner};
+
+use super::document::{Change, Place};
+use crate::wire::{Json, Object};
+
+pub fn parse(text: &str) -> Result<Object, String> {
+    Ok(to_json(&tree(text)?).to_object().unwrap_or_default())
+}
+
+fn tree(text: &str) -> Result<Value<'_>, String> {
+    toml_span::parse(text).map_err(|error| {
+        let line = 1 + text.bytes().take(error.span.start).filter(|byte| *byte == b'\n').count();
+        format!("{error} at line {line}")
+    })
+}
+
+/// Keys come out sorted.
+fn to_json(value: &Value<'_>) -> Json {
+    match value.as_ref() {
+        ValueInner::String(text) => Json::of(text),
+        ValueInner::Integer(number) => Json::of(number),
+        ValueInner::Float(number) => Json::of(number),
+        ValueInner::Boolean(flag) => Json::of(flag),
+        ValueInner::Array(items) => items.iter().map(to_json).collect(),
+        ValueInner::Table(table) => {
+            table.iter().map(|(key, value)| (&*key.name, to_json(value))).collect::<Object>().into()
+        }
+    }
+}
+
+/// Takes the server's lines out, and appends its new table if it is to have one.
+pub fn edit(text: &str, (place, fields): &Change) -> Result<String, String> {
+    let mut spans = Vec::new();
+    let root = tree(text)?;
+    let table = place.table.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
+    if let Some((key, server)) = table.and_then(|table| table.as_table()?.get_key_value(place.name.as_str()))
+    {
+        collect_spans(text, key, server, &mut spans);
+    }
+    let mut edited = without_lines(text, &spans);
+    if let Some(fields) = fields {
+        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        while !edited.is_empty() && !edited.ends_with(&newline.repeat(2)) && !edited.ends_with("\n\n") {
+            edited.push_str(newline);
+        }
+        let header: Vec<String> = place.table.iter().chain([&place.name]).map(|key| write_key(key)).collect();
+        edited.push_str(&format!("[{}]{newline}", header.join(".")));
+        edited.extend(fields.iter().map(|field| write_field(field) + newline));
+    }
+    let (rest, server) = split(&edited, place).unwrap_or_default();
+    if rest != split(text, place)?.0 || server.is_some() != fields.is_some() {
+        return Err(format!(
+            "its servers share lines; give each a [{}.NAME] table of its own",
+            place.table.join(".")
+        ));
+    }
+    Ok(edited)
+}
+
+/// All of the file but one server, and that server.
+fn split(text: &str, place: &Place) -> Result<(Vec<Object>, Option<Json>), String> {
+    let mut levels = vec![parse(text)?];
+    let mut taken = None;
+    for key in place.table.iter().chain([&place.name]) {
+        levels.extend(
+            taken
+                .take()
+                .map(|inner: Option<Json>| inner.and_then(|inner| inner.to_object()).unwrap_or_default()),
+        );
+        taken = levels.last_mut().map(|outer| outer.remove(key));
+    }
+    Ok((levels, taken.flatten()))
+}
+
+/// Where `key` and all below it are written. The comments between the keys of a table are not among it.
+fn collect_spans(text: &str, key: &Key<'_>, value: &Value<'_>, spans: &mut Vec<Range<usize>>) {
+    spans.push(key.span.start..key.span.end);
+    let start = value.span.start;
+    match value.as_table() {
+        Some(table) if !text[start..].starts_with('{') => {
+            spans.extend(text[start..].starts_with('[').then_some(start..start));
+            table.iter().for_each(|(key, value)| collect_spans(text, key, value, spans));
+        }
+        _ => spans.push(key.span.start..value.span.end),
+    }
+}
+
+fn without_lines(text: &str, spans: &[Range<usize>]) -> String {
+    let body = text.trim_start_matches(crate::home::jsonc::BYTE_ORDER_MARK);
+    let mut at = text.len() - body.len();
+    let mut kept = text[..at].to_owned();
+    let mut follows_a_cut = false;
+    for line in body.split_inclusive('\n') {
+        let is_cut = spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
+        follows_a_cut = is_cut || (follows_a_cut && line.trim().is_empty());
+        if !follows_a_cut {
+            kept.push_str(line);
+        }
+        at += line.len();
+    }
+    kept
+}
+
+fn write_key(key: &str) -> String {
+    let is_bare =
+        !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_bare { key.to_owned() } else { Json::of(key).to_string() }
+}
+
+fn write_field((key, value): (&str, &Json)) -> String {
+    format!("{} = {}", write_key(key), write_value(value))
+}
+
+/// JSON's strings, numbers and booleans are TOML's too.
+fn write_value(value: &Json) -> String {
+    if let Some(table) = value.to_object() {
+        format!("{{ {} }}", table.iter().map(write_field).collect::<Vec<_>>().join(", "))
+    } else if let Ok(items) = value.decode::<Vec<Json>>() {
+        format!("[{}]", items.iter().map(write_value).collect::<Vec<_>>().join(", "))
+    } else {
+        value.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remove(text: &str) -> Result<String, String> {
+        edit(text, &(Place { table: vec!["s".to_owned()], name: "a".to_owned() }, None))
+    }
+
+    #[test]
+    fn a_server_is_taken_out_however_it_is_written() {
+        for (before, after) in [
+            (
+                "[s.a]\nx = [\n 1,\n]\n\n# b\n[s.b]\ny = 1\n[s.a.env]\nK = '''\nv\n'''\n",
+                "# b\n[s.b]\ny = 1\n",
+            ),
+            ("[s.a.env]\nK = ''\n[s.b]\n[s.a]\nx = 1", "[s.b]\n"),
+            ("[s]\na = { x = [\n1] }\nb = { y = 1 } # stays\n", "[s]\nb = { y = 1 } # stays\n"),
+            ("s.a.x = 1\ns.b.y = 2\ns.a.z = 3\n", "s.b.y = 2\n"),
+            ("\u{feff}[s.\"a\"]\r\nx = 1\r\n[t]\r\n", "\u{feff}[t]\r\n"),
+        ] {
+            assert_eq!(remove(before).as_deref(), Ok(after));
+        }
+    }
+
+    #[test]
+    fn an_edit_that_would_take_more_is_refused() {
+        assert!(remove("s = { a = { x = 1 }, b = { y = 1 } }\n").unwrap_err().contains("share lines"));
+    }
+}

@@ -1,0 +1,78 @@
+//! Which files in the format of `.mcp.json` are read where they lie, and whose entry wins.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Loader;
+use crate::home::expose::UpstreamEntry;
+use crate::home::mcp_json::{McpJson, Trusted};
+use crate::home::{file, jsonc};
+
+/// The files in the format of `.mcp.json` that are read in place, from the weakest claim on a name to the strongest.
+pub(super) type McpFiles = Vec<(PathBuf, Arc<McpJson>)>;
+
+impl Loader<'_> {
+    pub(super) fn mcp_files(&mut self, named: &[PathBuf], last: &[(PathBuf, Arc<McpJson>)]) -> McpFiles {
+        let read = |loader: &mut Self, path: PathBuf| {
+            let last = last.iter().find(|(known, _)| *known == path).map(|(_, servers)| servers);
+            loader.file(&path, false, last).map(|servers| (path, servers))
+        };
+        let mut files = Vec::from_iter(read(self, self.home.path(file::MCP_JSON)));
+        let project = Trusted::project_file(self.home);
+        match self.trusted(&project) {
+            Ok(servers) => files.extend(servers.map(|servers| (project, Arc::new(servers)))),
+            Err(cause) => self.report(project, cause, false),
+        }
+        for path in named {
+            match read(self, path.clone()) {
+                Some(file) => files.push(file),
+                None => self.report(path, "there is no such file".to_owned(), false),
+            }
+        }
+        files
+    }
+
+    /// The project's file is not even opened before it is trusted, and what is parsed is the text that was compared.
+    fn trusted(&mut self, path: &Path) -> Result<Option<McpJson>, String> {
+        let trusted: Arc<Trusted> = self.other(Trusted::FILE, None).unwrap_or_default();
+        let Some(digest) = trusted.digest_of(path) else { return Ok(None) };
+        match self.sources.read(path)? {
+            Some(text) if Trusted::digest(&text) == digest => jsonc::parse(&text).map(Some),
+            Some(_) => Err(
+                "it has changed since it was trusted; review it, and run `toolfunnel trust` in its folder"
+                    .to_owned(),
+            ),
+            None => Ok(None),
+        }
+    }
+
+    /// Adds the servers of `files` to those of `expose.json`, which only the home's own `mcp.json` yields to.
+    pub(super) fn merge(
+        &mut self,
+        upstreams: &mut Vec<UpstreamEntry>,
+        files: &McpFiles,
+    ) -> HashMap<String, PathBuf> {
+        let mut origins = HashMap::new();
+        for (path, servers) in files {
+            for entry in servers.upstreams() {
+                let Ok(entry) = entry.map_err(|cause| self.report(path, cause, false)) else { continue };
+                let id = entry.id.clone();
+                match upstreams.iter_mut().find(|known| known.id == id) {
+                    Some(_) if *path == self.home.path(file::MCP_JSON) => {
+                        self.report(
+                            path,
+                            format!("entry {id:?} is left out: {} has that id", file::EXPOSE),
+                            false,
+                        );
+                        continue;
+                    }
+                    Some(known) => *known = entry,
+                    None => upstreams.push(entry),
+                }
+                origins.insert(id, path.clone());
+            }
+        }
+        origins
+    }
+}

@@ -1,0 +1,290 @@
+//! The `mcpServers` format of `.mcp.json`, with the spellings that other clients have added to it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+use serde::Deserialize;
+
+use super::expose::UpstreamEntry;
+use super::{Home, Variables, jsonc};
+use crate::common::crypto;
+use crate::wire::{Json, Object};
+
+pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
+
+/// Keys that an upstream has under the same name.
+const SHARED_KEYS: [&str; 19] = [
+    "description",
+    "enabled",
+    "command",
+    "args",
+    "env",
+    "inheritEnv",
+    "headers",
+    "timeoutMs",
+    "requestTimeoutMs",
+    "startTimeoutMs",
+    "legacyPin",
+    "modernOnly",
+    "isolate",
+    "roots",
+    "lazy",
+    "idleTimeoutSec",
+    "toolPrefix",
+    "toolFilter",
+    "permissions",
+];
+/// Keys that an upstream has under another name.
+const RENAMED_KEYS: [(&str, &str); 5] = [
+    ("url", "url"),
+    ("serverUrl", "url"),
+    ("httpUrl", "url"),
+    ("timeout", "timeoutMs"),
+    ("includeTools", "toolFilter"),
+];
+/// Lists of tools that must not run.
+const DENYING_KEYS: [&str; 2] = ["disabledTools", "excludeTools"];
+/// Without these a server would fail, or run with more freedom than it was given.
+const UNSUPPORTED_KEYS: [&str; 5] =
+    ["envFile", "headersHelper", "authProviderType", "sandbox", "sandboxEnabled"];
+
+/// A file's servers, still unread, since a bad one disables only itself.
+#[derive(Debug, Default, Deserialize)]
+pub struct McpJson {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: Object,
+}
+
+impl McpJson {
+    /// Each server as an upstream whose tools are named `<server>__<tool>`, or why it is left out.
+    pub fn upstreams(&self) -> impl Iterator<Item = Result<UpstreamEntry, String>> {
+        let others = self.servers.iter().filter(|(_, server)| !is_gateway(server));
+        others.map(|(name, server)| {
+            in_place(name, server).map_err(|cause| format!("entry {name:?} is left out: {cause}"))
+        })
+    }
+}
+
+fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, String> {
+    let Translated { entry, denied, gaps, .. } = translate(name, server, PROJECT_DIR)?;
+    if let Some(gap) = gaps.into_iter().next() {
+        return Err(gap);
+    }
+    if !denied.is_empty() {
+        return Err(r#"it switches tools off; list the others in "toolFilter", or use `toolfunnel import`"#
+            .to_owned());
+    }
+    let mut entry = read(&entry)?;
+    entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
+    Ok(entry)
+}
+
+/// An entry of `expose.json`, checked.
+pub fn read(entry: &Object) -> Result<UpstreamEntry, String> {
+    let entry: UpstreamEntry = jsonc::parse_entry(&entry.into())?;
+    entry.check().map(|()| entry)
+}
+
+/// Whether a client's entry starts ToolFunnel itself.
+pub fn is_gateway(server: &Json) -> bool {
+    let server = server.to_object().unwrap_or_default();
+    let command = server.str("command").unwrap_or_default();
+    let args: Vec<String> = server.read("args").unwrap_or_default();
+    let program = match Path::new(&*command).file_name().and_then(|name| name.to_str()) {
+        Some("npx" | "bunx") => {
+            args.iter().find(|arg| !arg.starts_with('-')).and_then(|package| package.split('@').next())
+        }
+        name => name,
+    };
+    program == Some(env!("CARGO_PKG_NAME"))
+        || std::env::current_exe().is_ok_and(|own| own == Path::new(&*command))
+}
+
+/// A client's server in our terms.
+#[derive(Debug, Default)]
+pub struct Translated {
+    /// As `expose.json` would have it.
+    pub entry: Object,
+    /// Tools that must not run, by their own names.
+    pub denied: Vec<String>,
+    /// Variables that stand in for what the client would have asked its user.
+    pub inputs: Vec<String>,
+    /// What could not be put in our terms.
+    pub gaps: Vec<String>,
+}
+
+/// `project` is the folder that the server runs in, and that its relative `cwd` starts from.
+pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated, String> {
+    let server = server.to_object().ok_or("it must be an object")?;
+    refuse_other_case(&server)?;
+    let (mut done, mut entry) = (Translated::default(), Object::new().with("id", name));
+    match server
+        .get("type")
+        .or(server.get("transport"))
+        .and_then(Json::as_str)
+        .map(|kind| kind.to_lowercase())
+        .as_deref()
+    {
+        None | Some("stdio" | "local") => {}
+        Some("http" | "streamable-http" | "streamablehttp") => entry.set("transport", "http"),
+        Some("sse") => entry.set("transport", "sse"),
+        Some(other) => return Err(format!("the transport {other:?} is not supported")),
+    }
+    let env = server.object("env");
+    for (key, value) in server.iter().filter(|(_, value)| !value.is_null()) {
+        let renamed = RENAMED_KEYS.into_iter().find(|(theirs, _)| *theirs == key).map(|(_, ours)| ours);
+        match renamed.or(SHARED_KEYS.into_iter().find(|ours| *ours == key)) {
+            Some("args") => {
+                entry.set("args", map_strings(value, &mut |text| done.respell(text, project, &env)))
+            }
+            Some(ours @ ("command" | "env" | "url" | "headers")) => {
+                entry.set(ours, map_strings(value, &mut |text| done.respell(text, project, &Object::new())));
+            }
+            Some(ours) => entry.set(ours, value),
+            None if DENYING_KEYS.contains(&key) => {
+                done.denied.extend(
+                    value.decode::<Vec<String>>().map_err(|_| format!("{key:?} must be a list of names"))?,
+                );
+            }
+            None if UNSUPPORTED_KEYS.contains(&key) && value.text() != "false" => {
+                done.gaps.push(format!("the gateway has nothing like its {key:?}"));
+            }
+            None => {}
+        }
+    }
+    if let Some(oauth) = oauth_of(&server) {
+        entry.set("oauth", map_strings(&oauth, &mut |text| done.respell(text, project, &Object::new())));
+    }
+    if server
+        .get("disabled")
+        .map_or(Ok(false), Json::decode)
+        .map_err(|_| r#""disabled" must be true or false"#)?
+    {
+        entry.set("enabled", false);
+    }
+    if entry.get("command").is_some() {
+        let cwd = done.respell(&server.str("cwd").unwrap_or_default(), project, &Object::new());
+        entry.set(
+            "cwd",
+            match cwd.as_str() {
+                "" | "." => project.to_owned(),
+                _ if cwd.starts_with(['/', '$']) => cwd,
+                _ => format!("{project}/{cwd}"),
+            },
+        );
+    }
+    read(&entry)?;
+    Ok(Translated { entry, ..done })
+}
+
+/// Whatever else a client knows of an authorization server, the gateway discovers.
+fn oauth_of(server: &Object) -> Option<Json> {
+    const SPELLINGS: [&[&str]; 6] = [
+        &["clientId", "CLIENT_ID", "client_id"],
+        &["clientSecret", "CLIENT_SECRET", "client_secret"],
+        &["callbackPort", "callback_port"],
+        &["clientMetadataUrl"],
+        &["grant"],
+        &["scopes"],
+    ];
+    let written = server.object("auth").with_all(&server.object("oauth"));
+    let field = |spellings: &[&'static str]| {
+        Some((spellings[0], spellings.iter().find_map(|key| written.get(key))?.clone()))
+    };
+    let mut oauth: Object = SPELLINGS.into_iter().filter_map(field).collect();
+    if let Some(scopes) = written.str("scopes") {
+        oauth.set("scopes", scopes.split_whitespace().collect::<Json>());
+    }
+    (!oauth.is_empty()).then(|| oauth.into())
+}
+
+/// A key that is only nearly ours would be dropped in silence, and with it perhaps a restriction.
+fn refuse_other_case(server: &Object) -> Result<(), String> {
+    let known = SHARED_KEYS.into_iter().chain(RENAMED_KEYS.map(|(theirs, _)| theirs)).chain(DENYING_KEYS);
+    for meant in known.chain(["type", "cwd", "disabled"]) {
+        if let Some((key, _)) =
+            server.iter().find(|(key, _)| crate::common::text::same_but_for_case(key.trim(), meant))
+        {
+            return Err(format!("its key {key:?} should be spelt {meant:?}"));
+        }
+    }
+    Ok(())
+}
+
+/// `value` with each string in it changed. Fields that are `null` are left out.
+pub fn map_strings(value: &Json, change: &mut dyn FnMut(&str) -> String) -> Json {
+    if let Some(text) = value.as_str() {
+        change(&text).into()
+    } else if let Some(fields) = value.to_object() {
+        let filled = fields.iter().filter(|(_, value)| !value.is_null());
+        filled.map(|(key, value)| (key, map_strings(value, change))).collect::<Object>().into()
+    } else if let Ok(items) = value.decode::<Vec<Json>>() {
+        items.iter().map(|item| map_strings(item, change)).collect()
+    } else {
+        value.clone()
+    }
+}
+
+/// `name` as a variable could be called.
+pub fn variable_name(name: &str) -> String {
+    name.chars()
+        .map(|letter| if letter.is_ascii_alphanumeric() { letter.to_ascii_uppercase() } else { '_' })
+        .collect()
+}
+
+impl Translated {
+    /// Puts the editors' kinds of reference in ours. One to a variable that `own_env` defines is the server's to
+    /// expand, as in `mcp-remote --header "Authorization:${TOKEN}"`.
+    fn respell(&mut self, text: &str, project: &str, own_env: &Object) -> String {
+        static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$?\$\{(?:(env|input|file|config|command):)?([^}]*)\}").expect("it is valid")
+        });
+        let is_servers_own = |name: &str| {
+            own_env.str(name).is_some_and(|value| Variables::named_in(&value).all(|named| named != name))
+        };
+        let respelt = REFERENCE.replace_all(text, |found: &Captures<'_>| {
+            match (found.get(1).map(|kind| kind.as_str()), &found[2]) {
+                _ if found[0].starts_with("$$") => found[0].to_owned(),
+                (Some("env"), name) => format!("${{{name}}}"),
+                (Some("input"), id) => {
+                    self.inputs.push(variable_name(id));
+                    format!("${{{}}}", variable_name(id))
+                }
+                (None, "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR") => project.to_owned(),
+                (None, "userHome") => "${HOME}".to_owned(),
+                (None, "pathSeparator" | "/") => "/".to_owned(),
+                (Some(_), _) | (None, "workspaceFolderBasename") => {
+                    self.gaps.push(format!("the gateway cannot expand its {}", &found[0]));
+                    found[0].to_owned()
+                }
+                (None, name) if is_servers_own(name) => format!("${}", &found[0]),
+                (None, _) => found[0].to_owned(),
+            }
+        });
+        respelt.into_owned()
+    }
+}
+
+/// `state/trusted.json`: the digest that each project's file had when the operator trusted it.
+#[derive(Debug, Default, Deserialize)]
+pub struct Trusted(HashMap<PathBuf, String>);
+
+impl Trusted {
+    pub const FILE: &str = "state/trusted.json";
+
+    /// Links in the folder's path are resolved, so that it is the same by every route.
+    pub fn project_file(home: &Home) -> PathBuf {
+        let folder = home.project_dir();
+        folder.canonicalize().unwrap_or(folder).join(".mcp.json")
+    }
+
+    pub fn digest(text: &str) -> String {
+        crypto::sha256(text)
+    }
+
+    pub fn digest_of(&self, path: &Path) -> Option<&str> {
+        self.0.get(path).map(String::as_str)
+    }
+}

@@ -1,0 +1,189 @@
+//! Puts references to variables where a pack would have had literal secrets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use regex_lite::Regex;
+
+use crate::home::mcp_json::variable_name;
+use crate::home::{Config, Secrets, Variables};
+use crate::manage::mask;
+use crate::wire::{Json, Object};
+
+/// A value this short, under a name that suggests nothing, is a setting such as `debug` or `8080`.
+const LONGEST_SETTING: usize = 5;
+/// From this length on, a value that turns up in a script is no coincidence.
+const TELLTALE: usize = 8;
+/// What is only where a secret could be must be this long to stop a pack.
+const TOKEN_LIKE: usize = 16;
+
+pub struct Scrubber<'a> {
+    config: &'a Config,
+    /// The values that were taken out, by the variables in their places.
+    taken: BTreeMap<String, String>,
+}
+
+impl<'a> Scrubber<'a> {
+    pub fn new(config: &'a Config) -> Scrubber<'a> {
+        Scrubber { config, taken: BTreeMap::new() }
+    }
+
+    pub fn variables(&self) -> Vec<String> {
+        self.taken.keys().cloned().collect()
+    }
+
+    pub fn upstream(&mut self, id: &str, mut entry: Object) -> Object {
+        self.table(&mut entry, "env", "");
+        self.table(&mut entry, "headers", &format!("{id}_"));
+        if let Some(secret) = entry.object("oauth").read::<String>("clientSecret") {
+            let reference = self.value(&format!("{id}_CLIENT_SECRET"), &secret);
+            entry.edit("oauth", |oauth| oauth.set("clientSecret", reference));
+        }
+        let name = format!("{id}_SECRET");
+        for key in ["command", "url", "serverUrl", "httpUrl"] {
+            if let Some(line) = entry.read::<String>(key) {
+                let shown = mask::masked(&Object::new().with("url", &line), self.config);
+                entry.set(key, self.line(&name, &line, &shown.str("url").unwrap_or_default()));
+            }
+        }
+        let shown = mask::masked(&entry, self.config).read::<Vec<Json>>("args");
+        if let Some((args, shown)) = entry.read::<Vec<Json>>("args").zip(shown) {
+            let arg = |(arg, shown): (&Json, &Json)| match (arg.as_str(), shown.as_str()) {
+                (Some(arg), Some(shown)) => self.line(&name, &arg, &shown).into(),
+                _ => arg.clone(),
+            };
+            entry.set("args", args.iter().zip(&shown).map(arg).collect::<Json>());
+        }
+        entry
+    }
+
+    pub fn hook(&mut self, id: &str, mut entry: Object) -> Result<Object, String> {
+        self.check_lines(id, &entry)?;
+        let before = entry.object("headers");
+        self.table(&mut entry, "headers", &format!("{id}_"));
+        let mut allowed: Vec<String> = entry.read("allowedEnvVars").unwrap_or_default();
+        let after = entry.object("headers");
+        for (_, value) in after.iter().filter(|(name, value)| before.get(name) != Some(value)) {
+            allowed.extend(Variables::named_in(value.text()).map(str::to_owned));
+            entry.set("allowedEnvVars", Json::of(&allowed));
+        }
+        Ok(entry)
+    }
+
+    /// A command of a tool or hook has quoting of its own, so a secret in it is for the operator to take out.
+    pub fn check_lines(&self, id: &str, entry: &Object) -> Result<(), String> {
+        let words =
+            |key| entry.read::<Vec<String>>(key).map(|words| words.join(" ")).or_else(|| entry.read(key));
+        let line = ["command", "args", "url"].into_iter().filter_map(words).collect::<Vec<_>>().join(" ");
+        let shown = mask::masked(&Object::new().with("command", &line), self.config);
+        let is_token = |(_, hidden): &(&str, &str)| {
+            hidden.len() >= TOKEN_LIKE && !hidden.contains(['$', '{']) && !hidden.starts_with('/')
+        };
+        if pieces(&line, &shown.str("command").unwrap_or_default()).iter().any(is_token) {
+            return Err(format!(
+                "nothing was packed: {id:?} seems to have a secret in its command or URL; read it from a variable"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Fails if a secret that was taken out of the configuration is in a file as well.
+    pub fn check(&self, path: &Path, contents: &[u8]) -> Result<(), String> {
+        let is_there = |(name, value): &(&String, &String)| {
+            Secrets::is_suggested_by(name)
+                && value.len() >= TELLTALE
+                && memchr::memmem::find(contents, value.as_bytes()).is_some()
+        };
+        self.taken.iter().find(is_there).map_or(Ok(()), |(name, _)| {
+            Err(format!(
+                "nothing was packed: {} holds the secret that would become {name}; take it out",
+                path.display()
+            ))
+        })
+    }
+
+    fn table(&mut self, entry: &mut Object, key: &'static str, prefix: &str) {
+        let Some(table) = entry.read::<Object>(key) else { return };
+        let field = |(name, value): (&str, &Json)| {
+            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            let is_setting =
+                text.len() <= LONGEST_SETTING || (text.starts_with("${") && !text.contains(['@', '?']));
+            let is_kept = value.is_null() || (is_setting && !Secrets::is_suggested_by(name));
+            (
+                name.to_owned(),
+                if is_kept { value.clone() } else { self.value(&format!("{prefix}{name}"), &text).into() },
+            )
+        };
+        entry.set(key, table.iter().map(field).collect::<Object>());
+    }
+
+    /// A whole value as a reference. Its scheme stays, and a reference only loses its default.
+    fn value(&mut self, name: &str, text: &str) -> String {
+        let parts =
+            Regex::new(r"(?s)\A((?i:bearer|basic|token) +)?(?:(\$\{?\w+\}?)|\$\{(\w+):-(.*)\}|(.*))\z")
+                .expect("it is valid");
+        let parts = parts.captures(text).expect("its last branch takes anything");
+        let [scheme, reference, named, default, literal] =
+            [1, 2, 3, 4, 5].map(|at| parts.get(at).map_or("", |part| part.as_str()));
+        match (named, default) {
+            // A bare `$NAME` is a reference in a hook's header, and a password anywhere else.
+            _ if reference.starts_with("${")
+                || (!reference.is_empty() && reference == reference.to_uppercase())
+                || text.is_empty() =>
+            {
+                text.to_owned()
+            }
+            ("", _) => format!("{scheme}{}", self.take(name, &format!("{reference}{literal}"))),
+            (_, "") => text.to_owned(),
+            (named, default) => {
+                self.taken.insert(named.to_owned(), default.to_owned());
+                format!("{scheme}${{{named}}}")
+            }
+        }
+    }
+
+    /// `line` with a reference in each place that `shown` has masked.
+    fn line(&mut self, name: &str, line: &str, shown: &str) -> String {
+        let piece = |(plain, hidden): (&str, &str)| {
+            let is_setting =
+                hidden.len() <= LONGEST_SETTING && plain.ends_with('=') && !Secrets::is_suggested_by(plain);
+            if is_setting {
+                format!("{plain}{hidden}")
+            } else {
+                format!("{plain}{}", self.value(name, hidden))
+            }
+        };
+        pieces(line, shown).into_iter().map(piece).collect()
+    }
+
+    /// One variable for each distinct value.
+    fn take(&mut self, name: &str, value: &str) -> String {
+        let name = variable_name(name);
+        let known = self
+            .taken
+            .iter()
+            .find(|(_, known)| *known == value && value.len() >= TELLTALE)
+            .map(|(name, _)| name.clone());
+        let mut candidates = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
+        let name = known
+            .or_else(|| candidates.find(|name| self.taken.get(name).is_none_or(|known| known == value)))
+            .expect("the names never end");
+        self.taken.insert(name.clone(), value.to_owned());
+        format!("${{{name}}}")
+    }
+}
+
+/// `line` in runs of plain text, each with what `shown` masks after it.
+fn pieces<'a>(line: &'a str, shown: &str) -> Vec<(&'a str, &'a str)> {
+    if line == shown {
+        return vec![(line, "")];
+    }
+    let plain: Vec<String> =
+        shown.split(Secrets::MASK).map(|plain| format!("({})", regex_lite::escape(plain))).collect();
+    let found = Regex::new(&format!(r"(?s)\A{}()\z", plain.join("(.*?)")))
+        .ok()
+        .and_then(|regex| regex.captures(line));
+    let Some(found) = found else { return vec![("", line)] };
+    let parts: Vec<&str> = found.iter().skip(1).map(|part| part.map_or("", |part| part.as_str())).collect();
+    parts.chunks(2).map(|pair| (pair[0], pair[1])).collect()
+}
