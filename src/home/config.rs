@@ -4,6 +4,7 @@ mod in_place;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -171,7 +172,7 @@ impl Config {
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
-            refreshes: loader.other(Refreshes::FILE, last.map(|last| &last.refreshes)).unwrap_or_default(),
+            refreshes: loader.state(Refreshes::FILE),
             pins: loader.pins(&upstreams),
             upstreams: upstreams
                 .into_iter()
@@ -241,6 +242,24 @@ impl Loader<'_> {
         self.file(Path::new(path), false, last)
     }
 
+    /// In a home that cannot be written to, `state` may not even be a folder.
+    fn lacks(&self, path: &str) -> bool {
+        let found = self.home.path(path).symlink_metadata();
+        found.is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+    }
+
+    /// A file that the gateway's own commands write.
+    fn state<T: DeserializeOwned + Default>(&mut self, path: &str) -> Arc<T> {
+        if self.lacks(path) {
+            self.sources.note(&self.home.path(path));
+            // It may have come between the look and the note.
+            if self.lacks(path) {
+                return Arc::default();
+            }
+        }
+        self.other(path, None).unwrap_or_default()
+    }
+
     /// The sound entries of a list. `check` returns what must be unique about each.
     fn entries<T: DeserializeOwned>(
         &mut self,
@@ -275,12 +294,7 @@ impl Loader<'_> {
         let mut pins = HashMap::new();
         for id in upstreams.iter().map(|entry| &entry.id) {
             let path = Pins::file(id);
-            if self
-                .home
-                .path(&path)
-                .symlink_metadata()
-                .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-            {
+            if self.lacks(&path) {
                 continue;
             }
             let read = match self.parse::<Pins>(Path::new(&path)) {
