@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::args::{Args, Command};
 use super::output::{self, Terminal};
+use super::setup::MCP_CONFIG;
 use super::{Done, Failure, JSON, PROFILE};
 use crate::dispatch::{Outlet, Via};
 use crate::gate::{Caller, Front};
@@ -20,7 +21,7 @@ Give - in place of JSON to read the arguments from stdin.
 Examples:
   toolfunnel call uuid
   toolfunnel call fs_read_text_file '{\"path\": \"/etc/hostname\"}'",
-    flags: &[&PROFILE, &JSON],
+    flags: &[&PROFILE, &MCP_CONFIG, &JSON],
     run,
 };
 

@@ -1,9 +1,10 @@
 //! `toolfunnel list`
 
 use super::args::{Args, Command, Flag};
+use super::setup::{MCP_CONFIG, await_snapshot};
 use super::{Done, JSON, PROFILE, output};
 use crate::catalog::{Query, Tool, View};
-use crate::manage::{Gateway, Wait};
+use crate::manage::Wait;
 use crate::wire::Json;
 
 const CATEGORY: Flag = Flag::value("category", "NAME", "Only tools of this category, such as mcp:fs");
@@ -18,7 +19,7 @@ pub const LIST: Command = Command {
   toolfunnel list
   toolfunnel list read a text file
   toolfunnel list --category mcp:fs --json",
-    flags: &[&CATEGORY, &LIMIT, &PROFILE, &JSON],
+    flags: &[&CATEGORY, &LIMIT, &PROFILE, &MCP_CONFIG, &JSON],
     run,
 };
 
@@ -27,7 +28,7 @@ fn run(args: &Args) -> Done {
     let limit = args.value(&LIMIT)?.or(filter.is_none().then_some(std::num::NonZeroUsize::MAX));
     let query = Query { filter, category: args.value(&CATEGORY)?, limit };
     let gateway = args.gateway()?;
-    let snapshot = gateway.handle().snapshot(Wait::Listed)?;
+    let snapshot = await_snapshot(gateway.handle(), Wait::Listed)?;
     if snapshot.catalog.config.policy_fault().is_some() {
         return Err("nothing is served until that policy file is mended".to_owned().into());
     }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use self::args::{Args, Command, Flag, Usage};
 use crate::dispatch::{Gateway, Options, Start};
-use crate::home::Home;
+use crate::home::{Home, Overrides};
 
 /// Every command is defined once, in its own file: its flags, its help and what it does.
 const COMMANDS: &[&[&Command]] = &[
@@ -92,6 +92,7 @@ impl Args {
 
     /// A gateway for this command alone, which starts only the upstreams that the command turns out to need.
     fn gateway(&self) -> Result<Gateway, Failure> {
-        Ok(Gateway::start(self.home()?, Options { start: Start::OnDemand, ..Options::default() })?)
+        let overrides = Overrides { mcp_configs: self.mcp_configs()?, ..Overrides::default() };
+        Ok(Gateway::start(self.home()?, Options { overrides, start: Start::OnDemand, ..Options::default() })?)
     }
 }

@@ -1,6 +1,7 @@
 //! `toolfunnel` with no command: be a gateway.
 
 use super::args::{Args, Command, Flag, Usage};
+use super::setup::{self, MCP_CONFIG};
 use super::{Done, PROFILE};
 use crate::dispatch::{Gateway, Options};
 use crate::home::Overrides;
@@ -27,19 +28,22 @@ Examples:
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &URL, &HTTP, &HOST, &PORT, &STDIO],
+    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &HOST, &PORT, &STDIO],
     run,
 };
 
 fn run(args: &Args) -> Done {
     let http = http_options(args)?;
     let options = Options {
-        overrides: Overrides { wrapped: wrapped(args)?, ..Overrides::default() },
+        overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()? },
         has_one_client: http.is_none(),
         ..Options::default()
     };
-    let mut gateway = Gateway::start(args.home()?, options)?;
+    let home = args.home()?;
+    setup::refuse_loop(&home, &options.overrides)?;
+    let mut gateway = Gateway::start(home, options)?;
     let handle = gateway.handle().clone();
+    setup::warn_of_unmet(handle.last_config());
     let listener = http.map(|options| serve::http::start(&handle, options)).transpose()?;
     let serves_stdio = listener.is_none() || args.has(&STDIO);
     let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;

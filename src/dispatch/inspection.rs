@@ -7,6 +7,7 @@ use crossbeam_channel::Sender;
 use super::Dispatcher;
 use super::upstreams::{Phase, Served};
 use crate::catalog::{State, UpstreamStatus};
+use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::manage::{Snapshot, Wait};
 use crate::wire::List;
@@ -59,6 +60,14 @@ impl Dispatcher {
         }
         self.inspections.push(inspection);
         self.should_wake = true;
+    }
+
+    /// Does what `toolfunnel refresh` has asked of every gateway since the configuration was `last`.
+    pub(super) fn refresh_as_asked(&mut self, last: &Config) {
+        for id in Arc::clone(&self.config.refreshes).since(&last.refreshes) {
+            let (reply, _) = crossbeam_channel::bounded(1);
+            self.inspect(Inspection { wait: Wait::Refreshed(Some(id.clone())), reply });
+        }
     }
 
     pub(super) fn answer_inspections(&mut self) {

@@ -204,9 +204,10 @@ impl Dispatcher {
         });
         self.journal.configure(&config.log);
         self.server_info = config.settings.server_info();
-        self.config = config;
+        let last = std::mem::replace(&mut self.config, config);
         self.forget_catalog();
         self.reconcile_upstreams();
+        self.refresh_as_asked(&last);
     }
 
     /// Takes no more calls. Those in flight are finished, or let go if they would never end.

@@ -4,6 +4,7 @@ mod check;
 mod connect;
 mod daily;
 mod import;
+mod in_place;
 mod node_home;
 mod pack;
 
