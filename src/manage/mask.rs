@@ -10,6 +10,7 @@ use crate::wire::{Json, Object};
 /// Every value in these is taken for a secret.
 const TABLES: [&str; 2] = ["env", "headers"];
 const LINES: [&str; 2] = ["command", "url"];
+const CLIENT_SECRET: &str = "clientSecret";
 
 fn regex(source: &str) -> Regex {
     Regex::new(source).expect("the regex is valid")
@@ -32,6 +33,11 @@ pub fn masked(entry: &Object, config: &Config) -> Object {
     }
     if let Some(args) = entry.read::<Vec<Json>>("args") {
         shown.set("args", mask_args(&args, config));
+    }
+    if let Some(secret) = entry.object("oauth").get(CLIENT_SECRET) {
+        shown.edit("oauth", |oauth| {
+            oauth.set(CLIENT_SECRET, mask_value(&secret.as_str().unwrap_or_default()))
+        });
     }
     shown
 }
@@ -59,6 +65,11 @@ pub fn restored(edited: &Object, old: &Object, config: &Config) -> Result<Object
         if let Some(line) = edited.get(key).filter(|_| shown.str(key) != old.str(key)) {
             entry.set(key, restore(key, line, shown.get(key), old.get(key))?);
         }
+    }
+    if let Some(secret) = edited.object("oauth").get(CLIENT_SECRET) {
+        let [shown, old] = [&shown, old].map(|entry| entry.object("oauth"));
+        let secret = restore(CLIENT_SECRET, secret, shown.get(CLIENT_SECRET), old.get(CLIENT_SECRET))?;
+        entry.edit("oauth", |oauth| oauth.set(CLIENT_SECRET, secret));
     }
     if let Some(args) = edited.read::<Vec<Json>>("args") {
         // Other arguments may have come or gone, so the masked ones are paired in their order.

@@ -236,7 +236,11 @@ fn listings_and_the_log_show_no_secret() {
     for (tool, entry) in [("tf_mcp_add", local), ("tf_mcp_add", remote), ("tf_hook_add", hook)] {
         assert_lacks(&client.run(tool, entry).ok(), "SECRET");
     }
+    let mut expose: Value = serde_json::from_str(&scratch.read("mcp/expose.json")).unwrap();
+    expose["upstreams"][1]["oauth"] = json!({"clientId": "me", "clientSecret": "SECRET9"});
+    scratch.write("mcp/expose.json", expose);
     let upstreams = items(&mut client, "mcps");
+    assert_eq!(upstreams[1]["oauth"], json!({"clientId": "me", "clientSecret": "***"}));
     assert_eq!(upstreams[0]["env"], json!({"A": "***", "B": "${FROM_ENV}", "C": "***"}));
     assert_eq!(
         upstreams[0]["args"],
