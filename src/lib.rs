@@ -1,6 +1,12 @@
 //! An MCP gateway: local tools and other MCP servers behind four meta-tools and a policy gate that fails closed.
 //!
-//! `docs/architecture.md` is the map of this crate.
+//! The library offers the program's parts, all blocking and with no async runtime:
+//!
+//! - [`Client`] talks to one server, which a [`Server`] describes.
+//! - [`Host`] serves Rust closures as a server.
+//! - [`Gateway`] turns several servers into one set of callable, gated tools.
+//!
+//! `docs/architecture.md` is the map of the code.
 
 mod catalog;
 #[doc(hidden)]
@@ -11,6 +17,7 @@ mod dispatch;
 mod gate;
 mod home;
 mod journal;
+mod library;
 mod manage;
 mod oauth;
 mod os;
@@ -19,3 +26,8 @@ mod run;
 mod serve;
 mod upstream;
 mod wire;
+
+pub use library::{
+    CallOptions, Canceller, Client, ClientOptions, Connection, Context, Diagnostic, Error, Gateway, Host,
+    Request, Server, Tool, ToolInfo, ToolResult,
+};

@@ -44,13 +44,12 @@ impl Definition {
 
     pub(super) fn of_local(tool: &LocalTool) -> Definition {
         let description = Some(&tool.summary).filter(|summary| !summary.is_empty()).or(tool.name.as_ref());
-        let schema =
-            tool.input_schema.as_ref().and_then(Json::to_object).unwrap_or_default().with("type", "object");
+
         Definition::new(
             Object::new()
                 .with("name", &tool.id)
                 .with_some("description", description)
-                .with("inputSchema", schema),
+                .with("inputSchema", tool.schema()),
         )
     }
 

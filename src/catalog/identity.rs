@@ -2,6 +2,7 @@
 
 use crate::home::Matcher;
 use crate::home::expose::UpstreamEntry;
+use crate::wire::List;
 
 /// Any name can bring a restriction on a tool. Only its own names can win it anything, or renaming a tool
 /// would be a way round the gate.
@@ -25,6 +26,12 @@ impl Identity {
             borrowed_names: Vec::new(),
             labels: Identity::labels_of(upstream),
         }
+    }
+
+    /// The reading or getting of what the register offers in `list`.
+    pub fn of_local_offers(list: List) -> Identity {
+        let id = format!("mcp__toolfunnel__{}", list.use_method());
+        Identity { own_names: vec![id.clone()], id, ..Identity::default() }
     }
 
     /// The name that Claude Code would give an upstream's tool.

@@ -135,7 +135,13 @@ impl<'a> View<'a> {
                     if local.instructions.is_empty() { &definition.description } else { &local.instructions }
                         .clone(),
                 ),
-                schema("Input", local.input_schema.as_ref()),
+                schema(
+                    "Input",
+                    definition
+                        .json
+                        .get("inputSchema")
+                        .filter(|_| local.input_schema.is_some() || !definition.parameters.is_empty()),
+                ),
             ],
             Source::Upstream(upstream) => {
                 let shelf = self.catalog.shelf(&upstream.entry.id);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Catalog, Identity, View};
 use crate::home::expose::Upstream;
+use crate::home::offer::LocalOffer;
 use crate::wire::{List, Object};
 
 /// One item of a merged list.
@@ -46,7 +47,10 @@ impl Catalog {
                     }
                     _ => [own_key.clone(), detour(upstream) + &own_key],
                 };
-                if let Some(key) = keys.into_iter().find(|key| !merged.by_key.contains_key(key)) {
+                if let Some(key) = keys
+                    .into_iter()
+                    .find(|key| !merged.by_key.contains_key(key) && self.local_offer(list, key).is_none())
+                {
                     merged.by_key.insert(key.clone(), merged.offers.len());
                     let item = item.clone().with(list.key(), &key);
                     merged.offers.push(Offer { upstream: Arc::clone(upstream), own_key, key, item });
@@ -56,7 +60,11 @@ impl Catalog {
         merged
     }
 
-    /// The item that is listed under `key`.
+    pub fn local_offer(&self, list: List, key: &str) -> Option<&Arc<LocalOffer>> {
+        self.config.offers.iter().find(|offer| offer.list == list && offer.key == key)
+    }
+
+    /// The upstream's item that is listed under `key`.
     pub fn offer(&self, list: List, key: &str) -> Option<&Offer> {
         let merged = self.merged(list);
         merged.by_key.get(key).map(|&at| &merged.offers[at])
@@ -102,8 +110,7 @@ fn fixed_bytes(template: &str, uri: &str) -> Option<usize> {
 impl View<'_> {
     /// Whether the caller may use `list` of this upstream.
     pub fn admits_list(&self, upstream: &Upstream, list: List) -> bool {
-        let method = if list == List::Prompts { "prompts/get" } else { "resources/read" };
-        !self.is_narrowed() || self.admits(&Identity::of_method(&upstream.entry, method))
+        !self.is_narrowed() || self.admits(&Identity::of_method(&upstream.entry, list.use_method()))
     }
 
     /// The items of a list result.
@@ -111,11 +118,11 @@ impl View<'_> {
         if list == List::Tools {
             return self.surface();
         }
-        let offers = self.catalog.merged(list).offers.iter();
-        offers
-            .filter(|offer| self.admits_list(&offer.upstream, list))
-            .map(|offer| offer.item.clone())
-            .collect()
+        let admits_local = self.admits(&Identity::of_local_offers(list));
+        let local = self.catalog.config.offers.iter().filter(|offer| offer.list == list && admits_local);
+        let others =
+            self.catalog.merged(list).offers.iter().filter(|offer| self.admits_list(&offer.upstream, list));
+        local.map(|offer| &offer.item).chain(others.map(|offer| &offer.item)).cloned().collect()
     }
 }
 

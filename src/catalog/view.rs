@@ -51,7 +51,7 @@ impl<'a> View<'a> {
 
     pub fn has_meta(&self, meta: Meta) -> bool {
         let dials = self.catalog.config.tool_state.dials.get(meta.name()).copied().unwrap_or_default();
-        dials.enabled != Some(false) && dials.hot != Some(false)
+        self.catalog.config.has_meta_tools && dials.enabled != Some(false) && dials.hot != Some(false)
     }
 
     /// The definitions for `tools/list`.

@@ -35,7 +35,7 @@ Examples:
 fn run(args: &Args) -> Done {
     let http = http_options(args)?;
     let options = Options {
-        overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()? },
+        overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()?, given: None },
         has_one_client: http.is_none(),
         ..Options::default()
     };

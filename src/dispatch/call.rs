@@ -107,13 +107,8 @@ impl Call {
         matches!(&self.action, Some(Action { target: Target::Upstream { id, .. }, .. }) if id == upstream)
     }
 
-    /// Says that the call failed, in the way that reaches the model where there is one.
     pub fn failure(&self, error_code: i64, message: &str) -> Outcome {
-        if self.method == "tools/call" {
-            Ok(content::failure(message))
-        } else {
-            Err(RpcError::new(error_code, message))
-        }
+        content::refusal(&self.method, error_code, message)
     }
 }
 
@@ -154,7 +149,7 @@ impl Dispatcher {
             Work::Judged(judgement) => self.on_judged(id, *judgement),
             Work::Ticket(standing) => self.on_ticket(id, standing),
             Work::Asks { method, params, answer } => self.ask_for_worker(id, method, params, answer),
-            Work::Ran(produced) => self.review(id, Ok(produced.result), produced.details),
+            Work::Ran(produced) => self.review(id, produced.outcome, produced.details),
             Work::Done(outcome) => self.finish(id, outcome),
         }
     }

@@ -13,7 +13,7 @@ use crate::common::{Cancel, Slots, lock};
 use crate::gate::Caller;
 use crate::pipe::Pipe;
 use crate::wire::mirror::Headers;
-use crate::wire::{Malformed, Message, Peer, Revision, RpcError, code};
+use crate::wire::{Malformed, Message, Packet, Peer, Revision, RpcError, code};
 
 /// With this much unanswered, a client is read no further. A request weighs one, and one more for each 64 KiB.
 const UNANSWERED_WEIGHT: usize = 4096;
@@ -131,6 +131,20 @@ impl Client {
             _ => "batches exist only in protocol version 2025-03-26".to_owned(),
         };
         Err(RpcError::new(code::INVALID_REQUEST, fault))
+    }
+
+    /// Passes on whatever was read, and says whether the responses have to go back as one array.
+    pub fn send_packet(&self, packet: Result<Packet, Malformed>, via: Via) -> bool {
+        let read = match packet {
+            Ok(Packet::One(message)) => Ok(message),
+            Ok(Packet::Batch(items)) => match self.send_batch(items, &via) {
+                Ok(()) => return true,
+                Err(error) => Err(Malformed { id: None, is_response: false, error }),
+            },
+            Err(broken) => Err(broken),
+        };
+        self.send(read, via);
+        false
     }
 
     /// Gives the session a new outlet, and closes its old one.

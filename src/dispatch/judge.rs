@@ -43,21 +43,27 @@ impl Setting {
         })
     }
 
-    fn run(&self, tool: &LocalTool, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
-        if LocalTool::is_management(&tool.id) {
-            let desk = Desk {
-                home: &self.config.home,
-                caller: &self.caller,
-                journal: handle.journal(),
-                gateway: handle,
-            };
-            return run::report(manage::run(&tool.id, permit, &desk)).into();
-        }
-        self.bench(cancel).tool(tool, permit, &|method, params| {
+    /// Runs what is not at an upstream.
+    fn run(&self, target: &Target, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
+        let ask = |method: &str, params| {
             let (answer, answered) = crossbeam_channel::bounded(1);
             handle.tell(Event::Call(self.id, Work::Asks { method: method.to_owned(), params, answer }));
             answered.recv().unwrap_or_else(|_| Err(RpcError::internal("the call was cancelled")))
-        })
+        };
+        match target {
+            Target::Local(tool) if LocalTool::is_management(&tool.id) => {
+                let desk = Desk {
+                    home: &self.config.home,
+                    caller: &self.caller,
+                    journal: handle.journal(),
+                    gateway: handle,
+                };
+                run::report(manage::run(&tool.id, permit, &desk)).into()
+            }
+            Target::Local(tool) => self.bench(cancel).tool(tool, permit, &ask),
+            Target::Offer(offer) => self.bench(cancel).offer(offer, permit, &ask).into(),
+            Target::Upstream { .. } => unreachable!("such a call is forwarded"),
+        }
     }
 }
 
@@ -140,11 +146,14 @@ impl Dispatcher {
         self.record_decision(id, "allow", grounds, Some(permit.arguments()));
         let Some(call) = self.calls.get_mut(&id) else { return };
         call.permit = Some((permit.clone(), self.now));
-        let Some(Action { target: Target::Local(tool), .. }) = &call.action else {
-            return self.forward(id, Object::new());
-        };
-        let (tool, Some(setting)) = (Arc::clone(tool), self.setting(id)) else { return };
-        self.work(id, move |handle, cancel| Work::Ran(setting.run(&tool, &permit, handle, cancel)));
+        let local = call
+            .action
+            .as_ref()
+            .map(|action| &action.target)
+            .filter(|target| !matches!(target, Target::Upstream { .. }));
+        let Some(target) = local.cloned() else { return self.forward(id, Object::new()) };
+        let Some(setting) = self.setting(id) else { return };
+        self.work(id, move |handle, cancel| Work::Ran(setting.run(&target, &permit, handle, cancel)));
     }
 
     /// Takes a call that has run to its reply.

@@ -78,7 +78,7 @@ struct Dispatcher {
     announcer: notice::Announcer,
 
     sessions: HashMap<SessionId, Session>,
-    /// The client that launched us over stdio.
+    /// The client that launched us over stdio, or the program that embeds us.
     launcher: Option<SessionId>,
     first_client: Option<Arc<Peer>>,
 

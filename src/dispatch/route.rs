@@ -9,6 +9,7 @@ use super::parking::STATE_PREFIX;
 use super::subscription::{Change, Filter};
 use crate::catalog::{Catalog, Definition, View};
 use crate::gate::Docket;
+use crate::home::offer::LocalOffer;
 use crate::home::register::LocalTool;
 use crate::wire::{Json, Level, List, Object, Outcome, Revision, RpcError, adapt, code, content};
 
@@ -59,6 +60,7 @@ pub struct Action {
 #[derive(Clone)]
 pub enum Target {
     Local(Arc<LocalTool>),
+    Offer(Arc<LocalOffer>),
     /// `params` lack what the permit supplies.
     Upstream {
         id: String,

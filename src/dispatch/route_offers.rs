@@ -26,9 +26,7 @@ impl Dispatcher {
         {
             return Ok(step);
         }
-        let params = ["_meta", "requestState", "inputResponses"]
-            .into_iter()
-            .fold(Object::new(), |params, key| params.with_some(key, judged.remove(key)));
+        let params = take_protocol_params(&mut judged);
         let target = Target::Upstream { id: upstream.entry.id.clone(), params, definition: None };
         Ok(Step::Act(Action {
             docket: self.docket(&identity),
@@ -45,6 +43,20 @@ impl Dispatcher {
             call.method == "prompts/get" || reference.str("type").as_deref() == Some("ref/prompt");
         let (list, key) = if is_prompt { (List::Prompts, "name") } else { (List::Resources, "uri") };
         let name = required(&reference, key)?.into_owned();
+        if let Some(offer) = view.catalog.local_offer(list, &name) {
+            let identity = Identity::of_local_offers(list);
+            take_protocol_params(&mut reference);
+            return match view.admits(&identity) {
+                false => self.not_found(call, list, &name),
+                true if is_completion => Ok(no_completions()),
+                true => Ok(Step::Act(Action {
+                    docket: self.docket(&identity),
+                    input: reference.into(),
+                    target: Target::Offer(Arc::clone(offer)),
+                    is_direct: true,
+                })),
+            };
+        }
         let listed = view.catalog.offer(if is_prompt { list } else { List::Templates }, &name);
         let owner = listed
             .map(|offer| (&offer.upstream, offer.own_key.clone()))
@@ -62,7 +74,7 @@ impl Dispatcher {
             Some(server) if server.has("completions") => {
                 Step::Relay { upstream: id.clone(), params: call.params.clone().with("ref", reference) }
             }
-            _ => Step::Reply(Ok(Object::new().with("completion", serde_json::json!({"values": []})))),
+            _ => no_completions(),
         }))
     }
 
@@ -90,4 +102,14 @@ impl Dispatcher {
             }
         }
     }
+}
+
+fn take_protocol_params(params: &mut Object) -> Object {
+    ["_meta", "requestState", "inputResponses"]
+        .into_iter()
+        .fold(Object::new(), |taken, key| taken.with_some(key, params.remove(key)))
+}
+
+fn no_completions() -> Step {
+    Step::Reply(Ok(Object::new().with("completion", serde_json::json!({"values": []}))))
 }

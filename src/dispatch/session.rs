@@ -120,7 +120,7 @@ impl Dispatcher {
     }
 
     fn open_session(&mut self, id: SessionId, caller: Arc<Caller>, outlet: Option<Outlet>) {
-        if caller.front == Front::Stdio {
+        if caller.front == Front::Stdio || (self.options.has_one_client && caller.front == Front::Library) {
             self.launcher = Some(id);
         }
         let session = Session {

@@ -41,10 +41,11 @@ impl Dispatcher {
 
     pub(super) fn catalog(&mut self) -> Arc<Catalog> {
         let build = || {
+            let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
             let shelves = self.upstreams.iter().filter_map(|served| {
                 Some((Arc::clone(&served.upstream), Arc::clone(&served.stock.as_ref()?.shelf)))
             });
-            Arc::new(Catalog::new(Arc::clone(&self.config), manage::tools(), shelves.collect()))
+            Arc::new(Catalog::new(Arc::clone(&self.config), native, shelves.collect()))
         };
         Arc::clone(self.catalog.get_or_insert_with(build))
     }

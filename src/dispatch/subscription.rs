@@ -63,6 +63,10 @@ impl Dispatcher {
         };
         if call.method != "subscriptions/listen" {
             let uri = required(&call.params, "uri")?;
+            if wrapped.is_none() && view.catalog.local_offer(List::Resources, &uri).is_some() {
+                // Nothing watches it, so there will be nothing to tell.
+                return Ok(Step::Reply(Ok(Object::new())));
+            }
             let wanted = locate(&uri);
             let hindrance = wanted.as_ref().and_then(|wanted| self.unless_ready(call, &wanted.upstream));
             return match (wanted, hindrance) {

@@ -3,7 +3,7 @@
 use super::verdict::Verdict;
 use super::{Caller, Clerk, Docket, Permit, Redactor, Selected};
 use crate::home::manifest::{Decision, Event, Kind, OnFailure};
-use crate::wire::{Json, Object, Outcome, RpcError, code, content};
+use crate::wire::{Json, Object, Outcome, code, content};
 
 /// A call that has run.
 pub struct Ran {
@@ -92,12 +92,7 @@ impl Docket {
             Ok(notes) => ran.add_notes(&notes),
             Err(fault) => {
                 let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
-                let is_tool = ran.method == "tools/call";
-                ran.outcome = if is_tool {
-                    Ok(content::failure(&message))
-                } else {
-                    Err(RpcError::new(code::REFUSED, message))
-                };
+                ran.outcome = content::refusal(&ran.method, code::REFUSED, &message);
             }
         }
         self.redactor(caller).outcome(ran.outcome)

@@ -4,7 +4,6 @@ mod in_place;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,19 +12,22 @@ use serde::de::DeserializeOwned;
 use self::in_place::McpFiles;
 use super::auth::AuthConfig;
 use super::expose::{Endpoint, Expose, Launch, Promotion, Upstream, UpstreamEntry};
+use super::given::Given;
 use super::manifest::{Entry, Manifest};
+use super::offer::LocalOffer;
 use super::register::{LocalTool, Register};
 use super::settings::Settings;
-use super::stamp::Sources;
+use super::stamp::{Sources, is_absent};
 use super::state::{HookState, LogConfig, Pins, ToolState};
 use super::{Home, expand, file, jsonc, seed};
 use crate::wire::Json;
 
-/// What the command line adds to the files.
+/// What the command line, or a program that embeds the gateway, adds to the files.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     /// The one server to gate, in place of the home's upstreams.
     pub wrapped: Option<UpstreamEntry>,
+    pub given: Option<Given>,
     /// Files in the format of `.mcp.json`, by absolute path. A later one wins.
     pub mcp_configs: Vec<PathBuf>,
 }
@@ -69,6 +71,8 @@ pub struct Config {
     pub auth: Arc<AuthConfig>,
     pub log: Arc<LogConfig>,
     pub tools: Vec<Arc<LocalTool>>,
+    pub offers: Vec<Arc<LocalOffer>>,
+    pub has_meta_tools: bool,
     /// Disabled ones too.
     pub upstreams: Vec<Arc<Upstream>>,
     /// For each upstream that is not from `expose.json`, the file that has it.
@@ -125,7 +129,12 @@ impl Config {
             .unwrap_or_else(|| seed::register(home));
         let expose: Arc<Expose> =
             loader.other(file::EXPOSE, last.map(|last| &last.expose)).unwrap_or_default();
-        let mcp_files = match overrides.wrapped {
+        let fixed = overrides
+            .wrapped
+            .clone()
+            .map(|entry| vec![entry])
+            .or_else(|| Some(overrides.given.as_ref()?.upstreams.clone()));
+        let mcp_files = match fixed {
             Some(_) => Vec::new(),
             None => loader.mcp_files(&overrides.mcp_configs, last.map_or(&[], |last| &last.mcp_files)),
         };
@@ -142,8 +151,8 @@ impl Config {
         let manifest: Arc<Manifest> = manifest.unwrap_or_default();
         let switches = hooks_dir(home, &manifest).join("hooks.state.json");
 
-        let mut upstreams: Vec<UpstreamEntry> = match &overrides.wrapped {
-            Some(entry) => vec![entry.clone()],
+        let mut upstreams: Vec<UpstreamEntry> = match fixed {
+            Some(entries) => entries,
             None => loader.entries(file::EXPOSE, &expose.upstreams, |entry: &UpstreamEntry| {
                 entry.check().map(|()| entry.id.clone())
             }),
@@ -163,7 +172,12 @@ impl Config {
             tool.check().map(|()| tool.id.clone())
         });
         tools.retain(|tool| !LocalTool::is_management(&tool.id));
-        let config = Config {
+        let offers = [&register.resources, &register.prompts].map(|written| {
+            loader.entries(file::REGISTER, written, |offer: &LocalOffer| Ok(offer.key.clone()))
+        });
+        let mut config = Config {
+            offers: offers.into_iter().flatten().map(Arc::new).collect(),
+            has_meta_tools: true,
             home: home.clone(),
             hook_state: loader.policy(switches, last.map(|last| &last.hook_state)),
             auth: loader.policy(file::AUTH, last.map(|last| &last.auth)),
@@ -172,7 +186,7 @@ impl Config {
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
-            refreshes: loader.state(Refreshes::FILE),
+            refreshes: loader.other(Refreshes::FILE, None).unwrap_or_default(),
             pins: loader.pins(&upstreams),
             upstreams: upstreams
                 .into_iter()
@@ -182,7 +196,7 @@ impl Config {
                 .wrapped
                 .as_ref()
                 .map(|entry| entry.id.clone())
-                .or_else(|| tool_state.passthrough.clone()),
+                .or_else(|| tool_state.passthrough.clone().filter(|_| overrides.given.is_none())),
             problems: loader.problems,
             settings,
             tool_state,
@@ -194,6 +208,7 @@ impl Config {
             mcp_files,
             had_manifest,
         };
+        overrides.given.iter().for_each(|given| given.apply_to(&mut config));
         (config, loader.sources)
     }
 }
@@ -242,24 +257,6 @@ impl Loader<'_> {
         self.file(Path::new(path), false, last)
     }
 
-    /// In a home that cannot be written to, `state` may not even be a folder.
-    fn lacks(&self, path: &str) -> bool {
-        let found = self.home.path(path).symlink_metadata();
-        found.is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
-    }
-
-    /// A file that the gateway's own commands write.
-    fn state<T: DeserializeOwned + Default>(&mut self, path: &str) -> Arc<T> {
-        if self.lacks(path) {
-            self.sources.note(&self.home.path(path));
-            // It may have come between the look and the note.
-            if self.lacks(path) {
-                return Arc::default();
-            }
-        }
-        self.other(path, None).unwrap_or_default()
-    }
-
     /// The sound entries of a list. `check` returns what must be unique about each.
     fn entries<T: DeserializeOwned>(
         &mut self,
@@ -294,7 +291,7 @@ impl Loader<'_> {
         let mut pins = HashMap::new();
         for id in upstreams.iter().map(|entry| &entry.id) {
             let path = Pins::file(id);
-            if self.lacks(&path) {
+            if self.home.path(&path).symlink_metadata().is_err_and(|error| is_absent(&error)) {
                 continue;
             }
             let read = match self.parse::<Pins>(Path::new(&path)) {

@@ -61,7 +61,7 @@ impl TryFrom<Json> for Scalar {
         if value.text().starts_with(['{', '[', 'n']) {
             return Err("an argument, variable or header must be a string");
         }
-        Ok(Scalar(value.as_str().map_or_else(|| value.to_string(), Into::into)))
+        Ok(Scalar(value.to_plain_text()))
     }
 }
 

@@ -5,16 +5,19 @@ mod config;
 pub mod edit;
 mod expand;
 pub mod expose;
+pub mod given;
 pub mod jsonc;
 mod live;
 pub mod manifest;
 pub mod mcp_json;
+pub mod offer;
 mod pattern;
 pub mod register;
 mod seed;
 pub mod settings;
 mod stamp;
 pub mod state;
+pub mod template;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -63,6 +66,11 @@ impl Home {
             return Err(format!("the config home {} is not a folder", root.display()));
         }
         Ok(Home { root, launch_dir })
+    }
+
+    /// A home with no files, for a gateway that is set up in code. Nothing can be made below its root.
+    pub fn none() -> Home {
+        Home { root: "/dev/null".into(), launch_dir: std::env::current_dir().unwrap_or_default() }
     }
 
     pub fn root(&self) -> &Path {

@@ -4,8 +4,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::given::Code;
 use super::settings::{FormatVersion, Millis};
-use crate::wire::Json;
+use super::template;
+use crate::wire::{Json, Object};
 
 /// The file with its entries still unread, since a bad one disables only itself.
 #[derive(Debug, Default, Deserialize)]
@@ -14,6 +16,8 @@ pub struct Register {
     #[serde(rename = "version")]
     _version: FormatVersion,
     pub tools: Vec<Json>,
+    pub resources: Vec<Json>,
+    pub prompts: Vec<Json>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -49,6 +53,12 @@ pub enum Invoke {
     Shell {
         command: String,
     },
+    /// A program and its arguments, with `{name}` placeholders.
+    Exec {
+        command: Vec<String>,
+    },
+    #[serde(skip)]
+    Code(Code),
     /// Named after the tool's id unless `name` says otherwise.
     Builtin {
         name: Option<String>,
@@ -66,6 +76,36 @@ impl LocalTool {
         self.invoke.as_ref().filter(|_| self.mode != Some(Mode::Reference))
     }
 
+    /// Its input schema. An `exec` tool without one takes its placeholders, and needs those that are no option.
+    pub fn schema(&self) -> Object {
+        let schema = match (&self.input_schema, &self.invoke) {
+            (None, Some(Invoke::Exec { command })) => {
+                let (mut properties, mut required) = (Object::new(), Vec::new());
+                for word in command {
+                    for name in template::pieces(word, |_| true).filter_map(|(_, name)| name) {
+                        properties.set(name.to_owned(), Object::new().with("type", "string"));
+                        required
+                            .extend((!word.starts_with('-') && !required.contains(&name)).then_some(name));
+                    }
+                }
+                Object::new().with("properties", properties).with("required", Json::of(&required))
+            }
+            (schema, _) => schema.as_ref().and_then(Json::to_object).unwrap_or_default(),
+        };
+        schema.with("type", "object")
+    }
+
+    fn check_exec(&self, command: &[String]) -> Result<(), String> {
+        let properties = self.schema().object("properties");
+        let first_piece = |word| template::pieces(word, |name| properties.get(name).is_some()).next();
+        let names_option = |word| matches!(first_piece(word), Some(("-" | "--", Some(_))));
+        match command.first().and_then(|program| first_piece(program)) {
+            Some((_, None)) if !command.iter().any(|word| names_option(word)) => Ok(()),
+            _ => Err(r#""command" needs a program, and no placeholder may choose the program or an option"#
+                .to_owned()),
+        }
+    }
+
     pub fn check(&self) -> Result<(), String> {
         if self.id.trim().is_empty() {
             return Err(r#"it needs an "id""#.to_owned());
@@ -81,6 +121,7 @@ impl LocalTool {
                 Err(r#"the mode "gateway" needs an "invoke""#.to_owned())
             }
             Some(Invoke::Script { path }) => script_path("tools", path).map(drop),
+            Some(Invoke::Exec { command }) => self.check_exec(command),
             _ => Ok(()),
         }
     }

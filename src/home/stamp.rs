@@ -27,6 +27,10 @@ impl Stamp {
     }
 }
 
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 /// The files that one load has read.
 #[derive(Debug, Default)]
 pub struct Sources {
@@ -42,7 +46,7 @@ impl Sources {
         let text = match std::fs::read_to_string(path) {
             Ok(text) => Ok(Some(text)),
             // A link to nowhere is a file that went missing, not one that was never there.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+            Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 Err("it is not UTF-8; save it as UTF-8".to_owned())
             }

@@ -5,10 +5,10 @@ use std::io::Write;
 use aws_lc_rs::digest;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
-use serde_json::json;
 
-use super::{AskClient, report};
+use super::{report, sample};
 use crate::common::crypto;
+use crate::home::given::AskClient;
 use crate::home::jsonc;
 use crate::wire::{Json, Object, content, scan};
 
@@ -132,13 +132,7 @@ fn danger(arguments: &Json) -> Fields {
 }
 
 fn ask_model(given: &Given, ask: AskClient<'_>) -> Fields {
-    let messages =
-        json!([{"role": "user", "content": {"type": "text", "text": given.required::<String>("prompt")?}}]);
-    let request = Object::new()
-        .with("messages", messages)
-        .with("maxTokens", given.count("maxTokens", 512, 1..=1_000_000)?);
-    let answer = ask("sampling/createMessage", request).map_err(|error| error.to_string())?;
-    Ok(content::success(
-        &answer.read("content").map_or_else(|| content::text_of(&answer), |block| content::describe(&block)),
-    ))
+    let answer =
+        sample(ask, &given.required::<String>("prompt")?, given.count("maxTokens", 512, 1..=1_000_000)?);
+    Ok(content::success(&answer.map_err(|error| error.to_string())?))
 }

@@ -2,7 +2,9 @@
 
 mod command;
 mod demo;
+mod exec;
 mod hook;
+mod offer;
 mod script;
 
 use std::process::Command;
@@ -11,10 +13,12 @@ use std::time::Duration;
 pub use script::by_path as script_command;
 
 pub use hook::Errands;
+pub use offer::{prompt, resource, sample};
 
 use crate::common::{Cancel, Slots};
 use crate::gate::Permit;
 use crate::home::Config;
+use crate::home::given::AskClient;
 use crate::home::register::{Invoke, LocalTool};
 use crate::os::{self, Captured};
 use crate::wire::{Object, Outcome, content};
@@ -27,18 +31,21 @@ pub struct Bench<'a> {
     pub cancel: &'a Cancel,
 }
 
-/// Puts a request to the calling client, and waits for its answer.
-pub type AskClient<'a> = &'a dyn Fn(&str, Object) -> Outcome;
-
 /// A tool's result, and what post hooks learn beside it.
 pub struct Produced {
-    pub result: Object,
+    pub outcome: Outcome,
     pub details: Object,
+}
+
+impl From<Outcome> for Produced {
+    fn from(outcome: Outcome) -> Produced {
+        Produced { outcome, details: Object::new() }
+    }
 }
 
 impl From<Object> for Produced {
     fn from(result: Object) -> Produced {
-        Produced { result, details: Object::new() }
+        Ok(result).into()
     }
 }
 
@@ -63,6 +70,12 @@ impl Bench<'_> {
             Some(Invoke::Builtin { name }) => {
                 demo::run(name.as_ref().unwrap_or(&tool.id), permit.arguments(), ask).into()
             }
+            Some(Invoke::Code(code)) => code.0(permit.arguments(), ask, self.cancel).into(),
+            Some(Invoke::Exec { command }) => self.program(
+                tool,
+                exec::command(&self.config.home, tool, command, permit.arguments()),
+                permit,
+            ),
             Some(Invoke::Script { path }) => {
                 self.program(tool, script::by_path(&self.config.home, path), permit)
             }

@@ -104,5 +104,5 @@ fn produced(tool: &str, Captured { ending, stdout, stderr }: Captured) -> Produc
     }
     let code = if let Ending::Exited(code) = ending { Some(code) } else { None };
     let details = Object::new().with("ok", cause.is_none()).with("code", crate::wire::Json::of(&code));
-    Produced { result, details: details.with("stdout", stdout).with("stderr", stderr) }
+    Produced { outcome: Ok(result), details: details.with("stdout", stdout).with("stderr", stderr) }
 }

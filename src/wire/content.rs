@@ -1,6 +1,6 @@
 //! Building and reading tool results.
 
-use super::{Json, Object};
+use super::{Json, Object, Outcome, RpcError};
 
 pub fn text_block(text: &str) -> Json {
     Object::new().with("type", "text").with("text", text).into()
@@ -14,6 +14,11 @@ pub fn success(text: &str) -> Object {
 /// A failed result of one text block.
 pub fn failure(text: &str) -> Object {
     success(text).with("isError", true)
+}
+
+/// Says that a request of `method` was not carried out, in the way that reaches the model where there is one.
+pub fn refusal(method: &str, error_code: i64, message: &str) -> Outcome {
+    if method == "tools/call" { Ok(failure(message)) } else { Err(RpcError::new(error_code, message)) }
 }
 
 pub fn blocks(result: &Object) -> Vec<Json> {

@@ -30,6 +30,13 @@ impl Json {
         serde_json::from_str(text)
     }
 
+    /// What `write` puts out, which must be one value on one line.
+    pub(super) fn written(size: usize, write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Json {
+        let mut text = Vec::with_capacity(size);
+        write(&mut text).expect("writing to memory cannot fail");
+        Json(str::from_utf8(&text).expect("JSON is UTF-8").into())
+    }
+
     /// The value as JSON text.
     pub fn text(&self) -> &str {
         &self.0
@@ -43,6 +50,11 @@ impl Json {
     /// The decoded text, if this is a string.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         self.0.starts_with('"').then(|| scan::unquote(&self.0))
+    }
+
+    /// A string's decoded text, or any other value's JSON text.
+    pub fn to_plain_text(&self) -> String {
+        self.as_str().map_or_else(|| self.to_string(), Into::into)
     }
 
     /// The fields, if this is an object.
@@ -162,9 +174,7 @@ impl From<Object> for Json {
 
 impl From<&Object> for Json {
     fn from(object: &Object) -> Json {
-        let mut text = Vec::with_capacity(object.size());
-        object.write_to(&mut text).expect("writing to memory cannot fail");
-        Json(str::from_utf8(&text).expect("the fields are UTF-8").into())
+        Json::written(object.size(), |text| object.write_to(text))
     }
 }
 

@@ -19,6 +19,11 @@ impl List {
         ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
     }
 
+    /// The gated method by which an item of this list is used.
+    pub fn use_method(self) -> &'static str {
+        ["tools/call", "prompts/get", "resources/read", "resources/read"][self as usize]
+    }
+
     /// The field of a result that holds the items.
     pub fn field(self) -> &'static str {
         ["tools", "prompts", "resources", "resourceTemplates"][self as usize]

@@ -167,6 +167,12 @@ impl Malformed {
         Malformed::new(head, code::INVALID_REQUEST, cause)
     }
 
+    pub fn too_deep(bytes: &[u8], limit: usize) -> Malformed {
+        let cause =
+            format!("the message nests deeper than {limit} levels (limits.nesting in toolfunnel.json)");
+        Malformed::new(bytes, code::INVALID_REQUEST, cause)
+    }
+
     /// The error as a response: the reply to a broken request, or the stand-in for a broken response.
     pub fn into_response(self) -> Message {
         // JSON-RPC answers a parse error with a null id, whatever could be guessed.
@@ -182,9 +188,7 @@ impl Packet {
         })?;
         let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
         if scan::nests_deeper(text, nesting) {
-            let cause =
-                format!("the message nests deeper than {nesting} levels (limits.nesting in toolfunnel.json)");
-            return Err(Malformed::new(bytes, code::INVALID_REQUEST, cause));
+            return Err(Malformed::too_deep(bytes, nesting));
         }
         if !text.starts_with('[') {
             return Message::decode(text).map(Packet::One);
@@ -310,6 +314,10 @@ impl Message {
             }
         }
         out.write_all(b"}")
+    }
+
+    pub fn to_json(&self) -> Json {
+        Json::written(self.size(), |text| self.write_to(text))
     }
 
     /// Writes `messages` as one array.

@@ -70,7 +70,7 @@ impl Mirror {
             .path
             .iter()
             .try_fold(arguments.clone(), |value, key| value.to_object()?.get(key).cloned())?;
-        Some(value.as_str().map_or_else(|| value.to_string(), Into::into))
+        Some(value.to_plain_text())
     }
 
     /// Sets this mirror's header from `arguments`.

@@ -138,3 +138,35 @@ fn the_demos_compute_and_say_what_is_wrong() {
         assert_has(&client.run(tool, args).failed(), cause);
     }
 }
+
+#[test]
+fn an_exec_value_fills_one_argument_and_cannot_become_an_option() {
+    let scratch = Scratch::new();
+    scratch.write("tools/show.sh", r#"touch ran; printf '[%s]' "$@""#);
+    let exec = |id: &str, words: &[&str]| json!({"id": id, "invoke": {"type": "exec", "command": ([&["sh", "${TOOLS_DIR}/show.sh"], words].concat())}});
+    let schema = json!({"inputSchema": {"properties": {"a": {}, "b": {}, "n": {"default": 3}}}});
+    scratch.tools(json!([
+        exec("plain", &["--max={n}", "{a}{b}", "--", "{c}"]),
+        merged(exec("declared", &["{print}", "-n{n}", "{a}", "{b}"]), schema),
+        exec("option", &["--{a}"]),
+        {"id": "program", "invoke": {"type": "exec", "command": ["{a}"]}},
+    ]));
+    let mut client = scratch.connect();
+    for (tool, args, cause) in [
+        ("plain", json!({"a": "", "b": "-rf", "c": ""}), "read as an option"),
+        ("plain", json!({"a": -1, "b": "", "c": ""}), "read as an option"),
+        ("plain", json!({"a": "", "b": "", "c": "a\0b"}), "nul byte"),
+        ("plain", json!({"a": "x"}), "b, c"),
+        ("declared", json!({"b": "x"}), "\"a\""),
+        ("option", json!({"a": "x"}), "no tool"),
+        ("program", json!({"a": "true"}), "no tool"),
+    ] {
+        assert_has(&client.run(tool, args).failed(), cause);
+    }
+    assert!(!scratch.project.join("ran").exists());
+    assert_eq!(
+        client.run("plain", json!({"a": "$(id) {b}", "b": 1, "c": "-x *"})).ok(),
+        "[$(id) {b}1][--][-x *]"
+    );
+    assert_eq!(client.run("declared", json!({"a": ["x"]})).ok(), r#"[{print}][-n3][["x"]]"#);
+}

@@ -103,3 +103,27 @@ fn an_upstream_is_asked_only_for_what_it_declares_and_may_refuse_that() {
     assert_eq!(keys(&mut client, "resources/list", "resources", "uri"), [0; 0]);
     assert_eq!((scratch.heard_of("up", "resources/list").len(), client.stderr()), (0, String::new()));
 }
+
+#[test]
+fn the_register_has_resources_and_prompts_of_its_own() {
+    let scratch = Scratch::new();
+    scratch.write("tools/style.md", "Be brief.").write("tools/tools.register.json", json!({
+        "resources": [{"uri": "team://style", "file": "style.md"}, {"uri": "team://policy", "file": "../hooks/hooks.manifest.json"}],
+        "prompts": [{"name": "review", "arguments": [{"name": "path", "required": true}], "text": "Review {path} {as is}."}],
+    }));
+    let mut client = scratch.connect();
+    assert_eq!(
+        client.request("resources/list", json!({})).result()["resources"],
+        json!([{"uri": "team://style", "name": "team://style"}])
+    );
+    assert_eq!(
+        client.request("resources/read", json!({"uri": "team://style"})).result()["contents"][0]["text"],
+        "Be brief."
+    );
+    let prompt = client.request("prompts/get", json!({"name": "review", "arguments": {"path": "{path}"}}));
+    assert_eq!(prompt.result()["messages"][0]["content"]["text"], "Review {path} {as is}.");
+    assert_has(&client.request("prompts/get", json!({"name": "review"})).failed(), "\"path\"");
+
+    scratch.policy(json!([rule("deny", json!({"matcher": "mcp__toolfunnel__.*"}))]));
+    assert_lacks(&client.request("resources/read", json!({"uri": "team://style"})).failed(), "brief");
+}

@@ -35,7 +35,7 @@ impl Loader<'_> {
 
     /// The project's file is not even opened before it is trusted, and what is parsed is the text that was compared.
     fn trusted(&mut self, path: &Path) -> Result<Option<McpJson>, String> {
-        let trusted: Arc<Trusted> = self.state(Trusted::FILE);
+        let trusted: Arc<Trusted> = self.other(Trusted::FILE, None).unwrap_or_default();
         let Some(digest) = trusted.digest_of(path) else { return Ok(None) };
         match self.sources.read(path)? {
             Some(text) if Trusted::digest(&text) == digest => jsonc::parse(&text).map(Some),

@@ -127,10 +127,16 @@ impl Scratch {
         self.read(self.root.join("danger.log"))
     }
 
-    /// The binary, with nothing of this machine's environment but `PATH`, and no terminal.
+    /// The binary, [isolated](Scratch::isolate).
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_toolfunnel"));
-        command.args(args).current_dir(&self.project).env_clear();
+        self.isolate(command.args(args));
+        command
+    }
+
+    /// Leaves `command` nothing of this machine's environment but `PATH`, and no terminal.
+    pub fn isolate<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.current_dir(&self.project).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.root);
         command.env("TOOLFUNNEL_HOME", &self.home).env("TOOLFUNNEL_DANGER_LOG", self.root.join("danger.log"));
         // SAFETY: `setsid` touches no memory, and may be called between `fork` and `exec`.
