@@ -51,7 +51,10 @@ pub fn complete(
     here: &Path,
 ) -> Result<(), String> {
     let projects = root.object("projects");
-    let local = projects.iter().map(|(path, _)| Path::new(path)).filter(|path| here.starts_with(path)).max();
+    // Claude Code files a project under the root of its repository.
+    let repository = here.ancestors().find(|folder| folder.join(".git").exists());
+    let local =
+        [here].into_iter().chain(repository).find(|folder| projects.get(&folder.to_string_lossy()).is_some());
     for (path, project) in projects.iter() {
         if Some(Path::new(path)) == local {
             let table = ["projects", path, "mcpServers"].map(str::to_owned).to_vec();

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{Carried, Restriction};
-use crate::home::jsonc;
 use crate::home::manifest::Decision;
+use crate::home::mcp_json;
 use crate::wire::{Json, Object};
 
 const SAME_KEYS: [&str; 6] = ["command", "args", "env", "cwd", "url", "enabled"];
@@ -15,7 +15,7 @@ const UNSUPPORTED_KEYS: [&str; 4] =
     ["http_headers_helper", "experimental_environment", "environment_id", "omit_tools_from"];
 
 #[derive(Default, Deserialize)]
-#[serde(default, expecting = "a table")]
+#[serde(default)]
 struct Written {
     env_vars: Vec<Variable>,
     bearer_token_env_var: Option<String>,
@@ -59,8 +59,8 @@ impl Approval {
 }
 
 pub fn carry(name: &str, server: &Json, project: Option<&Path>) -> Result<Carried, String> {
-    let (written, fields): (Written, _) =
-        (jsonc::parse_entry(server)?, server.to_object().unwrap_or_default());
+    let fields = server.to_object().ok_or("it must be a table")?;
+    let written: Written = mcp_json::read_fields(&fields)?;
     let mut headers = written.http_headers;
     for (header, variable) in written.env_http_headers {
         headers.set(header, format!("${{{variable}}}"));

@@ -221,6 +221,16 @@ impl ConfigFile {
         ConfigFile { client: client.unwrap_or(by_name), path, project: None }
     }
 
+    pub fn is_of_user(&self) -> bool {
+        self.path == self.client.user_file()
+    }
+
+    /// The same client's file in the project `here`, if this is not that file and there is one.
+    pub fn sibling_in(&self, here: &Path) -> Option<ConfigFile> {
+        let sibling = ConfigFile::at(here.join(self.client.project_file()?), Some(self.client));
+        (sibling.path != self.path && sibling.path.is_file()).then_some(sibling)
+    }
+
     /// The servers that the client would start in the folder `here`.
     pub fn read(&self, here: &Path) -> Result<Contents, String> {
         self.contents(&document::read(&self.path)?.unwrap_or_default(), here)

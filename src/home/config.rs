@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use self::in_place::McpFiles;
+pub use self::in_place::Trusted;
 use super::auth::AuthConfig;
 use super::expose::{Endpoint, Expose, Launch, Promotion, Upstream, UpstreamEntry};
 use super::given::Given;

@@ -1,15 +1,15 @@
 //! The `mcpServers` format of `.mcp.json`, with the spellings that other clients have added to it.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::expose::UpstreamEntry;
-use super::{Home, Variables, jsonc};
-use crate::common::crypto;
+use super::{Variables, jsonc};
+use crate::common::text;
 use crate::wire::{Json, Object};
 
 pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
@@ -76,15 +76,25 @@ fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, String> {
         return Err(r#"it switches tools off; list the others in "toolFilter", or use `toolfunnel import`"#
             .to_owned());
     }
-    let mut entry = read(&entry)?;
+    let mut entry = checked(&entry)?;
     entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
     Ok(entry)
 }
 
-/// An entry of `expose.json`, checked.
-pub fn read(entry: &Object) -> Result<UpstreamEntry, String> {
-    let entry: UpstreamEntry = jsonc::parse_entry(&entry.into())?;
+fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
+    let entry: UpstreamEntry = read_fields(entry)?;
     entry.check().map(|()| entry)
+}
+
+/// Reads a `T` whose fields are all optional. An error names its key, since it has no line to go by.
+pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, String> {
+    jsonc::parse_entry(&fields.into()).map_err(|cause| {
+        let fault = |(key, value): (&str, &Json)| {
+            let alone = Object::new().with(key.to_owned(), value);
+            jsonc::parse_entry::<T>(&alone.into()).err().map(|cause| format!("{key:?}: {cause}"))
+        };
+        fields.iter().find_map(fault).unwrap_or(cause)
+    })
 }
 
 /// Whether a client's entry starts ToolFunnel itself.
@@ -124,7 +134,7 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
         .get("type")
         .or(server.get("transport"))
         .and_then(Json::as_str)
-        .map(|kind| kind.to_lowercase())
+        .map(|kind| kind.trim().to_lowercase())
         .as_deref()
     {
         None | Some("stdio" | "local") => {}
@@ -175,7 +185,7 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             },
         );
     }
-    read(&entry)?;
+    checked(&entry)?;
     Ok(Translated { entry, ..done })
 }
 
@@ -204,9 +214,7 @@ fn oauth_of(server: &Object) -> Option<Json> {
 fn refuse_other_case(server: &Object) -> Result<(), String> {
     let known = SHARED_KEYS.into_iter().chain(RENAMED_KEYS.map(|(theirs, _)| theirs)).chain(DENYING_KEYS);
     for meant in known.chain(["type", "cwd", "disabled"]) {
-        if let Some((key, _)) =
-            server.iter().find(|(key, _)| crate::common::text::same_but_for_case(key.trim(), meant))
-        {
+        if let Some((key, _)) = server.iter().find(|(key, _)| text::same_but_for_case(key, meant)) {
             return Err(format!("its key {key:?} should be spelt {meant:?}"));
         }
     }
@@ -264,27 +272,5 @@ impl Translated {
             }
         });
         respelt.into_owned()
-    }
-}
-
-/// `state/trusted.json`: the digest that each project's file had when the operator trusted it.
-#[derive(Debug, Default, Deserialize)]
-pub struct Trusted(HashMap<PathBuf, String>);
-
-impl Trusted {
-    pub const FILE: &str = "state/trusted.json";
-
-    /// Links in the folder's path are resolved, so that it is the same by every route.
-    pub fn project_file(home: &Home) -> PathBuf {
-        let folder = home.project_dir();
-        folder.canonicalize().unwrap_or(folder).join(".mcp.json")
-    }
-
-    pub fn digest(text: &str) -> String {
-        crypto::sha256(text)
-    }
-
-    pub fn digest_of(&self, path: &Path) -> Option<&str> {
-        self.0.get(path).map(String::as_str)
     }
 }

@@ -22,7 +22,7 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Overrides, Refreshes};
+pub use config::{Config, Overrides, Refreshes, Trusted};
 pub use expand::{Secrets, Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};

@@ -152,18 +152,20 @@ impl Desk<'_> {
 }
 
 fn check_destination(Order { out, force, .. }: &Order) -> Result<(), String> {
-    let is_free =
-        out.symlink_metadata().is_err() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    let fault = match () {
-        () if is_free => return Ok(()),
-        () if !out.join(LABEL).is_file() => "exists and is no pack; choose another place",
-        () if out.join("state").exists() => {
-            "has been used as a home; remove it yourself, or choose another place"
-        }
-        () if !force => "holds an earlier pack; force replaces it",
-        () => return Ok(()),
+    let refuse = |fault: String| Err(format!("{} {fault}", out.display()));
+    let names: Vec<_> = match out.read_dir() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) => return refuse(format!("cannot take a pack: {error}")),
+        Ok(entries) => entries.flatten().map(|entry| entry.file_name()).collect(),
     };
-    Err(format!("{} {fault}", out.display()))
+    let ours = [LABEL, "bin", "tools", "mcp", "hooks", file::SETTINGS, file::MCP_JSON];
+    match names.iter().find(|name| ours.iter().all(|own| *name != own)) {
+        _ if names.is_empty() => Ok(()),
+        _ if !out.join(LABEL).is_file() => refuse("exists and is no pack; choose another place".to_owned()),
+        Some(name) => refuse(format!("has gained {name:?} since it was packed; choose another place")),
+        None if *force => Ok(()),
+        None => refuse("holds an earlier pack; force replaces it".to_owned()),
+    }
 }
 
 impl Contents<'_> {

@@ -12,6 +12,7 @@ use crate::cli::{Done, Failure, JSON};
 use crate::gate::Selected;
 use crate::home::expose::{Endpoint, Process, Upstream};
 use crate::home::manifest::{Event, Handler, Kind};
+use crate::home::offer::Body;
 use crate::home::register::Invoke;
 use crate::home::{Config, Matcher};
 use crate::manage::{Snapshot, Wait};
@@ -72,15 +73,30 @@ fn errors(config: &Config) -> Vec<String> {
         let found = match tool.runs() {
             Some(Invoke::Script { path }) => script_runs(config, path),
             Some(Invoke::Shell { command }) => line_runs(config, command),
+            Some(Invoke::Exec { command }) => command.iter().take(1).try_for_each(|program| {
+                let program = program.replace("${TOOLS_DIR}", &config.home.path("tools").to_string_lossy());
+                own_program(&program, &config.home.project_dir())
+            }),
             _ => Ok(()),
         };
         errors.extend(found.err().map(|cause| format!("the tool {:?}: {cause}", tool.id)));
+    }
+    for offer in &config.offers {
+        if let Body::File(path) = &offer.body {
+            errors.extend(
+                exists(&config.home.path("tools").join(path))
+                    .err()
+                    .map(|cause| format!("{:?} in the register: {cause}", offer.key)),
+            );
+        }
     }
     for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
         let Kind::Hook(hook) = &entry.kind else { continue };
         let found = match &hook.handler {
             Handler::Command { command, args: None } => line_runs(config, command),
-            Handler::Command { command, .. } if !command.contains('$') => own_program(config, command),
+            Handler::Command { command, .. } if !command.contains('$') => {
+                own_program(command, config.home.root())
+            }
             Handler::Command { .. } => Ok(()),
             Handler::Http { allowed_env_vars, .. } => {
                 let unset = allowed_env_vars.iter().find(|name| std::env::var_os(name).is_none());
@@ -112,15 +128,18 @@ fn exists(path: &Path) -> Result<(), String> {
     if path.exists() { Ok(()) } else { Err(format!("there is no file {}", path.display())) }
 }
 
-fn own_program(config: &Config, program: &str) -> Result<(), String> {
-    exists(&os::find_program(program, std::env::var_os("PATH").as_deref(), config.home.root())?)
+/// Looks in the gateway's own `PATH`, as for a tool or hook that starts in `folder`.
+fn own_program(program: &str, folder: &Path) -> Result<(), String> {
+    exists(&os::find_program(program, std::env::var_os("PATH").as_deref(), folder)?)
 }
 
 fn script_runs(config: &Config, path: &str) -> Result<(), String> {
     let command = run::script_command(&config.home, path)?;
     let program = Path::new(command.get_program());
     match command.get_args().next().and_then(OsStr::to_str) {
-        Some(named) if program.ends_with("env") && !named.starts_with('-') => own_program(config, named),
+        Some(named) if program.ends_with("env") && !named.starts_with('-') => {
+            own_program(named, config.home.launch_dir())
+        }
         _ => exists(program),
     }
 }

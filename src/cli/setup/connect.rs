@@ -1,6 +1,9 @@
 //! `toolfunnel connect` and `toolfunnel disconnect`
 
+use std::path::Path;
+
 use super::DRY_RUN;
+use crate::catalog::View;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, Failure, JSON, PROFILE, output};
 use crate::clients::connection::{Connection, NAME, Plan};
@@ -56,7 +59,7 @@ fn connect(args: &Args) -> Done {
         if let Some(fault) = catalog.config.policy_fault() {
             return Err(format!("the gateway would refuse every call: {fault}").into());
         }
-        crate::catalog::View::new(&catalog, &args.profiles())?;
+        View::new(&catalog, &args.profiles())?;
         let (connection, importer) = (Connection::open(desk.home, &file)?, Importer::new(desk, true)?);
         let (mut movable, mut notes) = (Vec::new(), connection.notes.clone());
         for server in connection.servers.iter().filter(|server| !mcp_json::is_gateway(&server.written)) {
@@ -70,12 +73,25 @@ fn connect(args: &Args) -> Done {
             let names: Vec<&str> = movable.drain(..).map(|server| server.place.name.as_str()).collect();
             notes.push(format!("The client still reaches {} without the gate; --move takes them out.", names.join(", ")));
         }
+        notes.extend(bypass_in_project(&file, &desk.home.project_dir()));
         let variables = importer.variables();
         if file.client == Client::ClaudeDesktop && !variables.is_empty() {
             let names = Vec::from_iter(variables.iter().map(String::as_str)).join(", ");
             notes.push(format!(r#"This client does not pass on your shell's variables; set {names} in the "env" of its entry."#));
         }
         finish(args, &file, &connection, connection.connect(&args.profiles(), &variables, &movable)?, notes)
+    })
+}
+
+fn bypass_in_project(file: &ConfigFile, here: &Path) -> Option<String> {
+    let sibling = file.sibling_in(here)?;
+    let has_others =
+        sibling.read(here).ok()?.servers.iter().any(|server| !mcp_json::is_gateway(&server.written));
+    has_others.then(|| {
+        format!(
+            "The client also starts the servers of {}, outside the gate; see --file.",
+            sibling.path.display()
+        )
     })
 }
 
@@ -119,7 +135,7 @@ fn finish(
     notes.push(match (is_change, args.has(&DRY_RUN)) {
         (false, _) => "There is nothing to change.".to_owned(),
         (true, true) => "This was a dry run; nothing is changed.".to_owned(),
-        (true, false) => format!("Restart {} to use it.", file.client.name()),
+        (true, false) => format!("Restart {} for this to take effect.", file.client.name()),
     });
     output::heading(&file.path.to_string_lossy())?;
     output::lines(&[changes, notes].concat())

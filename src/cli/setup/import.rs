@@ -174,9 +174,11 @@ fn advise(args: &Args, reports: &[Report]) -> Done {
     let has_added = |report: &&Report| report.servers.iter().any(|server| server.outcome == Outcome::Added);
     if let Some(report) = reports.iter().find(has_added).filter(|_| !args.has(&DRY_RUN)) {
         advice.push(String::new());
+        let file = &report.file;
+        let place = if file.is_of_user() { String::new() } else { format!(" --file {:?}", file.path) };
         advice.push(format!(
-            "Next: `toolfunnel status`, then `toolfunnel connect {} --move`.",
-            report.file.client.name()
+            "Next: `toolfunnel status`, then `toolfunnel connect {}{place} --move`.",
+            file.client.name()
         ));
     }
     output::lines(&advice)

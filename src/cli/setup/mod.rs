@@ -88,7 +88,9 @@ pub(super) fn await_snapshot(gateway: &Handle, wait: Wait) -> Result<Snapshot, S
                 {
                     let starting = now.upstreams.iter().filter(|upstream| upstream.state == State::Starting);
                     let ids: Vec<&str> = starting.map(|upstream| upstream.id.as_str()).collect();
-                    progress.show(&format!("Starting {}", ids.join(", ")));
+                    if !ids.is_empty() {
+                        progress.show(&format!("Starting {}", ids.join(", ")));
+                    }
                 }
             });
         }

@@ -4,8 +4,8 @@ use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, output};
 use crate::home::edit::{self, Editor};
 use crate::home::expose::UpstreamEntry;
-use crate::home::mcp_json::{McpJson, Trusted};
-use crate::home::{Config, jsonc};
+use crate::home::mcp_json::McpJson;
+use crate::home::{Config, Trusted, jsonc};
 
 const REVOKE: Flag = Flag::switch("revoke", "Stop using this folder's .mcp.json");
 
@@ -42,7 +42,8 @@ fn run(args: &Args) -> Done {
     output::heading(&format!("Trusted until it changes: {key}"))?;
     let row = |server: Result<UpstreamEntry, String>| match server {
         Ok(entry) if entry.url.is_empty() => {
-            vec![format!("  {}", entry.id), format!("runs {}", entry.command)]
+            let args: String = entry.args.iter().map(|arg| format!(" {}", arg.0)).collect();
+            vec![format!("  {}", entry.id), format!("runs {}{args}", entry.command)]
         }
         Ok(entry) => vec![format!("  {}", entry.id), format!("connects to {}", host_of(&entry.url))],
         Err(cause) => vec!["  -".to_owned(), cause],

@@ -4,13 +4,38 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::Deserialize;
+
 use super::Loader;
+use crate::common::crypto;
 use crate::home::expose::UpstreamEntry;
-use crate::home::mcp_json::{McpJson, Trusted};
-use crate::home::{file, jsonc};
+use crate::home::mcp_json::McpJson;
+use crate::home::{Home, file, jsonc};
 
 /// The files in the format of `.mcp.json` that are read in place, from the weakest claim on a name to the strongest.
 pub(super) type McpFiles = Vec<(PathBuf, Arc<McpJson>)>;
+
+/// `state/trusted.json`: the digest that each project's file had when the operator trusted it.
+#[derive(Debug, Default, Deserialize)]
+pub struct Trusted(HashMap<PathBuf, String>);
+
+impl Trusted {
+    pub const FILE: &str = "state/trusted.json";
+
+    /// Links in the folder's path are resolved, so that it is the same by every route.
+    pub fn project_file(home: &Home) -> PathBuf {
+        let folder = home.project_dir();
+        folder.canonicalize().unwrap_or(folder).join(".mcp.json")
+    }
+
+    pub fn digest(text: &str) -> String {
+        crypto::sha256(text)
+    }
+
+    pub fn digest_of(&self, path: &Path) -> Option<&str> {
+        self.0.get(path).map(String::as_str)
+    }
+}
 
 impl Loader<'_> {
     pub(super) fn mcp_files(&mut self, named: &[PathBuf], last: &[(PathBuf, Arc<McpJson>)]) -> McpFiles {

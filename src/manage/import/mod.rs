@@ -11,7 +11,7 @@ use super::import_hooks::entry_for;
 use super::roster::{POLICY, UPSTREAMS};
 use super::{Desk, Wait};
 use crate::clients::{Carried, Client, Hook, Server};
-use crate::home::expose::Inherit;
+use crate::home::expose::{Inherit, UpstreamEntry};
 use crate::home::mcp_json::{self, PROJECT_DIR};
 use crate::home::{Config, Variables};
 use crate::wire::scan::Tree;
@@ -140,8 +140,11 @@ impl<'a> Importer<'a> {
         }
         let inputs: BTreeSet<&String> = carried.translated.inputs.iter().collect();
         report.notes.extend(
-            inputs.into_iter().map(|name| format!("set {name} to the value that the client asked you for")),
+            inputs.iter().map(|name| format!("set {name} to the value that the client asked you for")),
         );
+        if inputs.is_empty() {
+            report.notes.extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.desk.home).err());
+        }
         if !self.is_dry_run {
             self.desk.add_upstream(entry.clone(), &[])?;
         }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
-use crate::home::mcp_json::variable_name;
+use crate::home::mcp_json::{map_strings, variable_name};
 use crate::home::{Config, Secrets, Variables};
 use crate::manage::mask;
 use crate::wire::{Json, Object};
@@ -32,7 +33,9 @@ impl<'a> Scrubber<'a> {
         self.taken.keys().cloned().collect()
     }
 
-    pub fn upstream(&mut self, id: &str, mut entry: Object) -> Object {
+    pub fn upstream(&mut self, id: &str, entry: Object) -> Object {
+        let entry = map_strings(&entry.into(), &mut |text| self.without_secret_defaults(text));
+        let mut entry = entry.to_object().unwrap_or_default();
         self.table(&mut entry, "env", "");
         self.table(&mut entry, "headers", &format!("{id}_"));
         if let Some(secret) = entry.object("oauth").read::<String>("clientSecret") {
@@ -117,29 +120,32 @@ impl<'a> Scrubber<'a> {
         entry.set(key, table.iter().map(field).collect::<Object>());
     }
 
-    /// A whole value as a reference. Its scheme stays, and a reference only loses its default.
+    fn without_secret_defaults(&mut self, text: &str) -> String {
+        static DEFAULT: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$\{(\w+):-([^}]+)\}").expect("it is valid"));
+        let reference = |found: &Captures<'_>| {
+            if !Secrets::is_suggested_by(&found[1]) {
+                return found[0].to_owned();
+            }
+            self.taken.insert(found[1].to_owned(), found[2].to_owned());
+            format!("${{{}}}", &found[1])
+        };
+        DEFAULT.replace_all(text, reference).into_owned()
+    }
+
+    /// A whole value as a reference, unless it is made of references. Its scheme stays.
     fn value(&mut self, name: &str, text: &str) -> String {
-        let parts =
-            Regex::new(r"(?s)\A((?i:bearer|basic|token) +)?(?:(\$\{?\w+\}?)|\$\{(\w+):-(.*)\}|(.*))\z")
-                .expect("it is valid");
-        let parts = parts.captures(text).expect("its last branch takes anything");
-        let [scheme, reference, named, default, literal] =
-            [1, 2, 3, 4, 5].map(|at| parts.get(at).map_or("", |part| part.as_str()));
-        match (named, default) {
-            // A bare `$NAME` is a reference in a hook's header, and a password anywhere else.
-            _ if reference.starts_with("${")
-                || (!reference.is_empty() && reference == reference.to_uppercase())
-                || text.is_empty() =>
-            {
-                text.to_owned()
-            }
-            ("", _) => format!("{scheme}{}", self.take(name, &format!("{reference}{literal}"))),
-            (_, "") => text.to_owned(),
-            (named, default) => {
-                self.taken.insert(named.to_owned(), default.to_owned());
-                format!("{scheme}${{{named}}}")
-            }
-        }
+        // A bare `$NAME` is a reference in a hook's header.
+        static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?s)\A((?i:bearer|basic|token) +)?(?:(?:\$\{\w+(?::-)?\}\W?)*|\$[A-Z_]+|(.+))\z")
+                .expect("it is valid")
+        });
+        let parts = PARTS.captures(text).expect("its branches take any text");
+        let scheme = parts.get(1).map_or("", |scheme| scheme.as_str());
+        parts.get(2).map_or_else(
+            || text.to_owned(),
+            |literal| format!("{scheme}{}", self.take(name, literal.as_str())),
+        )
     }
 
     /// `line` with a reference in each place that `shown` has masked.

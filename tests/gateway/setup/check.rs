@@ -26,6 +26,14 @@ fn each_fault_is_named_and_fails_the_check() {
         (("toolfunnel.json", json!({"managment": "deny"})), "managment"),
         (("mcp.json", json!({"mcpServers": {"a": {}}})), r#"needs a "command""#),
         (("tools/tools.register.json", tool), "gone.py"),
+        (
+            (
+                "tools/tools.register.json",
+                json!({"tools": [{"id": "t", "invoke": {"type": "exec", "command": ["no-such-grep", "{x}"]}}]}),
+            ),
+            "no-such-grep",
+        ),
+        (("tools/tools.register.json", json!({"prompts": [{"name": "p", "file": "gone.md"}]})), "gone.md"),
         (upstream(json!({"id": "a", "command": "sh", "env": {"K": "${NOT_SET}"}})), "NOT_SET"),
         (upstream(json!({"id": "a", "command": "no-such-server"})), "no-such-server"),
         (upstream(json!({"id": "a", "command": "./gone"})), "gone"),

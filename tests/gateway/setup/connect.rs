@@ -18,7 +18,10 @@ fn the_entry_that_connect_writes_starts_this_gateway_from_anywhere() {
     command.env_clear().env("HOME", &scratch.root).current_dir(&scratch.root);
     Client::launch(&mut command).greeting("2025-11-25", json!({})).run("up_do", json!({})).ok();
 
-    assert_has(&scratch.run(&["connect", "claude-code"]).ok(), "nothing to change");
+    scratch.keeps("project/.mcp.json", json!({"mcpServers": {"direct": {"command": "x"}}}));
+    let said = scratch.run(&["connect", "claude-code"]).ok();
+    assert_has(&said, "nothing to change");
+    assert_has(&said, ".mcp.json, outside the gate");
     scratch.run(&["disconnect", "claude-code"]).ok();
     assert!(!scratch.root.join(".claude.json").exists());
 }

@@ -26,6 +26,7 @@ fn every_clients_servers_arrive_with_their_references_and_a_second_run_changes_n
     let said = scratch.run(&["import"]).ok();
     assert_has(&said, "inherit the client's whole environment: a, d, e, f.");
     assert_has(&said, "set API_KEY");
+    assert_has(&said, "the variable F_KEY is not set");
     let here = "${PROJECT_DIR}";
     assert_eq!(
         parsed(&scratch.read("mcp/expose.json"))["upstreams"],
@@ -160,10 +161,16 @@ fn a_broken_file_or_entry_is_named_and_the_rest_is_imported() {
     assert_has(&scratch.run(&["import"]).failed(), ".claude.json");
     scratch.keeps(".codex/config.toml", "model = 'x'\n[mcp_servers.a\n").keeps(
         ".cursor/mcp.json",
-        json!({"mcpServers": {"bad": {"args": []}, "cased": {"command": "x", "Disabled": true}, "good": {"command": "x"}}}),
+        json!({"mcpServers": {"bad": {"args": []}, "cased": {"command": "x", "Disabled": true}, "slow": {"command": "x", "timeout": "5"}, "good": {"command": "x"}}}),
     );
     let said = scratch.run(&["import"]).failed();
-    for part in ["config.toml", "line 2", r#"needs a "command""#, r#"should be spelt "disabled""#] {
+    for part in [
+        "config.toml",
+        "line 2",
+        r#""timeoutMs": invalid type"#,
+        r#"needs a "command""#,
+        r#"should be spelt "disabled""#,
+    ] {
         assert_has(&said, part);
     }
     assert_eq!(parsed(&scratch.read("mcp/expose.json"))["upstreams"], json!([scratch.upstream("good")]));

@@ -18,12 +18,12 @@ fn a_pack_has_no_secret_and_runs_elsewhere_under_the_same_policy() {
     let mut local = scratch.mock("up", json!({}));
     local["env"] = merged(
         local["env"].take(),
-        json!({"API_KEY": "hush-env-1", "LEVEL": "debug", "DATA": "${PROJECT_DIR}/data"}),
+        json!({"API_KEY": "hush-env-1", "LEVEL": "debug", "WHO": "${MY_TOKEN:-hush-default-17}", "DATA": "${PROJECT_DIR}/data"}),
     );
     let remote = json!({"id": "web", "enabled": false, "url": "https://me:hush-url-2@127.0.0.1:1/mcp?v=2&key=hush-query-3",
         "headers": {"Authorization": "Bearer hush-header-4", "X-Key": "${WEB_KEY:-hush-default-5}"},
         "oauth": {"clientId": "me", "clientSecret": "hush-oauth-6"}});
-    let flagged = json!({"id": "cli", "enabled": false, "command": "x", "args": ["--api-key", "hush-arg-7", "postgres://u:hush-db-8@db/x"]});
+    let flagged = json!({"id": "cli", "enabled": false, "command": "x", "args": ["--api-key", "hush-arg-7", "postgres://u:hush-db-8@db/x", "${DB_PASSWORD:-hush-default-16}"]});
     let hook = json!({"id": "h", "enabled": false, "event": "PreToolUse", "type": "http", "url": "http://127.0.0.1:1/", "headers": {"X-Token": "hush-hook-9"}});
     scratch
         .write("mcp/expose.json", format!("// was hush-comment-10\n{}", json!({"upstreams": [local, remote, flagged]})))
@@ -57,7 +57,7 @@ fn a_pack_has_no_secret_and_runs_elsewhere_under_the_same_policy() {
 
     let other = Scratch::new();
     let mut command = other.command(&["--config-dir", out.to_str().unwrap()]);
-    command.env("API_KEY", "mine").env("MOCK_SCRIPT", scratch.root.join("up.script"));
+    command.env("API_KEY", "mine").env("MY_TOKEN", "mine").env("MOCK_SCRIPT", scratch.root.join("up.script"));
     let mut client = Client::launch(&mut command).greeting("2025-11-25", json!({}));
     assert_eq!(client.greeting["serverInfo"]["name"], "team");
     assert_eq!(client.run("up_do", json!({})).parsed()["env"]["API_KEY"], "mine");
@@ -100,7 +100,7 @@ fn only_an_earlier_pack_is_replaced_and_its_binary_runs() {
     let mut packed = std::process::Command::new(scratch.project.join("out/bin/toolfunnel"));
     packed.args(["--config-dir", "out", "call", "add", r#"{"a": 1, "b": 2}"#]).current_dir(&scratch.project);
     assert_eq!(parsed(&Ran::of(packed.env_clear()).ok())["sum"], 3);
-    assert_has(&scratch.run(&["pack", "out", "--force"]).failed(), "used as a home");
+    assert_has(&scratch.run(&["pack", "out", "--force"]).failed(), "since it was packed");
 }
 
 #[test]
