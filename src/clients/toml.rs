@@ -41,7 +41,7 @@ pub fn edit(text: &str, (place, fields): &Change) -> Result<String, String> {
     {
         collect_spans(text, key, server, &mut spans);
     }
-    let mut edited = without_lines(text, &spans);
+    let mut edited = without_lines(text, &spans, place);
     if let Some(fields) = fields {
         let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
         while !edited.is_empty() && !edited.ends_with(&newline.repeat(2)) && !edited.ends_with("\n\n") {
@@ -79,23 +79,24 @@ fn split(text: &str, place: &Place) -> Result<(Vec<Object>, Option<Json>), Strin
 /// Where `key` and all below it are written. The comments between the keys of a table are not among it.
 fn collect_spans(text: &str, key: &Key<'_>, value: &Value<'_>, spans: &mut Vec<Range<usize>>) {
     spans.push(key.span.start..key.span.end);
-    let start = value.span.start;
     match value.as_table() {
-        Some(table) if !text[start..].starts_with('{') => {
-            spans.extend(text[start..].starts_with('[').then_some(start..start));
+        Some(table) if !text[value.span.start..].starts_with('{') => {
             table.iter().for_each(|(key, value)| collect_spans(text, key, value, spans));
         }
         _ => spans.push(key.span.start..value.span.end),
     }
 }
 
-fn without_lines(text: &str, spans: &[Range<usize>]) -> String {
+/// A table's header has no span of its own if a table inside it came first, so headers are told by reading them.
+fn without_lines(text: &str, spans: &[Range<usize>], place: &Place) -> String {
     let body = text.trim_start_matches(crate::home::jsonc::BYTE_ORDER_MARK);
     let mut at = text.len() - body.len();
     let mut kept = text[..at].to_owned();
     let mut follows_a_cut = false;
     for line in body.split_inclusive('\n') {
-        let is_cut = spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
+        let is_its_header = line.trim_start().starts_with('[')
+            && split(line, place).is_ok_and(|(_, server)| server.is_some());
+        let is_cut = is_its_header || spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
         follows_a_cut = is_cut || (follows_a_cut && line.trim().is_empty());
         if !follows_a_cut {
             kept.push_str(line);
