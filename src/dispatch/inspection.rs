@@ -54,7 +54,10 @@ impl Dispatcher {
                 (Some(Phase::Up(_)), Wait::Refreshed(_)) => {
                     List::ALL.into_iter().for_each(|list| self.mark_stale(&id, list))
                 }
-                (Some(Phase::Due(_) | Phase::Off), Wait::Refreshed(_)) => self.start(&id),
+                (Some(Phase::Up(_)), Wait::Reconnected(_)) => self.put_to_sleep(&id, "was reconnected"),
+                (Some(Phase::Due(_) | Phase::Off), Wait::Refreshed(_) | Wait::Reconnected(_)) => {
+                    self.start(&id)
+                }
                 _ => {}
             }
         }

@@ -281,13 +281,20 @@ impl Dispatcher {
         }
         let idle_at = served.last_used + served.upstream.entry.idle_timeout_sec.unwrap_or(IDLE_TIMEOUT).get();
         if idle_at <= now {
-            (served.link, served.failures) = (None, 0);
-            self.set_phase(id, Phase::Asleep);
-            self.close_links_to(id, "was idle");
+            self.put_to_sleep(id, "was idle");
         } else if served.idle_check.is_none_or(|check| check <= now || check > idle_at) {
             served.idle_check = Some(idle_at);
             self.timers.insert((idle_at, Timer::Upstream(id.to_owned())));
         }
+    }
+
+    /// Closes its connections. It is started again when it is next needed.
+    pub(super) fn put_to_sleep(&mut self, id: &str, cause: &str) {
+        let Some(served) = self.served_mut(id) else { return };
+        (served.link, served.listing, served.failures) = (None, None, 0);
+        served.stale.clear();
+        self.set_phase(id, Phase::Asleep);
+        self.close_links_to(id, cause);
     }
 
     pub(super) fn record_upstream(&self, id: &str, event: &str, fields: impl FnOnce() -> Object) {

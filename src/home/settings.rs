@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Matcher;
 use super::manifest::Decision;
@@ -102,7 +102,7 @@ pub struct Profile {
 }
 
 /// A positive number of `MILLIS`-long units. Its range keeps every deadline clear of overflow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span<const MILLIS: u64>(NonZeroU32);
 
 pub type Millis = Span<1>;
@@ -118,7 +118,7 @@ impl<const MILLIS: u64> Span<MILLIS> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Limits {
     pub message_bytes: NonZeroUsize,

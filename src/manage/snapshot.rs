@@ -22,6 +22,8 @@ pub enum Wait {
     Started(Option<String>),
     /// It has been listed anew, and started again if it was down.
     Refreshed(Option<String>),
+    /// It has a new connection, even if it had a good one.
+    Reconnected(String),
 }
 
 impl Wait {
@@ -30,6 +32,7 @@ impl Wait {
             Wait::Nothing => false,
             Wait::Listed => true,
             Wait::Started(which) | Wait::Refreshed(which) => which.as_ref().is_none_or(|id| id == upstream),
+            Wait::Reconnected(id) => id == upstream,
         }
     }
 }
