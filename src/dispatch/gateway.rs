@@ -181,3 +181,11 @@ impl manage::Gateway for Handle {
         snapshot.recv().map_err(|_| "the gateway has stopped".to_owned())
     }
 }
+
+#[cfg(test)]
+impl Handle {
+    /// For jobs that a test runs by hand: it leads to no dispatcher.
+    pub(super) fn detached(live: Live, journal: Journal) -> Handle {
+        Handle { events: crossbeam_channel::bounded(0).0, live: Arc::new(live), journal, _busy: None }
+    }
+}

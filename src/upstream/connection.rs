@@ -273,3 +273,27 @@ impl Connection {
         params
     }
 }
+
+#[cfg(test)]
+impl Transport for Sender<Message> {
+    fn send(&self, message: Message, _mirrored: Headers) {
+        let _ = Sender::send(self, message);
+    }
+
+    fn backlog(&self) -> usize {
+        0
+    }
+}
+
+#[cfg(test)]
+impl Connection {
+    /// A connection with no server behind it. The test reads what is sent, and makes up the [`News`].
+    pub fn in_memory(server: Server, terms: Peer) -> (Connection, Receiver<Message>) {
+        let (transport, sent) = crossbeam_channel::unbounded();
+        let (listener, secrets) = (Arc::new(drop), Secrets::default());
+        let router =
+            Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
+        let line = Line { transport: Arc::new(transport), router, last_id: AtomicU64::new(0) };
+        (Connection { line, server, terms }, sent)
+    }
+}
