@@ -8,7 +8,8 @@ mod server;
 mod sign_in;
 mod tls;
 
-use self::server::{Request, Server};
+use self::server::Request;
+pub use self::server::Server;
 use crate::support::{Client, Reply, Scratch, Value, eventually, json, merged};
 
 /// A home whose one upstream, `far`, is `server`.
