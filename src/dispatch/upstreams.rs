@@ -145,9 +145,9 @@ impl Dispatcher {
             });
         }
         let last_error = upstream.launch.as_ref().err().map(|cause| format!("cannot start: {cause}"));
-        last_error
-            .iter()
-            .for_each(|cause| os::note(format_args!("the upstream {:?} {cause}", upstream.entry.id)));
+        if let Some(cause) = last_error.as_ref().filter(|_| self.options.start == Start::AtOnce) {
+            os::note(format_args!("the upstream {:?} {cause}", upstream.entry.id));
+        }
         Served {
             upstream: Arc::clone(upstream),
             link: None,
