@@ -16,6 +16,7 @@ pub struct Definition {
     pub json: Object,
     pub name: String,
     pub description: String,
+    /// Each one's name and description.
     pub parameters: Vec<String>,
     required: Vec<String>,
     /// The arguments that go into HTTP headers, or why they cannot.
@@ -27,10 +28,16 @@ impl Definition {
     pub fn new(json: Object) -> Definition {
         let (text, schema) =
             (|key| json.str(key).unwrap_or_default().into_owned(), json.object("inputSchema"));
+        let describe = |(name, property): (&str, &Json)| {
+            format!(
+                "{name} {}",
+                property.to_object().unwrap_or_default().str("description").unwrap_or_default()
+            )
+        };
         Definition {
             name: text("name"),
             description: text("description"),
-            parameters: schema.object("properties").iter().map(|(name, _)| name.to_owned()).collect(),
+            parameters: schema.object("properties").iter().map(describe).collect(),
             required: schema.read("required").unwrap_or_default(),
             mirrors: json.get("inputSchema").map_or(Ok(Vec::new()), Mirror::all_in),
             sha256: OnceLock::new(),

@@ -1,10 +1,12 @@
-//! Finds tools by plain words: BM25F over a tool's name, description, source and parameter names.
+//! Finds tools by plain words: BM25F over a tool's name, description, source and parameters.
 //!
 //! An exact name ranks first. Otherwise each word of the query adds its best match in a tool: the word
-//! in any inflection, the two words that it joins, or a longer word that it is a fragment of.
+//! in any inflection, a related word, the two words that it joins, or a longer word that it is a fragment of.
+//! A tool also gains from how well the other tools of its source match, since they show what it is about.
 
 mod nearest;
 mod stem;
+mod synonyms;
 mod vocabulary;
 mod words;
 
@@ -17,8 +19,10 @@ use words::{each_word, is_stop_word};
 /// BM25's customary constants: how soon repeating a word stops helping, and how much length counts.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
-/// The weights of name, description, source and parameter names.
+/// The weights of name, description, source and parameters.
 const FIELD_WEIGHTS: [f32; 4] = [3.0, 1.0, 1.0, 0.5];
+/// What a related word, or the mean score of a tool's source, counts for.
+const INDIRECT: f32 = 0.5;
 /// A query is read this far, which bounds the work that one search can ask for.
 const MAX_QUERY_WORDS: usize = 256;
 
@@ -32,13 +36,15 @@ pub struct Document<'a> {
     pub description: &'a str,
     /// The upstream's id, or a local tool's category.
     pub source: &'a str,
-    /// The names of its parameters.
+    /// The names and descriptions of its parameters.
     pub parameters: Vec<&'a str>,
 }
 
 /// An inverted index over a fixed list of documents.
 pub struct Index {
     documents: usize,
+    /// The positions of the documents of each source.
+    sources: Vec<Vec<usize>>,
     /// By lower-case name: its place among a document's names, and that document's position.
     names: HashMap<String, Vec<(usize, usize)>>,
     vocabulary: Vocabulary,
@@ -58,11 +64,12 @@ impl Index {
     pub fn new<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> Index {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
         let mut vocabulary = Vocabulary::default();
-        let mut fields = Vec::new();
+        let (mut fields, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (position, document) in documents.into_iter().enumerate() {
             for (place, name) in document.names.iter().enumerate() {
                 names.entry(name.to_lowercase()).or_default().push((place, position));
             }
+            sources.entry(document.source).or_default().push(position);
             let parameters = document.parameters.join(", ");
             fields.push([document.name, document.description, document.source, &parameters].map(|text| {
                 let mut terms = Vec::new();
@@ -72,7 +79,13 @@ impl Index {
         }
         names.values_mut().for_each(|holders| holders.sort_unstable());
         let postings = invert(&fields, vocabulary.len());
-        Index { documents: fields.len(), names, vocabulary, postings }
+        Index {
+            documents: fields.len(),
+            sources: sources.into_values().collect(),
+            names,
+            vocabulary,
+            postings,
+        }
     }
 
     /// The positions of all documents that match, best first, ties by position.
@@ -117,6 +130,14 @@ impl Index {
                 *total += std::mem::take(best);
             }
         }
+        for source in &self.sources {
+            let mean = source.iter().map(|&position| totals[position]).sum::<f32>() / source.len() as f32;
+            for &position in source {
+                if totals[position] > 0.0 {
+                    totals[position] += INDIRECT * mean;
+                }
+            }
+        }
         totals
     }
 
@@ -128,9 +149,11 @@ impl Index {
         for (head, tail) in self.vocabulary.halves(word) {
             self.raise(best, &intersect(&self.postings[head], &self.postings[tail]), 1.0);
         }
-        for (longer, share) in self.vocabulary.containing(word) {
-            // A fragment says no more than the word itself would, however rare its host.
-            let postings = &self.postings[longer];
+        let synonyms = synonyms::synonyms(word).filter_map(|other| self.vocabulary.term(other));
+        let related = synonyms.chain(self.vocabulary.starting_like(word)).map(|other| (other, INDIRECT));
+        for (other, share) in related.chain(self.vocabulary.containing(word)) {
+            // Another word says no more than this one would, however rare it is.
+            let postings = &self.postings[other];
             let holders = postings.len().max(term.map_or(0, |term| self.postings[term].len()));
             self.raise(best, postings, share * self.rarity(holders) / self.rarity(postings.len()));
         }

@@ -11,6 +11,8 @@ pub type Term = usize;
 
 /// Fewer bytes than this occur in too many words by chance. One CJK character is just enough.
 const MIN_PART: usize = 3;
+/// Words that share this many first bytes are likely kin.
+const SHARED_START: usize = 5;
 /// Anything longer is data, not two words joined.
 const MAX_COMPOUND: usize = 40;
 
@@ -58,14 +60,23 @@ impl Vocabulary {
 
     /// The terms of the words that contain `fragment`, each with the share of the word that it covers.
     pub fn containing(&self, fragment: &str) -> impl Iterator<Item = (Term, f32)> {
+        self.holders(fragment).map(|(word, term)| (term, fragment.len() as f32 / word.len() as f32))
+    }
+
+    /// The words that start as `word` does. Stemming alone leaves "finance" and "financial" apart.
+    pub fn starting_like(&self, word: &str) -> impl Iterator<Item = Term> {
+        let start = word.get(..SHARED_START).unwrap_or_default();
+        self.holders(start).filter(move |(other, _)| other.starts_with(start)).map(|(_, term)| term)
+    }
+
+    fn holders(&self, fragment: &str) -> impl Iterator<Item = (&str, Term)> {
         let text = if fragment.len() < MIN_PART { "" } else { &self.text };
         let mut previous = None;
         memmem::find_iter(text.as_bytes(), fragment).filter_map(move |at| {
             let word = self.ends.partition_point(|&(end, _)| end <= at);
             let start = word.checked_sub(1).map_or(0, |before| self.ends[before].0 + 1);
             let (end, term) = self.ends[word];
-            let share = fragment.len() as f32 / (end - start) as f32;
-            (previous.replace(word) != Some(word)).then_some((term, share))
+            (previous.replace(word) != Some(word)).then(|| (&text[start..end], term))
         })
     }
 }
