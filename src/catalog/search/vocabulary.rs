@@ -70,9 +70,9 @@ impl Vocabulary {
     }
 
     fn holders(&self, fragment: &str) -> impl Iterator<Item = (&str, Term)> {
-        let text = if fragment.len() < MIN_PART { "" } else { &self.text };
-        let mut previous = None;
-        memmem::find_iter(text.as_bytes(), fragment).filter_map(move |at| {
+        let (text, mut previous) = (&self.text, None);
+        let places = (fragment.len() >= MIN_PART).then(|| memmem::find_iter(text.as_bytes(), fragment));
+        places.into_iter().flatten().filter_map(move |at| {
             let word = self.ends.partition_point(|&(end, _)| end <= at);
             let start = word.checked_sub(1).map_or(0, |before| self.ends[before].0 + 1);
             let (end, term) = self.ends[word];
