@@ -8,6 +8,7 @@
 //!
 //! `docs/architecture.md` is the map of the code.
 
+mod auth;
 mod catalog;
 #[doc(hidden)]
 pub mod cli;

@@ -12,6 +12,8 @@ const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with n
 const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
 const HOST: Flag = Flag::value("host", "HOST", "With --http: the address to listen on [default: 127.0.0.1]");
 const PORT: Flag = Flag::value("port", "PORT", "With --http: the port, or 0 for a free one [default: 9998]");
+const TOKEN_FILE: Flag =
+    Flag::value("token-file", "FILE", "With --http: require the bearer token in this file");
 const STDIO: Flag =
     Flag::switch("stdio", "With --http: serve stdin and stdout too, and stop when stdin ends");
 
@@ -28,7 +30,7 @@ Examples:
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &HOST, &PORT, &STDIO],
+    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &HOST, &PORT, &TOKEN_FILE, &STDIO],
     run,
 };
 
@@ -58,13 +60,13 @@ fn run(args: &Args) -> Done {
 }
 
 fn http_options(args: &Args) -> Result<Option<serve::http::Options>, Usage> {
-    match (args.has(&HTTP), args.value(&HOST)?, args.value(&PORT)?) {
-        (true, host, port) => {
+    match (args.has(&HTTP), args.value(&HOST)?, args.value(&PORT)?, args.path(&TOKEN_FILE)) {
+        (true, host, port, token_file) => {
             let host = host.unwrap_or_else(|| "127.0.0.1".to_owned());
-            Ok(Some(serve::http::Options { host, port, profiles: args.profiles() }))
+            Ok(Some(serve::http::Options { host, port, profiles: args.profiles(), token_file }))
         }
-        (false, None, None) => Ok(None),
-        (false, ..) => Err(args.misuse("--host and --port need --http")),
+        (false, None, None, None) => Ok(None),
+        (false, ..) => Err(args.misuse("--host, --port and --token-file need --http")),
     }
 }
 

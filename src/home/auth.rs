@@ -1,19 +1,30 @@
 //! `auth/auth.config.json`: who may use the HTTP host.
 
-use serde::Deserialize;
+use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
+use crate::common::http::Url;
+
+const MOST_TOLERANCE_SEC: u64 = 300;
+
+/// One that has been read is consistent.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(remote = "Self", default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AuthConfig {
     pub enabled: bool,
     pub issuer: String,
     pub audience: String,
+    /// Empty if it is to be discovered.
     pub jwks_uri: String,
-    pub algorithms: Vec<String>,
+    pub algorithms: Vec<Algorithm>,
     pub required_scopes: Vec<String>,
     pub clock_tolerance_sec: u64,
     /// The scope whose holders may approve their own management calls.
     pub admin_scope: Option<String>,
+    /// False for the defaults that stand in for a missing file.
+    #[serde(skip)]
+    pub is_written: bool,
 }
 
 impl Default for AuthConfig {
@@ -23,10 +34,50 @@ impl Default for AuthConfig {
             issuer: String::new(),
             audience: String::new(),
             jwks_uri: String::new(),
-            algorithms: vec!["RS256".to_owned(), "ES256".to_owned()],
+            algorithms: vec![Algorithm::RS256, Algorithm::ES256],
             required_scopes: Vec::new(),
             clock_tolerance_sec: 30,
             admin_scope: None,
+            is_written: false,
         }
     }
+}
+
+impl<'de> Deserialize<'de> for AuthConfig {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<AuthConfig, D::Error> {
+        let mut config = AuthConfig { is_written: true, ..AuthConfig::deserialize(source)? };
+        config.clock_tolerance_sec = config.clock_tolerance_sec.min(MOST_TOLERANCE_SEC);
+        if config.enabled {
+            config.check().map_err(D::Error::custom)?;
+        }
+        Ok(config)
+    }
+}
+
+impl AuthConfig {
+    fn check(&self) -> Result<(), String> {
+        if self.issuer.trim().is_empty() || self.audience.trim().is_empty() {
+            return Err(r#"auth needs an "issuer" and an "audience" before it is enabled"#.to_owned());
+        }
+        let (key, source) =
+            if self.jwks_uri.is_empty() { ("issuer", &self.issuer) } else { ("jwksUri", &self.jwks_uri) };
+        key_source(source).map_err(|cause| format!("{key:?}: {cause}"))?;
+        let is_symmetric = |algorithm: &Algorithm| algorithm.family() == AlgorithmFamily::Hmac;
+        if self.algorithms.is_empty() || self.algorithms.iter().any(is_symmetric) {
+            return Err(r#""algorithms" must list asymmetric algorithms only, such as RS256"#.to_owned());
+        }
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !br#""\"#.contains(&byte);
+        let mut scopes = self.required_scopes.iter().chain(&self.admin_scope);
+        match scopes.find(|scope| scope.is_empty() || !scope.bytes().all(is_plain)) {
+            Some(scope) => Err(format!("{scope:?} is not one scope: it must be a word of plain ASCII")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A URL that signing keys may come from. Whoever could change them on the way could mint tokens.
+pub fn key_source(url: &str) -> Result<Url, String> {
+    Some(Url::parse(url)?)
+        .filter(|url| url.is_https() || url.is_loopback())
+        .ok_or_else(|| "keys are fetched only over https, or from this machine".to_owned())
 }

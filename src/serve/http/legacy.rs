@@ -8,6 +8,7 @@ use super::reply::{EVENTS, Exchange};
 use super::sessions::Session;
 use super::{Response, Visit};
 use crate::dispatch::{Outlet, Via};
+use crate::gate::Caller;
 use crate::wire::{Malformed, Message, Object, Packet, Revision, RpcError, code};
 
 pub const SESSION_HEADER: &str = "Mcp-Session-Id";
@@ -39,7 +40,7 @@ impl Visit<'_> {
         }
         let missing = "send initialize first, and then its Mcp-Session-Id header with every request";
         let id = self.session_id().ok_or_else(|| refusal(400, missing))?;
-        let session = self.host.sessions.find(&id, &self.endpoint, None);
+        let session = self.host.sessions.find(&id, &self.endpoint, self.subject());
         session.ok_or_else(|| refusal(404, "there is no such session; send initialize again"))
     }
 
@@ -110,7 +111,12 @@ impl Visit<'_> {
             }
         };
         let (exchange, messages) = is_owed_answer.then(Outlet::channel).unzip();
-        let (via, is_batch) = (Via { exchange, ..Via::default() }, matches!(packet, Packet::Batch(_)));
+        // The scopes are those of this request's token, not of the one that began the session.
+        let caller = self
+            .grant
+            .is_some()
+            .then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }));
+        let (via, is_batch) = (Via { exchange, caller, mirrored: None }, matches!(packet, Packet::Batch(_)));
         match packet {
             Packet::One(message) => session.client.send(Ok(message), via),
             Packet::Batch(items) => {

@@ -1,5 +1,6 @@
 //! The HTTP host: MCP's Streamable HTTP for both eras, the old HTTP+SSE transport, and `/health`.
 
+mod admission;
 mod health;
 mod legacy;
 mod modern;
@@ -8,15 +9,17 @@ mod route;
 mod sessions;
 
 use std::net::{TcpListener, ToSocketAddrs};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use self::route::{Endpoint, Route};
 use self::sessions::Sessions;
 use super::listener::{Listener, Method, Reach, Request, Response, Site};
+use crate::auth::{Grant, Guard};
 use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
+use crate::home::Config;
 use crate::home::settings::Limits;
-use crate::home::{Config, file};
 use crate::wire::Packet;
 
 pub struct Options {
@@ -25,12 +28,16 @@ pub struct Options {
     pub port: Option<u16>,
     /// Every client is held to these.
     pub profiles: Vec<String>,
+    pub token_file: Option<PathBuf>,
 }
 
 struct Host {
     handle: Handle,
     profiles: Vec<String>,
     sessions: Sessions,
+    guard: Guard,
+    /// Why the door was last shut, so that stderr hears it once.
+    last_complaint: Mutex<Option<String>>,
 }
 
 /// A request to an MCP endpoint that has been let in.
@@ -39,6 +46,8 @@ struct Visit<'a> {
     request: Request,
     config: Arc<Config>,
     endpoint: Endpoint,
+    /// What its access token says.
+    grant: Option<Arc<Grant>>,
 }
 
 /// Serves in the background until the listener is dropped.
@@ -48,12 +57,17 @@ pub fn start(handle: &Handle, options: Options) -> Result<Listener, String> {
         (options.host.trim_matches(['[', ']']), options.port.unwrap_or(config.settings.http_port));
     let failure = |error| format!("cannot listen on {name} port {port}: {error}; see --host and --port");
     let addresses: Vec<_> = (name, port).to_socket_addrs().map_err(failure)?.collect();
-    if !addresses.iter().all(|address| address.ip().to_canonical().is_loopback()) {
-        return Err(format!("--host {name} reaches beyond this machine, so {} must enable auth", file::AUTH));
-    }
+    let is_on_network = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
+    let guard = Guard::new(&config, is_on_network, options.token_file)?;
     let socket = TcpListener::bind(&addresses[..]).map_err(failure)?;
     let sessions = Sessions::new(handle.clone()).map_err(|error| error.to_string())?;
-    let host = Host { handle: handle.clone(), profiles: options.profiles, sessions };
+    let host = Host {
+        handle: handle.clone(),
+        profiles: options.profiles,
+        sessions,
+        guard,
+        last_complaint: Mutex::default(),
+    };
     Listener::start(socket, Arc::new(host)).map_err(|error| error.to_string())
 }
 
@@ -64,15 +78,12 @@ impl Site for Host {
 
     fn serve(&self, request: Request) {
         let config = self.handle.config();
-        let reach = if config.auth.enabled { Reach::Public(&config.auth.audience) } else { Reach::Loopback };
-        if let Err(refusal) = request.check_source(reach) {
-            return request.respond(refusal);
-        }
-        if config.auth.enabled {
-            return request.respond(Response::refusal(503, "auth is enabled, and tokens cannot be checked"));
-        }
+        let grant = match self.admit(&request, &config) {
+            Ok(grant) => grant,
+            Err(response) => return request.respond(response),
+        };
         match (Route::of(request.path(), &config), request.method()) {
-            (Ok(Route::Mcp(endpoint)), _) => Visit { host: self, request, config, endpoint }.serve(),
+            (Ok(Route::Mcp(endpoint)), _) => Visit { host: self, request, config, endpoint, grant }.serve(),
             (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(self)),
             (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
             (Err(cause), _) => request.respond(Response::refusal(404, &cause)),
@@ -106,6 +117,10 @@ impl Visit<'_> {
         if !self.request.came_whole() {
             // The call has only now arrived, and is judged by the policy of this moment.
             self.config = self.host.handle.config();
+            match self.host.admit(&self.request, &self.config) {
+                Ok(grant) => self.grant = grant,
+                Err(refusal) => return self.request.respond(refusal),
+            }
         }
         let packet = Packet::decode(&body, self.config.settings.limits.nesting);
         drop(body);
@@ -119,7 +134,19 @@ impl Visit<'_> {
 
     fn caller(&self) -> Caller {
         let profiles = self.host.profiles.iter().chain(&self.endpoint.profile).cloned().collect();
-        Caller::local(Front::Http, profiles)
+        Caller {
+            subject: self.subject().map(str::to_owned),
+            scopes: self.scopes(),
+            ..Caller::local(Front::Http, profiles)
+        }
+    }
+
+    fn subject(&self) -> Option<&str> {
+        self.grant.as_ref().map(|grant| grant.subject.as_str())
+    }
+
+    fn scopes(&self) -> Vec<String> {
+        self.grant.as_ref().map(|grant| grant.scopes.clone()).unwrap_or_default()
     }
 }
 

@@ -38,7 +38,7 @@ impl Visit<'_> {
             Ok(message),
             Via { exchange: Some(exchange), caller: None, mirrored: Some(self.mirrored()) },
         );
-        self.relay(Exchange { status, ..Exchange::new(messages) });
+        self.relay(Exchange { status, is_endless, ..Exchange::new(messages) });
     }
 
     /// Proxies route by the headers, so they must say what the body says.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select_biased};
 
+use super::admission::Lease;
 use super::legacy::SESSION_HEADER;
 use super::sessions::Session;
 use super::{Response, Visit};
@@ -23,6 +24,8 @@ pub struct Exchange<'a> {
     /// The status of a response that is this error.
     pub status: fn(&RpcError) -> u16,
     pub is_batch: bool,
+    /// It is a subscription, which lasts no longer than the request's token.
+    pub is_endless: bool,
     /// Of the session that a successful response begins.
     pub new_id: Option<&'a str>,
     /// The session that may be sent requests on the way.
@@ -31,7 +34,7 @@ pub struct Exchange<'a> {
 
 impl Exchange<'_> {
     pub fn new(messages: Receiver<Message>) -> Self {
-        Exchange { messages, status: |_| 200, is_batch: false, new_id: None, asked: None }
+        Exchange { messages, status: |_| 200, is_batch: false, is_endless: false, new_id: None, asked: None }
     }
 
     fn head(&self, error: Option<&RpcError>) -> Response {
@@ -69,7 +72,7 @@ fn next(messages: &Receiver<Message>, hang_up: &Cancel, patience: Duration) -> N
     }
 }
 
-impl Visit<'_> {
+impl<'a> Visit<'a> {
     pub(super) fn accepts(&self, media_type: &str) -> bool {
         let covers = |range: &str| {
             let range = range.split(';').next().unwrap_or_default().trim();
@@ -123,7 +126,7 @@ impl Visit<'_> {
                 Next::HangUp => return false,
             }
         };
-        let Ok(mut events) = self.open_events(exchange.head(None)) else { return false };
+        let Ok(mut events) = self.open_events(exchange.head(None), exchange.is_endless) else { return false };
         let begun = match first {
             None if responses.is_empty() => events.write(KEEP_ALIVE),
             first => responses.into_iter().chain(first).try_for_each(|message| events.send(&message)),
@@ -133,12 +136,12 @@ impl Visit<'_> {
 
     /// Answers a GET with `opening`, and then `messages` for as long as they come.
     pub(super) fn stream(self, messages: &Receiver<Message>, opening: &str) {
-        if let Ok(mut events) = self.open_events(Response::new(200)) {
+        if let Ok(mut events) = self.open_events(Response::new(200), true) {
             let _ = events.write(opening).and_then(|()| events.follow(messages));
         }
     }
 
-    fn open_events(self, head: Response) -> io::Result<Events> {
+    fn open_events(self, head: Response, is_endless: bool) -> io::Result<Events<'a>> {
         let head = head
             .with("Content-Type", EVENTS)
             .with("Cache-Control", "no-cache")
@@ -147,6 +150,7 @@ impl Visit<'_> {
             hang_up: self.request.hang_up().clone(),
             keep_alive: self.config.settings.limits.keep_alive_ms.get(),
             has_sent_result: false,
+            lease: is_endless.then(|| self.host.lease(&self.request)),
             stream: self.request.stream(head)?,
         })
     }
@@ -158,14 +162,16 @@ fn error_of(message: &Message) -> Option<&RpcError> {
 
 const KEEP_ALIVE: &str = ": keep-alive\n\n";
 
-struct Events {
+struct Events<'a> {
     stream: Stream,
     hang_up: Cancel,
     keep_alive: Duration,
     has_sent_result: bool,
+    /// `None` for the answer to a call, which was let in and may have run.
+    lease: Option<Lease<'a>>,
 }
 
-impl Events {
+impl Events<'_> {
     fn write(&mut self, text: &str) -> io::Result<()> {
         self.stream.send(&|out| out.write_all(text.as_bytes()))
     }
@@ -179,10 +185,18 @@ impl Events {
         })
     }
 
+    fn time_left(&self) -> Duration {
+        self.lease.as_ref().map_or(Duration::MAX, Lease::time_left)
+    }
+
     /// Says whether a result was among the messages.
     fn follow(mut self, messages: &Receiver<Message>) -> io::Result<bool> {
+        let mut left = self.time_left();
         loop {
-            match next(messages, &self.hang_up, self.keep_alive) {
+            let next = next(messages, &self.hang_up, self.keep_alive.min(left));
+            left = self.time_left();
+            match next {
+                _ if left.is_zero() => break,
                 Next::Message(message) => self.send(&message)?,
                 Next::Silence => self.write(KEEP_ALIVE)?,
                 Next::End | Next::HangUp => break,

@@ -2,17 +2,15 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
-use ureq::http::Uri;
-use ureq::http::uri::Authority;
 
 use super::hall::Lane;
 use super::response::Manner;
 use super::{Body, Connection, Method, Response, Stream};
-use crate::common::http::is_loopback;
+use crate::common::http::Url;
 use crate::common::{Cancel, Interest};
 
 /// What a doorman knows of a request, and tiny_http does not.
@@ -86,28 +84,30 @@ impl Request {
         self.header("content-type").is_some_and(|kind| kind.split(';').next().is_some_and(is_json))
     }
 
-    /// Refuses what a web page could have sent: from another origin, or to a name rebound to this machine.
-    pub fn check_source(&self, reach: Reach<'_>) -> Result<(), Response> {
-        let is_local =
-            |authority: &Authority| !authority.as_str().contains('@') && is_loopback(authority.host());
-        let host = self.header("host").and_then(|host| host.parse::<Authority>().ok());
-        if matches!(reach, Reach::Loopback) && !host.as_ref().is_some_and(is_local) {
-            return Err(Response::refusal(403, "the Host header must name this machine, as localhost does"));
-        }
-        let is_ours = |origin: Uri| match reach {
-            _ if origin.scheme().is_none() => false,
-            _ if origin.authority().is_some_and(is_local) => true,
+    /// Fails for what a web page could have sent: from another origin, or to a name rebound to this machine.
+    pub fn check_source(&self, reach: Reach<'_>) -> Result<(), &'static str> {
+        let is_local = |url: &Url| url.is_loopback() && !url.uri().to_string().contains('@');
+        let names_us =
+            |host: Cow<'_, str>| Url::parse(&format!("http://{host}")).is_ok_and(|url| is_local(&url));
+        let is_ours = |origin: Url| match reach {
+            _ if is_local(&origin) => true,
             Reach::Loopback => false,
-            Reach::Public(url) => url
-                .parse::<Uri>()
-                .is_ok_and(|url| (url.scheme(), url.authority()) == (origin.scheme(), origin.authority())),
+            Reach::Public(url) => Url::parse(url).is_ok_and(|url| url.origin() == origin.origin()),
         };
+        if matches!(reach, Reach::Loopback) && !self.header("host").is_some_and(names_us) {
+            return Err("the Host header must name this machine, as localhost does");
+        }
         match self.header("origin") {
-            Some(origin) if !origin.parse().is_ok_and(is_ours) => {
-                Err(Response::refusal(403, "pages from this Origin may not call this server"))
+            Some(origin) if !Url::parse(&origin).is_ok_and(is_ours) => {
+                Err("pages from this Origin may not call this server")
             }
             _ => Ok(()),
         }
+    }
+
+    /// Of the client, or of its proxy.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.socket().peer_addr().ok()
     }
 
     /// Whether all of the body had arrived with the head.

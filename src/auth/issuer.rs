@@ -1,0 +1,156 @@
+//! Checks one issuer's tokens, and remembers those that passed, so that each signature is checked once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Header, Validation};
+use serde::Deserialize;
+
+use super::Denial;
+use super::keys::{KeySet, Keys};
+use crate::common::{crypto, lock};
+use crate::home::auth::AuthConfig;
+
+const REMEMBERED_TOKENS: usize = 10_000;
+
+/// What a valid token says.
+pub struct Grant {
+    pub subject: String,
+    pub scopes: Vec<String>,
+    /// Since the epoch, with the clock tolerance added.
+    ends: Duration,
+}
+
+impl Grant {
+    pub fn time_left(&self) -> Duration {
+        self.ends.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+    }
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    exp: Option<f64>,
+    sub: Option<String>,
+    scope: Option<Scopes>,
+    scp: Option<Scopes>,
+    /// Binds the token to a key that its holder has to prove.
+    cnf: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Scopes {
+    Spaced(String),
+    Listed(Vec<String>),
+}
+
+/// A grant, and the keys under which it was verified.
+type Verified = (Arc<Grant>, Arc<KeySet>);
+
+pub struct Issuer {
+    config: Arc<AuthConfig>,
+    keys: Keys,
+    /// By the token's digest.
+    verified: Mutex<HashMap<String, Verified>>,
+}
+
+impl Issuer {
+    pub fn new(config: Arc<AuthConfig>) -> Issuer {
+        let source = Arc::clone(&config);
+        Issuer { keys: Keys::new(move || KeySet::fetch(&source)), config, verified: Mutex::default() }
+    }
+
+    pub fn follows(&self, config: &Arc<AuthConfig>) -> bool {
+        self.config == *config
+    }
+
+    pub fn verify(&self, token: &str) -> Result<Arc<Grant>, Denial> {
+        let digest = crypto::sha256(token);
+        let known = lock(&self.verified).get(&digest).cloned();
+        let is_current =
+            |keys: &Arc<KeySet>| self.keys.get(Instant::now()).is_ok_and(|now| Arc::ptr_eq(&now, keys));
+        let grant = match known {
+            Some((grant, keys)) if is_current(&keys) => grant,
+            _ => self.remember(digest, self.verify_anew(token)?),
+        };
+        if grant.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(grant) }
+    }
+
+    fn remember(&self, digest: String, (grant, keys): Verified) -> Arc<Grant> {
+        let mut verified = lock(&self.verified);
+        if verified.len() >= REMEMBERED_TOKENS {
+            verified.clear();
+        }
+        verified.insert(digest, (Arc::clone(&grant), keys));
+        grant
+    }
+
+    fn verify_anew(&self, token: &str) -> Result<Verified, Denial> {
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| invalid("the token is not a signed JWT"))?;
+        if !self.config.algorithms.contains(&header.alg) {
+            return Err(invalid("the token is signed with an algorithm that is not allowed"));
+        }
+        let mut keys = self.keys.get(Instant::now()).map_err(Denial::Shut)?;
+        let mut claims = self.open(token, &header, &keys)?;
+        if claims.is_none() {
+            // The issuer may have a new key.
+            keys = self.keys.renew(Instant::now()).map_err(Denial::Shut)?;
+            claims = self.open(token, &header, &keys)?;
+        }
+        let claims = claims.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
+        Ok((Arc::new(self.grant(token, claims)?), keys))
+    }
+
+    /// `None` if none of `keys` made the signature.
+    fn open(&self, token: &str, header: &Header, keys: &KeySet) -> Result<Option<Claims>, Denial> {
+        // By default a token passes without an issuer or an audience, and before its time.
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_issuer(&[&self.config.issuer]);
+        validation.set_audience(&[&self.config.audience]);
+        (validation.validate_nbf, validation.leeway) = (true, self.config.clock_tolerance_sec);
+        for key in keys.candidates(header) {
+            let cause = match jsonwebtoken::decode(token, key, &validation).map_err(|error| error.into_kind())
+            {
+                Ok(opened) => return Ok(Some(opened.claims)),
+                Err(ErrorKind::InvalidSignature) => continue,
+                Err(ErrorKind::ExpiredSignature) => EXPIRED,
+                Err(ErrorKind::ImmatureSignature) => "the token is not valid yet",
+                Err(ErrorKind::InvalidIssuer) => "the token is from another issuer",
+                Err(ErrorKind::InvalidAudience) => "the token is for another audience",
+                Err(ErrorKind::MissingRequiredClaim(claim)) => &format!("the token has no {claim} claim"),
+                Err(_) => "the token is malformed",
+            };
+            return Err(invalid(cause));
+        }
+        Ok(None)
+    }
+
+    fn grant(&self, token: &str, claims: Claims) -> Result<Grant, Denial> {
+        if claims.cnf.is_some() {
+            return Err(invalid("the token is bound to a key, and only bearer tokens are taken"));
+        }
+        let scopes = match claims.scope.or(claims.scp) {
+            Some(Scopes::Spaced(text)) => text.split_whitespace().map(str::to_owned).collect(),
+            Some(Scopes::Listed(scopes)) => scopes,
+            None => Vec::new(),
+        };
+        // Tokens that name no one must not share sessions and tickets.
+        let nameless = || format!("token:{:.32}", crypto::sha256(token));
+        let ends = claims.exp.unwrap_or(0.0) + self.config.clock_tolerance_sec as f64;
+        Ok(Grant {
+            subject: claims.sub.filter(|subject| !subject.is_empty()).unwrap_or_else(nameless),
+            scopes,
+            ends: Duration::try_from_secs_f64(ends).unwrap_or_default(),
+        })
+    }
+}
+
+const EXPIRED: &str = "the token has expired";
+
+fn invalid(cause: &str) -> Denial {
+    Denial::InvalidToken(cause.to_owned())
+}
