@@ -43,7 +43,7 @@ fn a_request_past_a_limit_is_refused_by_the_name_of_its_setting() {
 fn what_is_not_plain_http_is_refused_and_the_next_client_is_served() {
     let scratch = Scratch::new();
     let host = Host::start(&scratch, &[]);
-    let call = host.modern("tools/call", Client::running("danger", json!({})));
+    let call = host.danger();
     for (text, status) in [
         ("GET /health HTTP/2.0\r\n\r\n".to_owned(), 505),
         ("\x16\x03\x01".to_owned(), 400),

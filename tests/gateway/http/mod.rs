@@ -1,9 +1,12 @@
 //! The HTTP host.
 
+mod callers;
+mod issuer;
 mod limits;
 mod protocol;
 mod sharing;
 mod streams;
+mod tokens;
 mod transport;
 mod wire;
 

@@ -5,10 +5,6 @@ use crate::support::*;
 
 const LEGACY: &str = "2025-11-25";
 
-fn run_danger(host: &Host) -> super::wire::Ask {
-    host.modern("tools/call", Client::running("danger", json!({})))
-}
-
 #[test]
 fn both_eras_and_stdio_are_served_at_once_and_counted_by_real_tool() {
     let scratch = Scratch::new();
@@ -59,12 +55,12 @@ fn a_modern_request_must_agree_with_its_headers() {
     for (header, other) in
         [("MCP-Protocol-Version", LEGACY), ("Mcp-Method", "tools/list"), ("Mcp-Name", "add")]
     {
-        assert_eq!(run_danger(&host).without(header).send().error(), (400, -32020));
-        assert_eq!(run_danger(&host).with(header, other).send().error(), (400, -32020));
-        assert_eq!(run_danger(&host).with(&header.to_lowercase(), other).send().error(), (400, -32020));
+        assert_eq!(host.danger().without(header).send().error(), (400, -32020));
+        assert_eq!(host.danger().with(header, other).send().error(), (400, -32020));
+        assert_eq!(host.danger().with(&header.to_lowercase(), other).send().error(), (400, -32020));
     }
     assert_eq!(scratch.dangers(), "");
-    assert_eq!(run_danger(&host).with("Mcp-Name", "toolfunnel_run_tool").send().status, 200);
+    assert_eq!(host.danger().with("Mcp-Name", "toolfunnel_run_tool").send().status, 200);
     assert_ne!(scratch.dangers(), "");
 }
 
@@ -97,13 +93,13 @@ fn each_kind_of_error_has_its_status() {
     assert_eq!(host.ask("POST", "/mcp").body("{").send().error(), (400, -32700));
     assert_eq!(host.ask("POST", "/mcp").body("{}").send().error(), (400, -32600));
 
-    assert_eq!(run_danger(&host).with("Content-Type", "text/plain").send().status, 415);
-    assert_eq!(run_danger(&host).without("Content-Type").send().status, 415);
-    assert_eq!(run_danger(&host).with("Accept", "text/html").send().status, 406);
-    assert_eq!(run_danger(&host).to("PUT", "/mcp").send().status, 405);
-    assert_eq!(run_danger(&host).to("POST", "/other").send().status, 404);
+    assert_eq!(host.danger().with("Content-Type", "text/plain").send().status, 415);
+    assert_eq!(host.danger().without("Content-Type").send().status, 415);
+    assert_eq!(host.danger().with("Accept", "text/html").send().status, 406);
+    assert_eq!(host.danger().to("PUT", "/mcp").send().status, 405);
+    assert_eq!(host.danger().to("POST", "/other").send().status, 404);
     assert_eq!(scratch.dangers(), "");
-    assert_eq!(run_danger(&host).with("Content-Type", "Application/JSON; charset=utf-8").send().status, 200);
+    assert_eq!(host.danger().with("Content-Type", "Application/JSON; charset=utf-8").send().status, 200);
 }
 
 #[test]
@@ -152,7 +148,7 @@ fn a_path_names_a_profile_and_its_session_works_nowhere_else() {
     }
     let session = open_session(host.ask("POST", "/mcp/small"), LEGACY);
     assert_eq!(session.to("POST", "/mcp").body(danger()).send().status, 404);
-    assert_has(&run_danger(&host).to("POST", "/mcp/smal").send().text(), "no profile");
+    assert_has(&host.danger().to("POST", "/mcp/smal").send().text(), "no profile");
     assert_eq!(scratch.dangers(), "");
 }
 
@@ -179,15 +175,15 @@ fn web_pages_and_other_machines_are_kept_out() {
     let host = Host::start(&scratch, &[]);
     for name in ["other.example", "localhost.other.example", "127.0.0.1.other.example:80", "a@localhost", ""]
     {
-        assert_eq!(run_danger(&host).with("Host", name).send().status, 403, "{name}");
-        assert_eq!(run_danger(&host).with("Origin", &format!("http://{name}")).send().status, 403, "{name}");
+        assert_eq!(host.danger().with("Host", name).send().status, 403, "{name}");
+        assert_eq!(host.danger().with("Origin", &format!("http://{name}")).send().status, 403, "{name}");
     }
-    assert_eq!(run_danger(&host).with("Origin", "null").send().status, 403);
-    assert_eq!(run_danger(&host).without("Host").send().status, 403);
+    assert_eq!(host.danger().with("Origin", "null").send().status, 403);
+    assert_eq!(host.danger().without("Host").send().status, 403);
     assert_eq!(host.ask("GET", "/health").with("Host", "other.example").send().status, 403);
     assert_eq!(scratch.dangers(), "");
     for name in ["localhost:1", "LOCALHOST", "[::1]:9998"] {
-        let local = run_danger(&host).with("Host", name).with("Origin", &format!("http://{name}"));
+        let local = host.danger().with("Host", name).with("Origin", &format!("http://{name}"));
         assert_eq!(local.send().status, 200, "{name}");
     }
 }
@@ -196,7 +192,7 @@ fn web_pages_and_other_machines_are_kept_out() {
 fn a_call_is_judged_by_the_policy_at_its_last_byte() {
     let scratch = Scratch::new();
     let host = Host::start(&scratch, &[]);
-    let text = run_danger(&host).with("Expect", "100-continue").text();
+    let text = host.danger().with("Expect", "100-continue").text();
     let (head, body) = text.split_at(text.find('{').unwrap());
     let invited = super::wire::Line::open(&host.address).say(head).answer();
     assert_eq!(invited.status, 100);

@@ -102,7 +102,7 @@ fn a_signal_finishes_what_is_in_flight_and_ends_the_streams() {
     scratch.await_heard("up", "tools/call", 1);
     signal(host.process.pid(), "INT");
     assert_has(&listener.text(), "\"result\"");
-    host.modern("tools/call", Client::running("danger", json!({}))).send().error();
+    host.danger().send().error();
 
     scratch.write(&go, "");
     assert_has(&call.answer().text(), "\"result\"");

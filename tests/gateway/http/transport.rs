@@ -50,6 +50,11 @@ impl Host {
         mirrored(self.ask("POST", "/mcp"), &request).body(request)
     }
 
+    /// A modern request that runs the `danger` demo.
+    pub fn danger(&self) -> Ask {
+        self.modern("tools/call", Client::running("danger", json!({})))
+    }
+
     /// Opens a legacy session, and returns a POST that belongs to it.
     #[track_caller]
     pub fn session(&self, revision: &str) -> Ask {
