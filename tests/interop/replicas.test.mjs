@@ -5,11 +5,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { host } from "./servers/host.mjs";
 import { AUTH, startIssuer } from "./servers/issuer.mjs";
-import { kitchen } from "./servers/kitchen.mjs";
 import { nginx } from "./servers/nginx.mjs";
-import { ERAS, gateway, listening, makeHome, newClient, scratch, textOf } from "./support.mjs";
+import { ERAS, gateway, listening, makeHome, newClient, PIN, program, scratch, textOf } from "./support.mjs";
 
 /** @import { Client } from "@modelcontextprotocol/client" */
 /** @import { TestContext } from "node:test" */
@@ -34,7 +32,8 @@ const running = (tool, args = {}) => ({
 });
 
 test("two replicas behind nginx", async (t) => {
-  const upstreams = [{ id: "kitchen", transport: "http", url: await host(t, "legacy", kitchen) }];
+  const kitchen = program("python", join(import.meta.dirname, "servers/kitchen.py"), "http");
+  const upstreams = [{ id: "kitchen", transport: "http", url: await listening(t, kitchen), ...PIN.legacy }];
   const home = makeHome({ upstreams, files: { [AUTH]: {} } });
   const replicas = [await startReplica(t, home), await startReplica(t, home)];
   const url = await nginx(
