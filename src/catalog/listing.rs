@@ -59,6 +59,7 @@ impl Tool {
             name: &definition.name,
             description: &definition.description,
             source: self.upstream().map_or(&self.category, |upstream| &upstream.entry.id),
+            is_local: self.upstream().is_none(),
             parameters: definition.parameters.iter().map(String::as_str).collect(),
         }
     }

@@ -36,6 +36,8 @@ pub struct Document<'a> {
     pub description: &'a str,
     /// The upstream's id, or a local tool's category.
     pub source: &'a str,
+    /// Local tools count as one source, however they are filed.
+    pub is_local: bool,
     /// The names and descriptions of its parameters.
     pub parameters: Vec<&'a str>,
 }
@@ -69,7 +71,7 @@ impl Index {
             for (place, name) in document.names.iter().enumerate() {
                 names.entry(name.to_lowercase()).or_default().push((place, position));
             }
-            sources.entry(document.source).or_default().push(position);
+            sources.entry((!document.is_local).then_some(document.source)).or_default().push(position);
             let parameters = document.parameters.join(", ");
             fields.push([document.name, document.description, document.source, &parameters].map(|text| {
                 let mut terms = Vec::new();
@@ -220,7 +222,7 @@ mod tests {
     ];
 
     fn tool<'a>(name: &'a str, description: &'a str) -> Document<'a> {
-        Document { names: vec![name], name, description, source: "", parameters: Vec::new() }
+        Document { names: vec![name], name, description, source: "", is_local: false, parameters: Vec::new() }
     }
 
     fn find(query: &str) -> Vec<&'static str> {

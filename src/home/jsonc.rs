@@ -5,7 +5,7 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions};
 use serde::de::DeserializeOwned;
 
-use crate::wire::scan;
+use crate::wire::{Json, scan};
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -31,11 +31,16 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(&plain).map_err(|error| error.to_string())
 }
 
-/// Reads one entry of a list, where a position within the entry would only mislead.
-pub fn parse_entry<T: DeserializeOwned>(entry: &crate::wire::Json) -> Result<T, String> {
+/// Reads one entry of a list. A position within the entry would only mislead, so a bad value is named by its key.
+pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, String> {
     entry.decode().map_err(|error| {
         let cause = error.to_string();
-        cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).to_owned()
+        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        let read = &entry.text()[..entry.text().floor_char_boundary(error.column())];
+        match scan::fields(read).last() {
+            Some((key, _)) if cause.starts_with("invalid") => format!("{key:?}: {cause}"),
+            _ => cause.to_owned(),
+        }
     })
 }
 
@@ -78,6 +83,13 @@ mod tests {
     fn a_file_as_people_save_it_reads_like_a_clean_one() {
         let text = "\u{feff}// é\r\n{\r\n \"a\": [1, /* , */ 2, ],\r\n \"b\": \"// ,]\", /* last */\r\n}\r\n";
         assert_eq!(parse::<Value>(text), Ok(json!({"a": [1, 2], "b": "// ,]"})));
+    }
+
+    #[test]
+    fn a_bad_value_in_an_entry_is_named_by_its_key() {
+        let entry = Json::parse(r#"{"a": 1, "é": "x", "z": 2}"#).unwrap();
+        let error = parse_entry::<std::collections::HashMap<String, u8>>(&entry).unwrap_err();
+        assert_eq!(error, r#""é": invalid type: string "x", expected u8"#);
     }
 
     #[test]

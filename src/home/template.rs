@@ -3,10 +3,7 @@
 /// Splits `text` into runs of plain text, each with the name of the placeholder that follows it, if one does.
 ///
 /// Braces around anything that `is_name` does not take are plain text, so `awk '{print}'` needs no escaping.
-pub fn pieces<'a>(
-    mut text: &'a str,
-    is_name: impl Fn(&str) -> bool,
-) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+pub fn pieces(mut text: &str, is_name: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, Option<&str>)> {
     std::iter::from_fn(move || {
         let is_word = |character: char| character.is_alphanumeric() || "_-".contains(character);
         let found = text.match_indices('{').find_map(|(at, _)| {
