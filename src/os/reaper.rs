@@ -1,17 +1,18 @@
 //! A tiny process that ends our children if we die without doing so, even by SIGKILL.
 //!
-//! It reads process groups from a pipe that only we hold, and acts when the pipe closes.
+//! It takes process groups as arguments and from a pipe that only we hold, and acts when the pipe closes.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::Mutex;
 
-use crate::common::lock;
+use crate::common::{lock, workers};
 
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
-groups=' '
+groups=" ${1+$* }"
 while read -r change group; do
   case $change$groups in
     +*) groups="$groups$group " ;;
@@ -25,34 +26,55 @@ for signal in TERM KILL; do
 done
 "#;
 
-static REAPER: Mutex<Option<Child>> = Mutex::new(None);
+struct Reaper {
+    /// `None` while no reaper runs.
+    pipe: Option<ChildStdin>,
+    /// Kept for its successor, should someone kill it.
+    groups: BTreeSet<libc::pid_t>,
+}
+
+static REAPER: Mutex<Reaper> = Mutex::new(Reaper { pipe: None, groups: BTreeSet::new() });
 
 /// Starts the reaper unless it runs already.
 pub fn ensure() -> io::Result<()> {
     let mut reaper = lock(&REAPER);
-    if reaper.is_none() {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", SCRIPT, "toolfunnel-reaper"]).env_clear().env("PATH", "/usr/bin:/bin");
-        command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a group of its own, it survives a client that kills ours.
-        *reaper = Some(command.process_group(0).spawn()?);
+    if reaper.pipe.is_some() {
+        return Ok(());
     }
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", SCRIPT, "toolfunnel-reaper"]).args(reaper.groups.iter().map(ToString::to_string));
+    command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    // In a group of its own, it survives a client that kills ours.
+    let mut process = command.process_group(0).spawn()?;
+    reaper.pipe = process.stdin.take();
+    // Without this thread its death would go unnoticed, and no more.
+    let _ = workers::thread("reaper", move || {
+        let ending = process.wait();
+        lock(&REAPER).pipe = None;
+        // One that exits by itself cannot run here, and would do so again. The next child makes another attempt.
+        if ending.is_ok_and(|status| status.code().is_none()) {
+            let _ = ensure();
+        }
+    });
     Ok(())
 }
 
 pub fn watch(group: libc::pid_t) {
-    tell('+', group);
+    let mut reaper = lock(&REAPER);
+    reaper.groups.insert(group);
+    reaper.tell('+', group);
 }
 
 pub fn forget(group: libc::pid_t) {
-    tell('-', group);
+    let mut reaper = lock(&REAPER);
+    reaper.groups.remove(&group);
+    reaper.tell('-', group);
 }
 
-fn tell(change: char, group: libc::pid_t) {
-    let mut reaper = lock(&REAPER);
-    let pipe = reaper.as_mut().and_then(|reaper| reaper.stdin.as_mut());
-    if pipe.is_some_and(|pipe| pipe.write_all(format!("{change} {group}\n").as_bytes()).is_err()) {
-        // Someone killed it. The next child gets a new one.
-        let _ = reaper.take().map(|mut dead| dead.wait());
+impl Reaper {
+    /// If it has just died, its successor learns this from `groups`.
+    fn tell(&mut self, change: char, group: libc::pid_t) {
+        let _ = self.pipe.as_mut().map(|pipe| pipe.write_all(format!("{change} {group}\n").as_bytes()));
     }
 }
