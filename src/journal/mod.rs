@@ -113,7 +113,7 @@ impl Journal {
     fn ensure_writer(&self, queue: &mut MutexGuard<'_, Queue>) {
         if !queue.has_writer {
             let shared = Arc::clone(&self.0);
-            queue.has_writer = workers::run(move || writer::run(&shared)).is_ok();
+            queue.has_writer = workers::thread("log", move || writer::run(&shared)).is_ok();
         }
     }
 }
