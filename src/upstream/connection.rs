@@ -13,7 +13,7 @@ use crate::common::{Cancel, lock};
 use crate::gate::Permit;
 use crate::home::Secrets;
 use crate::wire::mirror::Headers;
-use crate::wire::{Id, Message, Object, Outcome, Peer, RpcError};
+use crate::wire::{Bounds, Id, Message, Object, Outcome, Peer, RpcError};
 
 /// What a server does that no thread is waiting for. Each text completes "the upstream …", secrets masked.
 #[derive(Debug)]
@@ -84,6 +84,7 @@ pub struct Line {
     pub(super) transport: Arc<dyn Transport>,
     router: Arc<Router>,
     last_id: AtomicU64,
+    bounds: Bounds,
 }
 
 struct Router {
@@ -112,7 +113,7 @@ impl Line {
         let transport: Arc<dyn Transport> =
             transport::open(&hello.home, &hello.launch, hello.bounds, deliver)?.into();
         router.transport.get_or_init(|| Arc::downgrade(&transport));
-        Ok(Line { transport, router, last_id: AtomicU64::new(0) })
+        Ok(Line { transport, router, last_id: AtomicU64::new(0), bounds: hello.bounds })
     }
 
     fn next_id(&self) -> u64 {
@@ -254,6 +255,10 @@ impl Connection {
 
     pub fn is_congested(&self) -> bool {
         self.line.transport.backlog() >= Connection::CONGESTED
+    }
+
+    pub(super) fn bounds(&self) -> Bounds {
+        self.line.bounds
     }
 
     pub fn mask(&self, text: &str) -> String {

@@ -42,6 +42,7 @@ impl Inventory {
             || (list == List::Tools && connection.server.capabilities.is_empty());
         let (mut items, mut keys, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
         let mut next = is_declared.then(Object::new);
+        let (most_bytes, mut bytes) = (connection.bounds().bytes, 0);
         while let Some(params) = next {
             let page = match connection.request(list.method(), params, Instant::now() + timeout, cancel) {
                 Err(Miss::Error(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
@@ -49,6 +50,13 @@ impl Inventory {
                 }
                 page => page.map_err(|miss| connection.mask(&miss.describe(list.method())))?,
             };
+            bytes += page.size();
+            if bytes > most_bytes {
+                return Err(format!(
+                    "lists more than {most_bytes} bytes of {} (limits.messageBytes in toolfunnel.json)",
+                    list.field()
+                ));
+            }
             let listed = page.read::<Vec<Json>>(list.field()).unwrap_or_default();
             let is_new =
                 |item: &Object| item.str(list.key()).is_some_and(|key| keys.insert(key.into_owned()));

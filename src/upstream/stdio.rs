@@ -115,11 +115,11 @@ impl Child {
                     }
                 }),
                 Frame::TooLarge { head } => match Malformed::too_large(head, bounds.bytes) {
-                    // Some call lost its answer, and there is no telling which.
-                    Malformed { id: None, error, .. } => {
+                    answer @ Malformed { id: Some(_), is_response: true, .. } => Err(answer),
+                    // Some call may have lost its answer, and there is no telling which.
+                    Malformed { error, .. } => {
                         return self.report(&format!("was stopped: {}", error.message));
                     }
-                    broken => Err(broken),
                 },
             };
             frames.release();
