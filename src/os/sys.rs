@@ -40,6 +40,12 @@ pub fn write_without_waiting(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usi
     Ok(written)
 }
 
+/// Whether the other end of a pipe or socket has been closed.
+pub fn is_hung_up(fd: BorrowedFd<'_>) -> bool {
+    // Asked for no event, the call reports only errors and hang-ups.
+    poll([(Some(fd), 0)], Duration::ZERO).is_ok_and(|[is_ready]| is_ready)
+}
+
 /// Safe to call in a signal handler.
 pub fn write(fd: RawFd, bytes: &[u8]) -> io::Result<usize> {
     // SAFETY: the pointer and length describe `bytes`, which the call only reads.
