@@ -43,12 +43,19 @@ fn is_cjk(character: char) -> bool {
 }
 
 /// English function words, the stubs of their contractions, and the phrasing of a request.
-const STOP_WORDS: &str = "a about after again all also am an and any are as at be because been before being \
-    between both but by can could d did do does doing don during each few for from further had has have \
-    having he help her here him his how i if in into is it its just like ll m may me might more most much \
-    must my myself need no nor not of on once only or other our own please re s same shall she should so \
-    some such t than that the their them then there these they this those through to too until us ve very \
-    want was we were what when where which while who whom why will with would you your";
+const STOP_WORDS: &str = "\
+    a able about according across actually after again all along already also although always am among an \
+    and another any anyone anything anywhere are around as assist at based be because been before being \
+    better between both but by can cannot certain come could currently d did do does doing don during each \
+    either else especially etc even ever every everything few for from further give given going good had \
+    has have having he hello help her here hey hi him his how however i if in interested into is it its \
+    just kindly know let like ll looking m many may maybe me might more most much must my myself need no \
+    nor not of often ok okay on once only or other our own particular per perhaps please possible provide \
+    provides providing quite rather re really regarding s same several shall she should since so some \
+    someone something specific specifically still such sure t tell than thank thanks that the their them \
+    then there these they think this those though through to too trying until upon us use used using \
+    various ve very via want was way we well were what when where whether which while who whom why will \
+    with within without wondering would yet you your";
 
 pub fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.split(' ').any(|stop_word| stop_word == word)
