@@ -298,7 +298,8 @@ impl Connection {
         let (listener, secrets) = (Arc::new(drop), Secrets::default());
         let router =
             Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
-        let line = Line { transport: Arc::new(transport), router, last_id: AtomicU64::new(0) };
+        let bounds = Bounds { bytes: usize::MAX, nesting: 128 };
+        let line = Line { transport: Arc::new(transport), router, last_id: AtomicU64::new(0), bounds };
         (Connection { line, server, terms }, sent)
     }
 }
