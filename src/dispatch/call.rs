@@ -102,6 +102,10 @@ impl Call {
         }
     }
 
+    pub fn is_parked(&self) -> bool {
+        self.reply.is_none()
+    }
+
     /// Whether the call has been resolved to `upstream`, and may still be sent there.
     pub fn is_bound_for(&self, upstream: &str) -> bool {
         matches!(&self.action, Some(Action { target: Target::Upstream { id, .. }, .. }) if id == upstream)
@@ -154,7 +158,14 @@ impl Dispatcher {
         }
     }
 
+    /// A parked call keeps the deadline for its client's return, whatever else becomes of it.
     pub(super) fn set_deadline(&mut self, id: CallId, after: Option<Duration>) {
+        if self.calls.get(&id).is_some_and(|call| !call.is_parked()) {
+            self.replace_deadline(id, after);
+        }
+    }
+
+    fn replace_deadline(&mut self, id: CallId, after: Option<Duration>) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         if let Some(old) = std::mem::replace(&mut call.deadline, after.map(|after| self.now + after)) {
             self.timers.remove(&(old, Timer::Call(id)));
@@ -165,7 +176,7 @@ impl Dispatcher {
     pub(super) fn on_deadline(&mut self, id: CallId) {
         let Some(call) = self.calls.get(&id) else { return };
         match call.stage {
-            _ if call.reply.is_none() => self.abandon(id, "the client did not come back with the input"),
+            _ if call.is_parked() => self.abandon(id, "the client did not come back with the input"),
             _ if call.inquiry.is_open() => self.fail_questions_of(id, "the client did not answer in time"),
             Stage::Waiting => self.should_wake = true,
             Stage::Forwarded(_) => self.time_out(id),
@@ -196,7 +207,7 @@ impl Dispatcher {
         self.withdraw_questions(id);
         match self.calls.get_mut(&id) {
             None => {}
-            Some(call) if call.reply.is_none() => call.stage = Stage::Finished(outcome),
+            Some(call) if call.is_parked() => call.stage = Stage::Finished(outcome),
             Some(_) => {
                 self.send_reply(id, outcome);
                 self.remove(id);
@@ -230,8 +241,8 @@ impl Dispatcher {
         Some(reply)
     }
 
-    pub(super) fn remove(&mut self, id: CallId) {
-        self.set_deadline(id, None);
+    fn remove(&mut self, id: CallId) {
+        self.replace_deadline(id, None);
         let Some(call) = self.calls.remove(&id) else { return };
         self.waiting.remove(&id);
         if let Some(state) = &call.inquiry.state {

@@ -18,7 +18,8 @@ impl Call {
     fn is_repeated_by(&self, retry: &Call) -> bool {
         let is_same = |key: &&str| self.params.get(key).map(Tree::of) == retry.params.get(key).map(Tree::of);
         let (caller, other) = (&self.caller, &retry.caller);
-        self.method == retry.method
+        retry.peer.revision.is_modern()
+            && self.method == retry.method
             && (caller.principal(), &caller.profiles, caller.front)
                 == (other.principal(), &other.profiles, other.front)
             && ["name", "uri", "arguments"].iter().all(is_same)
@@ -51,9 +52,9 @@ impl Dispatcher {
             call.session,
             Object::new().with("resultType", "input_required").with("inputRequests", requests),
         );
+        self.set_deadline(id, Some(ANSWER_WAIT));
         self.send_reply(id, Ok(result.with("requestState", &state)));
         self.parked.insert(state, id);
-        self.set_deadline(id, Some(ANSWER_WAIT));
         self.close_if_answered(session);
     }
 

@@ -254,17 +254,11 @@ impl Dispatcher {
         }
     }
 
+    /// Once no question is open, the time is the upstream's again.
     pub(super) fn restore_deadline(&mut self, id: CallId) {
-        match self
-            .calls
-            .get(&id)
-            .filter(|call| !call.inquiry.is_open() && call.reply.is_some())
-            .map(|call| &call.stage)
-        {
-            Some(Stage::Forwarded(flight)) => self.set_deadline(id, Some(flight.timeout)),
-            Some(_) => self.set_deadline(id, None),
-            None => {}
-        }
+        let Some(call) = self.calls.get(&id).filter(|call| !call.inquiry.is_open()) else { return };
+        let timeout = if let Stage::Forwarded(flight) = &call.stage { Some(flight.timeout) } else { None };
+        self.set_deadline(id, timeout);
     }
 
     /// Takes back a call's open questions, telling a legacy client so.
