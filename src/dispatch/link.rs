@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::call::{Call, CallId};
 use super::event::{Event, Job, Report};
+use super::expiring::Expiring;
 use super::session::SessionId;
 use super::{Dispatcher, Timer};
 use crate::common::{Cancel, Interest};
@@ -29,10 +30,10 @@ pub struct Link {
     state: State,
     /// The calls that it has yet to answer, by our id for each.
     pub pending: HashMap<u64, CallId>,
-    /// Cancelled requests: whose they were, and until when they count.
-    pub abandoned: HashMap<u64, (SessionId, Instant)>,
-    /// Our own requests that calls should not overtake, and until when.
-    unsettled: HashMap<u64, Instant>,
+    /// Cancelled requests, and whose they were.
+    pub abandoned: Expiring<SessionId>,
+    /// Our own requests that calls should not overtake.
+    unsettled: Expiring<()>,
     pub told: Told,
 }
 
@@ -66,13 +67,14 @@ impl Link {
     }
 
     pub fn is_settled(&self, now: Instant) -> bool {
-        self.connection().is_some() && self.unsettled.values().all(|until| *until <= now)
+        self.connection().is_some() && self.unsettled.at(now).next().is_none()
     }
 
     pub fn abandon(&mut self, request: u64, session: SessionId, reason: &str, now: Instant) {
-        self.abandoned.retain(|_, (other, until)| *until > now && *other != session);
-        self.abandoned.insert(request, (session, now + AFTERLIFE));
-        self.connection().inspect(|connection| connection.send(Message::cancellation(request, reason)));
+        self.abandoned.insert(request, session, now, now + AFTERLIFE);
+        if let Some(connection) = self.connection() {
+            connection.send(Message::cancellation(request, reason));
+        }
     }
 }
 
@@ -84,8 +86,8 @@ impl Dispatcher {
             owner,
             state: State::Starting { _interest: interest, early: Vec::new() },
             pending: HashMap::new(),
-            abandoned: HashMap::new(),
-            unsettled: HashMap::new(),
+            abandoned: Expiring::new(),
+            unsettled: Expiring::new(),
             told: Told::default(),
         };
         self.links.insert(id, link);
@@ -187,8 +189,8 @@ impl Dispatcher {
         let link = self.links.get_mut(&id)?;
         let call = link.pending.remove(&request);
         if call.is_none() {
-            link.abandoned.remove(&request);
-            self.should_wake |= link.unsettled.remove(&request).is_some();
+            link.abandoned.remove(request);
+            self.should_wake |= link.unsettled.remove(request);
             if link.told.listen.take_if(|listen| *listen == request).is_some() {
                 let upstream = link.upstream.clone();
                 self.timers.insert((self.now + SETTLING, Timer::Upstream(upstream)));
@@ -202,16 +204,14 @@ impl Dispatcher {
         let link = self.links.get_mut(&id)?;
         let request = link.connection()?.next_id();
         link.connection()?.post(request, method, params, None);
-        link.unsettled.retain(|_, until| *until > self.now);
-        link.unsettled.insert(request, self.now + SETTLING);
+        link.unsettled.insert(request, (), self.now, self.now + SETTLING);
         self.timers.insert((self.now + SETTLING, Timer::Wake));
         Some(request)
     }
 
     pub(super) fn on_listen_acknowledged(&mut self, id: LinkId) {
         if let Some(link) = self.links.get_mut(&id) {
-            self.should_wake |=
-                link.told.listen.is_some_and(|listen| link.unsettled.remove(&listen).is_some());
+            self.should_wake |= link.told.listen.is_some_and(|listen| link.unsettled.remove(listen));
         }
     }
 

@@ -11,6 +11,7 @@ mod approval;
 mod call;
 mod client;
 mod event;
+mod expiring;
 mod forward;
 mod gateway;
 mod inspection;

@@ -45,8 +45,7 @@ impl Dispatcher {
                 });
         }
         let in_flight = || link.pending.values().filter_map(|id| Some((*id, self.calls.get(id)?)));
-        let abandoned =
-            link.abandoned.values().filter(|(_, until)| *until > self.now).map(|(session, _)| *session);
+        let abandoned = link.abandoned.at(self.now).copied();
         let mut sessions = in_flight().map(|(_, call)| call.session).chain(abandoned).peekable();
         let first = sessions.peek().copied();
         // A call that is parked has asked already, so the oldest of the others is the likeliest.
