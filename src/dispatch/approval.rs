@@ -5,7 +5,7 @@ use super::call::{CallId, Stage};
 use super::event::Work;
 use super::judge::Grounds;
 use super::question::{Asker, Question};
-use crate::gate::{Petition, Reply};
+use crate::gate::{Consent, Petition, Reply};
 use crate::manage::tickets::{Standing, Tickets};
 use crate::wire::{Object, Outcome};
 
@@ -13,13 +13,15 @@ use crate::wire::{Object, Outcome};
 pub struct Pending {
     petition: Petition,
     grounds: Grounds,
+    /// Time has passed since it was judged, and policy may have changed.
+    has_shown_form: bool,
 }
 
 impl Dispatcher {
     pub(super) fn seek_approval(&mut self, id: CallId, petition: Petition, grounds: Grounds) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let can_show_form = !petition.needs_ticket && call.can_be_asked("elicitation/create", &Object::new());
-        call.pending = Some(Pending { petition, grounds });
+        call.pending = Some(Pending { petition, grounds, has_shown_form: false });
         self.consult_tickets(id, !can_show_form);
     }
 
@@ -38,10 +40,16 @@ impl Dispatcher {
             Ok(Standing::Undecided) => {
                 let form =
                     Question::new("approval", "elicitation/create", pending.petition.form(), Asker::Gate);
-                (call.stage, call.pending) = (Stage::Asking, Some(pending));
+                (call.stage, call.pending) =
+                    (Stage::Asking, Some(Pending { has_shown_form: true, ..pending }));
                 return self.ask(id, vec![form]);
             }
+            Ok(Standing::Approved { ticket, consent }) if pending.has_shown_form => {
+                self.record_approval(id, "spent", Some(&ticket));
+                return self.judge_again(id, consent);
+            }
             Ok(Standing::Approved { ticket, consent }) => {
+                call.inquiry.must_stay = true;
                 self.record_approval(id, "spent", Some(&ticket));
                 return match pending.petition.grant(&consent) {
                     Ok(permit) => self.permit(id, permit, &pending.grounds),
@@ -73,30 +81,31 @@ impl Dispatcher {
 
     pub(super) fn on_form(&mut self, id: CallId, answer: &Outcome) {
         let Some(call) = self.calls.get_mut(&id) else { return };
-        let Some(reply) = call.pending.as_ref().map(|pending| pending.petition.read_form(answer)) else {
-            return;
-        };
-        match (reply, call.pending.take()) {
-            (Reply::Yes(consent), _) => {
-                call.consent = Some(consent);
-                call.inquiry.must_stay = true;
+        let Some(pending) = call.pending.take() else { return };
+        match pending.petition.read_form(answer) {
+            Reply::Yes(consent) => {
                 self.record_approval(id, "approved", None);
-                // Policy may have changed during the wait.
-                self.advance(id);
+                self.judge_again(id, consent);
             }
-            (Reply::No, Some(Pending { petition, grounds })) => {
+            Reply::No => {
                 self.record_approval(id, "denied", None);
-                self.deny(
-                    id,
-                    &format!("{} is refused: the person who was asked said no.", petition.tool),
-                    &grounds,
-                );
+                let message =
+                    format!("{} is refused: the person who was asked said no.", pending.petition.tool);
+                self.deny(id, &message, &pending.grounds);
             }
-            (_, pending) => {
-                call.pending = pending;
+            Reply::Unclear => {
+                call.pending = Some(pending);
                 self.consult_tickets(id, true);
             }
         }
+    }
+
+    /// Takes a call back to its start with a person's consent in hand, since policy may have changed during the wait.
+    fn judge_again(&mut self, id: CallId, consent: Consent) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        call.consent = Some(consent);
+        call.inquiry.must_stay = true;
+        self.advance(id);
     }
 
     /// A call that ends while it waits for a person has had no decision recorded yet.
