@@ -10,7 +10,7 @@ use super::intake::Request;
 use super::{Dispatcher, Outlet, Timer};
 use crate::common::Interest;
 use crate::gate::{Caller, Front};
-use crate::wire::{Id, Message, Object, Peer, Revision, RpcError, code};
+use crate::wire::{Id, Message, Object, Peer, Revision, RpcError, adapt, code};
 
 /// How many messages are kept for a client that cannot take them yet.
 const HELD_MESSAGES: usize = 64;
@@ -32,6 +32,8 @@ pub struct Session {
     pub requests: HashMap<Id, CallId>,
     /// Those of them that wait their turn, in order.
     queued: VecDeque<CallId>,
+    /// Those of them that only listen, and so leave room for others.
+    pub listens: HashSet<CallId>,
     /// From legacy `resources/subscribe`, by the URI that the client knows.
     pub subscriptions: HashSet<super::subscription::Subscription>,
     /// Set when the client will send no more.
@@ -83,8 +85,13 @@ impl Session {
         self.outlet.as_ref().is_some_and(Outlet::is_congested)
     }
 
+    fn in_flight(&self) -> usize {
+        self.requests.len() - self.queued.len() - self.listens.len()
+    }
+
     pub fn forget(&mut self, request: &Id, call: CallId) {
         self.requests.remove(request);
+        self.listens.remove(&call);
         if let Ok(at) = self.queued.binary_search(&call) {
             self.queued.remove(at);
         }
@@ -131,6 +138,7 @@ impl Dispatcher {
             held: VecDeque::new(),
             requests: HashMap::new(),
             queued: VecDeque::new(),
+            listens: HashSet::new(),
             subscriptions: HashSet::new(),
             ending: None,
             awaits_room: false,
@@ -180,8 +188,9 @@ impl Dispatcher {
         let (most, call) = (self.config.settings.limits.calls_in_flight.get(), CallId(self.next_id()));
         let Some(session) = self.sessions.get_mut(&id) else { return };
         // A retry frees the call that it resumes, so it must not queue behind that call's successors.
-        let is_retry = peer.revision.is_modern() && request.params.get("requestState").is_some();
-        let has_room = session.queued.is_empty() && session.requests.len() < most && !session.is_congested();
+        let is_retry = adapt::may_ask(&request.method)
+            && request.params.str("requestState").is_some_and(|state| self.parked.contains_key(&*state));
+        let has_room = session.queued.is_empty() && session.in_flight() < most && !session.is_congested();
         let caller = request.via.caller.take().unwrap_or_else(|| Arc::clone(&session.caller));
         session.requests.insert(request.id.clone(), call);
         if !has_room && !is_retry {
@@ -228,13 +237,7 @@ impl Dispatcher {
             }
             return;
         }
-        let room = self
-            .config
-            .settings
-            .limits
-            .calls_in_flight
-            .get()
-            .saturating_sub(session.requests.len() - session.queued.len());
+        let room = self.config.settings.limits.calls_in_flight.get().saturating_sub(session.in_flight());
         // By way of the waiting list, so that a long queue of quick calls is no deep recursion.
         self.waiting.extend(session.queued.drain(..room.min(session.queued.len())));
         self.should_wake |= room > 0;

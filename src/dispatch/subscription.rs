@@ -172,6 +172,11 @@ impl Dispatcher {
             );
         }
         call.stage = Stage::Listening(filter);
+        let session = call.session;
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.listens.insert(id);
+        }
+        self.admit(session);
         self.listeners.insert(id);
         self.set_deadline(id, None);
         self.sync_subscriptions();
