@@ -130,7 +130,7 @@ impl Dispatcher {
             link.connection().is_some_and(|connection| connection.server.revision.is_modern()),
         );
         match &mut outcome {
-            Ok(result) if adapt::wants_input(result) && call.action.is_some() => {
+            Ok(result) if is_modern && adapt::wants_input(result) && call.action.is_some() => {
                 return self.on_input_required(id, std::mem::take(result));
             }
             Ok(page) if call.method == List::Tools.method() => {

@@ -9,6 +9,7 @@ use super::call::{Call, CallId};
 use super::event::{Event, Job, Report};
 use super::expiring::Expiring;
 use super::session::SessionId;
+use super::upstreams::Phase;
 use super::{Dispatcher, Timer};
 use crate::common::{Cancel, Interest};
 use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
@@ -244,6 +245,8 @@ impl Dispatcher {
     pub(super) fn open_link(&self, call: &Call, upstream: &str) -> Result<(LinkId, Arc<Connection>), String> {
         let open = self
             .link_for(call.session, upstream)
+            // One that has been started again is not trusted until its tools are listed and held to their pins.
+            .filter(|_| self.served(upstream).is_some_and(|served| matches!(served.phase, Phase::Up(_))))
             .and_then(|id| Some((id, self.links.get(&id)?.connection()?)));
         match open {
             Some((_, connection)) if connection.is_congested() => {
