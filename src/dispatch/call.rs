@@ -58,6 +58,8 @@ pub struct Call {
 
     /// It has set off whatever it waits for, and must not do so again.
     pub has_prompted: bool,
+    /// When it began to wait for an upstream.
+    pub waiting_since: Option<Instant>,
     /// What it resolved to.
     pub action: Option<Action>,
     pub pending: Option<super::approval::Pending>,
@@ -93,6 +95,7 @@ impl Call {
             stage: Stage::Waiting,
             deadline: None,
             has_prompted: false,
+            waiting_since: None,
             action: None,
             pending: None,
             consent: None,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
-use super::Dispatcher;
 use super::upstreams::{Phase, Served};
+use super::{Dispatcher, Timer};
 use crate::catalog::{State, UpstreamStatus};
 use crate::home::Config;
 use crate::home::expose::Upstream;
@@ -61,7 +61,8 @@ impl Dispatcher {
                 _ => {}
             }
         }
-        self.inspections.push(inspection);
+        let longest_wait = self.upstreams.iter().map(|served| self.longest_wait(served.id())).max();
+        self.inspections.push((inspection, self.now + longest_wait.unwrap_or_default()));
         self.should_wake = true;
     }
 
@@ -74,7 +75,7 @@ impl Dispatcher {
     }
 
     pub(super) fn answer_inspections(&mut self) {
-        for inspection in std::mem::take(&mut self.inspections) {
+        for (inspection, deadline) in std::mem::take(&mut self.inspections) {
             let is_covered = |served: &Served| inspection.wait.covers(served.id());
             let needs_start =
                 |served: &Served| served.stock.is_none() || !matches!(inspection.wait, Wait::Listed);
@@ -89,10 +90,11 @@ impl Dispatcher {
             let is_pending = |served: &Served| {
                 served.is_coming() || List::ALL.into_iter().any(|list| served.is_listing(list))
             };
-            if self.is_recalling()
-                || self.upstreams.iter().any(|served| is_covered(served) && is_pending(served))
-            {
-                self.inspections.push(inspection);
+            let is_early = self.is_recalling()
+                || self.upstreams.iter().any(|served| is_covered(served) && is_pending(served));
+            if is_early && self.now < deadline {
+                self.inspections.push((inspection, deadline));
+                self.timers.insert((deadline, Timer::Wake));
             } else {
                 let snapshot = self.snapshot();
                 let _ = inspection.reply.try_send(snapshot);

@@ -5,12 +5,9 @@ use std::sync::Arc;
 use super::Dispatcher;
 use super::upstreams::Phase;
 use crate::home::expose::Era;
-use crate::home::settings::Millis;
+
 use crate::upstream::Hello;
 use crate::wire::{Peer, Revision};
-
-/// `npx` may be downloading it.
-const START_TIMEOUT: Millis = Millis::new(120_000);
 
 impl Dispatcher {
     /// An upstream that is told of the client's roots, or stands in for us, has to be introduced to that client.
@@ -68,7 +65,7 @@ impl Dispatcher {
             } else {
                 Era::Modern
             },
-            timeout: served.upstream.entry.start_timeout_ms.unwrap_or(START_TIMEOUT).get(),
+            timeout: self.start_timeout(id),
             bounds: self.config.settings.limits.bounds(),
         })
     }

@@ -99,6 +99,7 @@ impl Dispatcher {
             return self.finish(id, Err(error));
         }
         let Some(call) = self.calls.get_mut(&id) else { return };
+        call.waiting_since = None;
         let Action { docket, input, .. } = call.action.insert(action);
         let input = input.clone();
         if docket.is_quick(input.text().len()) {

@@ -54,8 +54,11 @@ enum State {
         early: Vec<News>,
     },
     Up(Arc<Connection>),
-    /// An owned link is kept so that the session's waiting calls learn the cause.
-    Failed(String),
+    /// An owned link is kept so that the session's waiting calls learn the cause. A later call replaces it.
+    Failed {
+        cause: String,
+        at: Instant,
+    },
 }
 
 impl Link {
@@ -63,8 +66,16 @@ impl Link {
         if let State::Up(connection) = &self.state { Some(connection) } else { None }
     }
 
-    pub fn failure(&self) -> Option<&str> {
-        if let State::Failed(cause) = &self.state { Some(cause) } else { None }
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Failed { .. })
+    }
+
+    /// Why it failed, if that was no earlier than `time`.
+    pub fn failure_since(&self, time: Instant) -> Option<&str> {
+        match &self.state {
+            State::Failed { cause, at } if *at >= time => Some(cause),
+            _ => None,
+        }
     }
 
     pub fn is_settled(&self, now: Instant) -> bool {
@@ -164,7 +175,8 @@ impl Dispatcher {
         match link.owner {
             None => self.on_down(&link.upstream, error),
             Some(_) if link.connection().is_none() => {
-                drop(self.links.insert(id, Link { state: State::Failed(cause.clone()), ..link }))
+                self.links
+                    .insert(id, Link { state: State::Failed { cause: cause.clone(), at: self.now }, ..link });
             }
             Some(_) => {}
         }

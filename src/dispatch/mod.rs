@@ -96,7 +96,8 @@ struct Dispatcher {
     /// In the order of the configuration.
     upstreams: Vec<Served>,
     links: HashMap<LinkId, Link>,
-    inspections: Vec<Inspection>,
+    /// Each with the time at which it is answered, however things stand.
+    inspections: Vec<(Inspection, Instant)>,
 
     timers: BTreeSet<(Instant, Timer)>,
     /// Set when something that calls wait for may have happened.

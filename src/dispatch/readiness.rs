@@ -1,8 +1,10 @@
 //! Whether a call has to wait for an upstream, and setting off what it waits for.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::call::{Call, CallId};
+use super::link::Link;
 use super::route::{Need, PATIENCE, Step};
 use super::session::SessionId;
 use super::subscription::needs_lowering;
@@ -63,7 +65,7 @@ impl Dispatcher {
         let link = self.link_for(call.session, id).and_then(|link| self.links.get(&link));
         let awaits_pin_check = self.config.pins.contains_key(id) && served.is_listing(List::Tools);
         let is_ready = match (served.phase, link) {
-            (Phase::Up(_), Some(link)) => match link.failure() {
+            (Phase::Up(_), Some(link)) => match link.failure_since(call.arrived) {
                 Some(cause) => return down(cause),
                 None => {
                     link.is_settled(self.now)
@@ -84,44 +86,65 @@ impl Dispatcher {
         (!is_ready).then(|| Step::Await(Need::Upstream(id.to_owned())))
     }
 
+    /// More than it takes to start and list `id`. One that keeps changing its tools would never be ready.
+    pub(super) fn longest_wait(&self, id: &str) -> Duration {
+        self.start_timeout(id) + self.request_timeout(id) + PATIENCE
+    }
+
     /// Sets off what the call needs, and puts it on the waiting list.
     pub(super) fn wait_for(&mut self, id: CallId, need: Need) {
         let Some(call) = self.calls.get_mut(&id) else { return };
-        let patience =
-            (call.arrived + PATIENCE).checked_duration_since(self.now).filter(|left| !left.is_zero());
+        let waited = self.now - *call.waiting_since.get_or_insert(self.now);
         let (session, peer, arrived) = (call.session, Arc::clone(&call.peer), call.arrived);
+        let mut look_again = Some(PATIENCE.saturating_sub(self.now - arrived)).filter(|left| !left.is_zero());
         match need {
             Need::Caches => {}
-            Need::Catalogs => self
-                .ids_where(|served| served.phase == Phase::Asleep && served.stock.is_none())
-                .iter()
-                .for_each(|id| self.start(id)),
-            Need::Fresh(_) if std::mem::replace(&mut call.has_prompted, true) => {}
-            Need::Fresh(list) => self
-                .ids_where(|served| self.keeps_quiet(served.id(), list))
-                .iter()
-                .for_each(|id| self.mark_stale(id, list)),
-            Need::Upstream(upstream)
-                if self.served(&upstream).is_some_and(|served| served.is_worth_a_try_for(arrived)) =>
-            {
-                self.start(&upstream)
-            }
-            Need::Upstream(upstream) => self.rouse(&upstream, session, &peer),
-        }
-        self.waiting.insert(id);
-        self.set_deadline(id, patience);
-    }
-
-    fn rouse(&mut self, id: &str, session: SessionId, peer: &Peer) {
-        match (self.served(id).map(|served| served.phase), self.link_for(session, id)) {
-            (Some(Phase::Asleep), _) => self.start(id),
-            (Some(Phase::Up(_)), Some(link)) => self.lower_level(link, peer.log_level),
-            (Some(Phase::Up(_)), None) => {
-                if let Some(hello) = self.hello(id, Some(peer)) {
-                    self.start_link(id, Some(session), hello);
+            Need::Catalogs => {
+                for upstream in
+                    self.ids_where(|served| served.phase == Phase::Asleep && served.stock.is_none())
+                {
+                    self.start(&upstream);
                 }
             }
-            _ => {}
+            Need::Fresh(_) if call.has_prompted => {}
+            Need::Fresh(list) => {
+                call.has_prompted = true;
+                for upstream in self.ids_where(|served| self.keeps_quiet(served.id(), list)) {
+                    self.mark_stale(&upstream, list);
+                }
+            }
+            Need::Upstream(upstream) => {
+                let longest = self.longest_wait(&upstream);
+                if waited >= longest {
+                    let message = format!(
+                        "The upstream {upstream:?} was not ready after {longest:?}, so nothing was sent."
+                    );
+                    return self.fail(id, code::INTERNAL, &message);
+                }
+                look_again = look_again.or(Some(longest - waited));
+                self.rouse(&upstream, session, &peer, arrived);
+            }
+        }
+        self.waiting.insert(id);
+        self.set_deadline(id, look_again);
+    }
+
+    fn rouse(&mut self, id: &str, session: SessionId, peer: &Peer, arrived: Instant) {
+        let Some(served) = self.served(id) else { return };
+        if served.phase == Phase::Asleep || served.is_worth_a_try_for(arrived) {
+            return self.start(id);
+        }
+        if !matches!(served.phase, Phase::Up(_)) {
+            return;
+        }
+        if let Some(link) = self.link_for(session, id) {
+            if !self.links.get(&link).is_some_and(Link::has_failed) {
+                return self.lower_level(link, peer.log_level);
+            }
+            self.links.remove(&link);
+        }
+        if let Some(hello) = self.hello(id, Some(peer)) {
+            self.start_link(id, Some(session), hello);
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::os;
 use crate::upstream::{Inventory, StartError};
 use crate::wire::{List, Object};
 
+/// `npx` may be downloading it.
+const START_TIMEOUT: Millis = Millis::new(120_000);
 const REQUEST_TIMEOUT: Millis = Millis::new(10_000);
 const IDLE_TIMEOUT: Seconds = Seconds::new(300);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -213,6 +215,10 @@ impl Dispatcher {
     }
 
     pub(super) fn start(&mut self, id: &str) {
+        // This is the attempt that a cheap failure earns, even if it is put off.
+        if let Some(served) = self.served_mut(id) {
+            served.cheap_failure = None;
+        }
         let is_crowding = |served: &&Served| matches!(served.phase, Phase::Starting(since) if self.now < since + CROWD_SPAN);
         if self.upstreams.iter().filter(is_crowding).count() >= CROWD {
             return self.set_phase(id, Phase::Due(self.now + CROWD_SPAN));
@@ -222,6 +228,13 @@ impl Dispatcher {
         let link = self.start_link(id, None, hello);
         self.served_mut(id).into_iter().for_each(|served| served.link = Some(link));
         self.set_phase(id, Phase::Starting(self.now));
+    }
+
+    pub(super) fn start_timeout(&self, id: &str) -> Duration {
+        self.served(id)
+            .and_then(|served| served.upstream.entry.start_timeout_ms)
+            .unwrap_or(START_TIMEOUT)
+            .get()
     }
 
     pub(super) fn request_timeout(&self, id: &str) -> Duration {
