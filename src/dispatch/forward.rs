@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::Dispatcher;
 use super::call::{Call, CallId, Stage};
 use super::link::LinkId;
-use super::route::{Action, Target};
+use super::route::Target;
 use super::route_wrap::without_tasks;
 use crate::catalog::View;
+use crate::gate::Redactor;
 use crate::upstream::Connection;
 use crate::wire::mirror::Headers;
 use crate::wire::{Id, Json, List, Message, Object, Outcome, Peer, adapt, code, meta};
@@ -154,6 +155,7 @@ impl Dispatcher {
             {
                 error.code = code::RESOURCE_NOT_FOUND;
             }
+            _ if call.method == "completion/complete" => outcome = self.redactor(None).outcome(outcome),
             Err(_) if call.method == "resources/subscribe" => self.undo_subscription(id),
             _ => {}
         }
@@ -214,7 +216,7 @@ impl Dispatcher {
         let (Stage::Forwarded(flight), Some(reply)) = (&call.stage, &call.reply) else { return };
         let timeout = flight.timeout;
         if let Some(token) = reply.progress.as_ref().filter(|_| is_rising) {
-            let params = self.redact(Some(call), params).with(meta::PROGRESS, token);
+            let params = self.redactor(Some(call)).fields(params).with(meta::PROGRESS, token);
             self.tell_caller(call, Message::notification("notifications/progress", params));
         }
         if !call.inquiry.is_open() && self.now < call.arrived + LONGEST_CALL {
@@ -222,15 +224,13 @@ impl Dispatcher {
         }
     }
 
-    /// Redacts what an upstream says on the side. What belongs to no known call is held to every rule.
-    pub(super) fn redact(&self, call: Option<&Call>, params: Object) -> Object {
-        match call.and_then(|call| Some((call, call.action.as_ref()?))) {
-            Some((call, Action { docket, .. })) => docket.redactor(&call.caller).fields(params),
-            None => {
-                let entries = self.config.manifest.entries.iter().filter(|entry| self.config.is_on(entry));
-                crate::gate::Redactor::new(entries.map(Arc::as_ref)).fields(params)
-            }
+    /// For what an upstream says on the side. What belongs to no judged call is held to every rule.
+    pub(super) fn redactor<'a>(&'a self, call: Option<&'a Call>) -> Redactor<'a> {
+        if let Some(Call { action: Some(action), caller, .. }) = call {
+            return action.docket.redactor(caller);
         }
+        let entries = self.config.manifest.entries.iter().filter(|entry| self.config.is_on(entry));
+        Redactor::new(entries.map(Arc::as_ref))
     }
 }
 

@@ -51,9 +51,7 @@ impl Dispatcher {
     pub(super) fn inspect(&mut self, inspection: Inspection) {
         for id in self.ids_where(|served| inspection.wait.covers(served.id())) {
             match (self.served(&id).map(|served| served.phase), &inspection.wait) {
-                (Some(Phase::Up(_)), Wait::Refreshed(_)) => {
-                    List::ALL.into_iter().for_each(|list| self.mark_stale(&id, list))
-                }
+                (Some(Phase::Up(_)), Wait::Refreshed(_)) => self.mark_all_stale(&id),
                 (Some(Phase::Up(_)), Wait::Reconnected(_)) => self.put_to_sleep(&id, "was reconnected"),
                 (Some(Phase::Due(_) | Phase::Off), Wait::Refreshed(_) | Wait::Reconnected(_)) => {
                     self.start(&id)
@@ -71,6 +69,12 @@ impl Dispatcher {
         for id in Arc::clone(&self.config.refreshes).since(&last.refreshes) {
             let (reply, _) = crossbeam_channel::bounded(1);
             self.inspect(Inspection { wait: Wait::Refreshed(Some(id.clone())), reply });
+        }
+    }
+
+    pub(super) fn mark_all_stale(&mut self, id: &str) {
+        for list in List::ALL {
+            self.mark_stale(id, list);
         }
     }
 

@@ -163,7 +163,7 @@ impl Dispatcher {
                 let upstream = self.links[&id].upstream.clone();
                 self.links.entry(id).and_modify(|link| link.told = Told::default());
                 self.sync_link(id);
-                crate::wire::List::ALL.into_iter().for_each(|list| self.mark_stale(&upstream, list));
+                self.mark_all_stale(&upstream);
             }
             News::Closed(cause) => self.on_link_failed(id, StartError::Failed(cause)),
         }

@@ -210,6 +210,10 @@ impl Dispatcher {
         self.forget_catalog();
         self.reconcile_upstreams();
         self.refresh_as_asked(&last);
+        // Under a wrap only the tools were listed.
+        if let Some(unwrapped) = last.wrapped.as_ref().filter(|id| !self.config.wraps(id)) {
+            self.mark_all_stale(unwrapped);
+        }
     }
 
     /// Takes no more calls. Those in flight are finished, or let go if they would never end.

@@ -78,7 +78,7 @@ impl Dispatcher {
         let question = Question::new(
             &key,
             method,
-            self.redact(None, params),
+            self.redactor(None).fields(params),
             Asker::Upstream { link: id, request: request.clone() },
         );
         let can_ask = |session: &SessionId| {
@@ -149,7 +149,10 @@ impl Dispatcher {
                     None if self.config.wraps(&upstream)
                         || method == "notifications/elicitation/complete" =>
                     {
-                        self.pass_down(addressee, Message::notification(method, self.redact(None, params)));
+                        self.pass_down(
+                            addressee,
+                            Message::notification(method, self.redactor(None).fields(params)),
+                        );
                     }
                     _ => {}
                 }
@@ -192,7 +195,7 @@ impl Dispatcher {
     fn on_log(&mut self, addressee: Addressee, params: Object) {
         let level = params.read("level").unwrap_or(Level::Info);
         // Which call a log line stems from is a guess even for one client, so every rule applies.
-        let message = Message::notification("notifications/message", self.redact(None, params));
+        let message = Message::notification("notifications/message", self.redactor(None).fields(params));
         if let Addressee::Call(id) = addressee {
             let call = &self.calls[&id];
             // A legacy client may have set its level since the call began.

@@ -12,7 +12,7 @@ impl Dispatcher {
     /// An upstream has ended a round by asking for input.
     pub(super) fn on_input_required(&mut self, id: CallId, result: Object) {
         let Some(call) = self.calls.get(&id) else { return };
-        let result = self.redact(Some(call), result);
+        let result = self.redactor(Some(call)).fields(result);
         let looks_like_ours = result.str("requestState").is_some_and(|state| state.starts_with(STATE_PREFIX));
         if call.peer.revision.is_modern() && !call.inquiry.must_stay && !looks_like_ours {
             // The client's retry is a new call, and is judged as one.

@@ -99,7 +99,7 @@ impl Dispatcher {
 
     /// Takes what the caller may not use out of a page of the wrapped upstream's own `tools/list`.
     pub(super) fn screen_wrapped_tools(&self, view: &View<'_>, id: &str, page: &mut Object) {
-        let (Some(upstream), Some(listed)) = (self.config.upstream(id), page.read::<Vec<Object>>("tools"))
+        let (Some(upstream), Some(listed)) = (self.config.upstream(id), page.read::<Vec<Json>>("tools"))
         else {
             return;
         };
@@ -119,7 +119,7 @@ impl Dispatcher {
             let tool = view.catalog.describe(upstream, Definition::new(json.clone()));
             view.has(&tool) && is_served(&tool)
         };
-        page.set("tools", listed.into_iter().filter(is_shown).collect::<Json>());
+        page.set("tools", listed.iter().filter_map(Json::to_object).filter(is_shown).collect::<Json>());
     }
 
     /// Tasks pass through only where no other client could ask for them, and both sides mean the same by the word.

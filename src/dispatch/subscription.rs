@@ -225,8 +225,10 @@ impl Dispatcher {
         let hearers: HashSet<_> =
             hearers.filter(|(_, session, _)| self.link_for(*session, upstream) == Some(link)).collect();
         for (uri, session, call) in hearers {
-            let (method, params) =
-                ("notifications/resources/updated", self.redact(None, params.clone()).with("uri", uri));
+            let (method, params) = (
+                "notifications/resources/updated",
+                self.redactor(None).fields(params.clone()).with("uri", uri),
+            );
             match call {
                 Some(call) => self.tell_listener(&self.calls[&call], method, params),
                 None => drop(
