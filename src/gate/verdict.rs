@@ -121,16 +121,20 @@ fn parse(stdout: &str) -> Result<Printed, String> {
 fn interpret(printed: Printed) -> Result<(Verdict, Specific), String> {
     let mut specific = printed.hook_specific_output.unwrap_or_default();
     let mut decision = (printed.r#continue == Some(false)).then_some(Decision::Deny);
+    let mut unknown = None;
     for word in
         [&specific.permission_decision, &printed.permission_decision, &printed.decision].into_iter().flatten()
     {
-        decision = decision.max(Some(match word.as_str() {
-            "allow" | "approve" => Decision::Allow,
-            "ask" | "defer" => Decision::Ask,
-            "deny" | "block" => Decision::Deny,
-            _ if decision == Some(Decision::Deny) => Decision::Deny,
-            _ => return Err(format!("gave the unknown decision {:?}", text::shorten(word, 40))),
-        }));
+        match word.as_str() {
+            "allow" | "approve" => decision = decision.max(Some(Decision::Allow)),
+            "ask" | "defer" => decision = decision.max(Some(Decision::Ask)),
+            "deny" | "block" => decision = Some(Decision::Deny),
+            _ => unknown = Some(word),
+        }
+    }
+    // A fault may be let through, so it must not stand in for a denial.
+    if let Some(word) = unknown.filter(|_| decision != Some(Decision::Deny)) {
+        return Err(format!("gave the unknown decision {:?}", text::shorten(word, 40)));
     }
     let stop_reason = printed.stop_reason.filter(|_| printed.r#continue == Some(false));
     let reason = stop_reason.or(specific.permission_decision_reason.take()).or(printed.reason);
@@ -139,4 +143,17 @@ fn interpret(printed: Printed) -> Result<(Verdict, Specific), String> {
         Verdict { decision, reason, context: specific.additional_context.take(), ..Verdict::default() },
         specific,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_stands_beside_an_unknown_decision() {
+        let stdout =
+            r#"{"hookSpecificOutput": {"permissionDecision": "no"}, "decision": "block"}"#.to_owned();
+        let verdict = Verdict::before(Ok(HookOutput { stdout, ..HookOutput::default() }));
+        assert_eq!(verdict.map(|verdict| verdict.decision), Ok(Some(Decision::Deny)));
+    }
 }
