@@ -120,6 +120,10 @@ impl Dispatcher {
         id
     }
 
+    pub(super) fn links_where(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {
+        self.links.iter().filter(|(_, link)| is_wanted(link)).map(|(id, _)| *id).collect()
+    }
+
     pub(super) fn on_report(&mut self, id: LinkId, report: Report) {
         let Some(link) = self.links.get_mut(&id) else { return };
         match (report, &mut link.state) {
@@ -271,10 +275,11 @@ impl Dispatcher {
 
     /// Ends the links of a session that is gone, unless a parked call of it may yet be resumed.
     pub(super) fn release_links_of(&mut self, session: SessionId) {
-        let owned: Vec<LinkId> =
-            self.links.iter().filter(|(_, link)| link.owner == Some(session)).map(|(id, _)| *id).collect();
+        let owned = self.links_where(|link| link.owner == Some(session));
         if !owned.is_empty() && self.calls.values().all(|call| call.session != session) {
-            owned.into_iter().for_each(|id| drop(self.close_link(id, "was stopped with its client")));
+            for id in owned {
+                self.close_link(id, "was stopped with its client");
+            }
         }
     }
 

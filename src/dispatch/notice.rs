@@ -1,5 +1,6 @@
 //! What an upstream says of its own accord, and which client, if any, it is meant for.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Dispatcher;
@@ -30,7 +31,7 @@ pub struct Announcer {
     /// Counts changes to upstreams' tools, which matter to a searching agent even if `tools/list` stays as it is.
     pub tool_changes: u64,
     digests: Option<[u64; 4]>,
-    warnings: Vec<String>,
+    warnings: HashSet<String>,
 }
 
 impl Dispatcher {
@@ -245,9 +246,9 @@ impl Dispatcher {
         catalog
             .warnings
             .iter()
-            .filter(|warning| !self.announcer.warnings.contains(warning))
+            .filter(|warning| !self.announcer.warnings.contains(*warning))
             .for_each(os::note);
-        self.announcer.warnings.clone_from(&catalog.warnings);
+        self.announcer.warnings = catalog.warnings.iter().cloned().collect();
         let digests = List::ALL.map(|list| {
             let mut digest = DefaultHasher::new();
             match &self.config.wrapped {

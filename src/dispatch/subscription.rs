@@ -241,7 +241,9 @@ impl Dispatcher {
     }
 
     pub(super) fn sync_subscriptions(&mut self) {
-        self.links.keys().copied().collect::<Vec<_>>().into_iter().for_each(|link| self.sync_link(link));
+        for link in self.links_where(|_| true) {
+            self.sync_link(link);
+        }
     }
 
     /// Tells one upstream session whatever it has not been told yet.

@@ -119,9 +119,11 @@ impl Dispatcher {
     }
 
     fn close_links_to(&mut self, id: &str, cause: &str) {
-        let links: Vec<LinkId> =
-            self.links.iter().filter(|(_, link)| link.upstream == id).map(|(link, _)| *link).collect();
-        if links.into_iter().filter_map(|link| self.close_link(link, cause)).count() > 0 {
+        let links = self.links_where(|link| link.upstream == id);
+        for link in &links {
+            self.close_link(*link, cause);
+        }
+        if !links.is_empty() {
             self.record_upstream(id, "disconnect", || Object::new().with("reason", cause));
         }
     }
@@ -199,7 +201,9 @@ impl Dispatcher {
             Phase::Due(due) if due <= self.now => self.set_phase(id, Phase::Asleep),
             Phase::Up(_) => {
                 self.list_stale(id);
-                self.sync_subscriptions();
+                for link in self.links_where(|link| link.upstream == id) {
+                    self.sync_link(link);
+                }
                 self.stop_if_idle(id);
             }
             _ => {}

@@ -31,7 +31,8 @@ impl Permit {
     /// Completes the params of a request with what was judged: a tool's arguments, or another method's params.
     pub fn apply_to(&self, method: &str, params: Object) -> Object {
         if method != "tools/call" {
-            return params.with_all(&self.arguments.to_object().unwrap_or_default());
+            // This way round, since `params` has few keys and each is looked up among the others.
+            return self.arguments.to_object().unwrap_or_default().with_all(&params);
         }
         let stays_absent = params.get("arguments").is_none() && self.arguments.text() == "{}";
         if stays_absent { params } else { params.with("arguments", &self.arguments) }
