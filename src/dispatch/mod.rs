@@ -29,6 +29,8 @@ mod route_offers;
 mod route_tools;
 mod route_wrap;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod stock;
 mod subscription;
 mod upstreams;
