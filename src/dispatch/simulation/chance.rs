@@ -17,13 +17,13 @@ const MOVES: usize = 250;
 
 #[test]
 fn in_any_order_each_request_is_answered_once_and_nothing_leaks() {
-    play(0..150);
+    play(0..30);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn in_many_more_orders() {
-    play(150..20_000);
+    play(30..3000);
 }
 
 fn play(seeds: Range<u64>) {

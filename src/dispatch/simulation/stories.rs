@@ -252,3 +252,23 @@ fn completions_are_redacted() {
         assert_says(world.reply(session, id), "[REDACTED]");
     });
 }
+
+#[test]
+fn progress_extends_a_calls_timeout_and_silence_ends_it() {
+    for (era, upstream) in [Era::Legacy, Era::Modern].into_iter().flat_map(|era| [(era, "old"), (era, "new")])
+    {
+        tell(Setup::Plain, era, |world, session| {
+            let id = world.call(session, &format!("{upstream}_do"), "allow");
+            let (server, call) = world.arrival_at(upstream);
+            for progress in 1..=3 {
+                world.pass(119 * SECOND);
+                let params = json!({"progressToken": call.id, "progress": progress});
+                world.notify(server, "notifications/progress", params, None);
+            }
+            world.pass(119 * SECOND);
+            assert_eq!(world.sessions[session].sent[id].reply, None);
+            world.pass(SECOND);
+            assert_says(world.reply(session, id), "timed out");
+        });
+    }
+}
