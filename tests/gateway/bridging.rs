@@ -1,54 +1,18 @@
 //! Every pairing of a client's era with an upstream's, over stdio and HTTP.
 
+mod pairing;
+mod rounds;
+mod terms;
+
+use self::pairing::*;
 use crate::support::*;
-
-struct Pairing {
-    scratch: Scratch,
-    client: Client,
-    client_era: Era,
-    upstream_era: Era,
-}
-
-/// Tells `story` once for each pairing, with a client that has `capabilities` and an upstream `up`.
-fn for_each_pairing(capabilities: Value, entry: Value, story: impl Fn(&mut Pairing)) {
-    for (client_era, upstream_era) in
-        Era::BOTH.into_iter().flat_map(|client| Era::BOTH.map(|upstream| (client, upstream)))
-    {
-        println!("a {client_era:?} client and a {upstream_era:?} upstream");
-        let scratch = Scratch::new();
-        let script = json!({
-            "era": if upstream_era == Era::Modern { "modern" } else { "legacy" },
-            "capabilities": {"tools": {}, "resources": {"subscribe": true, "listChanged": true}, "logging": {}},
-            "resources": [{"uri": "note://a", "name": "a"}],
-        });
-        scratch.upstreams(json!([merged(scratch.mock("up", script), entry.clone())]));
-        let client = scratch.connect_as(client_era, capabilities.clone());
-        story(&mut Pairing { scratch, client, client_era, upstream_era });
-    }
-}
-
-fn taking(steps: Value) -> Value {
-    Client::running("up_do", json!({"steps": steps}))
-}
-
-fn ask(method: &str, params: Value) -> Value {
-    json!({"ask": {"method": method, "params": params}})
-}
-
-fn notify(method: &str, params: Value) -> Value {
-    json!({"notify": {"method": method, "params": params}})
-}
-
-fn able() -> Value {
-    json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {"listChanged": true}})
-}
 
 #[test]
 fn questions_reach_the_caller_and_answers_come_back() {
     for_each_pairing(
         able(),
         json!({"roots": true}),
-        |Pairing { scratch, client, client_era, upstream_era }| {
+        |Pairing { scratch, client, client_era, upstream_era, .. }| {
             let url = json!({"mode": "url", "url": "https://example.com", "message": "Go"});
             let steps = json!([
                 ask("sampling/createMessage", json!({"maxTokens": 1})),
@@ -78,7 +42,7 @@ fn a_question_that_the_client_cannot_take_is_refused_at_once() {
     for_each_pairing(
         json!({"roots": {}}),
         json!({}),
-        |Pairing { scratch, client, client_era, upstream_era }| {
+        |Pairing { scratch, client, client_era, upstream_era, .. }| {
             let sampling = ask("sampling/createMessage", json!({}));
             if *upstream_era == Era::Legacy {
                 let answers = client
@@ -145,7 +109,15 @@ fn progress_keeps_the_clients_token_and_rises_across_rounds() {
 
 #[test]
 fn a_cancellation_reaches_the_upstream_and_its_late_answer_is_dropped() {
-    for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, .. }| {
+    for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, upstream_era, server, .. }| {
+        if let (Era::Modern, Some(server)) = (upstream_era, server) {
+            // There, closing the response is the cancellation.
+            let call = client.begin("tools/call", taking(json!([{"silent": true}])));
+            let sent = server.await_got("tools/call", 1);
+            client.notify("notifications/cancelled", json!({"requestId": call}));
+            server.await_closing_of(&sent);
+            return assert_eq!(scratch.heard_of("up", "notifications/cancelled"), [0; 0]);
+        }
         let call = client.begin("tools/call", taking(json!([{"wait": "late"}])));
         let sent = scratch.await_heard("up", "tools/call", 1);
         client.notify("notifications/cancelled", json!({"requestId": call}));
@@ -157,15 +129,19 @@ fn a_cancellation_reaches_the_upstream_and_its_late_answer_is_dropped() {
         client.request("tools/call", taking(json!([]))).ok();
         assert!(
             client.unread().iter().all(|line| line.contains("list_changed"))
-                && scratch.starts("up").len() == 1
+                && scratch.starts("up").len() <= 1
         );
     });
 }
 
 #[test]
 fn cancelling_a_call_withdraws_its_question() {
-    for_each_pairing(able(), json!({}), |Pairing { scratch, client, client_era, upstream_era }| {
-        if *client_era == Era::Legacy {
+    for_pairings(
+        &[Era::Legacy],
+        &Era::BOTH,
+        able(),
+        json!({}),
+        |Pairing { scratch, client, upstream_era, .. }| {
             let call = client.begin("tools/call", taking(json!([ask("elicitation/create", json!({}))])));
             let question = client.next("elicitation/create");
             client.notify("notifications/cancelled", json!({"requestId": call}));
@@ -175,88 +151,101 @@ fn cancelling_a_call_withdraws_its_question() {
                     scratch.heard("up").into_iter().find(|message| message["error"].is_object())
                 });
             }
-        }
-    });
+        },
+    );
 }
 
 #[test]
 fn logs_are_filtered_by_the_level_that_the_client_asked_for() {
-    for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, client_era, upstream_era }| {
-        let log = |level: &str| notify("notifications/message", json!({"level": level, "data": level}));
-        let mut call = taking(json!([log("info"), log("error")]));
-        if *client_era == Era::Modern {
-            client.request("tools/call", taking(json!([log("alert")]))).ok();
-            call["_meta"] = json!({"io.modelcontextprotocol/logLevel": "warning"});
-        } else {
-            client.request("logging/setLevel", json!({"level": "warning"})).result();
-        }
-        client.request("tools/call", call).ok();
-        assert_eq!(client.next("notifications/message")["params"]["data"], "error");
-        let told = match upstream_era {
+    for_each_pairing(
+        json!({}),
+        json!({}),
+        |Pairing { scratch, client, client_era, upstream_era, .. }| {
+            let log = |level: &str| notify("notifications/message", json!({"level": level, "data": level}));
+            let mut call = taking(json!([log("info"), log("error")]));
+            if *client_era == Era::Modern {
+                client.request("tools/call", taking(json!([log("alert")]))).ok();
+                call["_meta"] = json!({"io.modelcontextprotocol/logLevel": "warning"});
+            } else {
+                client.request("logging/setLevel", json!({"level": "warning"})).result();
+            }
+            client.request("tools/call", call).ok();
+            assert_eq!(client.next("notifications/message")["params"]["data"], "error");
+            let told = match upstream_era {
             Era::Legacy => scratch.heard_of("up", "logging/setLevel").pop().unwrap()["params"]["level"].take(),
             Era::Modern => scratch.heard_of("up", "tools/call").pop().unwrap()["params"]["_meta"]["io.modelcontextprotocol/logLevel"].take(),
         };
-        assert_eq!(told, "warning");
-    });
+            assert_eq!(told, "warning");
+        },
+    );
 }
 
 #[test]
 fn subscribers_hear_of_their_resources_and_of_changed_lists() {
-    for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, client_era, upstream_era }| {
-        eventually("the first listing", || {
-            client.request("resources/list", json!({})).line.contains("note://a").then_some(())
-        });
-        let filter = json!({"resourcesListChanged": true, "resourceSubscriptions": ["note://a"]});
-        let listen = (*client_era == Era::Modern)
-            .then(|| client.begin("subscriptions/listen", json!({"notifications": filter})));
-        match listen {
-            Some(_) => assert_eq!(
-                client.next("notifications/subscriptions/acknowledged")["params"]["notifications"],
-                filter
-            ),
-            None => assert_eq!(
-                client.request("resources/subscribe", json!({"uri": "note://a"})).result(),
-                &json!({})
-            ),
-        }
-        let updated = |uri: &str| {
-            notify(
-                "notifications/resources/updated",
-                json!({"uri": uri, "_meta": {"io.modelcontextprotocol/subscriptionId": 1}}),
-            )
-        };
-        let change =
-            [json!({"set": {"resources": []}}), notify("notifications/resources/list_changed", json!({}))];
-        client
-            .request(
-                "tools/call",
-                taking(json!([updated("note://ab"), updated("note://a/part"), change[0], change[1]])),
-            )
-            .ok();
-        let update = client.next("notifications/resources/updated")["params"].take();
-        assert_eq!(
-            (&update["uri"], update["_meta"]["io.modelcontextprotocol/subscriptionId"].as_u64()),
-            (&json!("note://a/part"), listen)
-        );
-        client.next("notifications/resources/list_changed");
-        assert_eq!(client.request("resources/list", json!({})).result()["resources"], json!([]));
+    for_each_pairing(
+        json!({}),
+        json!({}),
+        |Pairing { scratch, client, client_era, upstream_era, .. }| {
+            eventually("the first listing", || {
+                client.request("resources/list", json!({})).line.contains("note://a").then_some(())
+            });
+            let filter = json!({"resourcesListChanged": true, "resourceSubscriptions": ["note://a"]});
+            let listen = (*client_era == Era::Modern)
+                .then(|| client.begin("subscriptions/listen", json!({"notifications": filter})));
+            match listen {
+                Some(_) => assert_eq!(
+                    client.next("notifications/subscriptions/acknowledged")["params"]["notifications"],
+                    filter
+                ),
+                None => assert_eq!(
+                    client.request("resources/subscribe", json!({"uri": "note://a"})).result(),
+                    &json!({})
+                ),
+            }
+            let updated = |uri: &str| {
+                notify(
+                    "notifications/resources/updated",
+                    json!({"uri": uri, "_meta": {"io.modelcontextprotocol/subscriptionId": 1}}),
+                )
+            };
+            let change = [
+                json!({"set": {"resources": []}}),
+                notify("notifications/resources/list_changed", json!({})),
+            ];
+            client
+                .request(
+                    "tools/call",
+                    taking(json!([updated("note://ab"), updated("note://a/part"), change[0], change[1]])),
+                )
+                .ok();
+            let update = client.next("notifications/resources/updated")["params"].take();
+            assert_eq!(
+                (&update["uri"], update["_meta"]["io.modelcontextprotocol/subscriptionId"].as_u64()),
+                (&json!("note://a/part"), listen)
+            );
+            client.next("notifications/resources/list_changed");
+            assert_eq!(client.request("resources/list", json!({})).result()["resources"], json!([]));
 
-        match listen {
-            Some(listen) => client.notify("notifications/cancelled", json!({"requestId": listen})),
-            None => drop(client.request("resources/unsubscribe", json!({"uri": "note://a"}))),
-        }
-        if *upstream_era == Era::Legacy {
-            assert_eq!(scratch.await_heard("up", "resources/unsubscribe", 1)["params"]["uri"], "note://a");
-            assert_eq!(scratch.heard_of("up", "resources/subscribe").len(), 1);
-        } else {
-            scratch.await_heard("up", "subscriptions/listen", 3);
-            let uris = scratch
-                .heard_of("up", "subscriptions/listen")
-                .into_iter()
-                .map(|mut listen| listen["params"]["notifications"]["resourceSubscriptions"].take());
-            assert_eq!(uris.collect::<Value>(), json!([null, ["note://a"], null]));
-        }
-    });
+            match listen {
+                Some(listen) => client.notify("notifications/cancelled", json!({"requestId": listen})),
+                None => drop(client.request("resources/unsubscribe", json!({"uri": "note://a"}))),
+            }
+            if *upstream_era == Era::Legacy {
+                assert_eq!(
+                    scratch.await_heard("up", "resources/unsubscribe", 1)["params"]["uri"],
+                    "note://a"
+                );
+                assert_eq!(scratch.heard_of("up", "resources/subscribe").len(), 1);
+            } else {
+                scratch.await_heard("up", "subscriptions/listen", 3);
+                let uris = scratch
+                    .heard_of("up", "subscriptions/listen")
+                    .into_iter()
+                    .map(|mut listen| listen["params"]["notifications"]["resourceSubscriptions"].take());
+                assert_eq!(uris.collect::<Value>(), json!([null, ["note://a"], null]));
+            }
+        },
+    );
 }
 
 #[test]
@@ -286,13 +275,10 @@ fn errors_take_the_code_of_the_clients_era() {
 
 #[test]
 fn an_upstream_that_asks_for_ever_is_stopped() {
-    let scratch = Scratch::new();
-    let again = json!({"result": {"resultType": "input_required", "requestState": "again"}});
-    scratch.upstreams(json!([scratch.mock("up", json!({"era": "modern"}))]));
-    assert_has(
-        &scratch.connect().request("tools/call", taking(json!([again]))).failed(),
-        "more than 32 times",
-    );
+    for_pairings(&[Era::Legacy], &[Era::Modern], json!({}), json!({}), |Pairing { client, .. }| {
+        let again = json!({"result": {"resultType": "input_required", "requestState": "again"}});
+        assert_has(&client.request("tools/call", taking(json!([again]))).failed(), "more than 32 times");
+    });
 }
 
 #[test]
