@@ -11,6 +11,7 @@ mod library;
 mod local_tools;
 mod manage;
 mod manual;
+mod model;
 mod offers;
 mod processes;
 mod profiles;

@@ -1,0 +1,104 @@
+//! Seeded random policies, names, routes and hook faults: exactly what a simple model allows is run.
+//!
+//! `policy` is the model, written from the manual and sharing no code with the gateway. `random` makes up a home.
+
+mod policy;
+mod random;
+
+use self::policy::{Call, Run};
+use self::random::Dice;
+use crate::http::Host;
+use crate::support::*;
+
+const CALLS_FOR_EACH_HOME: usize = 12;
+
+#[test]
+fn what_the_model_allows_runs_and_nothing_else() {
+    check(0..60);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn with_many_more_policies() {
+    check(60..1500);
+}
+
+struct Caller {
+    client: Client,
+    has_profile: bool,
+    can_be_asked: bool,
+}
+
+fn check(seeds: std::ops::Range<u64>) {
+    let scratch = Scratch::new();
+    let mocks = [("a", "legacy"), ("b", "modern")]
+        .map(|(id, era)| scratch.mock(id, json!({"era": era, "tools": policy::TOOLS})));
+    scratch.upstreams(json!(mocks)).settings(json!({"profiles": {"some": {"tools": "*"}}}));
+    let (host, forms) = (Host::start(&scratch, &[]), json!({"elicitation": {}}));
+    let profiled = Client::launch(&mut scratch.command(&["--profile", "some"]));
+    let mut callers = [
+        (profiled.greeting(Era::Legacy.revision(), forms.clone()), true, true),
+        (host.connect_as(Era::Modern, forms), false, true),
+        (host.connect_as(Era::Legacy, json!({})), false, false),
+    ]
+    .map(|(client, has_profile, can_be_asked)| Caller { client, has_profile, can_be_asked });
+    // From here on every tool is known, so no call waits for a listing.
+    for caller in &mut callers {
+        caller.client.search("");
+    }
+
+    let mut runs = 0;
+    for seed in seeds.clone() {
+        let mut dice = Dice(seed);
+        let home = dice.home();
+        home.write(&scratch, &mocks);
+        for _ in 0..CALLS_FOR_EACH_HOME {
+            let caller = &mut callers[dice.below(3)];
+            let call = dice.call(&home, caller.has_profile, caller.can_be_asked);
+            let reply = make(&call, &mut caller.client);
+            let ran = take_runs(&scratch);
+            assert_eq!(
+                ran,
+                Vec::from_iter(home.run_of(&call)),
+                "seed {seed}\n{call:?}\n{}\n{home:#?}",
+                reply.line
+            );
+            assert_eq!(
+                reply.json["result"]["isError"] != true && reply.json["error"].is_null(),
+                ran.len() == 1
+            );
+            assert_lacks(&reply.line, "is mended");
+            runs += ran.len();
+        }
+    }
+    let calls = seeds.count() * CALLS_FOR_EACH_HOME;
+    assert!((calls / 8..calls / 2).contains(&runs), "{runs} of {calls} calls ran, which proves little");
+}
+
+fn make(call: &Call, client: &mut Client) -> Reply {
+    let arguments = json!({"level": call.level});
+    let params = if call.is_direct {
+        json!({"name": call.name, "arguments": arguments})
+    } else {
+        Client::running(&call.name, arguments)
+    };
+    client.converse(params, |_| json!({"action": "accept", "content": {"approve": call.is_approved}}))
+}
+
+/// What has run since the last look, by the tools' own records.
+fn take_runs(scratch: &Scratch) -> Vec<Run> {
+    let level = |text: &str| if text.contains(policy::HIGH) { policy::HIGH } else { policy::LOW };
+    let local = |line: &str| Run { upstream: None, tool: policy::LOCAL.to_owned(), level: level(line) };
+    let mut runs: Vec<Run> = scratch.dangers().lines().map(local).collect();
+    for upstream in policy::UPSTREAMS {
+        runs.extend(scratch.heard_of(upstream, "tools/call").iter().map(|call| Run {
+            upstream: Some(upstream),
+            tool: call["params"]["name"].as_str().unwrap().to_owned(),
+            level: level(&call["params"]["arguments"].to_string()),
+        }));
+    }
+    for log in ["danger.log", "a.log", "b.log"] {
+        let _ = std::fs::remove_file(scratch.root.join(log));
+    }
+    runs
+}
