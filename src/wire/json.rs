@@ -1,6 +1,7 @@
 //! JSON that stays as it was written, so that numbers keep their digits and unknown fields survive.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -213,8 +214,21 @@ impl Object {
 
     /// This object with each field of `other` set.
     #[must_use]
-    pub fn with_all(self, other: &Object) -> Object {
-        other.0.iter().fold(self, |all, (key, value)| all.with(key.clone(), value))
+    pub fn with_all(mut self, other: &Object) -> Object {
+        // A peer may send any number of keys, and `set` looks at them all.
+        if other.0.len() <= 16 {
+            return other.0.iter().fold(self, |all, (key, value)| all.with(key.clone(), value));
+        }
+        let mut places: HashMap<_, _> =
+            self.0.iter().map(|(key, _)| key.clone()).enumerate().rev().map(|(at, key)| (key, at)).collect();
+        for (key, value) in &other.0 {
+            let place = *places.entry(key.clone()).or_insert(self.0.len());
+            match self.0.get_mut(place) {
+                Some((_, old)) => *old = value.clone(),
+                None => self.0.push((key.clone(), value.clone())),
+            }
+        }
+        self
     }
 
     /// Sets `key`, in its old place if it had one.

@@ -182,6 +182,9 @@ impl Malformed {
 }
 
 impl Packet {
+    /// An item of two bytes takes hundreds once it is read, so the size of a batch is no bound by itself.
+    const LONGEST_BATCH: usize = 4096;
+
     pub fn decode(bytes: &[u8], nesting: usize) -> Result<Packet, Malformed> {
         let text = str::from_utf8(bytes).map_err(|error| {
             Malformed::new(bytes, code::PARSE, format!("the message is not UTF-8: {error}"))
@@ -192,6 +195,10 @@ impl Packet {
         }
         if !text.starts_with('[') {
             return Message::decode(text).map(Packet::One);
+        }
+        if scan::items(text).nth(Packet::LONGEST_BATCH).is_some() {
+            let cause = format!("a batch may hold {} messages at most", Packet::LONGEST_BATCH);
+            return Err(Malformed::new(b"", code::INVALID_REQUEST, cause));
         }
         match serde_json::from_str::<Vec<&serde_json::value::RawValue>>(text) {
             Ok(items) if items.is_empty() => {
@@ -275,12 +282,13 @@ impl Message {
 
     /// Roughly the length of the JSON text.
     pub fn size(&self) -> usize {
+        let length = |json: Option<&Json>| json.map_or(0, |json| json.text().len());
         64 + match self {
-            Message::Request { params: body, .. }
-            | Message::Notification { params: body, .. }
-            | Message::Response { outcome: Ok(body), .. } => body.size(),
-            Message::Response { outcome: Err(error), .. } => {
-                error.message.len() + error.data.as_ref().map_or(0, |data| data.text().len())
+            Message::Request { id, method, params } => id.0.text().len() + method.len() + params.size(),
+            Message::Notification { method, params } => method.len() + params.size(),
+            Message::Response { id, outcome } => {
+                let of_error = |error: &RpcError| error.message.len() + length(error.data.as_ref());
+                length(id.as_ref().map(|id| &id.0)) + outcome.as_ref().map_or_else(of_error, Object::size)
             }
         }
     }

@@ -93,9 +93,14 @@ pub fn nests_deeper(text: &str, limit: usize) -> bool {
     could && with_depth(text).any(|(depth, _)| depth > limit)
 }
 
+/// The first token of each key and value in the outermost container.
+pub fn items(text: &str) -> impl Iterator<Item = Token<'_>> {
+    with_depth(text).filter(|&(depth, token)| depth == 1 && token != Token::Close).map(|(_, token)| token)
+}
+
 /// The keys of the outermost object, each with the first token of its value.
 pub fn fields(text: &str) -> impl Iterator<Item = (Cow<'_, str>, Token<'_>)> {
-    let mut outer = with_depth(text).filter(|(depth, _)| *depth == 1).map(|(_, token)| token);
+    let mut outer = items(text);
     std::iter::from_fn(move || {
         let key = outer.find_map(|token| if let Token::Key(key) = token { Some(key) } else { None })?;
         Some((unquote(key), outer.next()?))
