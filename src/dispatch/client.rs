@@ -121,9 +121,6 @@ impl Client {
         let initializes = |item: &Result<_, _>| matches!(item, Ok(Message::Request { method, .. }) if method == "initialize");
         let fault = match self.revision() {
             _ if items.iter().any(initializes) => "initialize cannot be part of a batch".to_owned(),
-            _ if items.len() > UNANSWERED_WEIGHT => {
-                format!("a batch may hold {UNANSWERED_WEIGHT} messages at most")
-            }
             Some(Revision::Mar2025) => {
                 items.into_iter().for_each(|item| self.send(item, via.clone()));
                 return Ok(());
@@ -152,11 +149,11 @@ impl Client {
         self.tell(Input::Attached(outlet));
     }
 
-    /// Says that no more will come, and waits until all is answered.
-    pub fn end_input(&self) {
+    /// Says that no more will come. What it returns is set once all is answered.
+    pub fn end_input(&self) -> Cancel {
         let (open, closed) = Cancel::new();
         self.tell(Input::Ended(open));
-        let _ = closed.signal().recv();
+        closed
     }
 
     fn note_handshake(&self, request: &Request) {

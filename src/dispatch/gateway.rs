@@ -75,10 +75,7 @@ impl Gateway {
         let ((running, ended), (busy, quiet)) = (Cancel::new(), Cancel::new());
         let for_jobs = Handle { _busy: Some(busy), ..handle.clone() };
         let thread = std::thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
-            // Without the dispatcher nothing would be answered. The reaper ends the children.
-            if catch_unwind(AssertUnwindSafe(|| run(dispatcher, inbox, &for_jobs))).is_err() {
-                std::process::exit(70);
-            }
+            workers::vital(|| run(dispatcher, inbox, &for_jobs));
             drop(running);
         })?;
         Ok(Gateway { handle, thread: Some(thread), watch: None, ended, quiet })
@@ -187,5 +184,43 @@ impl Handle {
     /// For jobs that a test runs by hand: it leads to no dispatcher.
     pub(super) fn detached(live: Live, journal: Journal) -> Handle {
         Handle { events: crossbeam_channel::bounded(0).0, live: Arc::new(live), journal, _busy: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dispatch::Via;
+    use crate::gate::Front;
+    use crate::wire::{Message, Object, code};
+
+    #[test]
+    fn a_panic_while_a_call_is_judged_fails_that_call() {
+        let folder =
+            std::env::temp_dir().join(format!("toolfunnel-{}", crate::common::crypto::unique_name()));
+        let home = Home::locate(Some(folder.clone())).unwrap();
+        let (journal, live) = (Journal::new(&home), Live::open(home, Overrides::default(), drop));
+        let mut dispatcher =
+            Dispatcher::new(Instant::now(), Options::default(), live.last(), journal.clone());
+        let ((events, inbox), (outlet, replies)) = (crossbeam_channel::unbounded(), Outlet::channel());
+        let handle = Handle { events, live: Arc::new(live), journal, _busy: None };
+
+        let client = handle.open(Caller::local(Front::Cli, Vec::new()), Some(outlet));
+        let greeting =
+            Object::new().with("protocolVersion", "2025-11-25").with("capabilities", Object::new());
+        let arguments = Object::new().with("kind", "tools");
+        let call = Object::new().with("name", "tf_list").with("arguments", arguments);
+        client.send(Ok(Message::request(1, "initialize", greeting)), Via::default());
+        client.send(Ok(Message::request(2, "tools/call", call)), Via::default());
+        handle.stop();
+        inbox.try_iter().for_each(|event| dispatcher.step(Instant::now(), Some(event)));
+        dispatcher.jobs.last_mut().unwrap().run = Box::new(|_| panic!("the gate's thread panics"));
+        run(dispatcher, inbox, &handle);
+
+        let last = replies.try_iter().filter(|reply| matches!(reply, Message::Response { .. })).nth(1);
+        assert!(
+            matches!(last, Some(Message::Response { outcome: Err(error), .. }) if error.code == code::INTERNAL)
+        );
+        std::fs::remove_dir_all(folder).unwrap();
     }
 }

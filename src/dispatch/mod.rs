@@ -221,6 +221,7 @@ impl Dispatcher {
     /// Takes no more calls. Those in flight are finished, or let go if they would never end.
     fn stop(&mut self) {
         self.is_stopping = true;
+        self.turn_away_queued();
         for call in self.listeners.clone() {
             self.end_listening(call);
         }

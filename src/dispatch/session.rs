@@ -243,6 +243,14 @@ impl Dispatcher {
         self.should_wake |= room > 0;
     }
 
+    /// For a client that has stopped reading, their turn would never come.
+    pub(super) fn turn_away_queued(&mut self) {
+        let queues = self.sessions.values_mut().map(|session| std::mem::take(&mut session.queued));
+        for call in queues.flatten().collect::<Vec<_>>() {
+            self.finish(call, Err(RpcError::internal("the gateway is stopping")));
+        }
+    }
+
     pub(super) fn look_for_room(&mut self, id: SessionId) {
         self.sessions.entry(id).and_modify(|session| session.awaits_room = false);
         self.admit(id);

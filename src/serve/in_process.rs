@@ -77,7 +77,8 @@ impl InProcess {
         let ((outlet, messages), client, answerer) =
             (Outlet::channel(), Arc::downgrade(&self.client), self.answerer.clone());
         self.client.attach(outlet);
-        workers::thread("notices", move || {
+        // As a job, since a panic in the program's own callback must not end the program.
+        workers::run(move || {
             for message in messages {
                 match (message, client.upgrade()) {
                     (Message::Notification { method, .. }, _) => on_notice(&method),

@@ -16,6 +16,7 @@ use crate::wire::{Frame, Frames, Malformed, Message, Packet};
 const UNREAD_BYTES: usize = 64 << 20;
 /// How long the last replies may take to be read once the gateway has stopped.
 const LINGER: Duration = Duration::from_secs(5);
+const HANG_UP_POLL: Duration = Duration::from_millis(100);
 
 /// Dropping this waits for the last replies to be written.
 pub struct Serving {
@@ -52,7 +53,12 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
     let (stopper, (gathering, gathered)) = (handle.clone(), Cancel::new());
     workers::thread("stdin", move || {
         read_messages(input, &client, gathering);
-        client.end_input();
+        let answered = client.end_input();
+        // A client that has closed both pipes is gone, and its calls are cancelled.
+        while !answered.is_set() && !os::is_hung_up(io::stdout().as_fd()) {
+            answered.wait(HANG_UP_POLL);
+        }
+        drop(client);
         let _ = gathered.signal().recv();
         stopper.stop();
     })?;
