@@ -3,11 +3,13 @@
 mod approvals;
 mod bridging;
 mod cli;
+mod faults;
 mod funnel;
 mod home;
 mod hooks;
 mod http;
 mod library;
+mod limits;
 mod local_tools;
 mod manage;
 mod manual;
