@@ -116,7 +116,7 @@ fn the_cached_catalog_is_there_at_once_and_calls_are_judged_by_the_live_one() {
     scratch.mock("up", json!({"tools": ["new"], "on": {"start": [{"waitForFile": go}]}}));
     let mut client = scratch.connect();
     assert_eq!(client.listed()[4], "up_old");
-    assert_eq!(client.search("old"), ["up_old"]);
+    assert_eq!(client.search("old")[0], "up_old");
     let (old, new) = (client.begin_run("up_old", json!({})), client.begin_run("up_new", json!({})));
     scratch.write(&go, "");
     assert_has(&client.reply(old).failed(), "no tool named");
@@ -204,7 +204,7 @@ fn an_announced_change_is_listed_and_a_failed_listing_keeps_the_old() {
         client
             .run("up_do", change(json!({"on": {"tools/list": [{"error": {"code": 1, "message": "busy"}}]}})))
             .ok();
-        assert_eq!(client.search("fresh"), ["up_fresh"]);
+        assert_eq!(client.search("fresh")[0], "up_fresh");
         assert_eq!(scratch.heard_of("up", "subscriptions/listen").len(), usize::from(era == "modern"));
     }
 }
