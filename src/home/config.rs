@@ -88,9 +88,18 @@ pub struct Config {
     /// Changes with the files that say which tools there are.
     pub toolbox_digest: u64,
     register: Arc<Register>,
+    registered: Arc<Registered>,
     expose: Arc<Expose>,
     mcp_files: McpFiles,
     had_manifest: bool,
+}
+
+/// The register's entries, which are read again only when it changes.
+#[derive(Debug)]
+struct Registered {
+    tools: Vec<Arc<LocalTool>>,
+    offers: Vec<Arc<LocalOffer>>,
+    problems: Vec<Problem>,
 }
 
 impl Config {
@@ -121,8 +130,13 @@ impl Config {
         self.hook_state.0.get(&entry.id).copied().unwrap_or(entry.enabled)
     }
 
-    pub(super) fn load(home: &Home, overrides: &Overrides, last: Option<&Config>) -> (Config, Sources) {
-        let mut loader = Loader { home, sources: Sources::default(), problems: Vec::new() };
+    pub(super) fn load(
+        home: &Home,
+        overrides: &Overrides,
+        last: Option<&Config>,
+        earlier: &Sources,
+    ) -> (Config, Sources) {
+        let mut loader = Loader { home, earlier, sources: Sources::default(), problems: Vec::new() };
         let settings = loader.policy(file::SETTINGS, last.map(|last| &last.settings));
         let tool_state: Arc<ToolState> = loader.policy(file::TOOL_STATE, last.map(|last| &last.tool_state));
         let register: Arc<Register> = loader
@@ -169,21 +183,19 @@ impl Config {
             }
             launch
         };
-        let mut tools = loader.entries(file::REGISTER, &register.tools, |tool: &LocalTool| {
-            tool.check().map(|()| tool.id.clone())
-        });
-        tools.retain(|tool| !LocalTool::is_management(&tool.id));
-        let offers = [&register.resources, &register.prompts].map(|written| {
-            loader.entries(file::REGISTER, written, |offer: &LocalOffer| Ok(offer.key.clone()))
-        });
+        let registered = match last.filter(|last| Arc::ptr_eq(&last.register, &register)) {
+            Some(last) => Arc::clone(&last.registered),
+            None => Arc::new(loader.registered(&register)),
+        };
+        loader.problems.extend(registered.problems.iter().cloned());
         let mut config = Config {
-            offers: offers.into_iter().flatten().map(Arc::new).collect(),
+            offers: registered.offers.clone(),
             has_meta_tools: true,
             home: home.clone(),
             hook_state: loader.policy(switches, last.map(|last| &last.hook_state)),
             auth: loader.policy(file::AUTH, last.map(|last| &last.auth)),
             log: loader.other(file::LOG, last.map(|last| &last.log)).unwrap_or_default(),
-            tools: tools.into_iter().map(Arc::new).collect(),
+            tools: registered.tools.clone(),
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
@@ -204,6 +216,7 @@ impl Config {
             manifest,
             toolbox_digest,
             register,
+            registered,
             expose,
             origins,
             mcp_files,
@@ -218,8 +231,14 @@ fn hooks_dir(home: &Home, manifest: &Manifest) -> PathBuf {
     manifest.hooks_dir.clone().filter(|dir| dir.is_absolute()).unwrap_or_else(|| home.path("hooks"))
 }
 
+/// What a file can be read as.
+trait Shape: DeserializeOwned + Send + Sync + 'static {}
+
+impl<T: DeserializeOwned + Send + Sync + 'static> Shape for T {}
+
 struct Loader<'a> {
     home: &'a Home,
+    earlier: &'a Sources,
     sources: Sources,
     problems: Vec<Problem>,
 }
@@ -229,12 +248,12 @@ impl Loader<'_> {
         self.problems.push(Problem { path: self.home.path(path), cause, stops_calls });
     }
 
-    fn parse<T: DeserializeOwned>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
-        self.sources.read(&self.home.path(path))?.map(|text| jsonc::parse(&text).map(Arc::new)).transpose()
+    fn parse<T: Shape>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
+        self.sources.parse(&self.home.path(path), self.earlier, jsonc::parse)
     }
 
     /// `None` if the file is absent.
-    fn file<T: DeserializeOwned + Default>(
+    fn file<T: Shape + Default>(
         &mut self,
         path: &Path,
         is_policy: bool,
@@ -246,20 +265,16 @@ impl Loader<'_> {
         })
     }
 
-    fn policy<T: DeserializeOwned + Default>(
-        &mut self,
-        path: impl AsRef<Path>,
-        last: Option<&Arc<T>>,
-    ) -> Arc<T> {
+    fn policy<T: Shape + Default>(&mut self, path: impl AsRef<Path>, last: Option<&Arc<T>>) -> Arc<T> {
         self.file(path.as_ref(), true, last).unwrap_or_default()
     }
 
-    fn other<T: DeserializeOwned + Default>(&mut self, path: &str, last: Option<&Arc<T>>) -> Option<Arc<T>> {
+    fn other<T: Shape + Default>(&mut self, path: &str, last: Option<&Arc<T>>) -> Option<Arc<T>> {
         self.file(Path::new(path), false, last)
     }
 
     /// The sound entries of a list. `check` returns what must be unique about each.
-    fn entries<T: DeserializeOwned>(
+    fn entries<T: Shape>(
         &mut self,
         path: &str,
         written: &[Json],
@@ -283,6 +298,18 @@ impl Loader<'_> {
             read(json).map_err(skipped).ok()
         });
         sound.collect()
+    }
+
+    fn registered(&mut self, register: &Register) -> Registered {
+        let known = self.problems.len();
+        let mut tools = self.entries(file::REGISTER, &register.tools, |tool: &Arc<LocalTool>| {
+            tool.check().map(|()| tool.id.clone())
+        });
+        tools.retain(|tool| !LocalTool::is_management(&tool.id));
+        let offers = [&register.resources, &register.prompts].map(|written| {
+            self.entries(file::REGISTER, written, |offer: &Arc<LocalOffer>| Ok(offer.key.clone()))
+        });
+        Registered { tools, offers: offers.concat(), problems: self.problems.split_off(known) }
     }
 
     fn pins(&mut self, upstreams: &[UpstreamEntry]) -> HashMap<String, Result<Arc<Pins>, String>> {

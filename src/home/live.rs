@@ -7,10 +7,18 @@ use super::stamp::Sources;
 use super::{Config, Home, Overrides, seed};
 use crate::common::lock;
 
+/// A configuration, and the way to tell that it is still the one on disk.
+struct Loaded {
+    config: Arc<Config>,
+    sources: Sources,
+}
+
 pub struct Live {
     home: Home,
     overrides: Overrides,
-    loaded: Mutex<(Arc<Config>, Sources)>,
+    /// Held only to clone or replace its contents, so that readers look at the files side by side.
+    loaded: Mutex<Arc<Loaded>>,
+    reloading: Mutex<()>,
     on_change: Box<dyn Fn(Arc<Config>) + Send + Sync>,
 }
 
@@ -22,35 +30,42 @@ impl Live {
         on_change: impl Fn(Arc<Config>) + Send + Sync + 'static,
     ) -> Live {
         seed::once(&home);
-        let (config, sources) = Config::load(&home, &overrides, None);
-        Live {
-            home,
-            overrides,
-            loaded: Mutex::new((Arc::new(config), sources)),
-            on_change: Box::new(on_change),
-        }
+        let (config, sources) = Config::load(&home, &overrides, None, &Sources::default());
+        let loaded = Mutex::new(Arc::new(Loaded { config: Arc::new(config), sources }));
+        Live { home, overrides, loaded, reloading: Mutex::new(()), on_change: Box::new(on_change) }
     }
 
     /// The version last loaded.
     pub fn last(&self) -> Arc<Config> {
-        Arc::clone(&lock(&self.loaded).0)
+        Arc::clone(&lock(&self.loaded).config)
     }
 
     /// The version that is on disk. If that is new, `on_change` has returned by the time that this does.
     pub fn current(&self) -> Arc<Config> {
-        let (config, sources) = &mut *lock(&self.loaded);
-        if sources.may_have_changed() {
-            let (new_config, new_sources) = Config::load(&self.home, &self.overrides, Some(config));
-            if std::mem::replace(sources, new_sources).digest() != sources.digest() {
-                *config = Arc::new(new_config);
-                (self.on_change)(Arc::clone(config));
-            }
+        let loaded = self.loaded();
+        if loaded.sources.may_have_changed() { self.reload() } else { Arc::clone(&loaded.config) }
+    }
+
+    fn reload(&self) -> Arc<Config> {
+        let _alone = lock(&self.reloading);
+        let old = self.loaded();
+        let (config, sources) = Config::load(&self.home, &self.overrides, Some(&old.config), &old.sources);
+        let is_new = sources.digest() != old.sources.digest();
+        let config = if is_new { Arc::new(config) } else { Arc::clone(&old.config) };
+        // Before the new stamps are out, or another thread could find them unchanged and send its call first.
+        if is_new {
+            (self.on_change)(Arc::clone(&config));
         }
-        Arc::clone(config)
+        *lock(&self.loaded) = Arc::new(Loaded { config: Arc::clone(&config), sources });
+        config
+    }
+
+    fn loaded(&self) -> Arc<Loaded> {
+        Arc::clone(&lock(&self.loaded))
     }
 
     /// Every path that the configuration depends on, whether or not something is there.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
-        lock(&self.loaded).1.paths().map(PathBuf::from).collect()
+        self.loaded().sources.paths().map(PathBuf::from).collect()
     }
 }

@@ -1,9 +1,11 @@
 //! Reads files while noting how to tell, with one `stat` each, that any of them has changed since.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::any::Any;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,18 +33,53 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-/// The files that one load has read.
-#[derive(Debug, Default)]
-pub struct Sources {
-    stamps: Vec<(PathBuf, Result<Stamp, io::ErrorKind>)>,
+/// One file or folder, as a load found it.
+#[derive(Clone, Debug)]
+struct Source {
+    path: PathBuf,
+    stamp: Result<Stamp, io::ErrorKind>,
+    /// The same stamp later would not show that it is the same.
     is_unsure: bool,
-    contents: DefaultHasher,
+    digest: u64,
+    parsed: Option<Arc<dyn Any + Send + Sync>>,
 }
 
+impl Source {
+    fn may_have_changed(&self) -> bool {
+        self.is_unsure || Stamp::of(&self.path) != self.stamp
+    }
+}
+
+/// The files that one load has read.
+#[derive(Debug, Default)]
+pub struct Sources(Vec<Source>);
+
 impl Sources {
+    /// What `parse` makes of `path`, or `None` if there is no such file. If the file is as it was in `earlier`,
+    /// so is the result, which spares an edit to one file the reading of all the others.
+    pub fn parse<T: Send + Sync + 'static>(
+        &mut self,
+        path: &Path,
+        earlier: &Sources,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<Option<Arc<T>>, String> {
+        let known = earlier.0.iter().find(|source| source.path == path && source.parsed.is_some());
+        if let Some(source) = known.filter(|source| !source.may_have_changed())
+            && let Some(Ok(parsed)) = source.parsed.clone().map(Arc::downcast)
+        {
+            self.0.push(source.clone());
+            return Ok(Some(parsed));
+        }
+        let parsed = self.read(path)?.map(|text| parse(&text).map(Arc::new)).transpose()?;
+        if let (Some(source), Some(parsed)) = (self.0.last_mut(), &parsed) {
+            source.parsed = Some(Arc::<T>::clone(parsed));
+        }
+        Ok(parsed)
+    }
+
     /// The text of `path`, or `None` if there is no such file.
     pub fn read(&mut self, path: &Path) -> Result<Option<String>, String> {
-        self.note(path);
+        let source = self.add(path);
         let text = match std::fs::read_to_string(path) {
             Ok(text) => Ok(Some(text)),
             // A link to nowhere is a file that went missing, not one that was never there.
@@ -52,31 +89,39 @@ impl Sources {
             }
             Err(error) => {
                 // The cause may pass with no change to the file, as when descriptors ran out.
-                self.is_unsure = true;
+                source.is_unsure = true;
                 Err(format!("it cannot be read: {error}"))
             }
         };
-        (path, &text).hash(&mut self.contents);
+        source.digest = digest_of((path, &text));
         text
     }
 
-    /// Notes a file or folder, ahead of reading it.
+    /// Notes a folder, ahead of looking into it.
     pub fn note(&mut self, path: &Path) {
+        self.add(path);
+    }
+
+    fn add(&mut self, path: &Path) -> &mut Source {
         let stamp = Stamp::of(path);
-        self.is_unsure |= stamp.is_ok_and(|stamp| stamp.could_hide_a_write());
-        self.stamps.push((path.to_owned(), stamp));
+        let is_unsure = stamp.is_ok_and(|stamp| stamp.could_hide_a_write());
+        self.0.push_mut(Source { path: path.to_owned(), stamp, is_unsure, digest: 0, parsed: None })
     }
 
     pub fn may_have_changed(&self) -> bool {
-        self.is_unsure || self.stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+        self.0.iter().any(Source::may_have_changed)
     }
 
     /// Stands for all that was read so far.
     pub fn digest(&self) -> u64 {
-        self.contents.finish()
+        digest_of(self.0.iter().map(|source| source.digest).collect::<Vec<_>>())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.stamps.iter().map(|(path, _)| path.as_path())
+        self.0.iter().map(|source| source.path.as_path())
     }
+}
+
+fn digest_of(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
