@@ -92,7 +92,8 @@ fn required_prefix(source: &str) -> &str {
     let source = source.trim_start_matches('^').trim_start_matches(r"\b");
     let (prefix, rest) =
         source.split_at(source.find(|character| !is_literal(character)).unwrap_or(source.len()));
-    let is_last_optional = rest.starts_with(['?', '*', '{']);
+    // Repetitions stack, as in `b+*`, and reach past flags, as in `b(?i)?`.
+    let is_last_optional = rest.starts_with(['?', '*', '{', '+', '(']);
     if is_last_optional {
         &prefix[..prefix.floor_char_boundary(prefix.len().saturating_sub(1))]
     } else {
@@ -126,7 +127,10 @@ mod tests {
 
     #[test]
     fn the_prefix_never_changes_what_is_found() {
-        for source in ["ab?c", "ab*", "é{0,1}c", r"\bab\w+", "^ab", "ab|c", "(?i)AB", "a+b", r"\b?ab", ""] {
+        for source in [
+            "ab?c", "ab*", "é{0,1}c", r"\bab\w+", "^ab", "ab|c", "(?i)AB", "a+b", r"\b?ab", "", "ab+*",
+            "ab(?i)?",
+        ] {
             let (pattern, plain) =
                 (Pattern::try_from(source.to_owned()).unwrap(), Regex::new(source).unwrap());
             for text in ["", "ac", "xab abc", "c", "éc", "aab", "abx"] {
