@@ -113,6 +113,10 @@ fn parse(stdout: &str) -> Result<Printed, String> {
     if let Some((key, _)) = scan::repeated_key(json) {
         return Err(format!("printed JSON that repeats the key {key:?}"));
     }
+    // Serde would read a list as the fields in their order.
+    if scan::fields(json).any(|field| field == ("hookSpecificOutput".into(), scan::Token::OpenArray)) {
+        return Err("gave a hookSpecificOutput that is not an object".to_owned());
+    }
     // The parser's words could quote a result that the hook was to redact.
     serde_json::from_str(json)
         .map_err(|error| format!("printed broken JSON (line {}, column {})", error.line(), error.column()))
