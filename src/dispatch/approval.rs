@@ -3,8 +3,8 @@
 use super::Dispatcher;
 use super::call::{CallId, Stage};
 use super::event::Work;
-use super::judge::Grounds;
 use super::question::{Asker, Question};
+use super::record::Grounds;
 use crate::gate::{Consent, Petition, Reply};
 use crate::manage::tickets::{Standing, Tickets};
 use crate::wire::{Object, Outcome};
@@ -49,7 +49,7 @@ impl Dispatcher {
                 return self.judge_again(id, consent);
             }
             Ok(Standing::Approved { ticket, consent }) => {
-                call.inquiry.must_stay = true;
+                call.inquiry.cannot_restart = true;
                 self.record_approval(id, "spent", Some(&ticket));
                 return match pending.petition.grant(&consent) {
                     Ok(permit) => self.permit(id, permit, &pending.grounds),
@@ -104,7 +104,7 @@ impl Dispatcher {
     fn judge_again(&mut self, id: CallId, consent: Consent) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         call.consent = Some(consent);
-        call.inquiry.must_stay = true;
+        call.inquiry.cannot_restart = true;
         self.advance(id);
     }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::approval::Pending;
 use super::event::{Event, Job, Work};
 use super::forward::Flight;
+use super::inquiry::Inquiry;
 use super::intake::Request;
-use super::question::Inquiry;
 use super::route::{Action, Step, Target};
 use super::session::SessionId;
 use super::subscription::Filter;
@@ -56,13 +57,14 @@ pub struct Call {
     pub stage: Stage,
     deadline: Option<Instant>,
 
-    /// It has set off whatever it waits for, and must not do so again.
-    pub has_prompted: bool,
+    /// It has had the upstreams asked for a fresh list, and must not do so again.
+    pub has_asked_for_list: bool,
     /// When it began to wait for an upstream.
     pub waiting_since: Option<Instant>,
     /// What it resolved to.
     pub action: Option<Action>,
-    pub pending: Option<super::approval::Pending>,
+    /// While a person is to decide it.
+    pub pending: Option<Pending>,
     pub consent: Option<Consent>,
     /// With the time at which it was given.
     pub permit: Option<(Permit, Instant)>,
@@ -94,7 +96,7 @@ impl Call {
             arrived: now,
             stage: Stage::Waiting,
             deadline: None,
-            has_prompted: false,
+            has_asked_for_list: false,
             waiting_since: None,
             action: None,
             pending: None,
@@ -187,12 +189,11 @@ impl Dispatcher {
         }
     }
 
-    /// Sends the client something on the way to the reply. False if the call is parked.
-    pub(super) fn tell_caller(&self, call: &Call, message: Message) -> bool {
-        call.reply
-            .as_ref()
-            .map(|reply| self.respond(call.session, reply.exchange.as_ref(), message))
-            .is_some()
+    /// Sends the client something on the way to the reply, unless the call is parked.
+    pub(super) fn tell_caller(&self, call: &Call, message: Message) {
+        if let Some(reply) = &call.reply {
+            self.respond(call.session, reply.exchange.as_ref(), message);
+        }
     }
 
     pub(super) fn refuse(&mut self, id: CallId, message: &str) {
@@ -239,7 +240,9 @@ impl Dispatcher {
     fn take_return(&mut self, id: CallId) -> Option<Return> {
         let call = self.calls.get_mut(&id)?;
         let (reply, session) = (call.reply.take()?, call.session);
-        self.sessions.entry(session).and_modify(|session| session.forget(&reply.id, id));
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.forget(&reply.id, id);
+        }
         self.admit(session);
         Some(reply)
     }

@@ -52,16 +52,10 @@ impl Dispatcher {
         for mirror in definition.iter().flat_map(|definition| definition.mirrors.iter().flatten()) {
             mirror.write(permit.arguments(), &mut mirrored);
         }
-        let (request, terms) =
-            (connection.next_id(), self.terms_for(call, upstream, &connection, carries_tasks));
-        connection.call(
-            permit,
-            request,
-            &call.method,
-            with_progress(call, params.with_all(&round), request),
-            &terms,
-            mirrored,
-        );
+        let request = connection.next_id();
+        let terms = self.terms_for(call, upstream, &connection, carries_tasks);
+        let params = with_progress(call, params.with_all(&round), request);
+        connection.call(permit, request, &call.method, params, &terms, mirrored);
         let own_timeout = self.config.upstream(upstream).and_then(|upstream| upstream.entry.timeout_ms);
         let timeout = own_timeout.unwrap_or(self.config.settings.limits.timeout_ms).get();
         self.take_off(id, Flight { link, request, timeout });
@@ -74,10 +68,8 @@ impl Dispatcher {
             Ok(open) => open,
             Err(cause) => return self.fail(id, code::INTERNAL, &cause),
         };
-        let (request, terms) = (
-            connection.next_id(),
-            self.terms_for(call, upstream, &connection, self.carries_tasks(call, upstream)),
-        );
+        let request = connection.next_id();
+        let terms = self.terms_for(call, upstream, &connection, self.carries_tasks(call, upstream));
         connection.post(request, &call.method, with_progress(call, params, request), Some(&terms));
         self.take_off(id, Flight { link, request, timeout: self.request_timeout(upstream) });
     }
@@ -93,8 +85,8 @@ impl Dispatcher {
         if !connection.server.revision.is_modern() {
             return Arc::clone(&call.peer);
         }
-        let (mut capabilities, is_wrapped) =
-            (call.peer.capabilities.to_object().unwrap_or_default(), self.config.wraps(upstream));
+        let mut capabilities = call.peer.capabilities.to_object().unwrap_or_default();
+        let is_wrapped = self.config.wraps(upstream);
         if capabilities.remove("roots").is_some() && self.relays_roots(upstream) {
             capabilities.set("roots", Object::new());
         }
@@ -126,10 +118,7 @@ impl Dispatcher {
         let Some(id) = self.land(link, request) else { return };
         let catalog = self.catalog();
         let (Some(call), Some(link)) = (self.calls.get(&id), self.links.get(&link)) else { return };
-        let (upstream, is_modern) = (
-            link.upstream.clone(),
-            link.connection().is_some_and(|connection| connection.server.revision.is_modern()),
-        );
+        let (upstream, is_modern) = (link.upstream.clone(), !link.is_legacy());
         match &mut outcome {
             Ok(result) if is_modern && adapt::wants_input(result) && call.action.is_some() => {
                 return self.on_input_required(id, std::mem::take(result));
@@ -142,7 +131,9 @@ impl Dispatcher {
             }
             Err(error) if error.code == code::URL_ELICITATION_REQUIRED && call.peer.revision.is_modern() => {
                 if let Some(asking) = url_elicitations(error.data.as_ref()) {
-                    self.calls.entry(id).and_modify(|call| call.inquiry.must_stay = true);
+                    if let Some(call) = self.calls.get_mut(&id) {
+                        call.inquiry.cannot_restart = true;
+                    }
                     return self.on_input_required(id, asking);
                 }
             }
@@ -159,11 +150,9 @@ impl Dispatcher {
             Err(_) if call.method == "resources/subscribe" => self.undo_subscription(id),
             _ => {}
         }
-        let outcome = self
-            .calls
-            .get(&id)
-            .and_then(|call| call.inquiry.blame_capability(call, &outcome))
-            .map_or(outcome, Err);
+        if let Some(call) = self.calls.get(&id) {
+            outcome = call.blame_capability(outcome);
+        }
         self.review(id, outcome, Object::new());
     }
 

@@ -24,7 +24,9 @@ impl Dispatcher {
         // A client may open with a modern probe and then fall back. It is the same program either way.
         if self.first_client.is_none() {
             self.first_client = Some(Arc::clone(peer));
-            self.ids_where(|served| served.phase == Phase::Asleep).iter().for_each(|id| self.tend(id));
+            for id in self.ids_where(|served| served.phase == Phase::Asleep) {
+                self.tend(&id);
+            }
         }
     }
 

@@ -4,20 +4,17 @@ use std::sync::Arc;
 
 use super::call::CallId;
 use super::event::{Event, Work};
+use super::record::{Grounds, LONGEST_REMEMBERED_NAME, REMEMBERED_TOOLS};
 use super::route::{Action, Target};
 use super::{Dispatcher, Handle};
 use crate::catalog::Identity;
-use crate::common::{Cancel, Slots, text};
+use crate::common::{Cancel, Slots};
 use crate::gate::{Caller, Clerk, Docket, Judgement, NoClerk, Permit, Ran, Ruling};
 use crate::home::Config;
 use crate::home::register::LocalTool;
 use crate::manage::{self, Desk};
 use crate::run::{self, Bench, Errands, Produced};
 use crate::wire::{Json, Object, Outcome, RpcError};
-
-/// Under a wrap a client can make up names without end, and each would get a docket and a counter.
-const REMEMBERED_TOOLS: usize = 100_000;
-const LONGEST_REMEMBERED_NAME: usize = 256;
 
 /// What a job needs to run things for one call.
 struct Setting {
@@ -189,65 +186,4 @@ impl Dispatcher {
             )
         });
     }
-
-    /// Writes one record about a call that has been resolved.
-    pub(super) fn record(&self, id: CallId, kind: &'static str, fields: impl FnOnce(&Action) -> Object) {
-        let Some((call, action)) = self.calls.get(&id).and_then(|call| Some((call, call.action.as_ref()?)))
-        else {
-            return;
-        };
-        self.journal.record(kind, Some(&call.caller), || {
-            Object::new()
-                .with("call", id.0)
-                .with("tool", &*text::shorten(action.docket.tool(), LONGEST_REMEMBERED_NAME))
-                .with_all(&fields(action))
-        });
-    }
-
-    /// Each call gets one of these. `arguments` are those that will run, if they may differ from those sent.
-    pub(super) fn record_decision(
-        &self,
-        id: CallId,
-        decision: &str,
-        grounds: &Grounds,
-        arguments: Option<&Json>,
-    ) {
-        self.record(id, "gate", |action| {
-            let arguments = self.config.log.arguments.then(|| arguments.unwrap_or(&action.input));
-            let reason = grounds.reason.as_ref().map(|reason| self.config.mask(reason));
-            Object::new()
-                .with("decision", decision)
-                .with("entry", &grounds.entry)
-                .with("reason", Json::of(&reason))
-                .with_some("arguments", arguments)
-        });
-    }
-
-    /// Counts and records the run of a permitted call, once. Returns its permit and duration.
-    pub(super) fn record_run(&mut self, id: CallId, outcome: &str) -> Option<(Permit, u64)> {
-        let call = self.calls.get_mut(&id)?;
-        let ((permit, started), tool) = (call.permit.take()?, call.action.as_ref()?.docket.tool());
-        if !self.counters.contains_key(tool)
-            && self.counters.len() < REMEMBERED_TOOLS
-            && tool.len() <= LONGEST_REMEMBERED_NAME
-        {
-            self.counters.insert(tool.to_owned(), manage::Counter::default());
-        }
-        if let Some(counter) = self.counters.get_mut(tool) {
-            counter.calls += 1;
-            counter.errors += u64::from(outcome == "failed");
-        }
-        let duration = self.now - started;
-        self.record(id, "tool", |_| {
-            let fields = Object::new().with("ok", outcome == "ok").with("outcome", outcome);
-            fields.with("durationMs", duration.as_micros() as f64 / 1000.0)
-        });
-        Some((permit, duration.as_millis() as u64))
-    }
-}
-
-/// The entry that decided a call, for the log.
-pub struct Grounds {
-    pub entry: String,
-    pub reason: Option<String>,
 }

@@ -66,6 +66,10 @@ impl Link {
         if let State::Up(connection) = &self.state { Some(connection) } else { None }
     }
 
+    pub fn is_legacy(&self) -> bool {
+        self.connection().is_some_and(|connection| !connection.server.revision.is_modern())
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed { .. })
     }
@@ -133,7 +137,9 @@ impl Dispatcher {
                 self.should_wake = true;
                 self.on_connected(id);
                 self.sync_link(id);
-                early.into_iter().for_each(|news| self.on_report(id, Report::Heard(news)));
+                for news in early {
+                    self.on_report(id, Report::Heard(news));
+                }
             }
             (Report::Connected(Err(error)), _) => self.on_link_failed(id, error),
             (Report::Listed { stock, failure }, _) => self.on_listed(id, stock, failure),
@@ -164,8 +170,9 @@ impl Dispatcher {
             }
             News::Message { message: Message::Response { .. }, .. } => {}
             News::Renewed => {
-                let upstream = self.links[&id].upstream.clone();
-                self.links.entry(id).and_modify(|link| link.told = Told::default());
+                let Some(link) = self.links.get_mut(&id) else { return };
+                link.told = Told::default();
+                let upstream = link.upstream.clone();
                 self.sync_link(id);
                 self.mark_all_stale(&upstream);
             }
@@ -196,7 +203,9 @@ impl Dispatcher {
             "The outcome of the request is unknown, and any state is lost: the upstream {:?} {cause}",
             link.upstream
         );
-        calls.into_iter().for_each(|call| self.lose(call, &message));
+        for call in calls {
+            self.lose(call, &message);
+        }
         self.should_wake = true;
         Some(link)
     }
@@ -240,24 +249,6 @@ impl Dispatcher {
         }
     }
 
-    /// The session that needs a link of its own to `upstream`, if `session` does.
-    pub(super) fn owner_for(&self, session: SessionId, upstream: &str) -> Option<SessionId> {
-        let is_isolated = !self.options.has_one_client && self.served(upstream)?.upstream.entry.isolate;
-        is_isolated.then_some(session)
-    }
-
-    /// The link that `session` uses to reach `upstream`.
-    pub(super) fn link_for(&self, session: SessionId, upstream: &str) -> Option<LinkId> {
-        match self.owner_for(session, upstream) {
-            None => self.served(upstream)?.link,
-            owner => self
-                .links
-                .iter()
-                .find(|(_, link)| link.owner == owner && link.upstream == upstream)
-                .map(|(id, _)| *id),
-        }
-    }
-
     pub(super) fn open_link(&self, call: &Call, upstream: &str) -> Result<(LinkId, Arc<Connection>), String> {
         let open = self
             .link_for(call.session, upstream)
@@ -270,26 +261,6 @@ impl Dispatcher {
             }
             Some((id, connection)) => Ok((id, Arc::clone(connection))),
             None => Err(format!("the upstream {upstream:?} has gone down or is restarting")),
-        }
-    }
-
-    /// Ends the links of a session that is gone, unless a parked call of it may yet be resumed.
-    pub(super) fn release_links_of(&mut self, session: SessionId) {
-        let owned = self.links_where(|link| link.owner == Some(session));
-        if !owned.is_empty() && self.calls.values().all(|call| call.session != session) {
-            for id in owned {
-                self.close_link(id, "was stopped with its client");
-            }
-        }
-    }
-
-    /// A modern client's retry over HTTP is a new session, which takes over from the old.
-    pub(super) fn hand_links(&mut self, from: SessionId, to: SessionId) {
-        if self.launcher != Some(from) {
-            self.links
-                .values_mut()
-                .filter(|link| link.owner == Some(from))
-                .for_each(|link| link.owner = Some(to));
         }
     }
 }

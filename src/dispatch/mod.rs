@@ -7,6 +7,8 @@
 //! It never waits on a pipe, socket, child or lock. Slow work becomes a [`Job`], whose result comes back as an
 //! [`Event`]. It never reads the clock either: each step is told the time.
 
+mod addressee;
+mod announce;
 mod approval;
 mod call;
 mod client;
@@ -14,18 +16,23 @@ mod event;
 mod expiring;
 mod forward;
 mod gateway;
+mod inquiry;
 mod inspection;
 mod intake;
 mod introduction;
+mod isolation;
 mod judge;
 mod link;
+mod logging;
 mod notice;
 mod parking;
 mod question;
 mod readiness;
+mod record;
 mod rounds;
 mod route;
 mod route_offers;
+mod route_subscription;
 mod route_tools;
 mod route_wrap;
 mod session;
@@ -43,6 +50,7 @@ use std::time::Instant;
 pub use client::{Client, Outlet, Via};
 pub use gateway::{Gateway, Handle, Options, Start};
 
+use self::announce::Announcer;
 use self::call::{Call, CallId};
 use self::event::{Event, Job};
 use self::inspection::Inspection;
@@ -78,7 +86,7 @@ struct Dispatcher {
     catalog: Option<Arc<Catalog>>,
     /// By tool id, for the present catalog.
     dockets: RefCell<HashMap<String, Arc<Docket>>>,
-    announcer: notice::Announcer,
+    announcer: Announcer,
 
     sessions: HashMap<SessionId, Session>,
     /// The client that launched us over stdio, or the program that embeds us.
@@ -123,7 +131,7 @@ impl Dispatcher {
             config,
             catalog: None,
             dockets: RefCell::default(),
-            announcer: notice::Announcer::default(),
+            announcer: Announcer::default(),
             sessions: HashMap::new(),
             launcher: None,
             first_client: None,

@@ -48,10 +48,8 @@ impl Dispatcher {
         };
         let requests: Object = call.inquiry.unanswered.iter().map(request).collect();
         let state = call.inquiry.state.insert(format!("{STATE_PREFIX}{}", crypto::token())).clone();
-        let (session, result) = (
-            call.session,
-            Object::new().with("resultType", "input_required").with("inputRequests", requests),
-        );
+        let session = call.session;
+        let result = Object::new().with("resultType", "input_required").with("inputRequests", requests);
         self.set_deadline(id, Some(ANSWER_WAIT));
         self.send_reply(id, Ok(result.with("requestState", &state)));
         self.parked.insert(state, id);
@@ -83,7 +81,10 @@ impl Dispatcher {
         self.parked.remove(state);
         let (Some(new), Some(call)) = (self.calls.remove(&retry), self.calls.get_mut(&id)) else { return };
         let old_session = std::mem::replace(&mut call.session, new.session);
-        (call.caller, call.peer, call.reply, call.inquiry.state) = (new.caller, new.peer, new.reply, None);
+        call.caller = new.caller;
+        call.peer = new.peer;
+        call.reply = new.reply;
+        call.inquiry.state = None;
         if let (Some(session), Some(reply)) = (self.sessions.get_mut(&call.session), &call.reply) {
             session.requests.insert(reply.id.clone(), id);
         }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 
 use super::Dispatcher;
-use super::call::{Call, CallId, Stage};
+use super::call::{CallId, Stage};
 use super::link::LinkId;
 use super::session::SessionId;
 use crate::common::crypto;
-use crate::wire::{Id, Json, Message, Object, Outcome, Revision, RpcError, adapt, code, meta};
+use crate::wire::{Id, Message, Object, Outcome, Revision, RpcError, adapt, code, meta};
 
 /// How long a person has to answer an upstream, or a modern client to come back.
 pub const ANSWER_WAIT: Duration = Duration::from_secs(600);
@@ -48,7 +48,9 @@ impl Question {
         let is_url = params.str("mode").as_deref() == Some("url");
         if revision.is_modern() {
             params.remove("elicitationId");
-            params.edit("_meta", |request_meta| drop(request_meta.remove(meta::PROGRESS)));
+            params.edit("_meta", |request_meta| {
+                request_meta.remove(meta::PROGRESS);
+            });
         } else if is_url && params.get("elicitationId").is_none() {
             params.set("elicitationId", crypto::unique_name());
         } else if revision < Revision::Jun2025 {
@@ -65,70 +67,6 @@ pub struct Relayed {
     question: Question,
 }
 
-/// The questions of one call.
-#[derive(Default)]
-pub struct Inquiry {
-    /// Those with a legacy client, by our request's id.
-    relayed: Vec<u64>,
-    /// Those that a modern client has yet to answer.
-    pub unanswered: Vec<Question>,
-    /// What the call is parked under.
-    pub state: Option<String>,
-    /// Starting the call afresh would lose something, such as consent, so we keep it through every round.
-    pub must_stay: bool,
-    /// The upstream's state and the answers so far, for the next round.
-    pub round: Option<(Option<Json>, Object)>,
-    pub rounds: u32,
-    /// How many answers the round still needs.
-    pub awaited: usize,
-    /// What the client turned out to lack.
-    lacking: Option<Object>,
-    pub progress: f64,
-    /// Where progress stood when this round began.
-    pub progress_floor: f64,
-}
-
-impl Inquiry {
-    pub fn is_open(&self) -> bool {
-        !self.relayed.is_empty() || !self.unanswered.is_empty()
-    }
-
-    /// Each round of an upstream may count from zero, and the client must see one rising count. False to drop it.
-    pub fn keep_rising(&mut self, params: &mut Object) -> bool {
-        let Some(progress) = params.read::<f64>("progress") else { return true };
-        if self.progress_floor > 0.0 {
-            params.set("progress", self.progress_floor + progress);
-            if let Some(total) = params.read::<f64>("total") {
-                params.set("total", self.progress_floor + total);
-            }
-        }
-        let previous = std::mem::replace(&mut self.progress, self.progress_floor + progress);
-        self.progress_floor == 0.0 || self.progress > previous
-    }
-
-    /// A modern client is told when its call failed for want of a capability.
-    pub fn blame_capability(&self, call: &Call, outcome: &Outcome) -> Option<RpcError> {
-        let has_failed = outcome.as_ref().map_or(true, |result| result.flag("isError"));
-        self.lacking.clone().filter(|_| has_failed && call.peer.revision.is_modern()).map(missing_capability)
-    }
-}
-
-fn missing_capability(lacking: Object) -> RpcError {
-    RpcError::new(
-        code::MISSING_CAPABILITY,
-        format!("the client lacks a capability that this call needs: {lacking:?}"),
-    )
-    .with_data(Object::new().with("requiredCapabilities", lacking))
-}
-
-impl Call {
-    pub fn can_be_asked(&self, method: &str, params: &Object) -> bool {
-        let is_input = ["elicitation/create", "sampling/createMessage", "roots/list"].contains(&method);
-        self.peer.lacks(method, params).is_none()
-            && (!self.peer.revision.is_modern() || (is_input && adapt::may_ask(&self.method)))
-    }
-}
-
 impl Dispatcher {
     pub(super) fn ask(&mut self, id: CallId, questions: Vec<Question>) {
         let is_gate = questions.iter().any(|question| matches!(question.asker, Asker::Gate));
@@ -136,8 +74,7 @@ impl Dispatcher {
         for question in questions {
             let Some(call) = self.calls.get_mut(&id) else { return };
             let has_ended = self.sessions.get(&call.session).is_some_and(|session| session.has_ended());
-            if has_ended || call.inquiry.relayed.len() + call.inquiry.unanswered.len() >= MOST_OPEN_QUESTIONS
-            {
+            if has_ended || call.inquiry.open_questions() >= MOST_OPEN_QUESTIONS {
                 unaskable.push((question, RpcError::internal("the client can be asked no more")));
             } else if !call.can_be_asked(&question.method, &question.params) {
                 call.inquiry.lacking = call.peer.lacks(&question.method, &question.params);
@@ -154,12 +91,12 @@ impl Dispatcher {
             }
         }
         if self.calls.get(&id).is_some_and(|call| call.inquiry.is_open()) {
-            self.set_deadline(
-                id,
-                Some(if is_gate { self.config.settings.limits.approval_wait_ms.get() } else { ANSWER_WAIT }),
-            );
+            let wait = if is_gate { self.config.settings.limits.approval_wait_ms.get() } else { ANSWER_WAIT };
+            self.set_deadline(id, Some(wait));
         }
-        unaskable.into_iter().for_each(|(question, error)| self.deliver(Some(id), question, Err(error)));
+        for (question, error) in unaskable {
+            self.deliver(Some(id), question, Err(error));
+        }
         self.park(id);
     }
 
@@ -197,8 +134,8 @@ impl Dispatcher {
 
     fn tell_asked(&mut self, relayed: &Relayed, message: Message) {
         match relayed.call.and_then(|id| self.calls.get(&id)) {
-            Some(call) => _ = self.tell_caller(call, message),
-            None => drop(self.sessions.entry(relayed.session).and_modify(|session| session.push(message))),
+            Some(call) => self.tell_caller(call, message),
+            None => self.push_to(relayed.session, message),
         }
     }
 
@@ -247,7 +184,9 @@ impl Dispatcher {
         }
         match (question.asker, call) {
             (Asker::Upstream { link, request }, _) => self.send_up(link, Message::response(request, outcome)),
-            (Asker::Worker(answer), _) => drop(answer.send(outcome)),
+            (Asker::Worker(answer), _) => {
+                let _ = answer.send(outcome);
+            }
             (Asker::Gate, Some(id)) => self.on_form(id, &outcome),
             (Asker::Round, Some(id)) => self.on_round_answer(id, question.key, outcome),
             (Asker::Gate | Asker::Round, None) => {}
@@ -306,7 +245,12 @@ impl Dispatcher {
 
     /// Withdraws what `link` asked under the id `own`, or with `None` all that it asked.
     pub(super) fn withdraw_from(&mut self, link: LinkId, own: Option<&Id>) {
-        let is_meant = |question: &Question| matches!(&question.asker, Asker::Upstream { link: asker, request } if *asker == link && own.is_none_or(|own| own == request));
+        let is_meant = |question: &Question| match &question.asker {
+            Asker::Upstream { link: asker, request } => {
+                *asker == link && own.is_none_or(|own| own == request)
+            }
+            _ => false,
+        };
         let open: Vec<_> = self
             .relayed
             .iter()
@@ -315,12 +259,14 @@ impl Dispatcher {
             .collect();
         for (request, call) in open {
             self.withdraw(request);
-            call.into_iter().for_each(|id| self.restore_deadline(id));
+            if let Some(id) = call {
+                self.restore_deadline(id);
+            }
         }
         for id in self.parked.values() {
-            self.calls
-                .entry(*id)
-                .and_modify(|call| call.inquiry.unanswered.retain(|question| !is_meant(question)));
+            if let Some(call) = self.calls.get_mut(id) {
+                call.inquiry.unanswered.retain(|question| !is_meant(question));
+            }
         }
     }
 }

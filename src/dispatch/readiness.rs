@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::call::{Call, CallId};
 use super::link::Link;
+use super::logging::needs_lowering;
 use super::route::{Need, PATIENCE, Step};
 use super::session::SessionId;
-use super::subscription::needs_lowering;
 use super::upstreams::Phase;
 use super::{Dispatcher, Start};
 use crate::wire::{List, Peer, code};
@@ -106,9 +106,9 @@ impl Dispatcher {
                     self.start(&upstream);
                 }
             }
-            Need::Fresh(_) if call.has_prompted => {}
+            Need::Fresh(_) if call.has_asked_for_list => {}
             Need::Fresh(list) => {
-                call.has_prompted = true;
+                call.has_asked_for_list = true;
                 for upstream in self.ids_where(|served| self.keeps_quiet(served.id(), list)) {
                     self.mark_stale(&upstream, list);
                 }

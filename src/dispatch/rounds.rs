@@ -14,7 +14,7 @@ impl Dispatcher {
         let Some(call) = self.calls.get(&id) else { return };
         let result = self.redactor(Some(call)).fields(result);
         let looks_like_ours = result.str("requestState").is_some_and(|state| state.starts_with(STATE_PREFIX));
-        if call.peer.revision.is_modern() && !call.inquiry.must_stay && !looks_like_ours {
+        if call.peer.revision.is_modern() && !call.inquiry.cannot_restart && !looks_like_ours {
             // The client's retry is a new call, and is judged as one.
             self.record_run(id, "input_required");
             return self.finish(id, Ok(result));
@@ -31,8 +31,9 @@ impl Dispatcher {
         let questions: Vec<Question> = result.object("inputRequests").iter().map(question).collect();
         let Some(inquiry) = self.calls.get_mut(&id).map(|call| &mut call.inquiry) else { return };
         inquiry.round = Some((result.get("requestState").cloned(), Object::new()));
-        (inquiry.rounds, inquiry.progress_floor, inquiry.must_stay) =
-            (inquiry.rounds + 1, inquiry.progress, true);
+        inquiry.rounds += 1;
+        inquiry.progress_floor = inquiry.progress;
+        inquiry.cannot_restart = true;
         match inquiry.rounds {
             rounds if rounds > MOST_ROUNDS => {
                 self.lose(id, &format!("The upstream asked for input more than {MOST_ROUNDS} times."))
@@ -63,7 +64,7 @@ impl Dispatcher {
                     code::INTERNAL,
                     &format!("The upstream needs input that the client did not give: {error}"),
                 );
-                let outcome = call.inquiry.blame_capability(call, &outcome).map_or(outcome, Err);
+                let outcome = call.blame_capability(outcome);
                 self.review(id, outcome, Object::new());
             }
         }

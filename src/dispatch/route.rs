@@ -81,9 +81,10 @@ pub fn required<'a>(params: &'a Object, key: &str) -> Result<std::borrow::Cow<'a
 
 pub fn arguments_of(call: &Call) -> Result<Json, RpcError> {
     let arguments = call.params.get("arguments").cloned().unwrap_or_else(|| Object::new().into());
-    Some(arguments)
-        .filter(Json::is_object)
-        .ok_or_else(|| RpcError::invalid_params(r#""arguments" must be an object"#))
+    if !arguments.is_object() {
+        return Err(RpcError::invalid_params(r#""arguments" must be an object"#));
+    }
+    Ok(arguments)
 }
 
 impl Dispatcher {
@@ -166,7 +167,7 @@ impl Dispatcher {
         Ok(match list {
             _ if self.is_recalling() => Step::Await(Need::Caches),
             List::Prompts | List::Resources | List::Templates
-                if self.is_patient(call) && self.may_be_stale(list, call.has_prompted) =>
+                if self.is_patient(call) && self.may_be_stale(list, call.has_asked_for_list) =>
             {
                 Step::Await(Need::Fresh(list))
             }

@@ -91,7 +91,7 @@ impl Dispatcher {
     pub(super) fn not_found(&self, call: &Call, list: List, name: &str) -> Routed {
         match list {
             _ if self.is_patient(call) && self.lacks_catalogs() => Ok(Step::Await(Need::Catalogs)),
-            _ if self.is_patient(call) && self.may_be_stale(list, call.has_prompted) => {
+            _ if self.is_patient(call) && self.may_be_stale(list, call.has_asked_for_list) => {
                 Ok(Step::Await(Need::Fresh(list)))
             }
             List::Prompts => Err(RpcError::invalid_params(format!("there is no prompt named {name:.200}"))),

@@ -14,24 +14,7 @@ impl Dispatcher {
     pub(super) fn route_tool_call(&self, catalog: &Arc<Catalog>, view: &View<'_>, call: &Call) -> Routed {
         let (name, arguments) = (required(&call.params, "name")?, arguments_of(call)?);
         let Some(meta) = Meta::named(&name) else {
-            return match self.find(catalog, view, call, &name) {
-                Ok(tool) if view.is_hot(tool) || call.caller.front.sees_all_tools() => {
-                    self.act(call, tool, arguments, true)
-                }
-                Ok(_) if view.has_meta(Meta::Run) => Err(RpcError::invalid_params(format!(
-                    "{name:?} is not in tools/list; call it through toolfunnel_run_tool"
-                ))),
-                Ok(_) => Err(RpcError::invalid_params(format!("unknown tool {name:?}"))),
-                Err(Step::Compute(_))
-                    if !view.has_meta(Meta::List) && !call.caller.front.sees_all_tools() =>
-                {
-                    Err(RpcError::invalid_params(format!("unknown tool {name:?}")))
-                }
-                Err(Step::Compute(explain)) => Ok(Step::Compute(Box::new(|| {
-                    Err(RpcError::invalid_params(content::text_of(&explain()?)))
-                }))),
-                Err(step) => Ok(step),
-            };
+            return self.route_direct_call(catalog, view, call, &name, arguments);
         };
         if !view.has_meta(meta) {
             return Err(RpcError::invalid_params(format!("the tool {name:?} is switched off")));
@@ -55,6 +38,32 @@ impl Dispatcher {
                 .map(|page| Ok(Step::Reply(Ok(content::success(page))))),
         };
         routed.unwrap_or_else(|cause| Ok(failed(&cause)))
+    }
+
+    /// A call by the tool's own name. An unknown name is an error of the protocol here, not a failed result.
+    fn route_direct_call(
+        &self,
+        catalog: &Arc<Catalog>,
+        view: &View<'_>,
+        call: &Call,
+        name: &str,
+        arguments: Json,
+    ) -> Routed {
+        let sees_all_tools = call.caller.front.sees_all_tools();
+        let unknown = || Err(RpcError::invalid_params(format!("unknown tool {name:?}")));
+        match self.find(catalog, view, call, name) {
+            Ok(tool) if view.is_hot(tool) || sees_all_tools => self.act(call, tool, arguments, true),
+            Ok(_) if view.has_meta(Meta::Run) => Err(RpcError::invalid_params(format!(
+                "{name:?} is not in tools/list; call it through toolfunnel_run_tool"
+            ))),
+            Ok(_) => unknown(),
+            // The nearest names would tell of tools that this caller may not list.
+            Err(Step::Compute(_)) if !view.has_meta(Meta::List) && !sees_all_tools => unknown(),
+            Err(Step::Compute(explain)) => {
+                Ok(Step::Compute(Box::new(|| Err(RpcError::invalid_params(content::text_of(&explain()?))))))
+            }
+            Err(step) => Ok(step),
+        }
     }
 
     fn describe(&self, view: &View<'_>, tool: &Tool) -> Step {

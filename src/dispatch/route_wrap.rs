@@ -35,9 +35,7 @@ impl Dispatcher {
                 Ok(Step::Await(Need::Upstream(id.to_owned())))
             }
             (_, Some(list)) if list == List::Tools || view.admits_list(upstream, list) => Ok(relay()),
-            (_, Some(list)) => {
-                Ok(Step::Reply(Ok(Object::new().with(list.field(), Json::from_iter::<[Json; 0]>([])))))
-            }
+            (_, Some(list)) => Ok(Step::Reply(Ok(Object::new().with(list.field(), serde_json::json!([]))))),
             ("completion/complete", _) => {
                 let is_prompt = call.params.object("ref").str("type").as_deref() == Some("ref/prompt");
                 let is_admitted =
@@ -139,5 +137,7 @@ impl Dispatcher {
 
 pub fn without_tasks(capabilities: &mut Object) {
     capabilities.remove("tasks");
-    capabilities.edit("extensions", |extensions| drop(extensions.remove(TASKS_EXTENSION)));
+    capabilities.edit("extensions", |extensions| {
+        extensions.remove(TASKS_EXTENSION);
+    });
 }

@@ -43,11 +43,6 @@ pub struct Session {
 }
 
 impl Session {
-    /// Sends a message that belongs to a request with no exchange of its own.
-    pub fn send(&self, message: Message) {
-        let _ = self.outlet.as_ref().map(|outlet| outlet.send(message));
-    }
-
     /// Sends a message that belongs to no request, now or once there is a way to.
     pub fn push(&mut self, message: Message) {
         let unsent = match &self.outlet {
@@ -61,7 +56,9 @@ impl Session {
     }
 
     fn release_held(&mut self) {
-        std::mem::take(&mut self.held).into_iter().for_each(|message| self.push(message));
+        for message in std::mem::take(&mut self.held) {
+            self.push(message);
+        }
     }
 
     fn become_ready(&mut self) {
@@ -156,7 +153,9 @@ impl Dispatcher {
         let calls = self.calls_of(id);
         // Out of the table first, so that the end of one call does not admit the next.
         let Some(session) = self.sessions.remove(&id) else { return };
-        calls.into_iter().for_each(|call| self.abandon(call, "the client is gone"));
+        for call in calls {
+            self.abandon(call, "the client is gone");
+        }
         self.fail_questions_to(id);
         self.release_links_of(id);
         if !session.subscriptions.is_empty() {
@@ -168,11 +167,17 @@ impl Dispatcher {
         self.sessions.get(&id).map(|session| session.requests.values().copied().collect()).unwrap_or_default()
     }
 
+    /// Sends a message that belongs to a request: through its exchange if it has one.
     pub(super) fn respond(&self, id: SessionId, exchange: Option<&Outlet>, message: Message) {
-        match (exchange, self.sessions.get(&id)) {
-            (Some(exchange), _) => drop(exchange.send(message)),
-            (None, Some(session)) => session.send(message),
-            (None, None) => {}
+        if let Some(outlet) = exchange.or_else(|| self.sessions.get(&id)?.outlet.as_ref()) {
+            let _ = outlet.send(message);
+        }
+    }
+
+    /// Sends a legacy client a message that belongs to none of its requests.
+    pub(super) fn push_to(&mut self, id: SessionId, message: Message) {
+        if let Some(session) = self.sessions.get_mut(&id).filter(|session| session.peer.is_some()) {
+            session.push(message);
         }
     }
 
@@ -237,7 +242,8 @@ impl Dispatcher {
             }
             return;
         }
-        let room = self.config.settings.limits.calls_in_flight.get().saturating_sub(session.in_flight());
+        let most = self.config.settings.limits.calls_in_flight.get();
+        let room = most.saturating_sub(session.in_flight());
         // By way of the waiting list, so that a long queue of quick calls is no deep recursion.
         self.waiting.extend(session.queued.drain(..room.min(session.queued.len())));
         self.should_wake |= room > 0;
@@ -252,7 +258,9 @@ impl Dispatcher {
     }
 
     pub(super) fn look_for_room(&mut self, id: SessionId) {
-        self.sessions.entry(id).and_modify(|session| session.awaits_room = false);
+        if let Some(session) = self.sessions.get_mut(&id) {
+            session.awaits_room = false;
+        }
         self.admit(id);
     }
 

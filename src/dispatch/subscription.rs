@@ -1,26 +1,23 @@
-//! What clients have asked to be told: resource updates, list changes and log messages. We serve these ourselves,
+//! What clients have asked to be told: resource updates and list changes. We serve these ourselves,
 //! and keep each upstream told of the sum.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::Dispatcher;
 use super::call::{Call, CallId, Stage};
 use super::link::{Link, LinkId};
-use super::route::{Need, Routed, Step, required};
 use super::session::SessionId;
-use crate::catalog::View;
-use crate::wire::{Json, Level, List, Message, Object, Peer, RpcError, meta};
+use crate::wire::{Json, List, Message, Object, RpcError, meta};
 
-const MOST_SUBSCRIPTIONS: usize = 10_000;
-const ANNOUNCED: [List; 3] = [List::Tools, List::Prompts, List::Resources];
+pub const MOST_SUBSCRIPTIONS: usize = 10_000;
+pub const ANNOUNCED: [List; 3] = [List::Tools, List::Prompts, List::Resources];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Subscription {
     /// As the client knows it.
-    uri: String,
-    upstream: String,
-    own_uri: String,
+    pub uri: String,
+    pub upstream: String,
+    pub own_uri: String,
 }
 
 impl Subscription {
@@ -40,78 +37,10 @@ pub enum Change {
 /// The part of a `subscriptions/listen` filter that we honour.
 pub struct Filter {
     pub lists: Vec<List>,
-    resources: Vec<Subscription>,
+    pub resources: Vec<Subscription>,
 }
 
 impl Dispatcher {
-    pub(super) fn route_subscription(&self, view: &View<'_>, call: &Call) -> Routed {
-        let wrapped = self.config.wrapped.as_deref().map(|id| self.wrapped_upstream(id)).transpose()?;
-        if let Some(step) = wrapped.and_then(|upstream| self.unless_ready(call, &upstream.entry.id)) {
-            return Ok(step);
-        }
-        let locate = |uri: &str| {
-            let (upstream, own_uri) =
-                wrapped.map(|upstream| (upstream, uri.to_owned())).or_else(|| self.owner_of(view, uri))?;
-            view.admits_list(upstream, List::Resources).then(|| Subscription {
-                uri: uri.to_owned(),
-                upstream: upstream.entry.id.clone(),
-                own_uri,
-            })
-        };
-        let can_subscribe = |upstream: &str| {
-            self.server(upstream).is_some_and(|server| server.offers("resources", "subscribe"))
-        };
-        if call.method != "subscriptions/listen" {
-            let uri = required(&call.params, "uri")?;
-            if wrapped.is_none() && view.catalog.local_offer(List::Resources, &uri).is_some() {
-                // Nothing watches it, so there will be nothing to tell.
-                return Ok(Step::Reply(Ok(Object::new())));
-            }
-            let wanted = locate(&uri);
-            let hindrance = wanted.as_ref().and_then(|wanted| self.unless_ready(call, &wanted.upstream));
-            return match (wanted, hindrance) {
-                (_, Some(step @ Step::Await(_))) => Ok(step),
-                _ if call.method == "resources/unsubscribe" => {
-                    Ok(Step::Subscribe(Change::Remove(uri.into_owned())))
-                }
-                (Some(wanted), refusal) => Ok(refusal.unwrap_or(Step::Subscribe(Change::Add(wanted)))),
-                (None, _) => self.not_found(call, List::Resources, &uri),
-            };
-        }
-        let asked: Object = call
-            .params
-            .read("notifications")
-            .ok_or_else(|| RpcError::invalid_params(r#"the params need "notifications", an object"#))?;
-        let uris: Vec<String> = asked.read("resourceSubscriptions").unwrap_or_default();
-        if !uris.is_empty() && self.is_patient(call) && wrapped.is_none() && self.lacks_catalogs() {
-            return Ok(Step::Await(Need::Catalogs));
-        }
-        let resources: Vec<Subscription> = uris
-            .iter()
-            .take(MOST_SUBSCRIPTIONS)
-            .filter_map(|uri| locate(uri))
-            .filter(|wanted| can_subscribe(&wanted.upstream))
-            .collect();
-        if let Some(step @ Step::Await(_)) =
-            resources.iter().find_map(|wanted| self.unless_ready(call, &wanted.upstream))
-        {
-            return Ok(step);
-        }
-        let is_offered = |list: &List| {
-            wrapped.is_none_or(|upstream| {
-                self.server(&upstream.entry.id)
-                    .is_some_and(|server| server.offers(list.capability(), "listChanged"))
-            })
-        };
-        Ok(Step::Listen(Filter {
-            lists: ANNOUNCED
-                .into_iter()
-                .filter(|list| asked.flag(&list.filter()) && is_offered(list))
-                .collect(),
-            resources,
-        }))
-    }
-
     pub(super) fn subscribe(&mut self, id: CallId, change: Change) {
         let Some(call) = self.calls.get(&id) else { return };
         let (session, params) = (call.session, call.params.clone());
@@ -135,9 +64,9 @@ impl Dispatcher {
                 let link =
                     self.link_for(session, &wanted.upstream).and_then(|link| self.links.get_mut(&link));
                 // The first subscriber gets a legacy upstream's own answer, which may be a refusal.
-                if link
-                    .filter(|link| is_legacy(link))
-                    .is_some_and(|link| link.told.uris.insert(wanted.own_uri.clone()))
+                if let Some(link) = link
+                    && link.is_legacy()
+                    && link.told.uris.insert(wanted.own_uri.clone())
                 {
                     return self.relay(id, &wanted.upstream, params.with("uri", wanted.own_uri));
                 }
@@ -153,11 +82,11 @@ impl Dispatcher {
 
     /// The upstream has refused the subscription of this call.
     pub(super) fn undo_subscription(&mut self, id: CallId) {
-        if let Some((call, uri)) = self.calls.get(&id).and_then(|call| Some((call, call.params.str("uri")?)))
+        if let Some(call) = self.calls.get(&id)
+            && let Some(uri) = call.params.str("uri")
+            && let Some(session) = self.sessions.get_mut(&call.session)
         {
-            self.sessions
-                .entry(call.session)
-                .and_modify(|session| session.subscriptions.retain(|subscription| subscription.uri != uri));
+            session.subscriptions.retain(|subscription| subscription.uri != uri);
             self.sync_subscriptions();
         }
     }
@@ -224,18 +153,12 @@ impl Dispatcher {
         });
         let hearers: HashSet<_> =
             hearers.filter(|(_, session, _)| self.link_for(*session, upstream) == Some(link)).collect();
+        let redacted = self.redactor(None).fields(params);
         for (uri, session, call) in hearers {
-            let (method, params) = (
-                "notifications/resources/updated",
-                self.redactor(None).fields(params.clone()).with("uri", uri),
-            );
+            let (method, params) = ("notifications/resources/updated", redacted.clone().with("uri", uri));
             match call {
                 Some(call) => self.tell_listener(&self.calls[&call], method, params),
-                None => drop(
-                    self.sessions
-                        .entry(session)
-                        .and_modify(|session| session.push(Message::notification(method, params))),
-                ),
+                None => self.push_to(session, Message::notification(method, params)),
             }
         }
     }
@@ -248,77 +171,51 @@ impl Dispatcher {
 
     /// Tells one upstream session whatever it has not been told yet.
     pub(super) fn sync_link(&mut self, id: LinkId) {
-        let Some((link, connection)) =
-            self.links.get(&id).and_then(|link| Some((link, Arc::clone(link.connection()?))))
-        else {
-            return;
-        };
+        let Some(link) = self.links.get(&id).filter(|link| link.connection().is_some()) else { return };
         let is_served = |(wanted, session, _): &(&Subscription, SessionId, _)| {
             wanted.upstream == link.upstream && self.link_for(*session, &link.upstream) == Some(id)
         };
         let wanted: HashSet<String> =
             self.subscriptions().filter(is_served).map(|(wanted, ..)| wanted.own_uri.clone()).collect();
-        let (told, old_listen) = (link.told.uris.clone(), link.told.listen);
-        let mut listen = old_listen;
-        if !connection.server.revision.is_modern() {
-            for (method, uris) in
-                [("resources/subscribe", &wanted - &told), ("resources/unsubscribe", &told - &wanted)]
-            {
-                uris.into_iter().for_each(|uri| _ = self.arrange(id, method, Object::new().with("uri", uri)));
+        if link.is_legacy() {
+            self.sync_legacy_link(id, wanted);
+        } else if link.told.listen.is_none() || wanted != link.told.uris {
+            self.replace_listen(id, wanted);
+        }
+    }
+
+    fn sync_legacy_link(&mut self, id: LinkId, wanted: HashSet<String>) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let (added, dropped) = (&wanted - &link.told.uris, &link.told.uris - &wanted);
+        link.told.uris = wanted;
+        for (method, uris) in [("resources/subscribe", added), ("resources/unsubscribe", dropped)] {
+            for uri in uris {
+                self.arrange(id, method, Object::new().with("uri", uri));
             }
-            self.lower_level(id, self.lowest_level());
-        } else if old_listen.is_none() || wanted != told {
-            // A filter cannot be edited, so a new listen replaces the old.
-            let offered = ANNOUNCED
-                .into_iter()
-                .filter(|list| connection.server.offers(list.capability(), "listChanged"));
-            let filter: Object = offered.map(|list| (list.filter(), true.into())).collect();
-            let filter = filter.with_some(
-                "resourceSubscriptions",
-                (!wanted.is_empty()).then(|| wanted.iter().collect::<Json>()),
-            );
-            listen = if filter.is_empty() {
-                None
-            } else {
-                self.arrange(id, "subscriptions/listen", Object::new().with("notifications", filter))
-            };
-            old_listen
-                .into_iter()
-                .for_each(|old| connection.send(Message::cancellation(old, "the filter has changed")));
         }
-        self.links.entry(id).and_modify(|link| (link.told.uris, link.told.listen) = (wanted, listen));
+        self.lower_level(id, self.lowest_level());
     }
 
-    pub(super) fn set_level(&mut self, id: CallId, level: Level) {
-        if let Some(call) = self.calls.get(&id) {
-            let peer = Arc::new(Peer { log_level: Some(level), ..Peer::clone(&call.peer) });
-            self.sessions.entry(call.session).and_modify(|session| session.peer = Some(peer));
-            self.sync_subscriptions();
-            self.finish(id, Ok(Object::new()));
+    /// A modern upstream's filter cannot be edited, so a new listen replaces the old.
+    fn replace_listen(&mut self, id: LinkId, wanted: HashSet<String>) {
+        let Some(connection) = self.links.get(&id).and_then(Link::connection).cloned() else { return };
+        let offered =
+            ANNOUNCED.into_iter().filter(|list| connection.server.offers(list.capability(), "listChanged"));
+        let mut filter: Object = offered.map(|list| (list.filter(), true.into())).collect();
+        if !wanted.is_empty() {
+            filter.set("resourceSubscriptions", wanted.iter().collect::<Json>());
+        }
+        let listen = if filter.is_empty() {
+            None
+        } else {
+            self.arrange(id, "subscriptions/listen", Object::new().with("notifications", filter))
+        };
+        let Some(link) = self.links.get_mut(&id) else { return };
+        link.told.uris = wanted;
+        if let Some(old) = std::mem::replace(&mut link.told.listen, listen) {
+            connection.send(Message::cancellation(old, "the filter has changed"));
         }
     }
-
-    fn lowest_level(&self) -> Option<Level> {
-        self.sessions.values().filter_map(|session| session.peer.as_ref()?.log_level).min()
-    }
-
-    /// A legacy upstream has one level for all, so it gets the most verbose one, and we filter.
-    pub(super) fn lower_level(&mut self, id: LinkId, level: Option<Level>) {
-        if let Some(link) = self.links.get_mut(&id).filter(|link| needs_lowering(link, level)) {
-            link.told.level = level;
-            self.arrange(id, "logging/setLevel", Object::new().with("level", Json::of(&level)));
-        }
-    }
-}
-
-fn is_legacy(link: &Link) -> bool {
-    link.connection().is_some_and(|connection| !connection.server.revision.is_modern())
-}
-
-pub fn needs_lowering(link: &Link, level: Option<Level>) -> bool {
-    level.is_some_and(|level| link.told.level.is_none_or(|told| level < told))
-        && is_legacy(link)
-        && link.connection().is_some_and(|connection| connection.server.has("logging"))
 }
 
 fn tagged(call: &Call, mut params: Object) -> Object {

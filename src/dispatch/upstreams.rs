@@ -23,6 +23,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// An upstream that ran this long was not part of a crash loop.
 const STABLE: Duration = Duration::from_secs(10);
+/// For how many deaths in a row calls wait for the restart.
+const AWAITED_RESTARTS: u32 = 3;
 const QUICK_FAILURE: Duration = Duration::from_secs(5);
 /// How many upstreams may begin to start within `CROWD_SPAN`.
 const CROWD: usize = 32;
@@ -214,7 +216,9 @@ impl Dispatcher {
         if let Phase::Due(due) = phase {
             self.timers.insert((due, Timer::Upstream(id.to_owned())));
         }
-        self.served_mut(id).into_iter().for_each(|served| served.phase = phase);
+        if let Some(served) = self.served_mut(id) {
+            served.phase = phase;
+        }
         self.should_wake = true;
     }
 
@@ -230,7 +234,9 @@ impl Dispatcher {
         let client = self.first_client.clone().filter(|_| self.awaits_client(id));
         let Some(hello) = self.hello(id, client.as_deref()) else { return };
         let link = self.start_link(id, None, hello);
-        self.served_mut(id).into_iter().for_each(|served| served.link = Some(link));
+        if let Some(served) = self.served_mut(id) {
+            served.link = Some(link);
+        }
         self.set_phase(id, Phase::Starting(self.now));
     }
 
@@ -255,8 +261,9 @@ impl Dispatcher {
         let up_since = if let Phase::Up(since) = served.phase { Some(since) } else { None };
         served.failures =
             if up_since.is_some_and(|since| now >= since + STABLE) { 1 } else { served.failures + 1 };
-        (served.link, served.listing, served.has_just_died) =
-            (None, None, up_since.is_some() && served.failures <= 3);
+        served.has_just_died = up_since.is_some() && served.failures <= AWAITED_RESTARTS;
+        served.link = None;
+        served.listing = None;
         served.stale.clear();
         let is_remote = served.upstream.entry.transport() != Transport::Stdio;
         let was_quick = matches!(served.phase, Phase::Starting(since) if now < since + QUICK_FAILURE);

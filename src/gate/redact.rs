@@ -76,7 +76,9 @@ impl<'a> Redactor<'a> {
             while let Some(found) = pattern.find(text, from) {
                 let step = || text[found.end..].chars().next().map_or(1, char::len_utf8);
                 from = found.end + if found.is_empty() { step() } else { 0 };
-                matches.extend(Some(found).filter(|found| !found.is_empty()));
+                if !found.is_empty() {
+                    matches.push(found);
+                }
             }
         }
         matches.sort_by_key(|found| found.start);

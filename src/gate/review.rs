@@ -46,7 +46,9 @@ impl Ran {
             _ => Object::new().with("content", output),
         };
         // A hook that edits `tool_response` hands back a script's raw output along with the rest.
-        self.details.iter().for_each(|(key, _)| drop(result.remove(key)));
+        for (key, _) in self.details.iter() {
+            result.remove(key);
+        }
         let is_block = |block: &Object| {
             block.str("type").is_some_and(|kind| kind != "text" || block.str("text").is_some())
         };
@@ -130,7 +132,8 @@ impl Docket {
             if let Some(output) = &verdict.rewrite {
                 let unusable =
                     || format!("the hook {:?} gave an updatedToolOutput that is not a result", hook.entry.id);
-                (ran.outcome, is_replaced) = (Ok(ran.replaced_by(output).ok_or_else(unusable)?), true);
+                ran.outcome = Ok(ran.replaced_by(output).ok_or_else(unusable)?);
+                is_replaced = true;
                 for stream in ["stdout", "stderr"] {
                     ran.details.remove(stream);
                 }

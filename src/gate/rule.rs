@@ -158,15 +158,12 @@ fn equals(expected: &Tree<'_>, value: &Tree<'_>) -> Truth {
             a.iter().zip(b).map(|(a, b)| equals(a, b)).min().unwrap_or(Truth::Yes)
         }
         (Tree::Object(a), Tree::Object(b)) if a.len() == b.len() => {
-            let field = |(key, expected): &(std::borrow::Cow<'_, str>, Tree<'_>)| match find(
-                value,
-                &[key.to_string()],
-            ) {
+            let field = |key: &str, expected| match find(value, &[key.to_owned()]) {
                 Found::Value(found) => equals(expected, found),
                 Found::Absent => Truth::No,
                 Found::Unclear => Truth::Doubt,
             };
-            a.iter().map(field).min().unwrap_or(Truth::Yes)
+            a.iter().map(|(key, expected)| field(key, expected)).min().unwrap_or(Truth::Yes)
         }
         _ => Truth::No,
     }

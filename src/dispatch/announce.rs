@@ -1,0 +1,69 @@
+//! Tells clients when a list that they may have read has changed.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::Dispatcher;
+use super::call::Stage;
+use crate::catalog::View;
+use crate::os;
+use crate::wire::{Json, List, Message, Object};
+
+/// Notices when a list that clients may have read is no longer the same.
+#[derive(Default)]
+pub struct Announcer {
+    pub is_due: bool,
+    /// Counts changes to upstreams' tools, which matter to a searching agent even if `tools/list` stays as it is.
+    pub tool_changes: u64,
+    digests: Option<[u64; 4]>,
+    warnings: HashSet<String>,
+}
+
+impl Dispatcher {
+    /// Tells every client that has a way to hear it that `list` has changed.
+    pub(super) fn announce(&mut self, list: List) {
+        let notice = Message::notification(&list.notice(), Object::new());
+        for session in self.sessions.values_mut().filter(|session| session.peer.is_some()) {
+            session.push(notice.clone());
+        }
+        for call in self.listeners.iter().filter_map(|id| self.calls.get(id)) {
+            if matches!(&call.stage, Stage::Listening(filter) if filter.lists.contains(&list)) {
+                self.tell_listener(call, &list.notice(), Object::new());
+            }
+        }
+    }
+
+    pub(super) fn announce_changes(&mut self) {
+        if self.is_recalling() || !std::mem::take(&mut self.announcer.is_due) {
+            return;
+        }
+        let catalog = self.catalog();
+        let Ok(view) = View::new(&catalog, &[]) else { return };
+        catalog
+            .warnings
+            .iter()
+            .filter(|warning| !self.announcer.warnings.contains(*warning))
+            .for_each(os::note);
+        self.announcer.warnings = catalog.warnings.iter().cloned().collect();
+        let digests = List::ALL.map(|list| {
+            let mut digest = DefaultHasher::new();
+            match &self.config.wrapped {
+                Some(upstream) => upstream.hash(&mut digest),
+                None => view.items(list).into_iter().for_each(|item| Json::from(item).hash(&mut digest)),
+            }
+            if list == List::Tools {
+                let held: Vec<&str> =
+                    catalog.tools.iter().filter(|tool| tool.held.is_some()).map(|tool| tool.id()).collect();
+                (self.config.toolbox_digest, self.announcer.tool_changes, held).hash(&mut digest);
+            }
+            digest.finish()
+        });
+        let Some(old) = self.announcer.digests.replace(digests) else { return };
+        let has_changed = |list: List| old[list as usize] != digests[list as usize];
+        for list in [List::Tools, List::Prompts, List::Resources] {
+            if has_changed(list) || (list == List::Resources && has_changed(List::Templates)) {
+                self.announce(list);
+            }
+        }
+    }
+}
