@@ -14,6 +14,7 @@ mod catalog;
 pub mod cli;
 mod clients;
 mod common;
+mod console;
 mod dispatch;
 mod gate;
 mod home;

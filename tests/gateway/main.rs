@@ -3,6 +3,7 @@
 mod approvals;
 mod bridging;
 mod cli;
+mod console;
 mod faults;
 mod funnel;
 mod home;

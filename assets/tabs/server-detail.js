@@ -1,0 +1,191 @@
+// One upstream: how it stands, what can be done to it, and which of its tools are exposed.
+
+import { act, report, state } from "../lib/api.js";
+import { confirmThen, openDialog, openEditor } from "../lib/dialog.js";
+import { h, longList, slot } from "../lib/dom.js";
+import * as kinds from "../lib/fields.js";
+import { button, causeOf, count, facts, tag, toast, toggle } from "../lib/widgets.js";
+import { editServer } from "./server-editor.js";
+
+/** @import { Entry, Server } from "../lib/types.js" */
+/** @typedef {{ isPinned: boolean, isSignedIn?: boolean }} Standing */
+
+/** @param {string} id */
+async function signIn(id) {
+  const url = await act("begin_sign_in", { id });
+  if (url === null) return toast("Its client credentials work, so no one needs to sign in.");
+  const link = h(
+    "a",
+    { class: "button primary", href: url, target: "_blank", rel: "noreferrer" },
+    "Continue",
+  );
+  const note = h("p", "", `Sign in at ${new URL(url).host}. This closes when you are done.`);
+  const dialog = openDialog("question", `Sign in to ${id}`, note, h("div", "actions", link));
+  const closed = new AbortController();
+  dialog.addEventListener("close", () => closed.abort());
+  try {
+    await act("await_sign_in", { id }, closed.signal);
+    dialog.close();
+  } catch (failure) {
+    note.textContent = causeOf(failure);
+    link.remove();
+  }
+}
+
+/** @param {{ tool: string, kind: string, lines: string[] }} change */
+function drawChange({ tool, kind, lines }) {
+  const shown = lines.map((line) => h("span", line.startsWith("+") ? "added" : "removed", line));
+  const title = h("p", "actions", h("b", "mono", tool), tag(kind));
+  return h("div", "change", title, lines.length > 0 && h("pre", "", shown));
+}
+
+/** @param {string} id */
+async function reviewPins(id) {
+  const { isPinned, tools, changes, digest } = await act("review_pins", { id });
+  const closing = (/** @type {string} */ action, /** @type {object} */ body) => async () => {
+    await act(action, body);
+    dialog.close();
+  };
+  const standing = isPinned
+    ? `${count(changes.length, "difference")} from what was pinned.`
+    : "Once it is pinned, a tool that is new or has changed is held back until you accept it.";
+  const dialog = openDialog(
+    "panel",
+    `Pins of ${id}`,
+    h(
+      "section",
+      "actions",
+      h("p", "grow", standing),
+      isPinned && button("Unpin", closing("unpin", { id })),
+      button(`Pin ${count(tools, "tool")}`, closing("pin", { id, digest }), "primary"),
+    ),
+    changes.map(drawChange),
+  );
+}
+
+/** @param {unknown} word */
+const quoted = (word) => (/^[^\s"]+$/.test(String(word)) ? word : JSON.stringify(word));
+
+/** @param {{ server: Server, entry?: Entry, held: number, isPinned: boolean }} upstream */
+function overview({ server: { state, revision, tools, lastError }, entry, held, isPinned }) {
+  const command = entry?.command && [entry.command, entry.args ?? []].flat().map(quoted).join(" ");
+  return facts({
+    State: h("span", "", h("span", `dot ${state}`), state),
+    About: entry ? String(entry.description ?? "") : "It comes from the command line or a project's file.",
+    Command: command && h("span", "mono", command),
+    URL: entry?.url && h("span", "mono", String(entry.url)),
+    Revision: revision,
+    Tools: revision && `${tools}${isPinned ? ", pinned" : ""}${held ? `, ${held} held back` : ""}`,
+    "Last error": lastError && h("span", state === "connected" ? "lines" : "fault", `It ${lastError}`),
+  });
+}
+
+/** @param {{ id: string, entry?: Entry, isServed: boolean, isWrapped: boolean } & Standing} upstream */
+function controls({ id, entry, isServed, isWrapped, isPinned, isSignedIn }) {
+  const wrap = () =>
+    confirmThen(`Wrap ${id}?`, "Clients will see this server alone, behind the gate.", "Wrap", () =>
+      act("wrap", { id }),
+    );
+  const remove = () =>
+    confirmThen(`Remove ${id}?`, "Its entry goes, with any secrets in it. Its pins stay.", "Remove", () =>
+      act("remove_upstream", { id }),
+    );
+  const discover = async () => {
+    await act("discover", { id });
+    toast(`Asked ${id} for its tools again.`);
+  };
+  /** @param {boolean} enabled */
+  const enable = (enabled) => act("set_upstream_enabled", { id, enabled });
+  const whileServed = [
+    isSignedIn === false && button("Sign in", () => signIn(id)),
+    isSignedIn && button("Sign out", () => act("sign_out", { id })),
+    button("Reconnect", () => act("reconnect", { id })),
+    button("Discover", discover),
+    button(isPinned ? "Review pins" : "Pin", () => reviewPins(id)),
+    entry && !isWrapped && button("Wrap", wrap),
+  ];
+  const whenWritten = entry && [button("Edit", () => editServer(entry)), button("Remove", remove, "danger")];
+  return h(
+    "div",
+    "stack",
+    h(
+      "div",
+      "actions",
+      h("h2", "mono grow", id),
+      entry && h("label", "check muted", "Enabled", toggle(`${id} enabled`, entry.enabled, enable)),
+    ),
+    h("div", "actions", isServed && whileServed, isServed && h("span", "grow"), whenWritten),
+  );
+}
+
+/**
+ * Every tool that the upstream offers, and every expose entry for one that it does not.
+ * @param {string} upstream
+ * @param {Entry[]} exposed
+ */
+function exposures(upstream, exposed) {
+  const entries = new Map(exposed.map(({ name: _, ...entry }) => [String(entry.tool), entry]));
+  const offered = state.toolbox.tools.filter((tool) => tool.upstream === upstream);
+  const summaries = new Map(offered.map((tool) => [String(tool.tool), tool.summary]));
+  const names = new Set([...summaries.keys(), ...entries.keys()]);
+  return [...names].map((tool) => ({
+    upstream,
+    tool,
+    summary: summaries.get(tool),
+    entry: entries.get(tool),
+  }));
+}
+
+/** @param {ReturnType<typeof exposures>[number]} exposure */
+function exposureRow({ upstream, tool, summary, entry }) {
+  const isExposed = entry !== undefined && entry.enabled !== false;
+  /** @param {Entry} changes */
+  const set = (changes) => act("set_exposed", { entry: { upstream, tool, ...entry, ...changes } });
+  const remove = () => act("remove_exposed", { upstream, tool });
+  /** @param {boolean} enabled */
+  const expose = (enabled) => (enabled || entry?.as ? set({ enabled }) : remove());
+  const rename = () =>
+    openEditor({
+      title: `Rename ${tool}`,
+      fields: [
+        { key: "as", label: "Exposed as", kind: kinds.name, hint: "Leave it empty for its usual name." },
+      ],
+      entry: { as: entry?.as },
+      save: ({ as }) => set({ as, enabled: true }),
+    });
+  const name = h("span", "mono", tool, entry?.as && h("span", "alias", ` → ${entry.as}`));
+  const buttons =
+    summary === undefined
+      ? [button("Forget", remove, "quiet", tool)]
+      : [button("Rename", rename, "quiet", tool), toggle(`${tool} exposed`, isExposed, expose, "hot")];
+  return h("li", "exposure", name, h("span", "summary", summary ?? "It is not offered now."), buttons);
+}
+
+/** @param {string} id */
+export function serverDetail(id) {
+  // The controls are drawn apart from the state, so that no click is lost while a server comes and goes.
+  const [top, about, tools] = [slot(controls), slot(overview), longList(exposureRow)];
+  const stderr = slot((/** @type {string} */ text) =>
+    h("section", "sheet padded", h("h3", "", "Its last lines on stderr"), h("pre", { tabindex: 0 }, text)),
+  );
+  const columns = h("div", "columns actions", h("span", "grow", "Tool"), "Exposed at the top level");
+  const table = h("section", { class: "sheet", hidden: true }, columns, tools.element);
+
+  /** @param {Server} server */
+  async function update(server) {
+    /** @type {Standing & { stderr: string }} */
+    const { stderr: text, ...standing } = await report("server", id);
+    const listed = state.upstreams.find((entry) => entry.id === id);
+    const entry = listed && { ...listed, status: undefined, exposed: undefined };
+    const isServed = server.state !== "disabled" && server.state !== "invalid";
+    const held = state.toolbox.tools.filter((tool) => tool.upstream === id && tool.held).length;
+    const rows = listed ? exposures(id, listed.exposed) : [];
+    top.show({ id, entry, isServed, isWrapped: state.wrapped === id, ...standing });
+    about.show({ server, entry, held, isPinned: standing.isPinned });
+    stderr.show(text || null);
+    tools.show(rows);
+    table.hidden = rows.length === 0;
+  }
+  const card = h("section", "sheet padded stack", top.element, about.element);
+  return { id, element: h("div", "stack", card, stderr.element, table), update };
+}

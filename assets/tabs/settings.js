@@ -1,0 +1,187 @@
+// The Auth and Settings tabs: a form for each of their files. The gateway checks a change before it saves it.
+
+import { act } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import * as kinds from "../lib/fields.js";
+import { form } from "../lib/form.js";
+import { empty, heading, toast } from "../lib/widgets.js";
+
+/** @import { Field } from "../lib/fields.js" */
+/** @import { Entry, State, View } from "../lib/types.js" */
+
+/** @type {Field[]} */
+const AUTH = [
+  {
+    key: "enabled",
+    label: "Require a token from HTTP clients",
+    kind: kinds.check(),
+    hint: "Without this, --http listens on this machine only. The console always does.",
+  },
+  { key: "issuer", label: "Issuer", kind: kinds.name, example: "https://login.example.com" },
+  {
+    key: "audience",
+    label: "Audience",
+    kind: kinds.name,
+    example: "https://tools.example.com/mcp",
+    hint: "The URL by which clients reach this gateway.",
+  },
+  { key: "jwksUri", label: "Key set URL", kind: kinds.name, hint: "Leave it empty to ask the issuer." },
+  { key: "algorithms", label: "Algorithms", kind: kinds.words, example: "RS256 ES256", isHalf: true },
+  {
+    key: "clockToleranceSec",
+    label: "Clock tolerance, in seconds",
+    kind: kinds.number,
+    example: "30",
+    isHalf: true,
+  },
+  {
+    key: "requiredScopes",
+    label: "Required scopes",
+    kind: kinds.words,
+    hint: "A token needs all of them.",
+    isHalf: true,
+  },
+  {
+    key: "adminScope",
+    label: "Admin scope",
+    kind: kinds.name,
+    hint: "Its holders may approve their own management calls.",
+    isHalf: true,
+  },
+];
+
+/** @type {Field[]} */
+const SETTINGS = [
+  {
+    key: "management",
+    label: "When the agent would loosen its own policy",
+    kind: kinds.choice(
+      [
+        [undefined, "Ask a person"],
+        ["deny", "Refuse"],
+        ["allow", "Let it"],
+      ],
+      "ask",
+    ),
+    hint: "This governs the management tools, as in adding a server or switching a rule off.",
+  },
+  {
+    key: "serverName",
+    label: "Name shown to clients",
+    kind: kinds.text,
+    example: "toolfunnel",
+    isHalf: true,
+  },
+  { key: "serverVersion", label: "Version shown to clients", kind: kinds.text, isHalf: true },
+  {
+    key: "clientName",
+    label: "Name shown to servers",
+    kind: kinds.text,
+    example: "toolfunnel",
+    isHalf: true,
+  },
+  { key: "clientVersion", label: "Version shown to servers", kind: kinds.text, isHalf: true },
+  {
+    key: "httpPort",
+    label: "HTTP port",
+    kind: kinds.number,
+    example: "9998",
+    hint: "From the next start.",
+    isHalf: true,
+  },
+  {
+    key: "uiPort",
+    label: "Console port",
+    kind: kinds.number,
+    example: "9777",
+    hint: "From the next start.",
+    isHalf: true,
+  },
+  { key: "serveLegacy", label: "Serve clients older than MCP 2026-07-28", kind: kinds.check(true) },
+  {
+    key: "profiles",
+    label: "Profiles",
+    kind: kinds.json,
+    example: '{"reader": {"tools": "fs_read.*|fs_list.*"}}',
+    section: "Profiles and required programs",
+  },
+  {
+    key: "requires",
+    label: "Required programs",
+    kind: kinds.json,
+    example: '[{"command": "git", "min": "2.40"}]',
+    section: "Profiles and required programs",
+  },
+];
+
+/**
+ * @param {State} state
+ * @returns {Field[]}
+ */
+function limitFields({ defaultLimits }) {
+  return Object.entries(defaultLimits).map(([name, usual]) => ({
+    key: ["limits", name],
+    label: name,
+    kind: kinds.number,
+    example: String(usual),
+    isHalf: true,
+    section: "Limits",
+  }));
+}
+
+/**
+ * The keys that differ, with `null` for one that is gone. Sending no more leaves another's edit standing.
+ * @param {Entry} before
+ * @param {Entry} after
+ */
+function changes(before, after) {
+  const keys = Object.keys({ ...before, ...after });
+  const changed = keys.filter((key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]));
+  return Object.fromEntries(changed.map((key) => [key, after[key] ?? null]));
+}
+
+/**
+ * The form follows its file until the person starts to type.
+ * @param {HTMLElement} top
+ * @param {"auth" | "settings"} name
+ * @param {string} file
+ * @param {(state: State) => Field[]} fieldsOf
+ * @returns {View}
+ */
+function fileTab(top, name, file, fieldsOf) {
+  const [place, path] = [h("section", "sheet padded"), h("small", "mono")];
+  /** @type {string | undefined} */
+  let shown = "";
+  let isTouched = false;
+  place.addEventListener("input", () => {
+    isTouched = true;
+  });
+
+  /** @param {State} state */
+  function update(state) {
+    const written = state[name];
+    path.textContent = `${state.home}/${file}`;
+    if (isTouched || JSON.stringify(written) === shown) return;
+    shown = JSON.stringify(written);
+    if (!written)
+      return place.replaceChildren(empty("Its file cannot be read", "Mend it in an editor first."));
+    let saved = written;
+    const { element } = form(fieldsOf(state), written, "Save", async (edited) => {
+      await act(`set_${name}`, changes(saved, edited));
+      [saved, shown, isTouched] = [edited, JSON.stringify(edited), false];
+      toast("Saved.");
+    });
+    place.replaceChildren(element);
+  }
+  return { element: h("div", "narrow", top, h("div", "stack", place, path)), update };
+}
+
+export function authTab() {
+  const top = heading("Auth", "Who may use the gateway over HTTP. It checks tokens from your OAuth issuer.");
+  return fileTab(top, "auth", "auth/auth.config.json", () => AUTH);
+}
+
+export function settingsTab() {
+  const top = heading("Settings", "An empty field keeps its default.");
+  return fileTab(top, "settings", "toolfunnel.json", (state) => [...SETTINGS, ...limitFields(state)]);
+}

@@ -1,0 +1,139 @@
+//! The console: a page for the operator, and the API behind it.
+//!
+//! It can make the gateway run commands. So it listens on loopback only, answers no other page than its own, and
+//! wants the token of this launch for everything under `/api/`. It does nothing between requests: the page polls.
+
+mod actions;
+mod assets;
+mod reports;
+mod sign_in;
+mod toolbox;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+
+use crate::common::crypto;
+use crate::dispatch::Handle;
+use crate::gate::{Caller, Front};
+use crate::home::Home;
+use crate::home::settings::Limits;
+use crate::manage::Desk;
+use crate::serve::listener::{Listener, Method, Reach, Request, Response, Site};
+use crate::wire::Json;
+
+/// Trusted Types make every way of turning text into markup throw.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+/// A console that serves until this is dropped.
+pub struct Serving {
+    /// With the token, in the fragment, which a browser sends to no server.
+    pub url: String,
+    _listener: Listener,
+}
+
+struct Console {
+    handle: Handle,
+    home: Home,
+    caller: Arc<Caller>,
+    token: String,
+    editions: toolbox::Editions,
+    sign_in: sign_in::Pending,
+}
+
+/// `port` stands in for `uiPort`.
+pub fn start(handle: &Handle, port: Option<u16>) -> Result<Serving, String> {
+    let config = handle.config();
+    let port = port.unwrap_or(config.settings.ui_port);
+    let failure = |error| {
+        format!("the console cannot listen on port {port}: {error}; see --port, or uiPort in toolfunnel.json")
+    };
+    let (socket, token) = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failure)?, crypto::token());
+    let console = Console {
+        handle: handle.clone(),
+        home: config.home.clone(),
+        caller: Arc::new(Caller::local(Front::Console, Vec::new())),
+        token: token.clone(),
+        editions: toolbox::Editions::default(),
+        sign_in: sign_in::Pending::default(),
+    };
+    let listener = Listener::start(socket, Arc::new(console)).map_err(failure)?;
+    Ok(Serving { url: format!("http://{}/#token={token}", listener.address()), _listener: listener })
+}
+
+impl Site for Console {
+    fn limits(&self) -> Limits {
+        self.handle.last_config().settings.limits
+    }
+
+    fn serve(&self, mut request: Request) {
+        let response = self.answer(&mut request).unwrap_or_else(Some);
+        if let Some(response) = response {
+            request.respond(guarded(response));
+        }
+    }
+}
+
+impl Console {
+    fn desk(&self) -> Desk<'_> {
+        Desk { home: &self.home, caller: &self.caller, journal: self.handle.journal(), gateway: &self.handle }
+    }
+
+    /// `None` if the listener has answered already.
+    fn answer(&self, request: &mut Request) -> Result<Option<Response>, Response> {
+        check_source(request).map_err(|cause| Response::refusal(403, cause))?;
+        let Some(name) = request.path().strip_prefix("/api/").map(str::to_owned) else {
+            return Ok(Some(assets::serve(request)));
+        };
+        self.check_token(request)?;
+        let outcome = match request.method() {
+            Method::Get => self.report(&name, &request.query("id").unwrap_or_default()),
+            Method::Post if request.is_json() => {
+                let Some(body) = request.read_body() else { return Ok(None) };
+                self.act(&name, &body, request.hang_up())
+            }
+            Method::Post => return Err(Response::refusal(415, "the Content-Type must be application/json")),
+            _ => return Err(Response::refusal(405, "the API takes GET and POST").with("Allow", "GET, POST")),
+        };
+        Ok(Some(self.response_to(outcome)))
+    }
+
+    fn check_token(&self, request: &Request) -> Result<(), Response> {
+        let (sent, wanted) =
+            (request.header("authorization").unwrap_or_default(), format!("Bearer {}", self.token));
+        verify_slices_are_equal(sent.as_bytes(), wanted.as_bytes()).map_err(|_| {
+            Response::refusal(401, "this needs the token in the link that `toolfunnel --ui` printed")
+                .with("WWW-Authenticate", "Bearer")
+        })
+    }
+
+    fn response_to(&self, outcome: Result<Json, String>) -> Response {
+        match outcome {
+            Ok(body) => Response::json(200, body),
+            Err(cause) => Response::refusal(400, &self.handle.last_config().mask(&cause)),
+        }
+    }
+}
+
+/// A page on another port of this machine is a stranger too.
+fn check_source(request: &Request) -> Result<(), &'static str> {
+    request.check_source(Reach::Loopback)?;
+    let own = format!("http://{}", request.header("host").unwrap_or_default());
+    match request.header("origin") {
+        Some(origin) if origin != own => Err("only the console's own page may call it"),
+        _ => Ok(()),
+    }
+}
+
+fn guarded(response: Response) -> Response {
+    response
+        .with("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        .with("Cross-Origin-Opener-Policy", "same-origin")
+        .with("Cross-Origin-Resource-Policy", "same-origin")
+        .with("X-Content-Type-Options", "nosniff")
+        .with("Referrer-Policy", "same-origin")
+        .with("Cache-Control", "no-store")
+}

@@ -1,0 +1,103 @@
+//! `GET /api/NAME`: what the page shows. `assets/lib/types.js` has the shapes.
+
+use std::io;
+
+use super::{Console, toolbox};
+use crate::common::text;
+use crate::home::Config;
+use crate::home::settings::Limits;
+use crate::journal::{LogFile, Reader};
+use crate::manage::tickets::{Ticket, Tickets};
+use crate::manage::{Gateway, Snapshot, Wait};
+use crate::wire::{Json, Object};
+
+const LOG_RECORDS: usize = 1000;
+const LOGGED_ARGUMENT_CHARS: usize = 2000;
+
+impl Console {
+    /// `id` names the subject of a report that is about one thing.
+    pub(super) fn report(&self, name: &str, id: &str) -> Result<Json, String> {
+        let snapshot = self.handle.snapshot(Wait::Nothing)?;
+        let catalog = &snapshot.catalog;
+        Ok(match name {
+            "status" => self.status(&snapshot).into(),
+            "tools" => toolbox::listing(catalog)?.with("edition", self.editions.of(catalog)).into(),
+            "tool" => toolbox::detail(catalog, id)?.into(),
+            "tool_source" => {
+                let (entry, script) = self.desk().tool_source(id)?;
+                Object::new().with("entry", entry).with_some("script", script).into()
+            }
+            "policy_script" => Json::of(&self.desk().policy_script(id)?),
+            "server" => Object::new()
+                .with("stderr", text::visible_lines(&(snapshot.stderr_tail)(id).join("\n")))
+                .with("isPinned", catalog.config.pins.contains_key(id))
+                .with_some("isSignedIn", self.is_signed_in(id))
+                .into(),
+            "tickets" => Tickets::new(&self.home).waiting().iter().map(shown_ticket).collect(),
+            "log" => self.log(&catalog.config).map_err(|error| format!("the log cannot be read: {error}"))?,
+            _ => return Err(format!("there is no report {name:?}")),
+        })
+    }
+
+    /// All that is small, and enough to tell when the rest has changed. A file that cannot be read is among the
+    /// `problems`, and its part is left out.
+    fn status(&self, snapshot: &Snapshot) -> Object {
+        let (desk, catalog) = (self.desk(), &snapshot.catalog);
+        let config = &catalog.config;
+        let problems = config.problems.iter().map(|problem| {
+            Object::new()
+                .with("text", config.mask(&problem.to_string()))
+                .with("stopsCalls", problem.stops_calls)
+        });
+        let waiting = Tickets::new(&self.home).waiting().into_iter().map(|ticket| ticket.id);
+        Object::new()
+            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("home", &*self.home.root().to_string_lossy())
+            .with("edition", self.editions.of(catalog))
+            .with("problems", problems.collect::<Json>())
+            .with("warnings", Json::of(&catalog.warnings))
+            .with("wrapped", Json::of(&config.wrapped))
+            .with("servers", Json::of(&snapshot.upstreams))
+            .with("upstreams", Json::of(&desk.upstreams().unwrap_or_default()))
+            .with("default", Json::of(&config.manifest.default))
+            .with("policy", Json::of(&desk.policy_entries().unwrap_or_default()))
+            .with("waiting", waiting.collect::<Json>())
+            .with("log", self.log_status(config))
+            .with_some("settings", desk.settings().ok())
+            .with_some("auth", desk.auth().ok())
+            .with("defaultLimits", Json::of(&Limits::default()))
+    }
+
+    fn log_status(&self, config: &Config) -> Object {
+        let length = LogFile::new(&self.home, &config.log).path().metadata().map_or(0, |file| file.len());
+        Object::new()
+            .with("enabled", config.log.enabled)
+            .with("path", &*config.log.path.to_string_lossy())
+            .with("arguments", config.log.arguments)
+            .with("maxBytes", config.log.max_bytes)
+            .with("length", length)
+    }
+
+    /// The last records, oldest first.
+    fn log(&self, config: &Config) -> io::Result<Json> {
+        let mut reader = Reader::open(LogFile::new(&self.home, &config.log), LOG_RECORDS)?;
+        let lines = std::iter::from_fn(|| reader.next_line().transpose()).take(LOG_RECORDS);
+        lines.filter_map(|line| line.map(|line| shown_record(&line)).transpose()).collect()
+    }
+}
+
+/// The arguments go as text, with every digit and nothing unseen, since they are what the person consents to.
+fn shown_ticket(ticket: &Ticket) -> Object {
+    let shown = Json::of(ticket).to_object().unwrap_or_default();
+    shown
+        .with("tool", text::visible(&ticket.tool))
+        .with("reason", text::visible_lines(&ticket.reason))
+        .with("arguments", text::visible_lines(&ticket.arguments.indented(2)))
+}
+
+fn shown_record(line: &str) -> Option<Object> {
+    let mut record: Object = serde_json::from_str(line).ok()?;
+    let arguments = record.remove("arguments");
+    let shown = |arguments: Json| text::visible(&text::shorten(arguments.text(), LOGGED_ARGUMENT_CHARS));
+    Some(record.with_some("arguments", arguments.map(shown)))
+}
