@@ -6,16 +6,19 @@ use super::{Done, PROFILE};
 use crate::dispatch::{Gateway, Options};
 use crate::home::Overrides;
 use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
-use crate::{os, serve};
+use crate::{console, os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
 const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
+const UI: Flag =
+    Flag::switch("ui", "Serve the console, a page to see and steer the gateway, on this machine");
 const HOST: Flag = Flag::value("host", "HOST", "With --http: the address to listen on [default: 127.0.0.1]");
-const PORT: Flag = Flag::value("port", "PORT", "With --http: the port, or 0 for a free one [default: 9998]");
+const PORT: Flag =
+    Flag::value("port", "PORT", "The port of --http, else of --ui; 0 for a free one [default: 9998, 9777]");
 const TOKEN_FILE: Flag =
     Flag::value("token-file", "FILE", "With --http: require the bearer token in this file");
 const STDIO: Flag =
-    Flag::switch("stdio", "With --http: serve stdin and stdout too, and stop when stdin ends");
+    Flag::switch("stdio", "With --http or --ui: serve stdin and stdout too, and stop when stdin ends");
 
 pub const SERVE: Command = Command {
     name: "",
@@ -27,18 +30,21 @@ pub const SERVE: Command = Command {
 Examples:
   toolfunnel                            Serve; this is what goes into a client's config
   toolfunnel --http                     Serve at http://127.0.0.1:9998/mcp
+  toolfunnel --ui                       Open the console at the link that this prints
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &HOST, &PORT, &TOKEN_FILE, &STDIO],
+    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &UI, &HOST, &PORT, &TOKEN_FILE, &STDIO],
     run,
 };
 
 fn run(args: &Args) -> Done {
     let http = http_options(args)?;
+    let console_port = if http.is_none() { args.value(&PORT)? } else { None };
+    let has_port = http.is_some() || args.has(&UI);
     let options = Options {
         overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()?, given: None },
-        has_one_client: http.is_none(),
+        has_one_client: !has_port,
         ..Options::default()
     };
     let home = args.home()?;
@@ -47,15 +53,19 @@ fn run(args: &Args) -> Done {
     let handle = gateway.handle().clone();
     setup::warn_of_unmet(handle.last_config());
     let listener = http.map(|options| serve::http::start(&handle, options)).transpose()?;
-    let serves_stdio = listener.is_none() || args.has(&STDIO);
+    let console = args.has(&UI).then(|| console::start(&handle, console_port)).transpose()?;
+    let serves_stdio = !has_port || args.has(&STDIO);
     let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;
     os::signals::on_termination(move || handle.stop())?;
     gateway.watch()?;
     if let Some(listener) = &listener {
         os::note(format_args!("listening on http://{}/mcp", listener.address()));
     }
+    if let Some(console) = &console {
+        os::note(format_args!("the console is listening on {}", console.url));
+    }
     gateway.wait();
-    drop((serving, listener));
+    drop((serving, listener, console));
     Ok(())
 }
 
@@ -66,6 +76,10 @@ fn http_options(args: &Args) -> Result<Option<serve::http::Options>, Usage> {
             Ok(Some(serve::http::Options { host, port, profiles: args.profiles(), token_file }))
         }
         (false, None, None, None) => Ok(None),
+        (false, host, _, None) if args.has(&UI) => match host.as_deref() {
+            None | Some("127.0.0.1" | "localhost") => Ok(None),
+            Some(_) => Err(args.misuse("the console can run commands, so it listens on 127.0.0.1 only")),
+        },
         (false, ..) => Err(args.misuse("--host, --port and --token-file need --http")),
     }
 }
