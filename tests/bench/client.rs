@@ -5,11 +5,18 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Result;
 
 pub const REVISION: &str = "2025-06-18";
+pub const MODERN_REVISION: &str = "2026-07-28";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Era {
+    Legacy,
+    Modern,
+}
 
 pub trait Transport: Send {
     /// Sends a request, at the latest when `receive` would have to wait.
@@ -17,6 +24,10 @@ pub trait Transport: Send {
     fn notify(&mut self, message: &str) -> Result<()>;
     /// Replaces `message` with the next one that arrives.
     fn receive(&mut self, message: &mut Vec<u8>) -> Result<()>;
+    /// Turns to the messages that answer no request, where those travel apart.
+    fn listen(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// How a gateway offers the upstream's tools.
@@ -32,9 +43,25 @@ enum Route {
 pub struct Client {
     transport: Box<dyn Transport>,
     route: Route,
+    /// The `_meta` member of a modern client's params.
+    meta: Option<String>,
     message: Vec<u8>,
     last_id: u64,
     unanswered: HashSet<u64>,
+}
+
+/// What a search gave.
+pub struct Found {
+    /// Best first.
+    pub names: Vec<String>,
+    pub bytes: usize,
+    pub time: Duration,
+}
+
+impl Found {
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|found| found == name)
+    }
 }
 
 #[derive(Deserialize)]
@@ -72,14 +99,23 @@ impl Outcome<'_> {
 
 impl Client {
     /// Shakes hands, and learns from `tools/list` how to reach the upstream.
-    pub fn open(transport: Box<dyn Transport>) -> Result<Client> {
+    pub fn open(transport: Box<dyn Transport>, era: Era) -> Result<Client> {
         let (route, message, unanswered) = (Route::RunTool, Vec::new(), HashSet::new());
-        let mut client = Client { transport, route, message, last_id: 0, unanswered };
+        let mut client = Client { transport, route, meta: None, message, last_id: 0, unanswered };
         let identity = json!({"name": "bench", "version": "1"});
-        let hello = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": identity});
-        client.request("initialize", &hello.to_string())?;
-        client.reply(|_, _| Some(()))?;
-        client.transport.notify(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
+        if era == Era::Modern {
+            let meta = json!({
+                "io.modelcontextprotocol/protocolVersion": MODERN_REVISION,
+                "io.modelcontextprotocol/clientCapabilities": {},
+                "io.modelcontextprotocol/clientInfo": identity,
+            });
+            client.meta = Some(format!(r#""_meta":{meta}"#));
+        } else {
+            let hello = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": identity});
+            client.request("initialize", &hello.to_string())?;
+            client.reply(|_, _| Some(()))?;
+            client.transport.notify(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
+        }
         client.request("tools/list", "{}")?;
         client.route = client.reply(|_, outcome| route_among(&outcome.tools))?.0;
         Ok(client)
@@ -109,6 +145,54 @@ impl Client {
         Ok(self.reply(|_, outcome| outcome.says(expected).then_some(()))?.1 - start)
     }
 
+    /// The result of any request, and its round trip.
+    pub fn ask(&mut self, method: &str, params: &Value) -> Result<(Value, Duration)> {
+        let start = Instant::now();
+        self.request(method, &params.to_string())?;
+        let ((), arrived) = self.reply(|_, _| Some(()))?;
+        Ok((serde_json::from_slice::<Value>(&self.message)?["result"].take(), arrived - start))
+    }
+
+    /// The first text from a listed tool, and the round trip. The error of a call that fails has that text too.
+    pub fn use_tool(&mut self, name: &str, arguments: Value) -> Result<(String, Duration)> {
+        let (mut result, time) = self.ask("tools/call", &json!({"name": name, "arguments": arguments}))?;
+        match result["content"][0]["text"].take() {
+            Value::String(text) if result["isError"] != true => Ok((text, time)),
+            text => Err(format!("{name} failed: {:.300}", text.to_string()).into()),
+        }
+    }
+
+    /// The text from any of ToolFunnel's tools.
+    pub fn run(&mut self, id: &str, args: Value) -> Result<String> {
+        Ok(self.use_tool("toolfunnel_run_tool", json!({"name": id, "args": args}))?.0)
+    }
+
+    /// Whether ToolFunnel's gate stops this call.
+    pub fn is_refused(&mut self, id: &str, args: Value) -> Result<bool> {
+        match self.run(id, args) {
+            Err(error) if error.to_string().contains("refused") => Ok(true),
+            outcome => outcome.map(|_| false),
+        }
+    }
+
+    pub fn search(&mut self, words: &str) -> Result<Found> {
+        let (text, time) = self.use_tool("toolfunnel_list_tools", json!({"filter": words}))?;
+        let briefs: Vec<Tool> = serde_json::from_str(&text)?;
+        Ok(Found { names: briefs.into_iter().map(|brief| brief.name).collect(), bytes: text.len(), time })
+    }
+
+    /// Opens the stream of notifications. Over HTTP, no call can follow.
+    pub fn listen(&mut self) -> Result<()> {
+        self.transport.listen()
+    }
+
+    pub fn await_notification(&mut self, method: &str) -> Result<()> {
+        while memchr::memmem::find(&self.message, method.as_bytes()).is_none() {
+            self.transport.receive(&mut self.message)?;
+        }
+        Ok(())
+    }
+
     fn call(&mut self, tool: &str, arguments: &str) -> Result<()> {
         let params = match &self.route {
             Route::RunTool => format!(
@@ -128,6 +212,11 @@ impl Client {
         self.last_id += 1;
         let id = self.last_id;
         self.unanswered.insert(id);
+        let params = match &self.meta {
+            None => params,
+            Some(meta) if params == "{}" => &format!("{{{meta}}}"),
+            Some(meta) => &format!("{{{meta},{}", &params[1..]),
+        };
         self.transport
             .send(&format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#))
     }

@@ -2,15 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::Result;
+use crate::client::Era;
+use crate::{Result, upstream};
 
 /// The upstream with nothing in front of it.
 pub const DIRECT: &str = "direct";
 pub const OURS: &str = "toolfunnel";
+/// The variable that names another build of ours to measure.
+pub const BINARY: &str = "TOOLFUNNEL_BIN";
+const EXPOSE: &str = "mcp/expose.json";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Front {
@@ -23,18 +28,25 @@ pub struct Gateway {
     pub front: Front,
     /// The path of its HTTP endpoint.
     pub endpoint: &'static str,
+    /// The era of its clients.
+    pub era: Era,
+    /// The bearer token of its clients.
+    pub token: Option<String>,
+    /// It is killed after this long, so that one that hangs fails its sample and no more.
+    pub lifetime: Duration,
     command: String,
+    /// Files of its home, which take the place of the usual ones.
+    files: Vec<(String, Value)>,
 }
 
 pub fn known() -> Vec<Gateway> {
     use Front::{Http, Stdio};
-    let ours = "{toolfunnel} --config-dir {home}";
     let compressor = "{peers}/python/bin/mcp-compressor --server-name bench";
     let fastmcp = "{peers}/python/bin/fastmcp run {home}/mcp.json --no-banner --log-level WARNING";
     vec![
-        Gateway::new(DIRECT, Stdio, "{bench} upstream"),
-        Gateway::new(OURS, Stdio, ours),
-        Gateway::new(OURS, Http, format!("{ours} --http --port {{port}}")),
+        Gateway::direct(),
+        Gateway::ours(Stdio),
+        Gateway::ours(Http),
         Gateway::new("mcp-compressor", Stdio, format!("{compressor} -- {{bench}} upstream")),
         Gateway::new(
             "mcp-compressor",
@@ -69,7 +81,34 @@ fn peers() -> PathBuf {
 
 impl Gateway {
     fn new(name: &str, front: Front, command: impl Into<String>) -> Gateway {
-        Gateway { name: name.to_owned(), front, endpoint: "/mcp", command: command.into() }
+        Gateway {
+            name: name.to_owned(),
+            front,
+            endpoint: "/mcp",
+            era: Era::Legacy,
+            token: None,
+            lifetime: Duration::from_secs(30),
+            command: command.into(),
+            files: Vec::new(),
+        }
+    }
+
+    pub fn direct() -> Gateway {
+        Gateway::new(DIRECT, Front::Stdio, "{bench} upstream")
+    }
+
+    pub fn ours(front: Front) -> Gateway {
+        let flags = if front == Front::Http { "--http --port {port}" } else { "" };
+        Gateway::new(OURS, front, format!("{{toolfunnel}} --config-dir {{home}} {flags}"))
+    }
+
+    pub fn with(mut self, path: &str, contents: Value) -> Gateway {
+        self.files.push((path.to_owned(), contents));
+        self
+    }
+
+    pub fn with_upstreams(self, entries: impl IntoIterator<Item = Value>) -> Gateway {
+        self.with(EXPOSE, json!({"upstreams": Value::from_iter(entries)}))
     }
 
     /// A gateway from the command line's `NAME=COMMAND`.
@@ -84,9 +123,12 @@ impl Gateway {
     /// Writes the configuration into `home`, and gives the command that runs the gateway there.
     pub fn prepare(&self, home: &Path, port: u16) -> Result<Command> {
         let bench = env::current_exe()?;
+        let ours =
+            env::var(BINARY).map_or(Ok(env!("CARGO_BIN_EXE_toolfunnel").into()), std::path::absolute)?;
+        self.files.iter().try_for_each(|(path, contents)| write_once(&home.join(path), contents))?;
         configure(home, &bench, port)?;
         let mut words = self.command.split_whitespace().map(|word| {
-            word.replace("{toolfunnel}", env!("CARGO_BIN_EXE_toolfunnel"))
+            word.replace("{toolfunnel}", &ours.to_string_lossy())
                 .replace("{bench}", &bench.to_string_lossy())
                 .replace("{peers}", &peers().to_string_lossy())
                 .replace("{home}", &home.to_string_lossy())
@@ -102,15 +144,26 @@ impl Gateway {
 /// peer is made to pay for chatty logs.
 fn configure(home: &Path, bench: &Path, port: u16) -> Result<()> {
     let bench = serde_json::to_value(bench)?;
-    let expose = json!({"upstreams": [{"id": "bench", "command": bench, "args": ["upstream"]}]});
+    let expose = json!({"upstreams": [upstream::entry("bench", &[])?]});
     let servers = json!({"mcpServers": {"bench": {"command": bench, "args": ["upstream"]}}});
     let proxy = format!(
         r#"proxy = {{ name = "proxy", listen = {{ host = "127.0.0.1", port = {port} }} }}
         observability = {{ log_level = "warn" }}
         backends = [{{ name = "bench", transport = "stdio", command = {bench}, args = ["upstream"] }}]"#
     );
-    fs::create_dir_all(home.join("mcp"))?;
-    fs::write(home.join("mcp/expose.json"), expose.to_string())?;
-    fs::write(home.join("mcp.json"), servers.to_string())?;
+    write_once(&home.join(EXPOSE), &expose)?;
+    write_once(&home.join("mcp.json"), &servers)?;
     Ok(fs::write(home.join("proxy.toml"), proxy)?)
+}
+
+fn write_once(path: &Path, contents: &Value) -> Result<()> {
+    if path.exists() { Ok(()) } else { save(path, contents) }
+}
+
+/// Replaces a file in one step, so that a running gateway never reads half of it.
+pub fn save(path: &Path, contents: &Value) -> Result<()> {
+    let draft = path.with_extension("draft");
+    fs::create_dir_all(path.parent().ok_or("a file needs a folder")?)?;
+    fs::write(&draft, contents.to_string())?;
+    Ok(fs::rename(draft, path)?)
 }

@@ -11,21 +11,25 @@ use crate::client::{REVISION, Transport};
 
 pub struct Http {
     socket: BufReader<TcpStream>,
-    /// The request line and the headers that never change.
+    /// The request line after its method, and the headers that never change.
     head: String,
     /// The session's header line, once the gateway has given one.
     session: String,
+    is_listening: bool,
 }
 
 impl Http {
-    pub fn new(socket: TcpStream, endpoint: &str) -> Result<Http> {
+    pub fn new(socket: TcpStream, endpoint: &str, token: Option<&str>) -> Result<Http> {
         socket.set_nodelay(true)?;
+        let authorization =
+            token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
         let head = format!(
-            "POST {endpoint} HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\n\
+            "{endpoint} HTTP/1.1\r\nHost: {}\r\n{authorization}Content-Type: application/json\r\n\
              Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: {REVISION}\r\n",
             socket.peer_addr()?
         );
-        Ok(Http { socket: BufReader::with_capacity(1 << 16, socket), head, session: String::new() })
+        let socket = BufReader::with_capacity(1 << 16, socket);
+        Ok(Http { socket, head, session: String::new(), is_listening: false })
     }
 
     fn read_line(&mut self) -> Result<String> {
@@ -42,22 +46,19 @@ impl Http {
         Ok(())
     }
 
-    fn read_chunks(&mut self, body: &mut Vec<u8>) -> Result<()> {
-        loop {
-            let length = u64::from_str_radix(&self.read_line()?, 16)?;
-            self.read_bytes(length, body)?;
-            self.read_line()?;
-            if length == 0 {
-                return Ok(());
-            }
-        }
+    /// False after the last one.
+    fn read_chunk(&mut self, body: &mut Vec<u8>) -> Result<bool> {
+        let length = u64::from_str_radix(&self.read_line()?, 16)?;
+        self.read_bytes(length, body)?;
+        self.read_line()?;
+        Ok(length > 0)
     }
 }
 
 impl Transport for Http {
     fn send(&mut self, message: &str) -> Result<()> {
-        let Http { head, session, socket } = self;
-        let request = format!("{head}{session}Content-Length: {}\r\n\r\n{message}", message.len());
+        let Http { head, session, socket, .. } = self;
+        let request = format!("POST {head}{session}Content-Length: {}\r\n\r\n{message}", message.len());
         Ok(socket.get_mut().write_all(request.as_bytes())?)
     }
 
@@ -67,6 +68,10 @@ impl Transport for Http {
     }
 
     fn receive(&mut self, body: &mut Vec<u8>) -> Result<()> {
+        if self.is_listening {
+            *body = self.read_line()?.into_bytes();
+            return Ok(());
+        }
         let status = self.read_line()?;
         let (mut length, mut chunked, mut events) = (0, false, false);
         while let Some((name, value)) = self.read_line()?.split_once(':') {
@@ -81,7 +86,7 @@ impl Transport for Http {
         }
         body.clear();
         if chunked {
-            self.read_chunks(body)?
+            while self.read_chunk(body)? {}
         } else {
             self.read_bytes(length, body)?
         }
@@ -92,6 +97,14 @@ impl Transport for Http {
             keep_last_event(body)?;
         }
         Ok(())
+    }
+
+    /// From here on, `receive` gives the stream's lines as they come.
+    fn listen(&mut self) -> Result<()> {
+        self.socket.get_mut().write_all(format!("GET {}{}\r\n", self.head, self.session).as_bytes())?;
+        self.is_listening = true;
+        let status = self.read_line()?;
+        if status.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(status.into()) }
     }
 }
 

@@ -48,11 +48,12 @@ fn compare(unit: Unit, ours: f64, peer: f64) -> String {
     }
 }
 
-fn show(unit: Unit, figure: f64) -> String {
+pub fn show(unit: Unit, figure: f64) -> String {
     match unit {
         Unit::Time | Unit::TimeAdded if figure.abs() < 1e-3 => format!("{:.0} µs", figure * 1e6),
         Unit::Time | Unit::TimeAdded => format!("{:.2} ms", figure * 1e3),
-        Unit::CallsASecond => format!("{figure:.0}"),
+        Unit::CallsASecond | Unit::Count => format!("{figure:.0}"),
         Unit::Bytes => format!("{:.1} MB", figure / 1e6),
+        Unit::Share => format!("{:.1}%", figure * 100.0),
     }
 }

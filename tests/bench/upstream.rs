@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs::File;
+use std::env;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::fd::AsFd;
 
@@ -11,7 +12,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::client::REVISION;
+use crate::client::{MODERN_REVISION, REVISION};
+
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 #[derive(Deserialize)]
 struct Request<'a> {
@@ -45,31 +48,23 @@ pub fn filler(bytes: usize) -> String {
     lines.flat_map(String::into_bytes).take(bytes).map(char::from).collect()
 }
 
-/// Answers requests until its input ends.
+/// The entry of `mcp/expose.json` that starts this server with the flags of [`serve`].
+pub fn entry(id: &str, flags: &[&str]) -> Result<Value> {
+    Ok(json!({"id": id, "command": env::current_exe()?, "args": ([&["upstream"], flags].concat())}))
+}
+
+/// Answers requests until its input ends. With `--modern` it speaks that era alone, and with `--tools FILE` it
+/// lists the array in that file.
 pub fn serve() -> Result<()> {
+    let tools = env::args().skip_while(|flag| flag != "--tools").nth(1);
+    let mut upstream =
+        Upstream { is_modern: env::args().any(|flag| flag == "--modern"), tools, ..Upstream::default() };
     let mut input = BufReader::with_capacity(1 << 16, io::stdin().lock());
     // `Stdout` would flush at every line.
     let mut output = BufWriter::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
-    let mut fillers = HashMap::new();
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        if let Request { id: Some(id), method, params } = serde_json::from_str(&line)? {
-            write!(output, r#"{{"jsonrpc":"2.0","id":{id},"#)?;
-            match (&*method, &*params.name, params.arguments) {
-                ("tools/call", "echo", Arguments { text: Some(text), .. }) => {
-                    write_text(&mut output, text.get())
-                }
-                ("tools/call", "fill", Arguments { bytes: Some(bytes), .. }) => {
-                    let text = fillers.entry(bytes).or_insert_with(|| json!(filler(bytes)).to_string());
-                    write_text(&mut output, text)
-                }
-                _ => match fixed_result(&method) {
-                    Some(result) => write!(output, r#""result":{result}"#),
-                    None => write!(output, r#""error":{{"code":-32601,"message":"Method not found"}}"#),
-                },
-            }?;
-            output.write_all(b"}\n")?;
-        }
+        upstream.answer(&line, &mut output)?;
         if !input.buffer().contains(&b'\n') {
             output.flush()?;
         }
@@ -78,27 +73,73 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
-fn write_text(output: &mut impl Write, json: &str) -> io::Result<()> {
-    write!(output, r#""result":{{"content":[{{"type":"text","text":{json}}}]}}"#)
+#[derive(Default)]
+pub struct Upstream {
+    is_modern: bool,
+    tools: Option<String>,
+    fillers: HashMap<usize, String>,
 }
 
-fn fixed_result(method: &str) -> Option<Value> {
-    let tool = |name, description, parameter: &str, kind| {
-        let schema =
-            json!({"type": "object", "properties": {parameter: {"type": kind}}, "required": [parameter]});
-        json!({"name": name, "description": description, "inputSchema": schema})
-    };
-    Some(match method {
-        "initialize" => json!({
-            "protocolVersion": REVISION,
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": "bench", "version": "1"},
-        }),
-        "tools/list" => json!({"tools": [
-            tool("echo", "Returns the text.", "text", "string"),
-            tool("fill", "Returns so many bytes of text.", "bytes", "integer"),
-        ]}),
-        "ping" => json!({}),
-        _ => return None,
-    })
+impl Upstream {
+    /// Writes a line in reply to a request, and nothing for a notification.
+    pub fn answer(&mut self, message: &str, output: &mut impl Write) -> Result<()> {
+        let Request { id: Some(id), method, params } = serde_json::from_str(message)? else { return Ok(()) };
+        let kind = if self.is_modern { r#""resultType":"complete","# } else { "" };
+        let text = match (&*method, &*params.name, params.arguments) {
+            ("tools/call", "echo", Arguments { text: Some(text), .. }) => text.get(),
+            ("tools/call", "fill", Arguments { bytes: Some(bytes), .. }) => {
+                self.fillers.entry(bytes).or_insert_with(|| json!(filler(bytes)).to_string())
+            }
+            ("tools/call", "announce", _) => {
+                writeln!(output, r#"{{"jsonrpc":"2.0","method":"{TOOLS_CHANGED}"}}"#)?;
+                r#""announced""#
+            }
+            _ => {
+                let outcome = match self.other_result(&method)? {
+                    Some(result) => format!(r#""result":{result}"#),
+                    None => r#""error":{"code":-32601,"message":"Method not found"}"#.to_owned(),
+                };
+                return Ok(writeln!(output, r#"{{"jsonrpc":"2.0","id":{id},{outcome}}}"#)?);
+            }
+        };
+        Ok(writeln!(
+            output,
+            r#"{{"jsonrpc":"2.0","id":{id},"result":{{{kind}"content":[{{"type":"text","text":{text}}}]}}}}"#
+        )?)
+    }
+
+    fn other_result(&self, method: &str) -> Result<Option<String>> {
+        let mut result = match (method, &self.tools) {
+            ("initialize", _) if !self.is_modern => json!({
+                "protocolVersion": REVISION,
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "bench", "version": "1"},
+            }),
+            ("server/discover", _) if self.is_modern => {
+                json!({"supportedVersions": [MODERN_REVISION], "capabilities": {"tools": {}}})
+            }
+            ("tools/list", Some(file)) => {
+                return Ok(Some(format!(r#"{{"tools":{}}}"#, fs::read_to_string(file)?)));
+            }
+            ("tools/list", None) => json!({"tools": [
+                tool("echo", "Returns the text.", "text", "string"),
+                tool("fill", "Returns so many bytes of text.", "bytes", "integer"),
+            ]}),
+            ("ping", _) => json!({}),
+            _ => return Ok(None),
+        };
+        if self.is_modern {
+            result["resultType"] = json!("complete");
+            result["ttlMs"] = json!(3_600_000);
+            result["cacheScope"] = json!("public");
+        }
+        Ok(Some(result.to_string()))
+    }
+}
+
+/// The definition of a tool with one parameter.
+pub fn tool(name: &str, description: &str, parameter: &str, kind: &str) -> Value {
+    let schema =
+        json!({"type": "object", "properties": {parameter: {"type": kind}}, "required": [parameter]});
+    json!({"name": name, "description": description, "inputSchema": schema})
 }

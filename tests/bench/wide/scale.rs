@@ -1,0 +1,162 @@
+//! Many tools and many upstreams.
+
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{DIALS, Figure, MANIFEST, Sample, ensure};
+use crate::client::Client;
+use crate::gateways::{Front, Gateway, save};
+use crate::process::{Process, in_scratch_home, on_fresh};
+use crate::timing::{calls_during, comes_true, lone_call, slowest};
+use crate::{Result, median, upstream};
+
+const TOOLS: usize = 10_000;
+const UPSTREAMS: usize = 70;
+const LAUNCHES: usize = 7;
+const TOOLS_AN_UPSTREAM: usize = 8;
+/// Where the upstream `many` reads its tools.
+const LIST: &str = "many.json";
+/// How long calls are watched after a change has taken hold.
+const AFTERMATH: Duration = Duration::from_millis(300);
+
+const VERBS: &str = "archive approve compare count encrypt export label lock merge move print publish rename \
+                     restore share sign sort split translate validate";
+const PLACES: &str = "bank clinic factory farm garage harbour hotel kitchen library mine museum office orchard \
+                      school stadium studio theatre tower warehouse zoo";
+const THINGS: &str = "badge budget calendar contract coupon diagram invoice ledger licence map memo menu parcel \
+                      permit photo playlist poster receipt recipe roster schedule survey ticket timesheet voucher";
+
+/// One of 10,000 made-up tools, each of whose words it shares with hundreds of others.
+struct Sketch {
+    name: String,
+    /// What someone who wants it would search for.
+    wish: String,
+}
+
+impl Sketch {
+    fn new(number: usize) -> Sketch {
+        let word = |words: &'static str, at| words.split(' ').cycle().nth(at).unwrap_or_default();
+        let (verb, place, thing) =
+            (word(VERBS, number % 20), word(PLACES, number / 20 % 20), word(THINGS, number / 400));
+        Sketch { name: format!("{verb}_{place}_{thing}"), wish: format!("{verb} a {thing} of the {place}") }
+    }
+
+    fn id(&self) -> String {
+        format!("many_{}", self.name)
+    }
+
+    fn definition(&self) -> Value {
+        let description =
+            format!("Use this to {}. It returns the new state, or the cause of a failure.", self.wish);
+        upstream::tool(&self.name, &description, "id", "string")
+    }
+
+    fn is_found(&self, client: &mut Client) -> Result<bool> {
+        Ok(client.search(&self.wish)?.has(&self.id()))
+    }
+}
+
+/// The tools from number `first` on, and the one that makes their upstream announce a change.
+fn many_tools(first: usize) -> Value {
+    let announce = upstream::tool("announce", "Says that the list has changed.", "why", "string");
+    (first..first + TOOLS - 1).map(|number| Sketch::new(number).definition()).chain([announce]).collect()
+}
+
+fn crowded(front: Front) -> Result<Gateway> {
+    let upstreams = [upstream::entry("bench", &[])?, upstream::entry("many", &["--tools", LIST])?];
+    Ok(Gateway::ours(front).with_upstreams(upstreams).with(LIST, many_tools(0)))
+}
+
+pub fn search() -> Sample {
+    on_fresh(&crowded(Front::Stdio)?, |mut client, _, _| {
+        let mut number = 0;
+        let mut search = || {
+            number = (number + 7919) % (TOOLS - 1);
+            let sketch = Sketch::new(number);
+            let found = client.search(&sketch.wish)?;
+            ensure(found.has(&sketch.id()), "a search missed its tool").map(|()| found.time)
+        };
+        Ok(vec![
+            Figure::time("the first, with no cached catalog", search()?.as_secs_f64()),
+            Figure::time("a later one", lone_call(search)?).at_most(2e-3),
+        ])
+    })
+}
+
+type Step<'a, T> = &'a (dyn Fn(&mut Client) -> Result<T> + Sync);
+
+/// One client keeps calling, while another makes each change and asks until it has taken hold.
+pub fn changes() -> Sample {
+    on_fresh(&crowded(Front::Http)?, |mut caller, process, home| {
+        let mut operator = process.connect()?;
+        let (dialled, added) = (Sketch::new(1), Sketch::new(TOOLS - 1));
+        ensure(dialled.is_found(&mut operator)? && !added.is_found(&mut operator)?, "the list is wrong")?;
+        caller.echo()?;
+        let mut during = |change: Step<()>, has_taken_hold: Step<bool>| {
+            calls_during(&mut caller, || {
+                change(&mut operator)?;
+                let has_changed = comes_true(Duration::from_secs(10), || has_taken_hold(&mut operator))?;
+                thread::sleep(AFTERMATH);
+                ensure(has_changed, "a change did not take hold")
+            })
+        };
+        let quiet = during(&|_| Ok(()), &|_| Ok(true))?;
+        let rule = json!({"id": "no-fill", "event": "PreToolUse", "type": "rule", "matcher": "bench_fill", "decision": "deny"});
+        let reload = during(&|_| save(&home.join(MANIFEST), &json!({"hooks": [rule]})), &|client| {
+            client.is_refused("bench_fill", json!({"bytes": 1}))
+        })?;
+        let dial =
+            during(&|_| save(&home.join(DIALS), &json!({dialled.id(): {"enabled": false}})), &|client| {
+                Ok(!dialled.is_found(client)?)
+            })?;
+        save(&home.join(LIST), &many_tools(1))?;
+        let relist = during(
+            &|client| client.run("many_announce", json!({"why": "a new tool"})).map(drop),
+            &|client| added.is_found(client),
+        )?;
+        let delay = |label, times: &[f64]| Figure::time(label, slowest(times) - median(&quiet));
+        Ok(vec![
+            Figure::time("the median call", median(&quiet)),
+            delay("worst delay, with no change", &quiet),
+            delay("worst delay, policy reload", &reload).at_most(5e-3),
+            delay("worst delay, dial change", &dial).at_most(5e-3),
+            delay("worst delay, upstream's re-list", &relist).at_most(5e-3),
+        ])
+    })
+}
+
+pub fn upstreams() -> Sample {
+    Ok(vec![
+        Figure::time("starting them all", first_search(false)?).at_most(30e-3),
+        Figure::time("lazy", first_search(true)?).at_most(30e-3),
+    ])
+}
+
+fn first_search(is_lazy: bool) -> Result<f64> {
+    let (mut gateway, mut entries) = (Gateway::ours(Front::Stdio), Vec::new());
+    for server in 0..UPSTREAMS {
+        let (file, first) = (format!("lists/{server}.json"), server * TOOLS_AN_UPSTREAM);
+        let tools = (first..first + TOOLS_AN_UPSTREAM).map(|number| Sketch::new(number).definition());
+        gateway = gateway.with(&file, tools.collect());
+        let mut entry = upstream::entry(&format!("server{server}"), &["--tools", &file])?;
+        entry["lazy"] = json!(is_lazy);
+        entries.push(entry);
+    }
+    let gateway = gateway.with_upstreams(entries);
+    let last = Sketch::new(UPSTREAMS * TOOLS_AN_UPSTREAM - 1);
+    in_scratch_home(|home| {
+        let launch = || -> Result<f64> {
+            let mut process = Process::start(&gateway, home)?;
+            let mut client = process.connect()?;
+            let (found, time) = (client.search(&last.wish)?, process.started.elapsed());
+            ensure(found.has(&format!("server{}_{}", UPSTREAMS - 1, last.name)), "a search missed its tool")?;
+            // The upstreams finish starting, and their catalogs are cached, before the next launch.
+            thread::sleep(AFTERMATH);
+            Ok(time.as_secs_f64())
+        };
+        launch()?;
+        Ok(median(&(0..LAUNCHES).map(|_| launch()).collect::<Result<Vec<_>>>()?))
+    })
+}
