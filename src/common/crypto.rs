@@ -13,7 +13,8 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system gives random bytes");
+    // The library's own generator takes tens of milliseconds to seed, which the first client would pay.
+    crate::os::fill_random(&mut bytes).expect("the system gives random bytes");
     bytes
 }
 
@@ -22,8 +23,7 @@ pub fn token() -> String {
     hex(&random::<16>())
 }
 
-/// A name that no other will have. It is no secret, and spares start-up the seeding of the secure generator.
+/// A short name that no other will have. It is no credential.
 pub fn unique_name() -> String {
-    use std::hash::BuildHasher;
-    format!("{:016x}", std::hash::RandomState::new().hash_one(std::process::id()))
+    hex(&random::<8>())
 }

@@ -90,14 +90,7 @@ impl Desk<'_> {
     /// Sets these keys of the auth config, where `null` brings a default back.
     pub fn set_auth(&self, fields: &Object) -> Result<(), String> {
         let (editor, _) = self.begin()?;
-        editor.change::<AuthConfig, _>(file::AUTH, |root| {
-            roster::patch(root, fields)?;
-            let auth: AuthConfig = jsonc::parse(&root.to_string())?;
-            if auth.enabled && (auth.issuer.trim().is_empty() || auth.audience.trim().is_empty()) {
-                return Err(r#"auth needs an "issuer" and an "audience" before it is enabled"#.to_owned());
-            }
-            Ok(())
-        })?;
+        editor.change::<AuthConfig, _>(file::AUTH, |root| roster::patch(root, fields))?;
         self.record("auth_config", keys_of(fields).with_some("enabled", fields.get("enabled")));
         Ok(())
     }
