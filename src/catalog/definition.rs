@@ -130,7 +130,7 @@ fn flaw_within(schema: &Object) -> Option<String> {
 }
 
 /// What one upstream offers.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Shelf {
     pub instructions: Option<String>,
     pub tools: Vec<Arc<Definition>>,

@@ -58,6 +58,9 @@ impl Tool {
     }
 }
 
+/// What each upstream offers, in the order of the configuration.
+pub type Shelves = Vec<(Arc<Upstream>, Arc<Shelf>)>;
+
 /// The tools of one configuration and one state of its upstreams. It never changes, so any thread may read it.
 pub struct Catalog {
     pub config: Arc<Config>,
@@ -65,7 +68,7 @@ pub struct Catalog {
     pub tools: Vec<Tool>,
     /// What the operator should hear of: names that were taken, schemas that clients would reject.
     pub warnings: Vec<String>,
-    shelves: Vec<(Arc<Upstream>, Arc<Shelf>)>,
+    shelves: Shelves,
     by_name: HashMap<String, usize>,
     /// The wrapped upstream's tools by their own names.
     by_bare_name: HashMap<String, usize>,
@@ -75,12 +78,37 @@ pub struct Catalog {
 
 impl Catalog {
     /// `native` are the tools that are there whatever the register says.
-    pub fn new(
-        config: Arc<Config>,
-        native: &[Arc<LocalTool>],
-        shelves: Vec<(Arc<Upstream>, Arc<Shelf>)>,
-    ) -> Catalog {
-        let naming::Named { tools, by_name, warnings } = naming::name_all(&config, native, &shelves);
+    pub fn new(config: Arc<Config>, native: &[Arc<LocalTool>], shelves: Shelves) -> Catalog {
+        let local: Vec<_> = config.tools.iter().chain(native).cloned().collect();
+        Catalog::of(config, &local, shelves)
+    }
+
+    pub fn without_tools(config: Arc<Config>) -> Catalog {
+        Catalog::of(config, &[], Shelves::new())
+    }
+
+    /// A catalog of the one tool that goes by `name` here, as it is under a later configuration and later shelves.
+    /// `None` if its names have changed, or depend on those of other tools.
+    pub fn excerpt(&self, name: &str, config: Arc<Config>, shelves: &Shelves) -> Option<Catalog> {
+        let known = if config.wrapped.is_some() { self.find_wrapped(name) } else { self.find(name) }?;
+        let excerpt = match known.upstream() {
+            None => {
+                let local = Arc::clone(config.tools.iter().find(|tool| tool.id == known.id())?);
+                Catalog::of(config, &[local], Shelves::new())
+            }
+            Some(old) => {
+                let (upstream, shelf) =
+                    shelves.iter().find(|(upstream, _)| upstream.entry.id == old.entry.id)?;
+                let definition = shelf.tools.iter().find(|tool| tool.name == known.definition.name)?;
+                let shelf = Shelf { tools: vec![Arc::clone(definition)], ..Shelf::default() };
+                Catalog::of(config, &[], vec![(Arc::clone(upstream), Arc::new(shelf))])
+            }
+        };
+        (excerpt.tools.first()?.identity == known.identity).then_some(excerpt)
+    }
+
+    fn of(config: Arc<Config>, local: &[Arc<LocalTool>], shelves: Shelves) -> Catalog {
+        let naming::Named { tools, by_name, warnings } = naming::name_all(&config, local, &shelves);
         let is_wrapped =
             |tool: &Tool| tool.upstream().is_some_and(|upstream| config.wraps(&upstream.entry.id));
         let wrapped = tools.iter().enumerate().filter(|(_, tool)| is_wrapped(tool));

@@ -20,12 +20,8 @@ pub struct Named {
 
 /// Names are handed out in rounds, so that a weaker claim never displaces a stronger one: local ids, then
 /// `<upstream>_<tool>`, then aliases and prefixes, then whatever else is still free.
-pub fn name_all(
-    config: &Config,
-    native: &[Arc<LocalTool>],
-    shelves: &[(Arc<Upstream>, Arc<Shelf>)],
-) -> Named {
-    let mut tools: Vec<Tool> = config.tools.iter().chain(native).map(local_tool).collect();
+pub fn name_all(config: &Config, local: &[Arc<LocalTool>], shelves: &[(Arc<Upstream>, Arc<Shelf>)]) -> Named {
+    let mut tools: Vec<Tool> = local.iter().map(local_tool).collect();
     for (upstream, shelf) in shelves {
         let filter = upstream.entry.tool_filter.as_ref();
         let served = shelf.tools.iter().filter(|tool| filter.is_none_or(|names| names.contains(&tool.name)));

@@ -1,5 +1,6 @@
 //! Small things that every layer uses, and that know nothing of MCP.
 
+mod by_number;
 mod cancel;
 pub mod crypto;
 pub mod http;
@@ -7,6 +8,7 @@ mod slots;
 pub mod text;
 pub mod workers;
 
+pub use by_number::ByNumber;
 pub use cancel::{Cancel, Interest};
 pub use slots::{Slot, Slots};
 

@@ -34,10 +34,11 @@ impl Dispatcher {
     }
 
     pub(super) fn announce_changes(&mut self) {
-        if self.is_recalling() || !std::mem::take(&mut self.announcer.is_due) {
+        if self.is_recalling() || !self.announcer.is_due {
             return;
         }
-        let catalog = self.catalog();
+        let Some(catalog) = self.catalog() else { return };
+        self.announcer.is_due = false;
         let Ok(view) = View::new(&catalog, &[]) else { return };
         catalog
             .warnings

@@ -127,7 +127,13 @@ impl Dispatcher {
         let catalog = self.catalog();
         let Some(call) = self.calls.get_mut(&id) else { return };
         call.stage = Stage::Waiting;
-        match self.route(&catalog, &self.calls[&id]).unwrap_or_else(|error| Step::Reply(Err(error))) {
+        let step = match catalog {
+            Some(catalog) => {
+                self.route(&catalog, &self.calls[&id]).unwrap_or_else(|error| Step::Reply(Err(error)))
+            }
+            None => self.route_ahead(&self.calls[&id]),
+        };
+        match step {
             Step::Reply(outcome) => self.finish(id, outcome),
             Step::Compute(reply) => self.work(id, move |_, _| Work::Done(reply())),
             Step::Await(need) => self.wait_for(id, need),

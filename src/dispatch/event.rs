@@ -11,6 +11,7 @@ use super::link::LinkId;
 use super::session::SessionId;
 use super::stock::Stock;
 use super::{Handle, Outlet};
+use crate::catalog::Catalog;
 use crate::common::Interest;
 use crate::gate::{Caller, Judgement};
 use crate::home::Config;
@@ -28,6 +29,8 @@ pub enum Event {
         fingerprint: String,
         stock: Option<Stock>,
     },
+    /// `None` if the job failed.
+    Built(Option<Arc<Catalog>>),
     Reloaded(Arc<Config>),
     Inspect(Inspection),
     Stop,

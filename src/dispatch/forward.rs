@@ -8,7 +8,7 @@ use super::call::{Call, CallId, Stage};
 use super::link::LinkId;
 use super::route::Target;
 use super::route_wrap::without_tasks;
-use crate::catalog::View;
+use crate::catalog::{Catalog, View};
 use crate::gate::Redactor;
 use crate::upstream::Connection;
 use crate::wire::mirror::Headers;
@@ -116,7 +116,7 @@ impl Dispatcher {
 
     pub(super) fn on_answer(&mut self, link: LinkId, request: u64, mut outcome: Outcome) {
         let Some(id) = self.land(link, request) else { return };
-        let catalog = self.catalog();
+
         let (Some(call), Some(link)) = (self.calls.get(&id), self.links.get(&link)) else { return };
         let (upstream, is_modern) = (link.upstream.clone(), !link.is_legacy());
         match &mut outcome {
@@ -124,6 +124,8 @@ impl Dispatcher {
                 return self.on_input_required(id, std::mem::take(result));
             }
             Ok(page) if call.method == List::Tools.method() => {
+                // The page is judged by its own definitions, so the configuration is all that this needs.
+                let catalog = Catalog::without_tools(Arc::clone(&self.config));
                 match View::new(&catalog, &call.caller.profiles) {
                     Ok(view) => self.screen_wrapped_tools(&view, &upstream, page),
                     Err(cause) => return self.refuse(id, &cause),

@@ -108,21 +108,15 @@ impl Drop for Gateway {
 
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
     loop {
-        while let Some(Job { run, on_failure }) = dispatcher.jobs.pop() {
-            // Either the job reports its own failure, or it never started and we do.
-            let (keep, failure) = crossbeam_channel::bounded(1);
-            let (handle, own_failure) = (handle.clone(), failure.clone());
-            let _ = keep.send(on_failure);
-            let started = workers::run(move || {
-                let event =
-                    catch_unwind(AssertUnwindSafe(|| run(&handle))).or_else(|_| own_failure.try_recv());
-                event.into_iter().for_each(|event| handle.tell(event));
-            });
-            if started.is_err() {
-                dispatcher.step(Instant::now(), failure.try_recv().ok());
-            }
-        }
         dispatcher.end_turn();
+        if !dispatcher.jobs.is_empty() {
+            for job in std::mem::take(&mut dispatcher.jobs) {
+                if let Some(failure) = start(job, handle.clone()) {
+                    dispatcher.step(Instant::now(), Some(failure));
+                }
+            }
+            continue;
+        }
         if dispatcher.is_done() {
             return;
         }
@@ -136,6 +130,20 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
             dispatcher.step(now, Some(event));
         }
     }
+}
+
+/// Returns the job's failure if it finds no thread. Once it has one, it reports for itself.
+fn start(Job { run, on_failure }: Job, handle: Handle) -> Option<Event> {
+    let (keep, failure) = crossbeam_channel::bounded(1);
+    let own_failure = failure.clone();
+    let _ = keep.send(on_failure);
+    let started = workers::run(move || {
+        if let Ok(event) = catch_unwind(AssertUnwindSafe(|| run(&handle))).or_else(|_| own_failure.try_recv())
+        {
+            handle.tell(event);
+        }
+    });
+    started.err().and_then(|_| failure.try_recv().ok())
 }
 
 impl Handle {

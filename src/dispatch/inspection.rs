@@ -6,7 +6,7 @@ use crossbeam_channel::Sender;
 
 use super::upstreams::{Phase, Served};
 use super::{Dispatcher, Timer};
-use crate::catalog::{State, UpstreamStatus};
+use crate::catalog::{Catalog, State, UpstreamStatus};
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::manage::{Snapshot, Wait};
@@ -96,24 +96,24 @@ impl Dispatcher {
             };
             let is_early = self.is_recalling()
                 || self.upstreams.iter().any(|served| is_covered(served) && is_pending(served));
-            if is_early && self.now < deadline {
-                self.inspections.push((inspection, deadline));
-                self.timers.insert((deadline, Timer::Wake));
+            let catalog = if is_early && self.now < deadline { None } else { self.catalog() };
+            if let Some(catalog) = catalog {
+                let _ = inspection.reply.try_send(self.snapshot(catalog));
             } else {
-                let snapshot = self.snapshot();
-                let _ = inspection.reply.try_send(snapshot);
+                self.inspections.push((inspection, deadline));
+                self.timers.extend((self.now < deadline).then_some((deadline, Timer::Wake)));
             }
         }
     }
 
-    fn snapshot(&mut self) -> Snapshot {
+    fn snapshot(&self, catalog: Arc<Catalog>) -> Snapshot {
         let connection = |served: &Served| {
             Some((served.id().to_owned(), Arc::downgrade(self.links.get(&served.link?)?.connection()?)))
         };
         let connections: std::collections::HashMap<_, _> =
             self.upstreams.iter().filter_map(connection).collect();
         Snapshot {
-            catalog: self.catalog(),
+            catalog,
             upstreams: self.statuses(),
             counters: self.counters.iter().map(|(tool, counter)| (tool.clone(), *counter)).collect(),
             stderr_tail: Box::new(move |id| {

@@ -1,7 +1,7 @@
 //! One connection to an upstream, from its start to its end. An upstream has one that all clients share, and if it
 //! is isolated, one more for each session.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use super::expiring::Expiring;
 use super::session::SessionId;
 use super::upstreams::Phase;
 use super::{Dispatcher, Timer};
-use crate::common::{Cancel, Interest};
+use crate::common::{ByNumber, Cancel, Interest};
 use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
 use crate::wire::{Level, Message, Object};
 
@@ -30,7 +30,7 @@ pub struct Link {
     pub owner: Option<SessionId>,
     state: State,
     /// The calls that it has yet to answer, by our id for each.
-    pub pending: HashMap<u64, CallId>,
+    pub pending: ByNumber<u64, CallId>,
     /// Cancelled requests, and whose they were.
     pub abandoned: Expiring<SessionId>,
     /// Our own requests that calls should not overtake.
@@ -101,7 +101,7 @@ impl Dispatcher {
             upstream: upstream.to_owned(),
             owner,
             state: State::Starting { _interest: interest, early: Vec::new() },
-            pending: HashMap::new(),
+            pending: ByNumber::default(),
             abandoned: Expiring::new(),
             unsettled: Expiring::new(),
             told: Told::default(),

@@ -11,6 +11,7 @@ mod addressee;
 mod announce;
 mod approval;
 mod call;
+mod cataloguing;
 mod client;
 mod event;
 mod expiring;
@@ -52,14 +53,14 @@ pub use gateway::{Gateway, Handle, Options, Start};
 
 use self::announce::Announcer;
 use self::call::{Call, CallId};
+use self::cataloguing::Cataloguer;
 use self::event::{Event, Job};
 use self::inspection::Inspection;
 use self::link::{Link, LinkId};
 use self::question::Relayed;
 use self::session::{Session, SessionId};
 use self::upstreams::Served;
-use crate::catalog::Catalog;
-use crate::common::Slots;
+use crate::common::{ByNumber, Slots};
 use crate::gate::Docket;
 use crate::home::Config;
 use crate::journal::Journal;
@@ -82,30 +83,29 @@ struct Dispatcher {
     options: Options,
     config: Arc<Config>,
     server_info: Json,
-    /// Dropped when something that it was built from changes, and built again when next needed.
-    catalog: Option<Arc<Catalog>>,
+    cataloguer: Cataloguer,
     /// By tool id, for the present catalog.
     dockets: RefCell<HashMap<String, Arc<Docket>>>,
     announcer: Announcer,
 
-    sessions: HashMap<SessionId, Session>,
+    sessions: ByNumber<SessionId, Session>,
     /// The client that launched us over stdio, or the program that embeds us.
     launcher: Option<SessionId>,
     first_client: Option<Arc<Peer>>,
 
     /// The one table of pending requests. Only the removal of an entry sends a reply.
-    calls: HashMap<CallId, Call>,
+    calls: ByNumber<CallId, Call>,
     /// Calls that wait for an upstream, oldest first.
     waiting: BTreeSet<CallId>,
     /// Calls whose modern client has been sent away for input, by their `requestState`.
     parked: HashMap<String, CallId>,
     /// Our requests to legacy clients, by their id.
-    relayed: HashMap<u64, Relayed>,
+    relayed: ByNumber<u64, Relayed>,
     listeners: BTreeSet<CallId>,
 
     /// In the order of the configuration.
     upstreams: Vec<Served>,
-    links: HashMap<LinkId, Link>,
+    links: ByNumber<LinkId, Link>,
     /// Each with the time at which it is answered, however things stand.
     inspections: Vec<(Inspection, Instant)>,
 
@@ -129,19 +129,19 @@ impl Dispatcher {
             server_info: config.settings.server_info(),
             processes: Slots::new(config.settings.limits.processes.get()),
             config,
-            catalog: None,
+            cataloguer: Cataloguer::default(),
             dockets: RefCell::default(),
             announcer: Announcer::default(),
-            sessions: HashMap::new(),
+            sessions: ByNumber::default(),
             launcher: None,
             first_client: None,
-            calls: HashMap::new(),
+            calls: ByNumber::default(),
             waiting: BTreeSet::new(),
             parked: HashMap::new(),
-            relayed: HashMap::new(),
+            relayed: ByNumber::default(),
             listeners: BTreeSet::new(),
             upstreams: Vec::new(),
-            links: HashMap::new(),
+            links: ByNumber::default(),
             inspections: Vec::new(),
             timers: BTreeSet::new(),
             should_wake: false,
@@ -167,6 +167,7 @@ impl Dispatcher {
             Some(Event::Call(call, work)) => self.on_work(call, work),
             Some(Event::Link(link, report)) => self.on_report(link, report),
             Some(Event::Recalled { fingerprint, stock }) => self.on_recalled(&fingerprint, stock),
+            Some(Event::Built(catalog)) => self.on_built(catalog),
             Some(Event::Reloaded(config)) => self.reload(config),
             Some(Event::Inspect(inspection)) => self.inspect(inspection),
             Some(Event::Stop) => self.stop(),

@@ -37,7 +37,7 @@ pub enum Step {
 }
 
 pub enum Need {
-    /// The cached catalogs, which are a file read away.
+    /// The catalog, which is a file read or a job away.
     Caches,
     /// Some catalog of every upstream, for as long as [`PATIENCE`] lasts.
     Catalogs,

@@ -1,4 +1,4 @@
-//! What each upstream offers, kept up to date, and the catalog that is built from it.
+//! What each upstream offers, kept up to date.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use super::Dispatcher;
 use super::event::{Event, Job, Report};
 use super::link::LinkId;
 use super::upstreams::Phase;
-use crate::catalog::{Catalog, Shelf};
+use crate::catalog::Shelf;
 use crate::common::Cancel;
 use crate::home::expose::{Endpoint, Launch};
+use crate::os;
 use crate::upstream::{Inventory, Server, StartError};
 use crate::wire::{List, Object};
-use crate::{manage, os};
 
 /// An inventory, and its tools read for the catalog.
 #[derive(Clone)]
@@ -37,24 +37,6 @@ impl Dispatcher {
     /// What the upstream said of itself when it was last listed.
     pub(super) fn server(&self, id: &str) -> Option<&Server> {
         Some(&self.served(id)?.stock.as_ref()?.inventory.server)
-    }
-
-    pub(super) fn catalog(&mut self) -> Arc<Catalog> {
-        let build = || {
-            let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
-            let shelves = self.upstreams.iter().filter_map(|served| {
-                Some((Arc::clone(&served.upstream), Arc::clone(&served.stock.as_ref()?.shelf)))
-            });
-            Arc::new(Catalog::new(Arc::clone(&self.config), native, shelves.collect()))
-        };
-        Arc::clone(self.catalog.get_or_insert_with(build))
-    }
-
-    pub(super) fn forget_catalog(&mut self) {
-        self.catalog = None;
-        self.dockets.get_mut().clear();
-        self.announcer.is_due = true;
-        self.should_wake = true;
     }
 
     pub(super) fn on_connected(&mut self, link: LinkId) {

@@ -207,3 +207,23 @@ fn a_result_passes_through_as_it_was_written() {
     assert_has(&scratch.read("seen"), r#""n":9007199254740993.0"#);
     assert_has(&scratch.read("seen"), r#"{"id":123456789012345678901234567890}"#);
 }
+
+#[test]
+fn an_edit_holds_at_once_while_a_large_catalog_is_built_again() {
+    let scratch = Scratch::new();
+    let tools: Vec<String> = (0..3000).map(|n| format!("t{n}")).collect();
+    scratch.upstreams(json!([scratch.mock("up", json!({"tools": tools}))]));
+    let mut client = scratch.connect();
+    client.run("up_t0", json!({})).ok();
+    for round in 0..6 {
+        let is_enabled = round % 2 == 0;
+        scratch
+            .dials(json!({"up_t7": {"enabled": is_enabled, "hot": true}, "danger": {"enabled": is_enabled}}));
+        let calls = [client.begin_run("up_t7", json!({})), client.begin_run("danger", json!({}))];
+        assert_eq!(client.listed().len(), 4 + usize::from(is_enabled));
+        for call in calls {
+            assert_eq!(client.reply(call).result()["isError"] != true, is_enabled);
+        }
+    }
+    assert_eq!((scratch.heard_of("up", "tools/call").len(), scratch.dangers().lines().count()), (4, 3));
+}
