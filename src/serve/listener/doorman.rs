@@ -113,7 +113,7 @@ impl Doorman {
 
         let ((present, hang_up), (answering, answered)) = (Cancel::new(), Cancel::new());
         let (is_last, is_http_1_0) = (head.is_last, head.is_http_1_0);
-        let _expected = port.hall.expect(
+        let expected = port.hall.expect(
             ticket,
             Visit {
                 connection: Arc::clone(&self.connection),
@@ -128,6 +128,7 @@ impl Doorman {
         if let Err(exit) = self.pass(head, &lane, &limits) {
             // The worker's read fails, and it leaves the answer to us.
             lane.spoil();
+            drop(expected);
             answered.wait(DRAIN);
             return Err(exit);
         }
