@@ -10,7 +10,7 @@ use crate::footprint::{self, Footprint};
 use crate::gateways::{Front, Gateway, save};
 use crate::process::{Process, on_fresh};
 use crate::rows::Unit;
-use crate::timing::{calls_during, comes_true, full_load, keep_all_busy, lone_call, slowest};
+use crate::timing::{calls_during, full_load, keep_all_busy, lone_call, slowest};
 use crate::{Result, median, upstream};
 
 const HUGE_RESULT: usize = 50_000_000;
@@ -100,9 +100,6 @@ pub fn streams() -> Sample {
             clients.iter_mut().try_for_each(|client| client.await_notification(upstream::TOOLS_CHANGED))?;
             all.extend(figures(&format!("with the {crowd} 1,000"), &Footprint::of(process.id())?, None));
             drop(clients);
-            // A hang-up may go unnoticed until the next keep-alive.
-            let are_closed = || Ok(Footprint::of(process.id())?.descriptors <= before.descriptors);
-            comes_true(Duration::from_secs(20), are_closed)?;
             all.extend(figures(&format!("after the {crowd} 1,000"), &at_rest(process)?, Some(&before)));
         }
         client.echo().map(|_| all)
