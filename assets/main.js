@@ -111,7 +111,8 @@ document.body.append(
 addEventListener("keydown", focusSearch);
 addEventListener("hashchange", () => {
   takeToken();
-  refresh();
+  if (state) Promise.resolve(draw()).catch(showContact);
+  else refresh();
 });
 takeToken();
 watchers.add(draw);

@@ -78,7 +78,7 @@ export function slot(draw) {
   return { element, show };
 }
 
-const PAGE = 60;
+const PAGE = 32;
 
 /**
  * The up and down arrows go to the same control of the next row. Rows are aligned at their ends.

@@ -45,7 +45,6 @@
 
 /**
  * @typedef {object} Status
- * @property {string} version
  * @property {string} home
  * @property {number} edition Changes when the toolbox may have.
  * @property {{ text: string, stopsCalls: boolean }[]} problems

@@ -125,19 +125,19 @@ function controls({ id, entry, isServed, isWrapped, isPinned, isSignedIn }) {
  */
 function exposures(upstream, exposed) {
   const entries = new Map(exposed.map(({ name: _, ...entry }) => [String(entry.tool), entry]));
-  const offered = state.toolbox.tools.filter((tool) => tool.upstream === upstream);
-  const summaries = new Map(offered.map((tool) => [String(tool.tool), tool.summary]));
-  const names = new Set([...summaries.keys(), ...entries.keys()]);
+  const own = state.toolbox.tools.filter((tool) => tool.upstream === upstream);
+  const offered = new Map(own.map((tool) => [String(tool.tool), tool]));
+  const names = new Set([...offered.keys(), ...entries.keys()]);
   return [...names].map((tool) => ({
     upstream,
     tool,
-    summary: summaries.get(tool),
+    offered: offered.get(tool),
     entry: entries.get(tool),
   }));
 }
 
 /** @param {ReturnType<typeof exposures>[number]} exposure */
-function exposureRow({ upstream, tool, summary, entry }) {
+function exposureRow({ upstream, tool, offered, entry }) {
   const isExposed = entry !== undefined && entry.enabled !== false;
   /** @param {Entry} changes */
   const set = (changes) => act("set_exposed", { entry: { upstream, tool, ...entry, ...changes } });
@@ -154,11 +154,18 @@ function exposureRow({ upstream, tool, summary, entry }) {
       save: ({ as }) => set({ as, enabled: true }),
     });
   const name = h("span", "mono", tool, entry?.as && h("span", "alias", ` → ${entry.as}`));
+  const about = h(
+    "span",
+    "about",
+    h("span", "summary", offered?.summary ?? "It is not offered now."),
+    offered?.held && tag("held", offered.held),
+    offered?.hot && !isExposed && tag("hot", "By its dial, under Tools"),
+  );
   const buttons =
-    summary === undefined
+    offered === undefined
       ? [button("Forget", remove, "quiet", tool)]
       : [button("Rename", rename, "quiet", tool), toggle(`${tool} exposed`, isExposed, expose, "hot")];
-  return h("li", "exposure", name, h("span", "summary", summary ?? "It is not offered now."), buttons);
+  return h("li", "exposure", name, about, buttons);
 }
 
 /** @param {string} id */

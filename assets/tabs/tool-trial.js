@@ -41,13 +41,13 @@ function fieldsOf({ properties, required }) {
   });
 }
 
-/** @param {{ isError: boolean, text: string, ms: number }} result */
-function drawResult({ isError, text, ms }) {
+/** @param {{ isError: boolean, text: string }} result */
+function drawResult({ isError, text }) {
   const shown = text.length > SHOWN_CHARS ? `${text.slice(0, SHOWN_CHARS)}…` : text;
   return h(
     "div",
     { class: "result", role: "status" },
-    h("p", "actions", tag(isError ? "failed" : "ok"), h("span", "muted", `${ms} ms`)),
+    h("p", "actions", tag(isError ? "failed" : "ok")),
     h("pre", { tabindex: 0 }, shown),
   );
 }
@@ -65,9 +65,7 @@ export function trial(id, schema, signal) {
   /** @param {Entry} values */
   async function run(values) {
     result.show(null);
-    const started = performance.now();
-    const outcome = await act("try_tool", { id, arguments: values }, signal);
-    result.show({ ...outcome, ms: Math.round(performance.now() - started) });
+    result.show(await act("try_tool", { id, arguments: values }, signal));
     result.element.firstElementChild?.scrollIntoView({ block: "nearest" });
   }
 

@@ -12,6 +12,7 @@ const FILES: &[(&str, &str)] = embed![
     "index.html",
     "icon.svg",
     "base.css",
+    "controls.css",
     "tabs.css",
     "main.js",
     "lib/api.js",

@@ -51,7 +51,6 @@ impl Console {
         });
         let waiting = Tickets::new(&self.home).waiting().into_iter().map(|ticket| ticket.id);
         Object::new()
-            .with("version", env!("CARGO_PKG_VERSION"))
             .with("home", &*self.home.root().to_string_lossy())
             .with("edition", self.editions.of(catalog))
             .with("problems", problems.collect::<Json>())

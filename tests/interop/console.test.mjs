@@ -100,7 +100,11 @@ async function openConsole(t, home) {
     dialog,
     client,
     link,
-    tab: (/** @type {string} */ name) => page.getByRole("navigation").getByRole("link", { name }).click(),
+    /** @param {string} name */
+    async tab(name) {
+      await page.getByRole("navigation").getByRole("link", { name }).click();
+      await page.getByRole("heading", { name, level: 1 }).waitFor();
+    },
     /** Presses the button that ends the top dialog, and waits until it has. */
     async finish(verb = "Save") {
       const top = page.getByRole("dialog").nth((await page.getByRole("dialog").count()) - 1);
