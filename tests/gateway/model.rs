@@ -14,13 +14,13 @@ const CALLS_FOR_EACH_HOME: usize = 12;
 
 #[test]
 fn what_the_model_allows_runs_and_nothing_else() {
-    check(0..60);
+    check(0..40);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn with_many_more_policies() {
-    check(60..1500);
+    check(40..1500);
 }
 
 struct Caller {

@@ -103,7 +103,11 @@ impl World<'_> {
             (65..67, _) => self.end_input(session),
             (67..69, _) => self.disconnect(session),
             (_, Era::Legacy) => {
-                let asked = if dice.one_in(5) { dice.below(self.sessions.len()) } else { session };
+                let asked = if dice.one_in(3) {
+                    dice.recent(&self.sessions, |other| !other.questions.is_empty())?
+                } else {
+                    session
+                };
                 let question = dice.recent(&self.sessions[asked].questions, |_| true)?;
                 self.answer(session, (asked, question), approves);
             }

@@ -198,7 +198,9 @@ impl World<'_> {
             self.approve(&question);
         }
         let id = Id::from(question["id"].as_u64().unwrap());
+        let open = self.dispatcher.relayed.len();
         self.input(session, Input::Answer { id, outcome: Ok(object(filled_form(approves))) });
+        assert!(session == asked || self.dispatcher.relayed.len() == open, "a stranger's answer was taken");
     }
 
     /// Repeats a request that ended with `input_required`, from the same session or another of the client's.
