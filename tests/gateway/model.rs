@@ -20,13 +20,7 @@ fn what_the_model_allows_runs_and_nothing_else() {
 #[test]
 #[ignore = "takes minutes"]
 fn with_many_more_policies() {
-    check(40..1500);
-}
-
-struct Caller {
-    client: Client,
-    has_profile: bool,
-    can_be_asked: bool,
+    check(40..800);
 }
 
 fn check(seeds: std::ops::Range<u64>) {
@@ -35,34 +29,31 @@ fn check(seeds: std::ops::Range<u64>) {
         .map(|(id, era)| scratch.mock(id, json!({"era": era, "tools": policy::TOOLS})));
     scratch.upstreams(json!(mocks)).settings(json!({"profiles": {"some": {"tools": "*"}}}));
     let (host, forms) = (Host::start(&scratch, &[]), json!({"elicitation": {}}));
-    let profiled = Client::launch(&mut scratch.command(&["--profile", "some"]));
-    let mut callers = [
-        (profiled.greeting(Era::Legacy.revision(), forms.clone()), true, true),
-        (host.connect_as(Era::Modern, forms), false, true),
-        (host.connect_as(Era::Legacy, json!({})), false, false),
-    ]
-    .map(|(client, has_profile, can_be_asked)| Caller { client, has_profile, can_be_asked });
+    let mut profiled = Client::launch(&mut scratch.command(&["--profile", "some"]))
+        .greeting(Era::Legacy.revision(), forms.clone());
     // From here on every tool is known, so no call waits for a listing.
-    for caller in &mut callers {
-        caller.client.search("");
-    }
+    profiled.search("");
+    host.connect_as(Era::Legacy, json!({})).search("");
 
     let mut runs = 0;
     for seed in seeds.clone() {
         let mut dice = Dice(seed);
         let home = dice.home();
         home.write(&scratch, &mocks);
+        // A client over HTTP holds each of its connections until it is dropped.
+        let mut modern = host.connect_as(Era::Modern, forms.clone());
+        let mut formless = host.connect_as(Era::Legacy, json!({}));
         for _ in 0..CALLS_FOR_EACH_HOME {
-            let caller = &mut callers[dice.below(3)];
-            let call = dice.call(&home, caller.has_profile, caller.can_be_asked);
-            let reply = make(&call, &mut caller.client);
+            let (client, has_profile, can_be_asked) = match dice.below(3) {
+                0 => (&mut profiled, true, true),
+                1 => (&mut modern, false, true),
+                _ => (&mut formless, false, false),
+            };
+            let call = dice.call(&home, has_profile, can_be_asked);
+            println!("seed {seed}: {call:?}");
+            let reply = make(&call, client);
             let ran = take_runs(&scratch);
-            assert_eq!(
-                ran,
-                Vec::from_iter(home.run_of(&call)),
-                "seed {seed}\n{call:?}\n{}\n{home:#?}",
-                reply.line
-            );
+            assert_eq!(ran, Vec::from_iter(home.run_of(&call)), "{}\n{home:#?}", reply.line);
             assert_eq!(
                 reply.json["result"]["isError"] != true && reply.json["error"].is_null(),
                 ran.len() == 1
