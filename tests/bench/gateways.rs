@@ -107,8 +107,10 @@ impl Gateway {
         self
     }
 
+    /// These upstreams, and no others.
     pub fn with_upstreams(self, entries: impl IntoIterator<Item = Value>) -> Gateway {
         self.with(EXPOSE, json!({"upstreams": Value::from_iter(entries)}))
+            .with("mcp.json", json!({"mcpServers": {}}))
     }
 
     /// A gateway from the command line's `NAME=COMMAND`.
