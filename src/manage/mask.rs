@@ -31,8 +31,10 @@ pub fn masked(entry: &Object, config: &Config) -> Object {
             shown.set(key, mask_line(&line, config));
         }
     }
-    if let Some(args) = entry.read::<Vec<Json>>("args") {
-        shown.set("args", mask_args(&args, config));
+    if let Some(args) = entry.get("args") {
+        // An entry that is left out for its shape is still listed.
+        let masked = args.decode::<Vec<Json>>().map(|args| mask_args(&args, config));
+        shown.set("args", masked.unwrap_or_else(|_| Secrets::MASK.into()));
     }
     if let Some(secret) = entry.object("oauth").get(CLIENT_SECRET) {
         shown.edit("oauth", |oauth| {
