@@ -48,6 +48,8 @@ impl Dispatcher {
         self.announcer.warnings = catalog.warnings.iter().cloned().collect();
         let digests = List::ALL.map(|list| {
             let mut digest = DefaultHasher::new();
+            // A client under a profile sees less than this view, and that can change while the view stays as it is.
+            format!("{:?}", self.config.settings.profiles).hash(&mut digest);
             match &self.config.wrapped {
                 Some(upstream) => upstream.hash(&mut digest),
                 None => view.items(list).into_iter().for_each(|item| Json::from(item).hash(&mut digest)),

@@ -48,6 +48,7 @@ fn an_unknown_or_removed_profile_refuses_everything() {
         Client::launch(&mut scratch.command(&["--profile", "all"])).greeting("2025-11-25", json!({}));
     client.run("echo", json!({})).ok();
     scratch.settings(json!({}));
+    client.next("notifications/prompts/list_changed");
     assert_has(&client.run("danger", json!({})).failed(), "no profile");
     client.request("tools/list", json!({})).code();
     assert_eq!(scratch.dangers(), "");
