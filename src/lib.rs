@@ -16,6 +16,8 @@ mod clients;
 mod common;
 mod console;
 mod dispatch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 mod home;
 mod journal;

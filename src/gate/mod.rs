@@ -9,6 +9,8 @@ mod caller;
 mod consent;
 mod docket;
 mod judge;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod redact;
 mod review;
 mod rule;

@@ -12,6 +12,8 @@ pub mod manifest;
 pub mod mcp_json;
 pub mod offer;
 mod pattern;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 pub mod register;
 mod seed;
 pub mod settings;

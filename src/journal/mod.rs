@@ -5,6 +5,8 @@
 
 mod chain;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod reader;
 mod time;
 mod verify;

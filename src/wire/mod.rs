@@ -8,6 +8,8 @@ mod level;
 mod list;
 mod message;
 pub mod mirror;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod revision;
 pub mod scan;
 pub mod sse;

@@ -10,6 +10,8 @@
 mod doorman;
 mod hall;
 mod head;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod request;
 mod response;
 
