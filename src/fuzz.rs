@@ -57,11 +57,12 @@ mod tests {
 
     #[test]
     fn every_property_holds_for_mutations_of_its_examples() {
-        for Property { name, check, examples } in all() {
-            for input in (0..1000).map(|seed| mutant(examples, seed)) {
-                let holds = std::panic::catch_unwind(|| check(&input)).is_ok();
-                assert!(holds, "{name} fails for b\"{}\"", input.escape_ascii());
-            }
-        }
+        let failure = |Property { name, check, examples }: &Property| {
+            let mut inputs = (0..1000).map(|seed| mutant(examples, seed));
+            let input = inputs.find(|input| std::panic::catch_unwind(|| check(input)).is_err())?;
+            Some(format!("{name} fails for b\"{}\"", input.escape_ascii()))
+        };
+        let failures = Vec::from_iter(all().filter_map(failure));
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
     }
 }
