@@ -88,7 +88,11 @@ def check_effects() -> Iterator[str]:
 def describe(name: str, version: str, licence: str, folder: Path, has_build_script: bool) -> Row:
     def files(*patterns: str) -> list[Path]:
         paths = [path for pattern in patterns for path in folder.rglob(pattern)]
-        return [path for path in paths if path.relative_to(folder).parts[0] not in ("tests", "benches", "examples")]
+        return [
+            path
+            for path in paths
+            if path.relative_to(folder).parts[0] not in ("tests", "benches", "examples")
+        ]
 
     lines = [line for path in files("*.rs") for line in path.read_text().splitlines()]
     unsafe = sum(bool(re.search(r"\bunsafe\b", line.split("//")[0])) for line in lines)
@@ -104,14 +108,18 @@ def check_dependencies() -> Iterator[str]:
         yield f"{len(crates)} crates are compiled, and the budget is {MOST_CRATES}"
 
     found: list[Row] = []
-    for package in json.loads(cargo(f"metadata --locked --format-version 1 --filter-platform {PLATFORM}"))["packages"]:
+    for package in json.loads(cargo(f"metadata --locked --format-version 1 --filter-platform {PLATFORM}"))[
+        "packages"
+    ]:
         name, version, licence = package["name"], package["version"], package["license"] or "none"
         if (name, version) not in crates or package["source"] is None:
             continue
         if unknown := set(re.findall(r"[\w.+-]+", licence)) - LICENCES - {"AND", "OR"}:
             yield f"{name} has a licence that is not on our list: {', '.join(sorted(unknown))}"
         has_build_script = any("custom-build" in target["kind"] for target in package["targets"])
-        found.append(describe(name, version, licence, Path(package["manifest_path"]).parent, has_build_script))
+        found.append(
+            describe(name, version, licence, Path(package["manifest_path"]).parent, has_build_script)
+        )
     yield from drift("dependencies.md", "Crates", found)
 
     for package in tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]:
@@ -130,7 +138,9 @@ def check_promises() -> Iterator[str]:
             tests = re.findall(r"`([^`]+)`", proof)
             if not tests:
                 yield f"audit/promises.md names no test for: {promise}"
-            yield from (f"audit/promises.md names {test}, which does not run" for test in tests if test not in running)
+            yield from (
+                f"audit/promises.md names {test}, which does not run" for test in tests if test not in running
+            )
 
 
 def check_paths() -> Iterator[str]:
