@@ -17,7 +17,6 @@ const USABLE: Duration = Duration::from_secs(24 * 3600);
 /// Between fetches, whatever tokens come.
 const PAUSE: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(5);
-const LARGEST_DOCUMENT: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct KeySet(Vec<(Jwk, DecodingKey)>);
@@ -56,15 +55,7 @@ impl KeySet {
 }
 
 fn discover(issuer: &str) -> Result<String, String> {
-    let url = key_source(issuer)?;
-    let (origin, path) = (url.origin(), url.uri().path().trim_end_matches('/'));
-    let mut places = vec![
-        format!("{origin}/.well-known/oauth-authorization-server{path}"),
-        format!("{origin}/.well-known/openid-configuration{path}"),
-        format!("{origin}{path}/.well-known/openid-configuration"),
-    ];
-    places.dedup();
-    for place in places {
+    for place in http::metadata_places(&key_source(issuer)?) {
         let metadata = document(&place)?.unwrap_or_default();
         if let Some(keys) =
             metadata.str("jwks_uri").filter(|_| metadata.str("issuer").as_deref() == Some(issuer))
@@ -78,14 +69,13 @@ fn discover(issuer: &str) -> Result<String, String> {
 /// `None` if no JSON object is there.
 fn document(url: &str) -> Result<Option<Object>, String> {
     let place = key_source(url)?;
-    let failure = |error| format!("{place} cannot be reached: {}", http::explain(error));
+    let failure = |cause| format!("{place} cannot be reached: {cause}");
     let request = http::agent(url)?.get(place.uri()).config().timeout_global(Some(TIMEOUT)).build();
-    let mut response = request.call().map_err(failure)?;
+    let mut response = request.call().map_err(http::explain).map_err(failure)?;
     if !response.status().is_success() {
         return Ok(None);
     }
-    let text = response.body_mut().with_config().limit(LARGEST_DOCUMENT).read_to_string().map_err(failure)?;
-    Ok(Json::parse(text.trim_start_matches('\u{feff}')).ok().and_then(|json| json.to_object()))
+    http::read_document(response.body_mut()).map_err(failure)
 }
 
 type Fetched = Result<Arc<KeySet>, String>;

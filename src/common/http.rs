@@ -3,12 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
 use ureq::config::Config;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use ureq::{Proxy, ProxyProtocol};
 
 pub const MOST_REDIRECTS: usize = 5;
+const LARGEST_DOCUMENT: u64 = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Node and uvicorn close an idle connection after 5 s. A request that crossed their close could not be sent
 /// again, since nothing would show that it had not arrived.
@@ -85,6 +88,31 @@ pub fn header_map(pairs: &[(String, String)]) -> Result<HeaderMap, String> {
 pub fn location<Body>(response: &Response<Body>) -> Option<&str> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     response.headers().get("location").filter(|_| is_redirect)?.to_str().ok()
+}
+
+/// Reads a small JSON body. `None` if it holds something other than a `T`.
+pub fn read_document<T: DeserializeOwned>(body: &mut ureq::Body) -> Result<Option<T>, String> {
+    let text =
+        body.with_config().limit(LARGEST_DOCUMENT).lossy_utf8(true).read_to_string().map_err(explain)?;
+    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}')).ok())
+}
+
+/// Where the metadata of an OAuth issuer may be, in the order to try.
+pub fn metadata_places(issuer: &Url) -> Vec<String> {
+    let (origin, path) = (issuer.origin(), issuer.uri().path().trim_end_matches('/'));
+    let mut places = vec![
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+        format!("{origin}/.well-known/openid-configuration{path}"),
+        format!("{origin}{path}/.well-known/openid-configuration"),
+    ];
+    places.dedup();
+    places
+}
+
+/// The first value of `name` in a query or a form body.
+pub fn form_value(form: &str, name: &str) -> Option<String> {
+    let value = form.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+    Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
 }
 
 /// Why a request failed, in an operator's words.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tiny_http::{Request, Response, Server};
 
-use super::web::form_value;
+use crate::common::http::form_value;
 use crate::common::{Cancel, crypto, workers};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);

@@ -144,16 +144,8 @@ impl Web {
         issuer: &str,
         is_its_name: impl Fn(&str) -> bool,
     ) -> Result<Option<Server>, String> {
-        let url = self.admit(issuer)?;
-        let (origin, path) = (url.origin(), path_of(&url));
-        let mut places = vec![
-            format!("{origin}/.well-known/oauth-authorization-server{path}"),
-            format!("{origin}/.well-known/openid-configuration{path}"),
-            format!("{origin}{path}/.well-known/openid-configuration"),
-        ];
-        places.dedup();
         let mut outcome = Ok(None);
-        for place in places {
+        for place in http::metadata_places(&self.admit(issuer)?) {
             match self
                 .document(&place)?
                 .map(|document| decode::<Server>(document, "authorization server metadata"))

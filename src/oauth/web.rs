@@ -3,14 +3,13 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{Method, Request, Response, StatusCode};
 
 use crate::common::http::{self, Url};
-use crate::wire::{Json, Object};
+use crate::wire::Object;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_DOCUMENT: u64 = 1 << 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub const JSON: &str = "application/json";
@@ -86,10 +85,8 @@ pub fn send(
 }
 
 fn read(mut response: Response<ureq::Body>, url: &Url) -> Result<Answer, String> {
-    let text = response.body_mut().with_config().limit(LARGEST_DOCUMENT).lossy_utf8(true).read_to_string();
-    let text =
-        text.map_err(|error| format!("the answer of {url} cannot be read: {}", http::explain(error)))?;
-    let body = Json::parse(text.trim_start_matches('\u{feff}')).ok().and_then(|json| json.to_object());
+    let body = http::read_document(response.body_mut())
+        .map_err(|cause| format!("the answer of {url} cannot be read: {cause}"))?;
     Ok(Answer { status: response.status(), body })
 }
 
@@ -132,11 +129,6 @@ pub fn escape(text: &str) -> String {
 pub fn encode_form(pairs: &[(&str, &str)]) -> String {
     let filled = pairs.iter().filter(|(_, value)| !value.is_empty());
     filled.map(|(name, value)| format!("{name}={}", escape(value))).collect::<Vec<_>>().join("&")
-}
-
-pub fn form_value(form: &str, name: &str) -> Option<String> {
-    let value = form.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
-    Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
 }
 
 #[cfg(test)]

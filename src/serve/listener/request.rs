@@ -5,12 +5,11 @@ use std::io::{self, Read};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
-
 use super::hall::Lane;
 use super::response::Manner;
 use super::{Body, Connection, Method, Response, Stream};
 use crate::common::http::Url;
+use crate::common::http::form_value;
 use crate::common::{Cancel, Interest};
 
 /// What a doorman knows of a request, and tiny_http does not.
@@ -61,9 +60,7 @@ impl Request {
     }
 
     pub fn query(&self, key: &str) -> Option<String> {
-        let mut pairs = self.parsed().url().split_once('?')?.1.split('&');
-        let value = pairs.find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
-        Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
+        form_value(self.parsed().url().split_once('?')?.1, key)
     }
 
     /// Names and values, in order. Bytes beyond printable ASCII are percent-encoded.
