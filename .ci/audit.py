@@ -19,8 +19,9 @@ ASYNC_RUNTIME = re.compile(r"tokio|async-(std|executor|io)|smol|futures|glommio|
 # By their heading in effects.md: the calls of std and our crates that have the effect, and our own wrappers.
 EFFECTS = {
     "Processes": r"Command::new|\.spawn\(\)|Group::spawn|os::capture|libc::(fork|exec|system|posix_spawn)",
-    "Sockets": r"(Tcp|Udp|Unix)\w+::(bind|connect|pair)|Server::(http|from_listener)|Listener::start|to_socket_addrs"
-    r"|Agent::|new_agent|ureq::(get|post|put|delete|run|agent)|http::(agent|config)|libc::socket",
+    "Sockets": r"(Tcp|Udp|Unix)\w+::(bind|connect|pair)|Server::(http|from_listener)|Listener::start"
+    r"|to_socket_addrs|libc::socket|Agent::|new_agent|ureq::(get|post|put|delete|run|agent)"
+    r"|http::(agent|config)",
     "File writes": r"fs::(write|rename|remove|copy|create|set_permissions|hard_link|symlink)"
     r"|File::(create|options)|(OpenOptions|DirBuilder)::new|Editor::lock|edit::(replace|lock_file|make_private_dir)",
     "Unsafe code": r"\bunsafe\b",

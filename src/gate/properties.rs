@@ -9,7 +9,7 @@ use super::{Caller, Clerk, Docket, Front, HookOutput, Redactor, Ruling, Summons}
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
 use crate::home::manifest::Manifest;
-use crate::home::{self, jsonc};
+use crate::home::{self, Config, jsonc};
 use crate::wire::scan::{self, Token, Tree};
 use crate::wire::{Json, Object};
 
@@ -60,7 +60,7 @@ impl Clerk for Rigged {
 
 /// Whether a call runs under a policy of one entry. `None` if the policy is invalid.
 fn runs(default: &str, entry: &str, arguments: &Json, output: &HookOutput) -> Option<bool> {
-    let mut config = home::properties::EMPTY.clone();
+    let mut config = Config::clone(&home::properties::EMPTY);
     let manifest = format!(r#"{{"default": "{default}", "hooks": [{{"event": "PreToolUse", {entry}}}]}}"#);
     config.manifest = Arc::new(jsonc::parse(&manifest).ok()?);
     let tool = Identity { id: "t".into(), own_names: vec!["t".into()], ..Identity::default() };

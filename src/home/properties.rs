@@ -1,11 +1,11 @@
 //! Properties of variable expansion, masking, patterns and config files.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
 use super::edit::{self, Document};
-use super::{Config, Home, Overrides, Pattern, Secrets, Variables, jsonc};
+use super::{Config, Home, Live, Overrides, Pattern, Secrets, Variables, jsonc};
 use crate::fuzz::{Property, two_texts};
 
 pub const ALL: &[Property] = &[
@@ -33,8 +33,8 @@ pub const ALL: &[Property] = &[
 ];
 
 /// The configuration of a home that cannot exist.
-pub static EMPTY: LazyLock<Config> = LazyLock::new(|| {
-    Config::load(&Home::locate(Some("/dev/null/home".into())).unwrap(), &Overrides::default(), None).0
+pub static EMPTY: LazyLock<Arc<Config>> = LazyLock::new(|| {
+    Live::open(Home::locate(Some("/dev/null/home".into())).unwrap(), Overrides::default(), drop).last()
 });
 
 fn only_named_variables_are_read_and_secrets_are_masked(input: &[u8]) {
