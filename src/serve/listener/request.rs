@@ -8,8 +8,7 @@ use std::sync::Arc;
 use super::hall::Lane;
 use super::response::Manner;
 use super::{Body, Connection, Method, Response, Stream};
-use crate::common::http::Url;
-use crate::common::http::form_value;
+use crate::common::http::{Url, form_value};
 use crate::common::{Cancel, Interest};
 
 /// What a doorman knows of a request, and tiny_http does not.
