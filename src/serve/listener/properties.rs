@@ -73,19 +73,21 @@ fn a_site_gets_only_whole_requests_within_the_limits(input: &[u8]) {
             (Arc::clone(&notary), Listener::start(TcpListener::bind("127.0.0.1:0").unwrap(), notary).unwrap())
         };
     }
-    let bodies_of = |input: &[u8]| {
+    let bodies_of = |input: &[u8], hangs_up: bool| {
         PORT.with(|(notary, listener)| {
             let mut socket = TcpStream::connect(listener.address()).unwrap();
             socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-            let _ = socket.write_all(input).and_then(|()| socket.shutdown(Shutdown::Write));
+            if socket.write_all(input).is_ok() && hangs_up {
+                let _ = socket.shutdown(Shutdown::Write);
+            }
             let ending = socket.read_to_end(&mut Vec::new());
             assert!(!ending.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock), "it hangs");
             std::mem::take(&mut *lock(&notary.0))
         })
     };
-    let bodies = bodies_of(input);
+    let bodies = bodies_of(input, true);
     assert!(bodies.iter().all(|&length| length <= BODY_BYTES));
     assert!(bodies.is_empty() || matches!(Head::parse(input, 7, &limits()), Ok(Some(_))));
     // The lanes to tiny_http are shared, so nothing of one client's may be left in them for the next.
-    assert_eq!(bodies_of(b"POST / HTTP/1.1\r\nContent-Length: 3\r\n\r\nabc"), [3]);
+    assert_eq!(bodies_of(b"POST / HTTP/1.0\r\nContent-Length: 3\r\n\r\nabc", false), [3]);
 }

@@ -80,7 +80,7 @@ fn very_many_keys_take_no_undue_time() {
 #[test]
 fn a_listing_without_end_is_given_up() {
     for (description, limits, cause) in [
-        ("", json!({}), "more than 10000 tools"),
+        ("", json!({"toolsPerUpstream": 200}), "more than 200 tools"),
         (&"x".repeat(50_000), json!({"messageBytes": 1_000_000}), "more than 1000000 bytes"),
     ] {
         let scratch = Scratch::new();
