@@ -35,22 +35,15 @@ impl<'a> Scrubber<'a> {
 
     pub fn upstream(&mut self, id: &str, entry: Object) -> Object {
         let entry = map_strings(&entry.into(), &mut |text| self.without_secret_defaults(text));
-        let mut entry = entry.to_object().unwrap_or_default();
-        self.table(&mut entry, "env", "");
-        self.table(&mut entry, "headers", &format!("{id}_"));
-        if let Some(secret) = entry.object("oauth").read::<String>("clientSecret") {
-            let reference = self.value(&format!("{id}_CLIENT_SECRET"), &secret);
-            entry.edit("oauth", |oauth| oauth.set("clientSecret", reference));
-        }
+        let mut entry = self.fields(id, &entry.to_object().unwrap_or_default());
         let name = format!("{id}_SECRET");
         for key in ["command", "url", "serverUrl", "httpUrl"] {
             if let Some(line) = entry.read::<String>(key) {
-                let shown = mask::masked(&Object::new().with("url", &line), self.config);
-                entry.set(key, self.line(&name, &line, &shown.str("url").unwrap_or_default()));
+                entry.set(key, self.line(&name, &line, &mask::mask_line(&line, self.config)));
             }
         }
-        let shown = mask::masked(&entry, self.config).read::<Vec<Json>>("args");
-        if let Some((args, shown)) = entry.read::<Vec<Json>>("args").zip(shown) {
+        if let Some(args) = entry.read::<Vec<Json>>("args") {
+            let shown = mask::mask_args(&args, self.config);
             let arg = |(arg, shown): (&Json, &Json)| match (arg.as_str(), shown.as_str()) {
                 (Some(arg), Some(shown)) => self.line(&name, &arg, &shown).into(),
                 _ => arg.clone(),
@@ -60,10 +53,10 @@ impl<'a> Scrubber<'a> {
         entry
     }
 
-    pub fn hook(&mut self, id: &str, mut entry: Object) -> Result<Object, String> {
+    pub fn hook(&mut self, id: &str, entry: Object) -> Result<Object, String> {
         self.check_lines(id, &entry)?;
         let before = entry.object("headers");
-        self.table(&mut entry, "headers", &format!("{id}_"));
+        let mut entry = self.fields(id, &entry);
         let mut allowed: Vec<String> = entry.read("allowedEnvVars").unwrap_or_default();
         let after = entry.object("headers");
         for (_, value) in after.iter().filter(|(name, value)| before.get(name) != Some(value)) {
@@ -78,11 +71,12 @@ impl<'a> Scrubber<'a> {
         let words =
             |key| entry.read::<Vec<String>>(key).map(|words| words.join(" ")).or_else(|| entry.read(key));
         let line = ["command", "args", "url"].into_iter().filter_map(words).collect::<Vec<_>>().join(" ");
-        let shown = mask::masked(&Object::new().with("command", &line), self.config);
         let is_token = |(_, hidden): &(&str, &str)| {
-            hidden.len() >= TOKEN_LIKE && !hidden.contains(['$', '{']) && !hidden.starts_with('/')
+            hidden.split(' ').any(|word| word.len() >= TOKEN_LIKE)
+                && !hidden.contains(['$', '{'])
+                && !hidden.starts_with('/')
         };
-        if pieces(&line, &shown.str("command").unwrap_or_default()).iter().any(is_token) {
+        if pieces(&line, &mask::mask_line(&line, self.config)).iter().any(is_token) {
             return Err(format!(
                 "nothing was packed: {id:?} seems to have a secret in its command or URL; read it from a variable"
             ));
@@ -105,8 +99,23 @@ impl<'a> Scrubber<'a> {
         })
     }
 
-    fn table(&mut self, entry: &mut Object, key: &'static str, prefix: &str) {
-        let Some(table) = entry.read::<Object>(key) else { return };
+    /// The fields that a listing masks for their keys.
+    fn fields(&mut self, id: &str, fields: &Object) -> Object {
+        let mut scrubbed = |key: &str, value: &Json| match (value.to_object(), value.as_str()) {
+            (Some(table), _) if key.eq_ignore_ascii_case("headers") => {
+                self.table(&table, &format!("{id}_")).into()
+            }
+            (Some(table), _) if mask::is_table(key) => self.table(&table, "").into(),
+            (Some(client), _) if mask::CLIENTS.contains(&key) => self.fields(id, &client).into(),
+            (_, Some(text)) if mask::names_secret(key) => {
+                self.value(&format!("{id}_{}", key.replace("clientSecret", "client_secret")), &text).into()
+            }
+            _ => value.clone(),
+        };
+        fields.iter().map(|(key, value)| (key, scrubbed(key, value))).collect()
+    }
+
+    fn table(&mut self, table: &Object, prefix: &str) -> Object {
         let field = |(name, value): (&str, &Json)| {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
             let is_setting =
@@ -117,7 +126,7 @@ impl<'a> Scrubber<'a> {
                 if is_kept { value.clone() } else { self.value(&format!("{prefix}{name}"), &text).into() },
             )
         };
-        entry.set(key, table.iter().map(field).collect::<Object>());
+        table.iter().map(field).collect()
     }
 
     fn without_secret_defaults(&mut self, text: &str) -> String {
@@ -137,7 +146,7 @@ impl<'a> Scrubber<'a> {
     fn value(&mut self, name: &str, text: &str) -> String {
         // A bare `$NAME` is a reference in a hook's header.
         static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?s)\A((?i:bearer|basic|token) +)?(?:(?:\$\{\w+(?::-)?\}\W?)*|\$[A-Z_]+|(.+))\z")
+            Regex::new(r"(?s)\A((?i:bearer|basic|token) +)?(?:(?:\$?\$\{\w+(?::-)?\}\W?)*|\$[A-Z_]+|(.+))\z")
                 .expect("it is valid")
         });
         let parts = PARTS.captures(text).expect("its branches take any text");

@@ -119,3 +119,38 @@ fn the_agent_packs_only_with_leave_and_only_under_dist() {
     assert_eq!(parsed(&scratch.read("dist/team/toolfunnel.json"))["serverVersion"], "2.0");
     assert_has(&client.call("toolfunnel_howto", json!({"topic": "package"})).ok(), "tf_pack");
 }
+
+#[test]
+fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
+    let scratch = Scratch::new();
+    let secret = [
+        &["-e", "GITHUB_PAT=hush-1", "-e", "ANY_NAME=hush-2", "--password=hush 3 hush"][..],
+        &["--auth", "hush-4", "--credentials", "hush-5", "postgres://me:a@hush-6@db/x"],
+        &["--header", "X-Tenant: hush-7", "-H", "Authorization:hush-8", r#"{"apiKey": "hush-9"}"#],
+        &[r#"TOKEN='hush-10' x --api_key hush-11 --access-token "hush 12""#],
+    ];
+    let plain = [
+        "--token-file",
+        "/run/t",
+        "--no-auth",
+        "docs",
+        "DIR=${PROJECT_DIR}/a",
+        "http://auth:8080/",
+        "-H",
+        "Authorization:$${T}",
+    ];
+    scratch.upstreams(json!([
+        {"id": "a", "enabled": false, "command": "x", "args": secret.concat(), "Env": {"K": "hush-13"}, "apiKey": "hush-14"},
+        {"id": "b", "enabled": false, "url": "http://127.0.0.1:1/s/hush-15-0123456789abcdefghij/mcp"},
+        {"id": "c", "enabled": false, "command": "x", "args": plain},
+    ]));
+    let client = json!({"url": "http://127.0.0.1:1/", "disabled": true, "auth": {"CLIENT_ID": "me", "CLIENT_SECRET": "hush-16"}});
+    scratch.write("mcp.json", json!({"mcpServers": {"d": client}}));
+
+    let listing = scratch.run(&["call", "tf_list", r#"{"kind": "mcps"}"#]).ok();
+    assert_lacks(&listing, "hush");
+    assert_eq!(parsed(&listing)["items"][2]["args"], json!(plain));
+    scratch.run(&["pack", "out"]).ok();
+    assert_lacks(&all_text(&scratch.project.join("out")), "hush");
+    assert_eq!(parsed(&scratch.file("project/out/mcp/expose.json"))["upstreams"][2]["args"], json!(plain));
+}
