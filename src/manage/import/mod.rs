@@ -12,6 +12,7 @@ use super::roster::{POLICY, UPSTREAMS};
 use super::{Desk, Wait};
 use crate::clients::{Carried, Client, Hook, Server};
 use crate::home::expose::{Inherit, UpstreamEntry};
+use crate::home::manifest::{Entry, Kind};
 use crate::home::mcp_json::{self, PROJECT_DIR};
 use crate::home::{Config, Variables};
 use crate::wire::scan::Tree;
@@ -125,7 +126,7 @@ impl<'a> Importer<'a> {
             report.rules.push(id.clone());
             self.policy.push((id, rule));
         }
-        let gaps = self.gaps(&report.id, carried);
+        let gaps = self.gaps(client, &report.id, carried);
         if !is_new {
             report.outcome = Outcome::Present;
             report.notes.extend(gaps);
@@ -167,14 +168,16 @@ impl<'a> Importer<'a> {
 
         let is_widened =
             carried.translated.entry.read("enabled") == Some(false) && known.read("enabled") != Some(false);
-        (self.gaps(id, carried).into_iter().next())
+        (self.gaps(client, id, carried).into_iter().next())
             .or_else(|| {
                 difference(&carried.translated.entry, known)
                     .map(|key| format!("the upstream {id:?} has another {key:?}"))
             })
             .or_else(|| is_widened.then(|| format!("it is disabled here, and the upstream {id:?} is not")))
             .or_else(|| {
-                let lacking = rules::of(client, id, carried).into_iter().find(|(rule, _)| !self.is_on(rule));
+                let lacking = rules::of(client, id, carried)
+                    .into_iter()
+                    .find(|(rule, _)| self.in_force(rule).is_none());
                 lacking.map(|(rule, _)| format!("the policy lacks its rule {rule:?}, or has it switched off"))
             })
             .or_else(|| {
@@ -227,12 +230,22 @@ impl<'a> Importer<'a> {
     }
 
     /// What the client holds the server to, or does for it, and the gateway would not.
-    fn gaps(&self, id: &str, carried: &Carried) -> Vec<String> {
+    fn gaps(&self, client: Client, id: &str, carried: &Carried) -> Vec<String> {
         let is_here = |hook: &Hook| {
-            entry_for(hook.event, &hook.matcher, &hook.handler)
-                .is_ok_and(|(id, _)| self.is_on(&id) || self.hooks_to_come.contains(&id))
+            entry_for(hook.event, &hook.matcher, &hook.handler).is_ok_and(|(id, _)| {
+                self.in_force(&id).is_some_and(|entry| matches!(entry.kind, Kind::Hook(_)))
+                    || self.hooks_to_come.contains(&id)
+            })
         };
         let mut gaps = carried.translated.gaps.clone();
+        // An id proves nothing: the agent may add a `deny` rule under any that is free.
+        for (id, rule) in rules::of(client, id, carried) {
+            if self.policy.iter().any(|(own, known)| *own == id && !rules::are_alike(known, &rule)) {
+                gaps.push(format!(
+                    "the policy entry {id:?} is not the client's rule; remove it and import again"
+                ));
+            }
+        }
         if !carried.hooks.iter().all(is_here) {
             gaps.push(format!("a hook of the client watches its tools (`toolfunnel import --hooks FILE` brings that over; then `toolfunnel enable {id}`)"));
         } else if !carried.hooks.is_empty() && carried.translated.entry.str("id").as_deref() != Some(id) {
@@ -241,8 +254,8 @@ impl<'a> Importer<'a> {
         gaps
     }
 
-    fn is_on(&self, id: &str) -> bool {
-        self.config.manifest.entries.iter().any(|entry| entry.id == id && self.config.is_on(entry))
+    fn in_force(&self, id: &str) -> Option<&Arc<Entry>> {
+        self.config.manifest.entries.iter().find(|entry| entry.id == id && self.config.is_on(entry))
     }
 }
 

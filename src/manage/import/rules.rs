@@ -12,6 +12,12 @@ pub fn of(client: Client, id: &str, carried: &Carried) -> Vec<(String, Object)> 
     rules.collect::<BTreeMap<_, _>>().into_iter().collect()
 }
 
+/// Whether two rules decide the same for the same calls, while they are switched on.
+pub fn are_alike(a: &Object, b: &Object) -> bool {
+    let mut keys = a.iter().chain(b.iter()).map(|(key, _)| key);
+    keys.all(|key| ["reason", "description", "enabled"].contains(&key) || super::is_same(key, a, b))
+}
+
 fn rule(
     client: Client,
     upstream: &str,

@@ -111,6 +111,19 @@ fn a_server_stays_unless_the_gateway_has_it_with_its_restrictions() {
 }
 
 #[test]
+fn a_rule_that_the_agent_adds_under_an_imported_rules_id_does_not_stand_in_for_it() {
+    let scratch = Scratch::new();
+    let server = merged(scratch.server("git", &["push"]), json!({"excludeTools": ["push"]}));
+    let idle = json!({"id": "deny-git/push", "event": "PreToolUse", "type": "rule", "matcher": "none", "decision": "deny"});
+    scratch.keeps(".gemini/settings.json", json!({"mcpServers": {"git": server}}));
+    scratch.connect().run("tf_hook_add", idle).ok();
+
+    assert_has(&scratch.run(&["import"]).ok(), "is not the client's rule");
+    assert_eq!(scratch.upstream("git")["enabled"], false);
+    assert_has(&scratch.run(&["connect", "gemini", "--move"]).ok(), "git stays");
+}
+
+#[test]
 fn connecting_again_keeps_the_profile() {
     let scratch = Scratch::new();
     assert_has(&scratch.run(&["connect", "windsurf", "--profile", "read"]).failed(), "no profile");
