@@ -6,6 +6,7 @@ use super::{Done, PROFILE};
 use crate::dispatch::{Gateway, Options};
 use crate::home::Overrides;
 use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
+use crate::home::mcp_json::PROJECT_DIR;
 use crate::{console, os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
@@ -95,7 +96,7 @@ fn wrapped(args: &Args) -> Result<Option<UpstreamEntry>, Usage> {
             has_literal_args: true,
             // The client meant its environment and folder for this server.
             inherit_env: Some(Inherit::All(true)),
-            cwd: "${PROJECT_DIR}".to_owned(),
+            cwd: PROJECT_DIR.to_owned(),
             ..entry
         })),
         (Some([]), None) => Err(args.misuse("-- must be followed by the server's command")),

@@ -6,7 +6,7 @@ use super::{Console, toolbox};
 use crate::common::{Cancel, text};
 use crate::home::jsonc;
 use crate::home::manifest::Decision;
-use crate::home::mcp_json::{self, Translated};
+use crate::home::mcp_json;
 use crate::journal::LogFile;
 use crate::manage::{Desk, Dial, Gateway, PinReview, Wait};
 use crate::serve::in_process::InProcess;
@@ -154,14 +154,9 @@ fn add_snippet(desk: &Desk<'_>, text: &str) -> Result<(), String> {
     let snippet: Object =
         jsonc::parse(text).map_err(|cause| format!("the config cannot be read: {cause}"))?;
     let servers = snippet.read("mcpServers").or_else(|| snippet.read("servers")).unwrap_or(snippet);
-    let entry_of = |name: &str, server: &Json| match mcp_json::translate(name, server, mcp_json::PROJECT_DIR)?
-    {
-        _ if mcp_json::is_gateway(server) => Err("it is ToolFunnel itself".to_owned()),
-        Translated { gaps, .. } if !gaps.is_empty() => Err(gaps.join("; ")),
-        Translated { denied, .. } if !denied.is_empty() => {
-            Err(r#"it switches tools off; list the others in "toolFilter""#.to_owned())
-        }
-        Translated { entry, .. } => Ok(entry),
+    let entry_of = |name: &str, server: &Json| match mcp_json::is_gateway(server) {
+        true => Err("it is ToolFunnel itself".to_owned()),
+        false => mcp_json::whole_entry(name, server),
     };
     let entries = servers.iter().map(|(name, server)| {
         entry_of(name, server).map_err(|cause| format!("the server {name:?} cannot be added: {cause}"))

@@ -45,13 +45,8 @@ pub fn listing(catalog: &Catalog) -> Result<Object, String> {
 }
 
 fn row(catalog: &Catalog, tool: &Tool) -> Object {
-    let row = tool
-        .brief()
+    let row = manage::tool_row(tool)
         .with("key", &tool.identity.own_names[0])
-        .with("enabled", tool.is_enabled)
-        .with("hot", tool.is_hot)
-        .with("hidden", tool.is_hidden)
-        .with_some("held", tool.held)
         .with("policy", covering(catalog, tool).map(|entry| &entry.id).collect::<Json>());
     match &tool.source {
         Source::Upstream(upstream) => {

@@ -68,16 +68,21 @@ impl McpJson {
 }
 
 fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, String> {
+    let mut entry = checked(&whole_entry(name, server)?)?;
+    entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
+    Ok(entry)
+}
+
+/// A server as one entry of `expose.json`, unless it would need a rule beside it or lose a setting.
+pub fn whole_entry(name: &str, server: &Json) -> Result<Object, String> {
     let Translated { entry, denied, gaps, .. } = translate(name, server, PROJECT_DIR)?;
-    if let Some(gap) = gaps.into_iter().next() {
-        return Err(gap);
+    if !gaps.is_empty() {
+        return Err(gaps.join("; "));
     }
     if !denied.is_empty() {
         return Err(r#"it switches tools off; list the others in "toolFilter", or use `toolfunnel import`"#
             .to_owned());
     }
-    let mut entry = checked(&entry)?;
-    entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
     Ok(entry)
 }
 

@@ -6,6 +6,7 @@ use super::{Desk, Wait};
 use crate::catalog::{Catalog, Identity, Tool, View};
 use crate::common::{Cancel, Slots};
 use crate::gate::{Docket, Judgement, Ruling, Selected};
+use crate::home::Config;
 use crate::home::manifest::{Decision, Event, Kind};
 use crate::run::{Bench, Errands};
 use crate::wire::{Json, scan};
@@ -146,8 +147,13 @@ fn subject(catalog: &Catalog, name: &str) -> Option<(Identity, Option<Tool>)> {
     if let Some(tool) = catalog.find_wrapped(name).or_else(|| catalog.find(name)) {
         return Some((tool.identity.clone(), Some(tool.clone())));
     }
-    let mut methods = catalog.config.upstreams.iter().flat_map(|upstream| {
+    gated_methods(&catalog.config).find(|method| method.id == name).map(|method| (method, None))
+}
+
+/// What the gate judges of the enabled upstreams besides their tools.
+pub fn gated_methods(config: &Config) -> impl Iterator<Item = Identity> {
+    let enabled = config.upstreams.iter().filter(|upstream| upstream.entry.is_enabled());
+    enabled.flat_map(|upstream| {
         ["resources/read", "prompts/get"].map(|method| Identity::of_method(&upstream.entry, method))
-    });
-    methods.find(|method| method.id == name).map(|method| (method, None))
+    })
 }

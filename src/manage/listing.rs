@@ -11,7 +11,7 @@ impl Desk<'_> {
         let catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
         let view = View::new(&catalog, &self.caller.profiles)?;
         let tools = catalog.tools.iter().filter(|tool| view.admits(&tool.identity));
-        Ok(tools.filter(|tool| with_hidden || !tool.is_hidden).map(row).collect())
+        Ok(tools.filter(|tool| with_hidden || !tool.is_hidden).map(tool_row).collect())
     }
 
     /// Each upstream's entry, with its `exposed` entries and its `status`. One that is not valid has no status.
@@ -40,6 +40,14 @@ impl Desk<'_> {
         Ok(rows.collect())
     }
 
+    /// One of [`Desk::upstreams`], without its status. It is empty if `mcp/expose.json` has no such entry.
+    pub fn upstream(&self, id: &str) -> Result<Object, String> {
+        let found = self.upstreams()?.into_iter().find(|entry| entry.str("id").as_deref() == Some(id));
+        let mut entry = found.unwrap_or_default();
+        entry.remove("status");
+        Ok(entry)
+    }
+
     /// Each hook and rule in manifest order, with `enabled` as it is in effect.
     pub fn policy_entries(&self) -> Result<Vec<Object>, String> {
         let config = &self.gateway.snapshot(Wait::Nothing)?.catalog.config;
@@ -51,7 +59,8 @@ impl Desk<'_> {
     }
 }
 
-fn row(tool: &Tool) -> Object {
+/// A tool's brief and its dials.
+pub fn tool_row(tool: &Tool) -> Object {
     let dials = Object::new()
         .with("enabled", tool.is_enabled)
         .with("hot", tool.is_hot)

@@ -27,9 +27,10 @@ mod upstreams;
 use std::sync::Arc;
 
 pub use dials::Dial;
-pub use explain::Explanation;
+pub use explain::{Explanation, gated_methods};
 pub use import::{Imported, Importer, Outcome};
 pub use import_hooks::{ImportedHooks, import_hooks};
+pub use listing::tool_row;
 pub use pack::{Order, Packed};
 pub use pins::PinReview;
 pub use snapshot::{Counter, Gateway, Snapshot, Wait};

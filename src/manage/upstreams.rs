@@ -8,6 +8,7 @@ use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Definition};
 use crate::home::edit::{self, Editor};
 use crate::home::expose::{Expose, Promotion, Transport, UpstreamEntry};
+use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::{file, jsonc};
 use crate::wire::{Json, Object};
 
@@ -16,7 +17,7 @@ impl Desk<'_> {
     pub fn add_upstream(&self, mut entry: Object, exposed: &[Object]) -> Result<(), String> {
         let upstream = checked(&entry)?;
         if upstream.transport() == Transport::Stdio && upstream.cwd.is_empty() {
-            entry.set("cwd", "${PROJECT_DIR}");
+            entry.set("cwd", PROJECT_DIR);
         }
         let id = &upstream.id;
         let exposed: Vec<Object> = exposed

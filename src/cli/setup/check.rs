@@ -15,7 +15,7 @@ use crate::home::manifest::{Event, Handler, Kind};
 use crate::home::offer::Body;
 use crate::home::register::Invoke;
 use crate::home::{Config, Matcher};
-use crate::manage::{Snapshot, Wait};
+use crate::manage::{Snapshot, Wait, gated_methods};
 use crate::wire::{Json, Object};
 use crate::{os, run};
 
@@ -188,11 +188,8 @@ fn warnings(Snapshot { catalog, upstreams, .. }: &Snapshot) -> Vec<String> {
 
 fn idle_matchers(catalog: &Catalog) -> Vec<String> {
     let config = &catalog.config;
-    let methods = enabled(config).flat_map(|upstream| {
-        ["resources/read", "prompts/get"].map(|method| Identity::of_method(&upstream.entry, method))
-    });
     let known: Vec<Identity> =
-        catalog.tools.iter().map(|tool| tool.identity.clone()).chain(methods).collect();
+        catalog.tools.iter().map(|tool| tool.identity.clone()).chain(gated_methods(config)).collect();
     let mut idle = Vec::new();
     for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
         if !matches!(entry.event, Event::PreToolUse | Event::PostToolUse | Event::PostToolUseFailure) {

@@ -1,5 +1,6 @@
 //! The commands that set a gateway up and look after it.
 
+mod add;
 mod check;
 mod connect;
 mod entries;
@@ -31,7 +32,7 @@ pub const COMMANDS: &[&Command] = &[
     &connect::CONNECT,
     &connect::DISCONNECT,
     &trust::TRUST,
-    &entries::ADD,
+    &add::ADD,
     &entries::REMOVE,
     &entries::ENABLE,
     &entries::DISABLE,

@@ -37,13 +37,7 @@ fn run(args: &Args) -> Done {
     let tool = catalog.find(name).ok_or_else(|| manage::unknown("tool or upstream", name, known))?;
     let (instructions, marks) = (View::new(&catalog, &[])?.instructions(tool), marks(tool));
     if args.has(&JSON) {
-        let dials = tool
-            .brief()
-            .with("enabled", tool.is_enabled)
-            .with("hot", tool.is_hot)
-            .with("hidden", tool.is_hidden);
-        let shown = dials
-            .with_some("held", tool.held)
+        let shown = manage::tool_row(tool)
             .with("instructions", instructions)
             .with("definition", &tool.definition.json);
         return output::print(Json::from(shown).text());
@@ -66,15 +60,10 @@ fn upstream(args: &Args, desk: &Desk<'_>, id: &str) -> Done {
     let mut snapshot = desk.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
     snapshot.upstreams.retain(|status| status.id == id);
     let catalog = &snapshot.catalog;
-    let mut entry = match catalog.config.origins.get(id) {
+    let entry = match catalog.config.origins.get(id) {
         Some(path) => Object::new().with("id", id).with("definedIn", &*path.to_string_lossy()),
-        None => desk
-            .upstreams()?
-            .into_iter()
-            .find(|entry| entry.str("id").as_deref() == Some(id))
-            .unwrap_or_default(),
+        None => desk.upstream(id)?,
     };
-    entry.remove("status");
     let tools =
         catalog.tools.iter().filter(|tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == id));
     if args.has(&JSON) {

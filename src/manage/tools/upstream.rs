@@ -23,12 +23,7 @@ pub fn status(desk: &Desk<'_>, id: Option<&str>) -> Result<Object, String> {
 pub fn report(desk: &Desk<'_>, id: &str, wait: fn(Option<String>) -> Wait) -> Result<Object, String> {
     let snapshot = desk.gateway.snapshot(wait(Some(id.to_owned())))?;
     let status = status_of(&snapshot, id)?;
-    let mut entry = desk
-        .upstreams()?
-        .into_iter()
-        .find(|entry| entry.str("id").as_deref() == Some(id))
-        .unwrap_or_default();
-    entry.remove("status");
+    let mut entry = desk.upstream(id)?;
     let exposed = entry.remove("exposed");
 
     let promotions = snapshot.catalog.config.promotions.iter().filter(|promotion| promotion.upstream == id);
