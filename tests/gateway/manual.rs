@@ -58,7 +58,7 @@ fn follow_page(page: &str, prepare: impl Fn(&Scratch)) {
 fn the_howto_pages_are_the_manuals_and_their_examples_work() {
     let scratch = Scratch::new();
     let mut client = scratch.connect();
-    for topic in ["create-tool", "add-mcp", "add-hook", "configure", "wrap"] {
+    for topic in ["create-tool", "add-mcp", "add-hook", "configure", "package", "wrap"] {
         let page = client.call("toolfunnel_howto", json!({"topic": topic})).ok();
         assert_eq!(
             page,
