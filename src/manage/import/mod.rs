@@ -22,6 +22,8 @@ use crate::wire::{Json, Object};
 const TARGET: [&str; 3] = ["command", "args", "url"];
 /// An upstream may have more of these than its source had.
 const TABLES: [&str; 2] = ["env", "headers"];
+/// A client that reached a remote server through these may withhold them from the gateway, as Codex does.
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -201,6 +203,10 @@ impl<'a> Importer<'a> {
             let oauth = entry.oauth.client_id.iter().chain(&entry.oauth.client_secret);
             let texts = values.chain(oauth).chain([&entry.command, &entry.cwd, &entry.url]);
             names.extend(texts.flat_map(|text| Variables::named_in(text)).map(str::to_owned));
+            if !entry.url.is_empty() {
+                let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+                names.extend(proxies.filter(|name| std::env::var_os(name).is_some()));
+            }
             if let Some(Inherit::Named(inherited)) = &entry.inherit_env {
                 names.extend(inherited.iter().cloned());
             }

@@ -92,6 +92,17 @@ fn codex_is_told_which_variables_to_pass_and_keeps_its_comments() {
 }
 
 #[test]
+fn codex_is_told_to_pass_the_proxy_that_a_remote_upstream_needs() {
+    let scratch = Scratch::new();
+    let connect =
+        || Ran::of(scratch.command(&["connect", "codex"]).env("https_proxy", "http://127.0.0.1:1")).ok();
+    assert_lacks(&connect(), "env_vars");
+    scratch.upstreams(json!([{"id": "web", "url": "http://127.0.0.1:1/mcp"}]));
+    connect();
+    assert_has(&scratch.file(".codex/config.toml"), r#"env_vars = ["https_proxy"]"#);
+}
+
+#[test]
 fn a_server_stays_unless_the_gateway_has_it_with_its_restrictions() {
     let scratch = Scratch::new();
     let config = |key: &str| json!({"mcpServers": {"db": {"command": "db", "env": {"HOST": key}}, "git": {"command": "git", "excludeTools": ["push"]}}});
