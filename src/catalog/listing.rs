@@ -105,7 +105,11 @@ impl<'a> View<'a> {
             notes.push(format!("Categories: {}", counts.join(", ")));
         }
         let is_in_view = |status: &&UpstreamStatus| !self.is_narrowed() || self.reaches(&status.id);
-        notes.extend(upstreams.iter().filter(is_in_view).filter_map(UpstreamStatus::trouble));
+        // A search has missed nothing of an upstream that is starting with a cached catalog.
+        let is_news = |status: &&UpstreamStatus| {
+            query.words().is_none() || status.tools == 0 || status.last_error.is_some()
+        };
+        notes.extend(upstreams.iter().filter(is_in_view).filter(is_news).filter_map(UpstreamStatus::trouble));
         let mut result = content::success(found.into_iter().map(Tool::brief).collect::<Json>().text());
         if !notes.is_empty() {
             content::append(&mut result, &notes.join("\n"));

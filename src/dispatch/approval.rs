@@ -117,8 +117,8 @@ impl Dispatcher {
 
     fn record_approval(&self, id: CallId, event: &str, ticket: Option<&str>) {
         let by = if ticket.is_some() { "ticket" } else { "form" };
-        self.record(id, "approval", |_| {
-            Object::new().with("event", event).with("by", by).with_some("ticket", ticket)
+        self.record(id, "approval", |record, _| {
+            record.with("event", event).with("by", by).with_some("ticket", ticket)
         });
     }
 }

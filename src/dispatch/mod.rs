@@ -80,6 +80,7 @@ enum Timer {
 
 struct Dispatcher {
     now: Instant,
+    launched: Instant,
     options: Options,
     config: Arc<Config>,
     server_info: Json,
@@ -125,6 +126,7 @@ impl Dispatcher {
     fn new(now: Instant, options: Options, config: Arc<Config>, journal: Journal) -> Dispatcher {
         let mut dispatcher = Dispatcher {
             now,
+            launched: now,
             options,
             server_info: config.settings.server_info(),
             processes: Slots::new(config.settings.limits.processes.get()),

@@ -14,16 +14,19 @@ pub const LONGEST_REMEMBERED_NAME: usize = 256;
 
 impl Dispatcher {
     /// Writes one record about a call that has been resolved.
-    pub(super) fn record(&self, id: CallId, kind: &'static str, fields: impl FnOnce(&Action) -> Object) {
+    pub(super) fn record(
+        &self,
+        id: CallId,
+        kind: &'static str,
+        fields: impl FnOnce(Object, &Action) -> Object,
+    ) {
         let Some((call, action)) = self.calls.get(&id).and_then(|call| Some((call, call.action.as_ref()?)))
         else {
             return;
         };
         self.journal.record(kind, Some(&call.caller), || {
-            Object::new()
-                .with("call", id.0)
-                .with("tool", &*text::shorten(action.docket.tool(), LONGEST_REMEMBERED_NAME))
-                .with_all(&fields(action))
+            let tool = text::shorten(action.docket.tool(), LONGEST_REMEMBERED_NAME);
+            fields(Object::with_capacity(8).with("call", id.0).with("tool", &*tool), action)
         });
     }
 
@@ -35,10 +38,10 @@ impl Dispatcher {
         grounds: &Grounds,
         arguments: Option<&Json>,
     ) {
-        self.record(id, "gate", |action| {
+        self.record(id, "gate", |record, action| {
             let arguments = self.config.log.arguments.then(|| arguments.unwrap_or(&action.input));
             let reason = grounds.reason.as_ref().map(|reason| self.config.mask(reason));
-            Object::new()
+            record
                 .with("decision", decision)
                 .with("entry", &grounds.entry)
                 .with("reason", Json::of(&reason))
@@ -61,8 +64,8 @@ impl Dispatcher {
             counter.errors += u64::from(outcome == "failed");
         }
         let duration = self.now - started;
-        self.record(id, "tool", |_| {
-            let fields = Object::new().with("ok", outcome == "ok").with("outcome", outcome);
+        self.record(id, "tool", |record, _| {
+            let fields = record.with("ok", outcome == "ok").with("outcome", outcome);
             fields.with("durationMs", duration.as_micros() as f64 / 1000.0)
         });
         Some((permit, duration.as_millis() as u64))

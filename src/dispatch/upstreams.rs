@@ -26,6 +26,8 @@ const STABLE: Duration = Duration::from_secs(10);
 /// For how many deaths in a row calls wait for the restart.
 const AWAITED_RESTARTS: u32 = 3;
 const QUICK_FAILURE: Duration = Duration::from_secs(5);
+/// Upstreams with a cached catalog leave the processors to the client's first requests for this long.
+const HEAD_START: Duration = Duration::from_millis(50);
 /// How many upstreams may begin to start within `CROWD_SPAN`.
 const CROWD: usize = 32;
 const CROWD_SPAN: Duration = Duration::from_millis(500);
@@ -194,6 +196,9 @@ impl Dispatcher {
             && (!self.awaits_client(id) || self.first_client.is_some())
             && (!served.upstream.entry.lazy || served.stock.is_none());
         match served.phase {
+            Phase::Asleep if is_eager && served.stock.is_some() && self.now < self.launched + HEAD_START => {
+                self.set_phase(id, Phase::Due(self.launched + HEAD_START))
+            }
             Phase::Asleep if is_eager => self.start(id),
             Phase::Due(due)
                 if due <= self.now && (is_eager || served.failures == 0 || !self.waiting.is_empty()) =>

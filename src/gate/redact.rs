@@ -1,5 +1,6 @@
 //! Takes what the `redact` rules match out of anything that an upstream or tool says.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -38,15 +39,15 @@ impl<'a> Redactor<'a> {
         if self.0.is_empty() {
             return fields;
         }
-        fields.iter().map(|(key, value)| (key, self.json(value, key))).collect()
+        fields.map_values(|key, value| self.json(value, key))
     }
 
-    fn json(&self, value: &Json, field: &str) -> Json {
+    fn json<'v>(&self, value: &'v Json, field: &'v str) -> Json {
         let is_free_form = FREE_FORM.contains(&field);
-        let mut last_key = Some(field.to_owned());
+        let mut last_key = Some(Cow::Borrowed(field));
         value.rewrite(|token| match (token, last_key.take().as_deref()) {
             (Token::Key(key), _) => {
-                let key = last_key.insert(scan::unquote(key).into_owned());
+                let key = last_key.insert(scan::unquote(key));
                 is_free_form.then(|| self.text(key))?
             }
             (Token::Text(_), Some(key)) if !is_free_form && STRUCTURAL.contains(&key) => None,

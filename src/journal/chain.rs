@@ -23,9 +23,11 @@ impl Head {
     /// The line for `body`, an object with at least one field, and the head after it.
     pub fn seal(&self, body: &Json) -> (String, Head) {
         let (seq, fields) = (self.seq.saturating_add(1), &body.text()[..body.text().len() - 1]);
-        let covered = format!(r#"{fields}{SEQ_KEY}{seq}{PREV_KEY}{}""#, self.hash);
-        let hash = crypto::sha256(&covered);
-        (format!("{covered}{HASH_KEY}{hash}\"}}\n"), Head { seq, hash })
+        let mut line = String::with_capacity(fields.len() + 200);
+        line.extend([fields, SEQ_KEY, &seq.to_string(), PREV_KEY, &self.hash, "\""]);
+        let hash = crypto::sha256(&line);
+        line.extend([HASH_KEY, &hash, "\"}\n"]);
+        (line, Head { seq, hash })
     }
 
     /// Takes in a line that stood in the file before the chain began, so that the first record covers it.

@@ -38,11 +38,17 @@ pub fn heading(time: SystemTime, kind: &str) -> Object {
     Object::new().with("ts", time::iso(time)).with("type", kind)
 }
 
-impl Record {
-    fn body(&self) -> Json {
-        let caller = self.caller.as_ref().map(Json::of);
-        heading(self.time, self.kind).with_all(&self.fields).with_some("caller", caller).into()
-    }
+/// The records as text. Neighbours mostly share their millisecond and their caller, which are then written once.
+fn bodies(records: &[Record]) -> impl Iterator<Item = Json> {
+    let millis =
+        |record: &Record| record.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+    records.chunk_by(move |a, b| millis(a) == millis(b) && a.caller == b.caller).flat_map(|run| {
+        let (ts, caller) = (Json::from(time::iso(run[0].time)), run[0].caller.as_ref().map(Json::of));
+        run.iter().map(move |record| {
+            let heading = Object::with_capacity(12).with("ts", &ts).with("type", record.kind);
+            heading.with_all(&record.fields).with_some("caller", caller.as_ref()).into()
+        })
+    })
 }
 
 impl Gap {
@@ -90,7 +96,7 @@ pub fn run(shared: &Arc<Shared>) {
 
 /// Writes the gap, and then the records. Returns what is now missing.
 fn write(target: &Target, mut gap: Option<Gap>, mut records: &[Record]) -> Option<Gap> {
-    let bodies: Vec<Json> = gap.iter().map(Gap::body).chain(records.iter().map(Record::body)).collect();
+    let bodies: Vec<Json> = gap.iter().map(Gap::body).chain(bodies(records)).collect();
     let mut rest = &bodies[..];
     while !rest.is_empty() {
         match target.file.append(rest, target.max_bytes) {

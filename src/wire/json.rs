@@ -106,7 +106,7 @@ impl Json {
     }
 
     /// Replaces each key or scalar for which `rewrite` returns a text with that text, as a string.
-    pub(crate) fn rewrite(&self, mut rewrite: impl FnMut(Token<'_>) -> Option<String>) -> Json {
+    pub(crate) fn rewrite<'a>(&'a self, mut rewrite: impl FnMut(Token<'a>) -> Option<String>) -> Json {
         let (mut rewritten, mut copied) = (String::new(), 0);
         for (at, token) in scan::tokens(&self.0) {
             if let (Some(replacement), Token::Key(old) | Token::Text(old) | Token::Bare(old)) =
@@ -196,6 +196,11 @@ impl Object {
         Object::default()
     }
 
+    /// An object with no fields yet, and room for `fields` of them.
+    pub fn with_capacity(fields: usize) -> Object {
+        Object(Vec::with_capacity(fields))
+    }
+
     /// This object with `key` set.
     #[must_use]
     pub fn with(mut self, key: impl Into<Cow<'static, str>>, value: impl Into<Json>) -> Object {
@@ -280,6 +285,15 @@ impl Object {
         } else {
             self.set(key, inner);
         }
+    }
+
+    /// This object with each value replaced by what `change` makes of its key and itself.
+    #[must_use]
+    pub fn map_values(mut self, mut change: impl FnMut(&str, &Json) -> Json) -> Object {
+        for (key, value) in &mut self.0 {
+            *value = change(key, value);
+        }
+        self
     }
 
     /// The fields in order.
