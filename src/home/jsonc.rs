@@ -28,13 +28,26 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     if let Some((key, at)) = scan::repeated_key(&plain) {
         return Err(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count()));
     }
-    serde_json::from_str(&plain).map_err(|error| error.to_string())
+    serde_json::from_str(&plain).map_err(|error| cause_of(&error))
+}
+
+/// Text where a table or a list belongs is not quoted: it may be `"env": "TOKEN=…"`.
+fn cause_of(error: &serde_json::Error) -> String {
+    let cause = error.to_string();
+    match cause.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, wanted))
+            if ["a map", "a sequence", "an object"].iter().any(|kind| wanted.starts_with(kind)) =>
+        {
+            format!("invalid type: string, expected {wanted}")
+        }
+        _ => cause,
+    }
 }
 
 /// Reads one entry of a list. A position within the entry would only mislead, so a bad value is named by its key.
 pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, String> {
     entry.decode().map_err(|error| {
-        let cause = error.to_string();
+        let cause = cause_of(&error);
         let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
         let read = &entry.text()[..entry.text().floor_char_boundary(error.column())];
         match scan::fields(read).last() {
@@ -90,6 +103,14 @@ mod tests {
         let entry = Json::parse(r#"{"a": 1, "é": "x", "z": 2}"#).unwrap();
         let error = parse_entry::<std::collections::HashMap<String, u8>>(&entry).unwrap_err();
         assert_eq!(error, r#""é": invalid type: string "x", expected u8"#);
+    }
+
+    #[test]
+    fn text_in_place_of_a_table_is_not_quoted() {
+        let entry = Json::parse(r#"{"env": "TOKEN=hush"}"#).unwrap();
+        let error =
+            parse_entry::<std::collections::HashMap<String, crate::wire::Object>>(&entry).unwrap_err();
+        assert!(error.starts_with(r#""env": invalid type: string, expected"#), "{error}");
     }
 
     #[test]
