@@ -37,7 +37,6 @@ pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
         while let Ok(job) = IDLE.1.recv_timeout(IDLE_LIFE) {
             job();
         }
-        
     })
 }
 

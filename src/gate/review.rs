@@ -123,8 +123,10 @@ impl Docket {
             hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()
         };
         let hooks: Vec<&Selected> = self.after(caller).filter(is_due).collect();
-        if hooks.is_empty() { return Ok(permit.notes.clone()); }
- let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
+        if hooks.is_empty() {
+            return Ok(permit.notes.clone());
+        }
+        let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
         for (hook, mut verdict) in hooks.iter().zip(hear(&hooks, ran)?) {
             if is_replaced && verdict.rewrite.is_some() {
                 // It saw the original. Taking its version would undo what an earlier hook took out.
