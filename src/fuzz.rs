@@ -1,12 +1,12 @@
 //! What must hold for any input to the parsers that we wrote. `cargo test` tries seeded mutations of each property's
-//! examples, and `tests/fuzz/run` gives the same properties to libFuzzer.
+//! examples, and `.ci/fuzz/run` gives the same properties to libFuzzer.
 
 use crate::serve::listener;
 use crate::{gate, home, journal, wire};
 
 /// Something that holds for all bytes.
 pub struct Property {
-    /// What `tests/fuzz/run` calls it.
+    /// What `.ci/fuzz/run` calls it.
     pub name: &'static str,
     /// Panics if it does not hold.
     pub check: fn(&[u8]),

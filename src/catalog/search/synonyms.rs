@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use super::stem::stem;
 
 const FAMILIES: [&str; 18] = [
-    "get fetch retrieve read obtain load",
+    "get fetch retrieve read obtain load show display view",
     "search find query lookup look",
     "create make generate add new build",
     "delete remove erase drop",
     "write save store",
     "update edit modify change",
-    "list enumerate show",
+    "list enumerate",
     "run execute",
     "convert transform",
     "calculate compute",
