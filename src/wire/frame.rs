@@ -67,7 +67,9 @@ impl<R: BufRead> Frames<R> {
     /// Forgets the last frame, so that a large one is not held while its message is on its way.
     pub fn release(&mut self) {
         self.buffer.clear();
-        self.buffer.shrink_to(KEPT_CAPACITY);
+        if self.buffer.capacity() > KEPT_CAPACITY {
+            self.buffer = Vec::new();
+        }
     }
 
     /// False if the line is longer than `limit`; its end is then still unread.
