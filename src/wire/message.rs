@@ -175,7 +175,7 @@ impl Malformed {
 
     /// The error as a response: the reply to a broken request, or the stand-in for a broken response.
     pub fn into_response(self) -> Message {
-        // JSON-RPC answers a parse error with a null id, whatever could be guessed.
+        // JSON-RPC answers a parse error with no id, whatever could be guessed.
         let id = self.id.filter(|_| self.is_response || self.error.code != code::PARSE);
         Message::Response { id, outcome: Err(self.error) }
     }
@@ -300,8 +300,8 @@ impl Message {
             Message::Request { id, .. } | Message::Response { id: Some(id), .. } => {
                 write!(out, r#","id":{}"#, id.0)?
             }
-            Message::Response { id: None, .. } => out.write_all(br#","id":null"#)?,
-            Message::Notification { .. } => {}
+            // Where JSON-RPC has a null id, MCP's schema has none.
+            Message::Response { id: None, .. } | Message::Notification { .. } => {}
         }
         match self {
             Message::Request { method, params, .. } | Message::Notification { method, params } => {
@@ -348,7 +348,7 @@ mod tests {
             r#"{"jsonrpc":"2.0","id":"1","method":"a","params":{"n":9007199254740993}}"#,
             r#"{"jsonrpc":"2.0","method":"a"}"#,
             r#"{"jsonrpc":"2.0","id":-0,"result":{}}"#,
-            r#"{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"m","data":[1.0]}}"#,
+            r#"{"jsonrpc":"2.0","error":{"code":1,"message":"m","data":[1.0]}}"#,
         ] {
             let Ok(Packet::One(message)) = Packet::decode(text.as_bytes(), 8) else { panic!("{text}") };
             let mut written = Vec::new();

@@ -214,7 +214,7 @@ impl Client {
     #[track_caller]
     pub fn reply(&mut self, id: impl Into<Value>) -> Reply {
         let id = id.into();
-        self.receive(|message| message.get("id") == Some(&id) && message.get("method").is_none())
+        self.receive(|message| message["id"] == id && message.get("method").is_none())
     }
 
     /// The next notification or request of `method`.
