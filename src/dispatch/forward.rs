@@ -119,9 +119,18 @@ impl Dispatcher {
 
         let (Some(call), Some(link)) = (self.calls.get(&id), self.links.get(&link)) else { return };
         let (upstream, is_modern) = (link.upstream.clone(), !link.is_legacy());
+        // A legacy client knows no result types, and would take any result for the final one.
+        let is_misleading =
+            |result: &Object| is_modern && !call.peer.revision.is_modern() && !adapt::is_complete(result);
         match &mut outcome {
             Ok(result) if is_modern && adapt::wants_input(result) && call.action.is_some() => {
                 return self.on_input_required(id, std::mem::take(result));
+            }
+            Ok(result) if is_misleading(result) => {
+                let message = format!(
+                    "The upstream {upstream:?} answered with an unknown resultType. It may have carried the request out."
+                );
+                return self.lose(id, &message);
             }
             Ok(page) if call.method == List::Tools.method() => {
                 // The page is judged by its own definitions, so the configuration is all that this needs.

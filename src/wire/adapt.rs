@@ -20,6 +20,10 @@ pub fn wants_input(result: &Object) -> bool {
     result.str("resultType").as_deref() == Some("input_required")
 }
 
+pub fn is_complete(result: &Object) -> bool {
+    result.get("resultType").is_none_or(|kind| kind.as_str().as_deref() == Some("complete"))
+}
+
 /// The outcome of `method` as a client of `revision` must get it from `server`.
 pub fn outcome(outcome: Outcome, method: &str, revision: Revision, server: &Json) -> Outcome {
     match outcome {

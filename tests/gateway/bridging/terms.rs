@@ -116,3 +116,11 @@ fn a_log_message_reaches_its_caller_only_if_the_transport_tells_whose_it_is() {
         assert_eq!(client.unread().concat().contains("private"), server.is_some());
     });
 }
+
+#[test]
+fn a_result_of_an_unknown_type_is_no_success_for_a_legacy_client() {
+    for_pairings(&[Legacy], &[Modern], json!({}), json!({}), |Pairing { client, .. }| {
+        let queued = json!({"result": {"resultType": "com.example/queued", "content": []}});
+        assert_has(&client.request("tools/call", taking(json!([queued]))).failed(), "unknown resultType");
+    });
+}
