@@ -33,7 +33,7 @@ pub fn outcome(outcome: Outcome, method: &str, revision: Revision, server: &Json
             if revision.is_modern() {
                 error.code = match error.code {
                     code::RESOURCE_NOT_FOUND => code::INVALID_PARAMS,
-                    code::URL_ELICITATION_REQUIRED => code::INTERNAL,
+                    undefined if code::RESERVED.contains(&undefined) => code::INTERNAL,
                     other => other,
                 };
             }

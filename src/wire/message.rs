@@ -23,6 +23,8 @@ pub mod code {
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// 2025-11-25 only.
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+    /// Kept for the specification and not defined by the modern revision, whose peers must not be sent them.
+    pub const RESERVED: std::ops::Range<i64> = -32099..UNSUPPORTED_VERSION;
     /// Ours: policy refused a request whose result has no `isError`.
     pub const REFUSED: i64 = -31000;
 }

@@ -124,3 +124,14 @@ fn a_result_of_an_unknown_type_is_no_success_for_a_legacy_client() {
         assert_has(&client.request("tools/call", taking(json!([queued]))).failed(), "unknown resultType");
     });
 }
+
+#[test]
+fn a_modern_client_is_sent_no_code_that_the_specification_reserves() {
+    for_pairings(&[Modern], &[Legacy], json!({}), json!({}), |Pairing { client, .. }| {
+        for (code, sent) in [(-32023, -32603), (-32042, -32603), (-32099, -32603), (-32001, -32001)] {
+            let reply =
+                client.request("tools/call", taking(json!([{"error": {"code": code, "message": "no"}}])));
+            assert_eq!(reply.json["error"], json!({"code": sent, "message": "no"}));
+        }
+    });
+}
