@@ -144,7 +144,9 @@ impl Peer {
                 ("elicitation", Some("url"))
             }
             "elicitation/create" => ("elicitation", Some("form")),
-            "sampling/createMessage" => ("sampling", params.get("tools").map(|_| "tools")),
+            "sampling/createMessage" => {
+                ("sampling", params.get("tools").or(params.get("toolChoice")).map(|_| "tools"))
+            }
             "roots/list" => ("roots", None),
             _ => return None,
         };

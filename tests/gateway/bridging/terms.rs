@@ -135,3 +135,12 @@ fn a_modern_client_is_sent_no_code_that_the_specification_reserves() {
         }
     });
 }
+
+#[test]
+fn a_choice_of_tools_is_put_only_to_a_client_that_samples_with_tools() {
+    for_pairings(&[Legacy], &[Legacy], able(), json!({}), |Pairing { client, .. }| {
+        let sampling = ask("sampling/createMessage", json!({"maxTokens": 1, "toolChoice": {"mode": "none"}}));
+        let reply = client.converse(taking(json!([sampling])), |question| panic!("it was asked {question}"));
+        assert_eq!(reply.parsed()["answers"][0]["code"], -32601);
+    });
+}
