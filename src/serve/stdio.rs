@@ -14,7 +14,7 @@ use crate::wire::{Frame, Frames, Malformed, Message, Packet};
 
 /// With this many bytes unread by the client, we read no more from it.
 const UNREAD_BYTES: usize = 64 << 20;
-/// How long the last replies may take to be read once the gateway has stopped.
+/// Once the gateway has stopped, the last replies are given up when none has been read for this long.
 const LINGER: Duration = Duration::from_secs(5);
 const HANG_UP_POLL: Duration = Duration::from_millis(100);
 
@@ -27,7 +27,11 @@ pub struct Serving {
 impl Drop for Serving {
     fn drop(&mut self) {
         self.pipe.close();
-        self.written.wait(LINGER);
+        let mut unread = usize::MAX;
+        while !self.written.is_set() && self.pipe.backlog() < unread {
+            unread = self.pipe.backlog();
+            self.written.wait(LINGER);
+        }
     }
 }
 
