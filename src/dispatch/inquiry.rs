@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::question::Question;
-use crate::wire::{Json, Object, Outcome, RpcError, adapt, code};
+use crate::wire::{Json, Object, Outcome, RpcError, adapt, code, content};
 
 /// The questions of one call.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Inquiry {
 impl Call {
     /// A modern client is told when its call failed for want of a capability.
     pub fn blame_capability(&self, outcome: Outcome) -> Outcome {
-        let has_failed = outcome.as_ref().map_or(true, |result| result.flag("isError"));
+        let has_failed = content::has_failed(&outcome);
         match &self.inquiry.lacking {
             Some(lacking) if has_failed && self.peer.revision.is_modern() => {
                 let message = format!("the client lacks a capability that this call needs: {lacking:?}");

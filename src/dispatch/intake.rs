@@ -6,7 +6,7 @@ use super::Via;
 use crate::catalog::meta::{Inner, Meta};
 use crate::common::{Slot, text};
 use crate::home::settings::Settings;
-use crate::wire::{Id, Object, Peer, RpcError, meta, scan};
+use crate::wire::{Id, Object, Peer, RpcError, content, meta, scan};
 
 /// The params that decide what runs.
 const DECISIVE: [&str; 3] = ["name", "arguments", "uri"];
@@ -41,10 +41,7 @@ impl Request {
             progress = request_meta.remove(meta::PROGRESS).as_ref().and_then(Id::new);
         });
         let runs_tool = method == "tools/call" && params.str("name").as_deref() == Some(Meta::Run.name());
-        let inner = runs_tool.then(|| {
-            let arguments = params.get("arguments").cloned().unwrap_or_else(|| Object::new().into());
-            Inner::read(&arguments, settings.limits.nesting)
-        });
+        let inner = runs_tool.then(|| Inner::read(&content::arguments(&params), settings.limits.nesting));
         Ok(Request { id, method, params, peer: peer?, progress, inner, via, slot })
     }
 }

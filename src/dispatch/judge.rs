@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::CallId;
 use super::event::{Event, Work};
-use super::record::{Grounds, LONGEST_REMEMBERED_NAME, REMEMBERED_TOOLS};
+use super::record::{Grounds, has_room_for};
 use super::route::{Action, Target};
 use super::{Dispatcher, Handle};
 use crate::catalog::Identity;
@@ -14,7 +14,7 @@ use crate::home::Config;
 use crate::home::register::LocalTool;
 use crate::manage::{self, Desk};
 use crate::run::{self, Bench, Errands, Produced};
-use crate::wire::{Json, Object, Outcome, RpcError};
+use crate::wire::{Json, Object, Outcome, RpcError, content};
 
 /// What a job needs to run things for one call.
 struct Setting {
@@ -73,7 +73,7 @@ impl Dispatcher {
             return Arc::clone(docket);
         }
         let docket = Arc::new(Docket::new(&self.config, tool));
-        if dockets.len() < REMEMBERED_TOOLS && key.len() <= LONGEST_REMEMBERED_NAME {
+        if has_room_for(key, dockets.len()) {
             dockets.insert(key.clone(), Arc::clone(&docket));
         }
         docket
@@ -156,7 +156,7 @@ impl Dispatcher {
 
     /// Takes a call that has run to its reply.
     pub(super) fn review(&mut self, id: CallId, outcome: Outcome, details: Object) {
-        let has_failed = outcome.as_ref().map_or(true, |result| result.flag("isError"));
+        let has_failed = content::has_failed(&outcome);
         let run = self.record_run(id, if has_failed { "failed" } else { "ok" });
         let Some(call) = self.calls.get(&id) else { return };
         let (Some(action), Some((permit, duration_ms))) = (&call.action, run) else {

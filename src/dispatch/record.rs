@@ -8,9 +8,14 @@ use crate::gate::Permit;
 use crate::manage::Counter;
 use crate::wire::{Json, Object};
 
-/// Under a wrap a client can make up names without end, and each would get a docket and a counter.
-pub const REMEMBERED_TOOLS: usize = 100_000;
-pub const LONGEST_REMEMBERED_NAME: usize = 256;
+const REMEMBERED_TOOLS: usize = 100_000;
+const LONGEST_REMEMBERED_NAME: usize = 256;
+
+/// Whether a table by tool that has `size` entries takes `name` too. Under a wrap a client can make up names
+/// without end, and each would get a docket and a counter.
+pub fn has_room_for(name: &str, size: usize) -> bool {
+    size < REMEMBERED_TOOLS && name.len() <= LONGEST_REMEMBERED_NAME
+}
 
 impl Dispatcher {
     /// Writes one record about a call that has been resolved.
@@ -53,10 +58,7 @@ impl Dispatcher {
     pub(super) fn record_run(&mut self, id: CallId, outcome: &str) -> Option<(Permit, u64)> {
         let call = self.calls.get_mut(&id)?;
         let ((permit, started), tool) = (call.permit.take()?, call.action.as_ref()?.docket.tool());
-        if !self.counters.contains_key(tool)
-            && self.counters.len() < REMEMBERED_TOOLS
-            && tool.len() <= LONGEST_REMEMBERED_NAME
-        {
+        if !self.counters.contains_key(tool) && has_room_for(tool, self.counters.len()) {
             self.counters.insert(tool.to_owned(), Counter::default());
         }
         if let Some(counter) = self.counters.get_mut(tool) {

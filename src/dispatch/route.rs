@@ -80,7 +80,7 @@ pub fn required<'a>(params: &'a Object, key: &str) -> Result<std::borrow::Cow<'a
 }
 
 pub fn arguments_of(call: &Call) -> Result<Json, RpcError> {
-    let arguments = call.params.get("arguments").cloned().unwrap_or_else(|| Object::new().into());
+    let arguments = content::arguments(&call.params);
     if !arguments.is_object() {
         return Err(RpcError::invalid_params(r#""arguments" must be an object"#));
     }

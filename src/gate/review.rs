@@ -17,10 +17,6 @@ pub struct Ran {
 }
 
 impl Ran {
-    pub fn has_failed(&self) -> bool {
-        self.outcome.as_ref().map_or(true, |result| result.flag("isError"))
-    }
-
     fn hook_input(&self, event: Event) -> Object {
         let result = self.outcome.clone().unwrap_or_else(|error| content::failure(&error.message));
         let error = (event == Event::PostToolUseFailure).then(|| content::text_of(&result));
@@ -52,7 +48,7 @@ impl Ran {
         let is_block = |block: &Object| {
             block.str("type").is_some_and(|kind| kind != "text" || block.str("text").is_some())
         };
-        let is_error = result.read("isError").unwrap_or_else(|| self.has_failed());
+        let is_error = result.read("isError").unwrap_or_else(|| content::has_failed(&self.outcome));
         result.read::<Vec<Object>>("content")?.iter().all(is_block).then(|| result.with("isError", is_error))
     }
 
@@ -108,7 +104,7 @@ impl Docket {
         ran: &mut Ran,
         clerk: &dyn Clerk,
     ) -> Result<Vec<String>, String> {
-        let has_failed = ran.has_failed();
+        let has_failed = content::has_failed(&ran.outcome);
         let is_due = |selected: &&Selected| {
             matches!(selected.entry.kind, Kind::Hook(_))
                 && (has_failed || selected.entry.event == Event::PostToolUse)

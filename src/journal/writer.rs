@@ -35,7 +35,11 @@ pub struct Gap {
 
 /// What every record starts with.
 pub fn heading(time: SystemTime, kind: &str) -> Object {
-    Object::new().with("ts", time::iso(time)).with("type", kind)
+    heading_at(&time::iso(time).into(), kind)
+}
+
+fn heading_at(ts: &Json, kind: &str) -> Object {
+    Object::with_capacity(12).with("ts", ts).with("type", kind)
 }
 
 /// The records as text. Neighbours mostly share their millisecond and their caller, which are then written once.
@@ -45,8 +49,7 @@ fn bodies(records: &[Record]) -> impl Iterator<Item = Json> {
     records.chunk_by(move |a, b| millis(a) == millis(b) && a.caller == b.caller).flat_map(|run| {
         let (ts, caller) = (Json::from(time::iso(run[0].time)), run[0].caller.as_ref().map(Json::of));
         run.iter().map(move |record| {
-            let heading = Object::with_capacity(12).with("ts", &ts).with("type", record.kind);
-            heading.with_all(&record.fields).with_some("caller", caller.as_ref()).into()
+            heading_at(&ts, record.kind).with_all(&record.fields).with_some("caller", caller.as_ref()).into()
         })
     })
 }

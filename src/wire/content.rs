@@ -21,6 +21,16 @@ pub fn refusal(method: &str, error_code: i64, message: &str) -> Outcome {
     if method == "tools/call" { Ok(failure(message)) } else { Err(RpcError::new(error_code, message)) }
 }
 
+/// Whether a request ended in an error, or in a tool's failure.
+pub fn has_failed(outcome: &Outcome) -> bool {
+    outcome.as_ref().map_or(true, |result| result.flag("isError"))
+}
+
+/// The `arguments` of a tool call's params, which may be left out when there are none.
+pub fn arguments(params: &Object) -> Json {
+    params.get("arguments").cloned().unwrap_or_else(|| Object::new().into())
+}
+
 pub fn blocks(result: &Object) -> Vec<Json> {
     result.read("content").unwrap_or_default()
 }
