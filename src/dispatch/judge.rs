@@ -99,7 +99,7 @@ impl Dispatcher {
         call.waiting_since = None;
         let Action { docket, input, .. } = call.action.insert(action);
         let input = input.clone();
-        if docket.is_quick(input.text().len()) {
+        if docket.is_quick(&input) {
             let judgement = docket.judge(&call.caller, input, &NoClerk);
             return self.on_judged(id, judgement);
         }

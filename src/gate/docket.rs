@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use super::sieve::Sieve;
 use super::{Caller, Front};
 use crate::catalog::Identity;
 use crate::home::Config;
 use crate::home::manifest::{Decision, Entry, Event, Kind, Test};
 use crate::home::register::LocalTool;
+use crate::wire::Json;
+
+/// The most bytes times rules that count as no time to speak of.
+const QUICK_WORK: usize = 64 << 10;
 
 /// An entry whose matcher takes the tool.
 #[derive(Clone, Debug)]
@@ -48,6 +53,7 @@ pub struct Docket {
     pub(super) management: Option<Decision>,
     admin_scope: Option<String>,
     before: Vec<Selected>,
+    sieve: Sieve,
     after: Vec<Selected>,
     is_quick: bool,
 }
@@ -73,6 +79,7 @@ impl Docket {
             management: is_management.then_some(config.settings.management),
             admin_scope: config.auth.admin_scope.clone(),
             is_quick: !is_management && !before.iter().any(needs_clerk),
+            sieve: Sieve::new(before.iter().map(|selected| &*selected.entry)),
             before,
             after,
         }
@@ -82,9 +89,17 @@ impl Docket {
         &self.identity.id
     }
 
-    /// Whether arguments of this size can be judged without a clerk, and in no time to speak of.
-    pub fn is_quick(&self, argument_bytes: usize) -> bool {
-        self.is_quick && self.before.len() * argument_bytes <= 64 << 10
+    /// Whether these arguments can be judged without a clerk, and in no time to speak of.
+    pub fn is_quick(&self, arguments: &Json) -> bool {
+        let is_little = |rules: usize| rules * arguments.text().len() <= QUICK_WORK;
+        let few_remain = || is_little(self.sieve.readings()) && is_little(self.sieve.pass(arguments).len());
+        self.is_quick && (is_little(self.before.len()) || few_remain())
+    }
+
+    /// Those of [`Docket::before`] that may have something to say of `arguments`.
+    pub(super) fn pertinent(&self, caller: &Caller, arguments: &Json) -> Vec<&Selected> {
+        let passed = self.sieve.pass(arguments).into_iter().map(|place| &self.before[place]);
+        passed.filter(|selected| selected.concerns(caller)).collect()
     }
 
     /// The PreToolUse entries, in manifest order.

@@ -149,11 +149,12 @@ impl Docket {
     ) -> Vec<(&'a Selected, Verdict)> {
         let kept =
             |selected: &Selected| author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
-        let summonses = self.before(caller).filter(|selected| kept(selected).is_none());
+        let pertinent = self.pertinent(caller, arguments);
+        let summonses = pertinent.iter().filter(|selected| kept(selected).is_none());
         let summonses = summonses.filter_map(|selected| selected.summons(&Object::new(), arguments));
         let mut outputs = clerk.hear(summonses.collect()).into_iter();
         let decoded = LazyCell::new(|| Tree::of(arguments));
-        let verdicts = self.before(caller).filter_map(|selected| {
+        let verdicts = pertinent.into_iter().filter_map(|selected| {
             let verdict = match (&selected.entry.kind, kept(selected)) {
                 (_, Some((_, verdict))) => verdict.clone(),
                 (Kind::Rule(rule), _) if rule.when.is_empty() || rule::holds(rule, &decoded, clerk) => {

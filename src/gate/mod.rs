@@ -1,8 +1,8 @@
 //! The policy gate: it decides whether a call may run, and what of its result may be seen.
 //!
 //! Nothing here does I/O. What a decision needs from outside comes through a [`Clerk`]. To audit the gate, read
-//! `docket` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says), `consent`,
-//! and then `review` and `redact` (the result).
+//! `docket` and `sieve` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
+//! `consent`, and then `review` and `redact` (the result).
 #![forbid(unsafe_code)]
 
 mod caller;
@@ -14,6 +14,7 @@ pub mod properties;
 mod redact;
 mod review;
 mod rule;
+mod sieve;
 mod verdict;
 
 use std::path::{Path, PathBuf};

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Caller, Clerk, Docket, Front, HookOutput, Redactor, Ruling, Summons};
+use super::sieve::Sieve;
+use super::{Caller, Clerk, Docket, Front, HookOutput, Redactor, Ruling, Summons, rule};
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
-use crate::home::manifest::Manifest;
+use crate::home::manifest::{Entry, Kind, Manifest};
 use crate::home::{self, Config, jsonc};
 use crate::wire::scan::{self, Token, Tree};
 use crate::wire::{Json, Object};
@@ -32,6 +33,17 @@ pub const ALL: &[Property] = &[
             "{\"*\":{\"not\":{\"matches\":\"a.*\"}}}\n{\"b\":{\"A\":\"\\u0062\"},\"c\":[]}",
             "{\"/a/0\":{\"oneOf\":[1.0,\"x\",{\"k\":[null]}]}}\n{\"a\":[1],\"b\":{\"K\":true}}",
             "{\"/a\":{\"equals\":[1,{\"k\":2}]}}\n{\"a\":[1e0, {\"k\":2}]}",
+        ],
+    },
+    Property {
+        name: "sieve",
+        check: the_sieve_passes_every_rule_that_holds,
+        examples: &[
+            "{\"/a\":{\"equals\":\"rm -rf\"}}\n{\"a\":\"rm \\u002drf\",\"A\":1}",
+            "{\"/a\":{\"equals\":\"rm\"},\"/b\":{\"matches\":\"^sudo?.*\"}}\n{\"a\":[\"rm\"],\"b\":\"sud\"}",
+            "{\"/a/0\":{\"oneOf\":[\"rm\",\"mv\"]}}\n{\"a\":[[\"cp\",1,\"mv\"]]}",
+            "{\"*\":{\"matches\":\"key=\"}}\n{\"b\":{\"c\":[\"a key=1\",null]}}",
+            "{\"/a\":{\"oneOf\":[\"rm\",7]}}\n{\"a\":true}",
         ],
     },
     Property {
@@ -92,14 +104,17 @@ fn only_a_clean_and_plain_yes_allows(input: &[u8]) {
     assert_eq!(runs("deny"), !words.is_empty());
 }
 
+/// A rule's `when`, and arguments that would reach the gate.
+fn conditions_and_arguments(input: &[u8]) -> Option<(Object, Json)> {
+    let (when, arguments) = two_texts(input)?;
+    let (when, arguments) = (serde_json::from_str(when).ok()?, Json::parse(arguments).ok()?);
+    let is_refused =
+        scan::repeated_key(arguments.text()).is_some() || scan::nests_deeper(arguments.text(), 128);
+    (!is_refused).then_some((when, arguments))
+}
+
 fn what_a_rule_allows_it_would_deny_and_its_opposite_would_not(input: &[u8]) {
-    let Some((when, arguments)) = two_texts(input) else { return };
-    let (Ok(when), Ok(arguments)) = (serde_json::from_str::<Object>(when), Json::parse(arguments)) else {
-        return;
-    };
-    if scan::repeated_key(arguments.text()).is_some() || scan::nests_deeper(arguments.text(), 128) {
-        return;
-    }
+    let Some((when, arguments)) = conditions_and_arguments(input) else { return };
     let holds = |decision: &str, when: &Object, arguments: &Json| {
         let rule = format!(r#""type": "rule", "decision": "{decision}", "when": {}"#, Json::from(when));
         let default = if decision == "allow" { "deny" } else { "allow" };
@@ -113,6 +128,18 @@ fn what_a_rule_allows_it_would_deny_and_its_opposite_would_not(input: &[u8]) {
         for (selector, test) in when.iter() {
             let opposite = Object::new().with(selector.to_owned(), Object::new().with("not", test));
             assert_ne!(holds("deny", &opposite, &arguments), Some(true));
+        }
+    }
+}
+
+fn the_sieve_passes_every_rule_that_holds(input: &[u8]) {
+    let Some((when, arguments)) = conditions_and_arguments(input) else { return };
+    for decision in ["allow", "deny"] {
+        let entry = Object::new().with("event", "PreToolUse").with("type", "rule").with("decision", decision);
+        let Ok(entry) = jsonc::parse::<Entry>(Json::from(entry.with("when", &when)).text()) else { return };
+        let Kind::Rule(rule) = &entry.kind else { unreachable!("it has a decision") };
+        if rule::holds(rule, &Tree::of(&arguments), &Rigged(HookOutput::default())) {
+            assert_eq!(Sieve::new([&entry].into_iter()).pass(&arguments), [0]);
         }
     }
 }

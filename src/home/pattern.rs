@@ -108,6 +108,10 @@ impl Pattern {
         self.anywhere.find_at(text, candidate).map(|found| found.range())
     }
 
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
     pub fn covers(&self, text: &str) -> bool {
         text.starts_with(&self.prefix) && self.whole.is_match(text)
     }
