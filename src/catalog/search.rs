@@ -172,8 +172,15 @@ impl Index {
 
     /// The inverse document frequency of a term that `holders` documents have; always positive.
     fn rarity(&self, holders: usize) -> f32 {
-        (((self.documents - holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln_1p()
+        ln((self.documents as f64 + 1.0) / (holders as f64 + 0.5))
     }
+}
+
+/// The natural logarithm, by Briggs's repeated roots. `f64::ln` would map the C maths library, 4% of our memory.
+fn ln(number: f64) -> f32 {
+    const ROOTS: u32 = 24;
+    let root = (0..ROOTS).fold(number, |number, _| number.sqrt());
+    ((root - 1.0) * f64::from(1 << ROOTS)) as f32
 }
 
 /// Turns the terms of each document's fields into the documents of each term.
@@ -283,6 +290,13 @@ mod tests {
     fn stop_words_count_only_when_there_is_nothing_else() {
         assert_eq!(find("what is the picture"), ["screenshot"]);
         assert_eq!(find("what is")[0], "listOpenIssues");
+    }
+
+    #[test]
+    fn the_logarithm_is_close_from_the_commonest_word_to_the_rarest() {
+        for number in [1.00005, 1.5, 40.0, 2e6] {
+            assert!((f64::from(ln(number)) / f64::ln(number) - 1.0).abs() < 1e-4, "{number}");
+        }
     }
 
     #[test]
