@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use crate::os::affinity::Birthright;
+
 type Job = Box<dyn FnOnce() + Send>;
 
 const IDLE_LIFE: Duration = Duration::from_secs(5);
@@ -41,7 +43,9 @@ pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let birthright = Birthright::here();
     let counted = || {
+        birthright.claim();
         let _counted = Counted::new();
         work();
     };

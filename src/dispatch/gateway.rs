@@ -16,11 +16,14 @@ use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
 use crate::journal::Journal;
 use crate::manage::{self, Snapshot, Wait};
+use crate::os::affinity::Sleeper;
 
 /// Threads that have more to tell than this wait, and so slow down whoever they read from.
 const QUEUED_EVENTS: usize = 1024;
 /// How many events may share one flush.
 const TURN: usize = 64;
+/// A crowd of calls may drain for a moment, and has not gone for that.
+const CROWD_MEMORY: Duration = Duration::from_millis(2);
 /// Longer than stopping a process group takes.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -55,6 +58,7 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct Handle {
     events: Sender<Event>,
+    dispatcher: Arc<Sleeper>,
     live: Arc<Live>,
     journal: Journal,
     /// Held by the handles of jobs, and of the connections that they open.
@@ -70,7 +74,7 @@ impl Gateway {
             drop(reloads.send(Event::Reloaded(config)))
         });
         let dispatcher = Dispatcher::new(Instant::now(), options, live.last(), journal.clone());
-        let handle = Handle { events, live: Arc::new(live), journal, _busy: None };
+        let handle = Handle::new(events, live, journal);
 
         let ((running, ended), (busy, quiet)) = (Cancel::new(), Cancel::new());
         let for_jobs = Handle { _busy: Some(busy), ..handle.clone() };
@@ -107,6 +111,7 @@ impl Drop for Gateway {
 }
 
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
+    let mut crowded_until = dispatcher.now;
     loop {
         dispatcher.end_turn();
         if !dispatcher.jobs.is_empty() {
@@ -118,7 +123,16 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
             continue;
         }
         if dispatcher.is_done() {
-            return;
+            return handle.dispatcher.roam();
+        }
+        // A lone call passes from thread to thread, and one core serves it best. A crowd needs them all.
+        if dispatcher.calls_under_way() > 1 {
+            crowded_until = dispatcher.now + CROWD_MEMORY;
+        }
+        if dispatcher.now < crowded_until {
+            handle.dispatcher.roam()
+        } else {
+            handle.dispatcher.await_summons()
         }
         let first = match dispatcher.next_deadline() {
             Some(deadline) => inbox.recv_deadline(deadline),
@@ -147,6 +161,10 @@ fn start(Job { run, on_failure }: Job, handle: Handle) -> Option<Event> {
 }
 
 impl Handle {
+    fn new(events: Sender<Event>, live: Live, journal: Journal) -> Handle {
+        Handle { events, dispatcher: Arc::default(), live: Arc::new(live), journal, _busy: None }
+    }
+
     /// The configuration on disk. If that is new, the dispatcher gets it ahead of whatever this thread sends next,
     /// so a front calls this between reading a call and passing it on.
     pub fn config(&self) -> Arc<Config> {
@@ -174,6 +192,7 @@ impl Handle {
 
     /// After the dispatcher's end the event is dropped, which closes any channel in it.
     pub(super) fn tell(&self, event: Event) {
+        self.dispatcher.summon();
         let _ = self.events.send(event);
     }
 }
@@ -191,7 +210,7 @@ impl manage::Gateway for Handle {
 impl Handle {
     /// For jobs that a test runs by hand: it leads to no dispatcher.
     pub(super) fn detached(live: Live, journal: Journal) -> Handle {
-        Handle { events: crossbeam_channel::bounded(0).0, live: Arc::new(live), journal, _busy: None }
+        Handle::new(crossbeam_channel::bounded(0).0, live, journal)
     }
 }
 
@@ -211,7 +230,7 @@ mod tests {
         let mut dispatcher =
             Dispatcher::new(Instant::now(), Options::default(), live.last(), journal.clone());
         let ((events, inbox), (outlet, replies)) = (crossbeam_channel::unbounded(), Outlet::channel());
-        let handle = Handle { events, live: Arc::new(live), journal, _busy: None };
+        let handle = Handle::new(events, live, journal);
 
         let client = handle.open(Caller::local(Front::Cli, Vec::new()), Some(outlet));
         let greeting =

@@ -241,6 +241,10 @@ impl Dispatcher {
         }
     }
 
+    fn calls_under_way(&self) -> usize {
+        self.calls.len().saturating_sub(self.parked.len() + self.listeners.len())
+    }
+
     fn is_done(&self) -> bool {
         self.is_stopping && self.calls.len() == self.parked.len()
     }

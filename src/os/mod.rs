@@ -1,5 +1,6 @@
 //! Processes, pipes and signals: the only platform code, and the only `unsafe`.
 
+pub mod affinity;
 mod capture;
 mod group;
 mod program;
