@@ -69,7 +69,7 @@ impl Site for Console {
         self.handle.last_config().settings.limits
     }
 
-    fn serve(&self, mut request: Request) {
+    fn serve(self: Arc<Self>, mut request: Request) {
         let response = self.answer(&mut request).unwrap_or_else(Some);
         if let Some(response) = response {
             request.respond(guarded(response));

@@ -25,6 +25,8 @@ const CONGESTED_MESSAGES: usize = 4096;
 pub enum Outlet {
     Pipe(Pipe),
     Channel(Sender<Message>),
+    /// The channel gets what the function, which must not wait, has not delivered.
+    Shortcut(Arc<dyn Fn(&Message) -> bool + Send + Sync>, Sender<Message>),
 }
 
 impl Outlet {
@@ -40,7 +42,10 @@ impl Outlet {
         match self {
             _ if matches!(message, Message::Notification { .. }) && self.is_congested() => {}
             Outlet::Pipe(pipe) => pipe.send(message),
-            Outlet::Channel(sender) => sender.send(message).map_err(|unsent| unsent.0)?,
+            Outlet::Shortcut(deliver, _) if deliver(&message) => {}
+            Outlet::Channel(sender) | Outlet::Shortcut(_, sender) => {
+                sender.send(message).map_err(|unsent| unsent.0)?
+            }
         }
         Ok(())
     }
@@ -48,7 +53,7 @@ impl Outlet {
     pub(super) fn is_congested(&self) -> bool {
         match self {
             Outlet::Pipe(pipe) => pipe.backlog() >= CONGESTED_BYTES,
-            Outlet::Channel(sender) => sender.len() >= CONGESTED_MESSAGES,
+            Outlet::Channel(sender) | Outlet::Shortcut(_, sender) => sender.len() >= CONGESTED_MESSAGES,
         }
     }
 }
@@ -65,7 +70,7 @@ pub struct Via {
     pub mirrored: Option<Headers>,
 }
 
-/// Dropping this ends the session and cancels its calls.
+/// Dropping this ends the session and cancels its calls, and never waits.
 pub struct Client {
     id: SessionId,
     handle: Handle,
@@ -169,6 +174,6 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.tell(Input::Gone);
+        self.handle.tell_soon(Event::Client(self.id, Input::Gone));
     }
 }

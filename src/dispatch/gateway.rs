@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TrySendError};
 
 use super::event::{Event, Job};
 use super::inspection::Inspection;
@@ -171,6 +171,11 @@ impl Handle {
         self.live.current()
     }
 
+    /// As [`Handle::config`], for a call that had come by `arrived`.
+    pub fn config_as_of(&self, arrived: Instant) -> Arc<Config> {
+        self.live.as_of(arrived)
+    }
+
     /// The configuration as it was last read.
     pub fn last_config(&self) -> Arc<Config> {
         self.live.last()
@@ -194,6 +199,15 @@ impl Handle {
     pub(super) fn tell(&self, event: Event) {
         self.dispatcher.summon();
         let _ = self.events.send(event);
+    }
+
+    /// For what the dispatcher may be the one to say, and so cannot wait to.
+    pub(super) fn tell_soon(&self, event: Event) {
+        self.dispatcher.summon();
+        if let Err(TrySendError::Full(event)) = self.events.try_send(event) {
+            let handle = self.clone();
+            let _ = workers::run(move || handle.tell(event));
+        }
     }
 }
 

@@ -1,6 +1,18 @@
 //! What a server of many sockets needs from the system.
 #![allow(unsafe_code)]
 
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+
+/// Sends as much as a blocking socket takes at once, and says how much that was.
+pub fn send_without_waiting(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+    let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    // SAFETY: the pointer and length describe `bytes`, which the call only reads.
+    let sent = unsafe { libc::send(socket.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags) };
+    sent.try_into().map_err(|_| io::Error::last_os_error())
+}
+
 /// Raises the limit on open descriptors towards `wanted`, and says what it then is.
 pub fn allow_descriptors(wanted: usize) -> usize {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };

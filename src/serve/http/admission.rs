@@ -15,12 +15,12 @@ use crate::wire::{Json, Object};
 const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The right to keep a stream open.
-pub struct Lease<'a> {
-    host: &'a Host,
+pub struct Lease {
+    host: Arc<Host>,
     authorization: Option<String>,
 }
 
-impl Lease<'_> {
+impl Lease {
     /// Zero once the request that opened the stream would be refused.
     pub fn time_left(&self) -> Duration {
         match self.host.guard.admit(&self.host.handle.config(), self.authorization.as_deref()) {
@@ -31,8 +31,8 @@ impl Lease<'_> {
 }
 
 impl Host {
-    pub(super) fn lease(&self, request: &Request) -> Lease<'_> {
-        Lease { host: self, authorization: request.header("authorization").map(Into::into) }
+    pub(super) fn lease(self: &Arc<Self>, request: &Request) -> Lease {
+        Lease { host: Arc::clone(self), authorization: request.header("authorization").map(Into::into) }
     }
 
     /// The error is the whole response, which may also be the public metadata.

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crossbeam_channel::Receiver;
+
 use super::modern::VERSION_HEADER;
 use super::reply::{EVENTS, Exchange};
 use super::sessions::Session;
@@ -22,7 +24,7 @@ fn refusal(status: u16, cause: impl Into<String>) -> Refusal {
     (status, RpcError::new(code::INVALID_REQUEST, cause))
 }
 
-impl Visit<'_> {
+impl Visit {
     pub(super) fn session_id(&self) -> Option<Cow<'_, str>> {
         if self.endpoint.is_sse {
             self.request.query(SESSION_KEY).map(Cow::from)
@@ -73,6 +75,9 @@ impl Visit<'_> {
                 self.send(Response::new(400), &broken.into_response());
             }
             (Ok(packet), _) if self.is_opening(&packet) => self.initialize(packet),
+            (Ok(Packet::One(request @ Message::Request { .. })), Ok(session)) if !self.endpoint.is_sse => {
+                self.pass_request(&session, request)
+            }
             (Ok(packet), Ok(session)) => drop(self.pass(session, packet, None)),
             (Ok(Packet::One(Message::Request { id, method, .. })), Err(_))
                 if method == "ping" && self.session_id().is_none() && self.config.settings.serve_legacy =>
@@ -89,18 +94,29 @@ impl Visit<'_> {
     }
 
     fn initialize(self, packet: Packet) {
-        match (self.host, self.begin_session(None)) {
+        match (Arc::clone(&self.host), self.begin_session(None)) {
             (_, Err(refusal)) => self.turn_down(Some(&packet), refusal),
             (host, Ok((id, session))) => {
-                if !self.pass(session, packet, Some(&id)) {
+                if !self.pass(session, packet, Some(id.clone())) {
                     host.sessions.end(&id);
                 }
             }
         }
     }
 
+    /// The scopes are those of this request's token, not of the one that began the session.
+    fn caller_in(&self, session: &Session) -> Option<Arc<Caller>> {
+        self.grant.is_some().then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }))
+    }
+
+    fn pass_request(self, session: &Arc<Session>, request: Message) {
+        let (caller, (sender, messages)) = (self.caller_in(session), crossbeam_channel::unbounded());
+        let exchange = Some(self.answer_later(session.exchange(messages), sender));
+        session.client.send(Ok(request), Via { exchange, caller, mirrored: None });
+    }
+
     /// Passes on a packet and relays what comes of it. Says whether the client was sent a result.
-    fn pass(self, session: Arc<Session>, packet: Packet, new_id: Option<&str>) -> bool {
+    fn pass(self, session: Arc<Session>, packet: Packet, new_id: Option<String>) -> bool {
         let _in_use = session.begin_use();
         let is_request = |message: &Message| matches!(message, Message::Request { .. });
         let is_owed_answer = match &packet {
@@ -111,11 +127,7 @@ impl Visit<'_> {
             }
         };
         let (exchange, messages) = is_owed_answer.then(Outlet::channel).unzip();
-        // The scopes are those of this request's token, not of the one that began the session.
-        let caller = self
-            .grant
-            .is_some()
-            .then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }));
+        let caller = self.caller_in(&session);
         let (via, is_batch) = (Via { exchange, caller, mirrored: None }, matches!(packet, Packet::Batch(_)));
         match packet {
             Packet::One(message) => session.client.send(Ok(message), via),
@@ -126,13 +138,13 @@ impl Visit<'_> {
                 }
             }
         }
-        let asked = Some(Arc::downgrade(&session));
+        let exchange = messages.map(|messages| session.exchange(messages));
         drop(session);
-        let Some(messages) = messages else {
+        let Some(exchange) = exchange else {
             self.request.respond(Response::new(202));
             return false;
         };
-        self.relay(Exchange { is_batch, new_id, asked, status, ..Exchange::new(messages) })
+        self.relay(Exchange { is_batch, new_id, ..exchange })
     }
 
     /// `GET /mcp`: what belongs to no request. A second stream takes over from the first.
@@ -158,7 +170,7 @@ impl Visit<'_> {
 
     /// `GET /mcp/sse`: the stream is the session.
     pub(super) fn open_sse_session(self) {
-        let (host, (outlet, messages)) = (self.host, Outlet::channel());
+        let (host, (outlet, messages)) = (Arc::clone(&self.host), Outlet::channel());
         match self.begin_session(Some(outlet)) {
             Err(refusal) => self.turn_down(None, refusal),
             Ok((id, session)) => {
@@ -179,6 +191,12 @@ impl Visit<'_> {
                 self.request.respond(Response::new(200));
             }
         }
+    }
+}
+
+impl Session {
+    fn exchange(self: &Arc<Self>, messages: Receiver<Message>) -> Exchange {
+        Exchange { asked: Some(Arc::downgrade(self)), status, ..Exchange::new(messages, self.begin_use()) }
     }
 }
 

@@ -7,6 +7,7 @@ mod modern;
 mod reply;
 mod route;
 mod sessions;
+mod shortcut;
 
 use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
@@ -41,8 +42,8 @@ struct Host {
 }
 
 /// A request to an MCP endpoint that has been let in.
-struct Visit<'a> {
-    host: &'a Host,
+struct Visit {
+    host: Arc<Host>,
     request: Request,
     config: Arc<Config>,
     endpoint: Endpoint,
@@ -76,22 +77,22 @@ impl Site for Host {
         self.handle.last_config().settings.limits
     }
 
-    fn serve(&self, request: Request) {
-        let config = self.handle.config();
+    fn serve(self: Arc<Self>, request: Request) {
+        let config = self.handle.config_as_of(request.arrived());
         let grant = match self.admit(&request, &config) {
             Ok(grant) => grant,
             Err(response) => return request.respond(response),
         };
         match (Route::of(request.path(), &config), request.method()) {
             (Ok(Route::Mcp(endpoint)), _) => Visit { host: self, request, config, endpoint, grant }.serve(),
-            (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(self)),
+            (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(&self)),
             (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
             (Err(cause), _) => request.respond(Response::refusal(404, &cause)),
         }
     }
 }
 
-impl Visit<'_> {
+impl Visit {
     fn serve(self) {
         match (self.request.method(), self.endpoint.is_sse, self.config.settings.serve_legacy) {
             (Method::Post, false, _) => self.post(),

@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::reply::Exchange;
 use super::{Response, Visit};
-use crate::dispatch::{Outlet, Via};
+use crate::dispatch::Via;
 use crate::wire::mirror::{self, Headers};
 use crate::wire::{Json, Message, Object, Revision, RpcError, code, meta};
 
 pub const VERSION_HEADER: &str = "MCP-Protocol-Version";
 
-impl Visit<'_> {
+impl Visit {
     pub(super) fn is_modern(&self, message: &Message) -> bool {
         let named = self.request.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
         named.is_some_and(Revision::is_modern)
@@ -32,13 +33,12 @@ impl Visit<'_> {
         if is_endless && !self.accepts(super::reply::EVENTS) {
             return self.refuse(406, "the Accept header must allow text/event-stream");
         }
-        let client = self.host.handle.open(self.caller(), None);
-        let (exchange, messages) = Outlet::channel();
-        client.send(
-            Ok(message),
-            Via { exchange: Some(exchange), caller: None, mirrored: Some(self.mirrored()) },
-        );
-        self.relay(Exchange { status, is_endless, ..Exchange::new(messages) });
+        let (client, mirrored) =
+            (Arc::new(self.host.handle.open(self.caller(), None)), Some(self.mirrored()));
+        let (sender, messages) = crossbeam_channel::unbounded();
+        let exchange = Exchange { status, is_endless, ..Exchange::new(messages, Arc::clone(&client)) };
+        let exchange = Some(self.answer_later(exchange, sender));
+        client.send(Ok(message), Via { exchange, caller: None, mirrored });
     }
 
     /// Proxies route by the headers, so they must say what the body says.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Weak;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, select_biased};
 
@@ -19,7 +19,7 @@ pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
 
 /// What one POST is owed.
-pub struct Exchange<'a> {
+pub struct Exchange {
     pub messages: Receiver<Message>,
     /// The status of a response that is this error.
     pub status: fn(&RpcError) -> u16,
@@ -27,18 +27,30 @@ pub struct Exchange<'a> {
     /// It is a subscription, which lasts no longer than the request's token.
     pub is_endless: bool,
     /// Of the session that a successful response begins.
-    pub new_id: Option<&'a str>,
+    pub new_id: Option<String>,
     /// The session that may be sent requests on the way.
     pub asked: Option<Weak<Session>>,
+    /// Whatever has to last until the answer is out.
+    pub _held: Box<dyn Send>,
+    pub began: Instant,
 }
 
-impl Exchange<'_> {
-    pub fn new(messages: Receiver<Message>) -> Self {
-        Exchange { messages, status: |_| 200, is_batch: false, is_endless: false, new_id: None, asked: None }
+impl Exchange {
+    pub fn new(messages: Receiver<Message>, held: impl Send + 'static) -> Self {
+        Exchange {
+            messages,
+            status: |_| 200,
+            is_batch: false,
+            is_endless: false,
+            new_id: None,
+            asked: None,
+            _held: Box::new(held),
+            began: Instant::now(),
+        }
     }
 
-    fn head(&self, error: Option<&RpcError>) -> Response {
-        match (error, self.new_id) {
+    pub fn head(&self, error: Option<&RpcError>) -> Response {
+        match (error, &self.new_id) {
             (Some(error), _) => Response::new((self.status)(error)),
             (None, Some(id)) => Response::new(200).with(SESSION_HEADER, id),
             (None, None) => Response::new(200),
@@ -72,7 +84,7 @@ fn next(messages: &Receiver<Message>, hang_up: &Cancel, patience: Duration) -> N
     }
 }
 
-impl<'a> Visit<'a> {
+impl Visit {
     pub(super) fn accepts(&self, media_type: &str) -> bool {
         let covers = |range: &str| {
             let range = range.split(';').next().unwrap_or_default().trim();
@@ -94,14 +106,16 @@ impl<'a> Visit<'a> {
 
     /// Answers a POST, and says whether with a result. The head waits for the first message, which may decide
     /// the status, but not so long that a proxy or client gives up.
-    pub(super) fn relay(self, exchange: Exchange<'_>) -> bool {
+    pub(super) fn relay(self, exchange: Exchange) -> bool {
         let (takes_json, mut responses) = (self.accepts(JSON), Vec::new());
+        let keep_alive = self.config.settings.limits.keep_alive_ms.get();
         let first = loop {
-            match next(
-                &exchange.messages,
-                self.request.hang_up(),
-                self.config.settings.limits.keep_alive_ms.get(),
-            ) {
+            let patience = if self.accepts(EVENTS) {
+                keep_alive.saturating_sub(exchange.began.elapsed())
+            } else {
+                Duration::MAX
+            };
+            match next(&exchange.messages, self.request.hang_up(), patience) {
                 Next::Message(message @ Message::Response { .. }) if exchange.is_batch => {
                     responses.push(message)
                 }
@@ -120,7 +134,7 @@ impl<'a> Visit<'a> {
                 }
                 Next::Message(message) if self.accepts(EVENTS) => break Some(message),
                 Next::Message(message) => exchange.decline(message),
-                Next::Silence if !self.accepts(EVENTS) => {}
+
                 // A cancelled request gets a stream with nothing in it.
                 Next::Silence | Next::End => break None,
                 Next::HangUp => return false,
@@ -141,7 +155,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn open_events(self, head: Response, is_endless: bool) -> io::Result<Events<'a>> {
+    fn open_events(self, head: Response, is_endless: bool) -> io::Result<Events> {
         let head = head
             .with("Content-Type", EVENTS)
             .with("Cache-Control", "no-cache")
@@ -156,22 +170,22 @@ impl<'a> Visit<'a> {
     }
 }
 
-fn error_of(message: &Message) -> Option<&RpcError> {
+pub fn error_of(message: &Message) -> Option<&RpcError> {
     if let Message::Response { outcome, .. } = message { outcome.as_ref().err() } else { None }
 }
 
 const KEEP_ALIVE: &str = ": keep-alive\n\n";
 
-struct Events<'a> {
+struct Events {
     stream: Stream,
     hang_up: Cancel,
     keep_alive: Duration,
     has_sent_result: bool,
     /// `None` for the answer to a call, which was let in and may have run.
-    lease: Option<Lease<'a>>,
+    lease: Option<Lease>,
 }
 
-impl Events<'_> {
+impl Events {
     fn write(&mut self, text: &str) -> io::Result<()> {
         self.stream.send(&|out| out.write_all(text.as_bytes()))
     }

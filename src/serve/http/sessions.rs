@@ -79,9 +79,7 @@ impl Sessions {
     }
 
     pub fn end(&self, id: &str) {
-        // Ending a session may wait for the dispatcher, so it happens after the lock is let go.
-        let ended = lock(&self.table).remove(id);
-        drop(ended);
+        lock(&self.table).remove(id);
     }
 
     pub fn count(&self) -> usize {
@@ -96,8 +94,7 @@ fn sweep(table: &Table, wakes: &Receiver<()>, handle: &Handle) {
         while !lock(table).is_empty() {
             std::thread::sleep(LONGEST_SWEEP_PAUSE.min(life() / 4));
             let life = life();
-            let expired: Vec<_> = lock(table).extract_if(|_, session| session.is_idle_for(life)).collect();
-            drop(expired);
+            lock(table).retain(|_, session| !session.is_idle_for(life));
         }
     }
 }

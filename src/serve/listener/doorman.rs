@@ -4,9 +4,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::hall::Lane;
+use super::hall::{BUFFERED_BODY, Lane};
 use super::head::{Framing, Head, check_body_size};
-use super::request::Visit;
+use super::request::{Calm, Visit};
 use super::{Connection, Response};
 use crate::common::{Cancel, lock};
 use crate::home::settings::Limits;
@@ -45,17 +45,27 @@ fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
 }
 
-/// The socket, read under a deadline, or else under [`IDLE`].
+/// How long reading may take.
+#[derive(Clone, Copy)]
+enum Wait {
+    Until(Instant),
+    Each(Duration),
+}
+
+/// The socket, never read without a limit on the wait.
 struct Input {
     connection: Arc<Connection>,
-    deadline: Option<Instant>,
+    wait: Wait,
     /// As the socket has it. A request that comes in one piece never changes it.
     timeout: Duration,
 }
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.deadline.map_or(IDLE, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = match self.wait {
+            Wait::Until(deadline) => deadline.saturating_duration_since(Instant::now()),
+            Wait::Each(patience) => patience,
+        };
         if left.is_zero() {
             return Err(io::ErrorKind::TimedOut.into());
         }
@@ -79,8 +89,8 @@ struct Doorman {
 pub fn attend(connection: Arc<Connection>) {
     let patience = connection.port.site.limits().slow_client_ms.get();
     let _ = connection.socket.set_nodelay(true).and(connection.socket.set_write_timeout(Some(patience)));
-    let deadline = Some(Instant::now() + patience);
-    let input = Input { connection: Arc::clone(&connection), deadline, timeout: Duration::ZERO };
+    let wait = Wait::Until(Instant::now() + patience);
+    let input = Input { connection: Arc::clone(&connection), wait, timeout: Duration::ZERO };
     let mut doorman = Doorman { connection, input: BufReader::with_capacity(BUFFER_BYTES, input) };
     if doorman.input.fill_buf().is_err() {
         return;
@@ -88,7 +98,7 @@ pub fn attend(connection: Arc<Connection>) {
     let exit = std::iter::repeat_with(|| doorman.pass_request()).find_map(Result::err);
     if let Some(Exit::With(response)) = exit {
         doorman.connection.turn_away(response);
-        doorman.allow(Some(DRAIN));
+        doorman.allow(DRAIN);
         let _ = io::copy(&mut doorman.input, &mut io::sink());
     }
 }
@@ -98,7 +108,7 @@ impl Doorman {
     fn pass_request(&mut self) -> Result<(), Exit> {
         let port = Arc::clone(&self.connection.port);
         let (limits, ticket) = (port.site.limits(), port.hall.ticket());
-        self.allow(Some(limits.slow_client_ms.get()));
+        self.allow(limits.slow_client_ms.get());
         let head = self.read_head(ticket, &limits)?;
         let unavailable = |cause: String| Exit::from(Response::refusal(503, &cause));
         let open =
@@ -107,18 +117,21 @@ impl Doorman {
             port.hall.lane().map_err(|error| unavailable(format!("the server is short of room: {error}")))?;
         let came_whole =
             matches!(head.framing, Framing::Length(length) if length <= self.input.buffer().len() as u64);
+        let is_small = came_whole && matches!(head.framing, Framing::Length(..=BUFFERED_BODY));
         if head.expects_continue && !came_whole {
             (&self.connection.socket).write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
         }
 
         let ((present, hang_up), (answering, answered)) = (Cancel::new(), Cancel::new());
-        let (is_last, is_http_1_0) = (head.is_last, head.is_http_1_0);
+        let (is_last, is_http_1_0, calm) = (head.is_last, head.is_http_1_0, Arc::default());
         let expected = port.hall.expect(
             ticket,
             Visit {
                 connection: Arc::clone(&self.connection),
-                lane: Some(Arc::clone(&lane)),
+                lane: (!is_small).then(|| Arc::clone(&lane)),
+                arrived: Instant::now(),
                 hang_up,
+                calm: Calm(Arc::downgrade(&calm)),
                 is_http_1_0,
                 is_last,
                 came_whole,
@@ -133,6 +146,8 @@ impl Doorman {
             return Err(exit);
         }
         drop(lane);
+        self.await_news(limits.keep_alive_ms.get());
+        drop(calm);
         let has_next = self.await_next(&answered);
         if !has_next {
             drop(present);
@@ -142,8 +157,8 @@ impl Doorman {
         if has_next && !is_last { Ok(()) } else { Err(Exit::Quietly) }
     }
 
-    fn allow(&mut self, time: Option<Duration>) {
-        self.input.get_mut().deadline = time.map(|time| Instant::now() + time);
+    fn allow(&mut self, time: Duration) {
+        self.input.get_mut().wait = Wait::Until(Instant::now() + time);
     }
 
     fn read_head(&mut self, ticket: u64, limits: &Limits) -> Result<Head, Exit> {
@@ -189,7 +204,7 @@ impl Doorman {
             out.extend_from_slice(&available[..count]);
             self.input.consume(count);
             left -= count as u64;
-            if let Some(deadline) = &mut self.input.get_mut().deadline {
+            if let Wait::Until(deadline) = &mut self.input.get_mut().wait {
                 *deadline += Duration::from_secs_f64(count as f64 / SLOWEST_RATE);
             }
         }
@@ -226,9 +241,15 @@ impl Doorman {
         Ok(line)
     }
 
+    /// Returns when more has come, the client is gone, or `patience` has run out.
+    fn await_news(&mut self, patience: Duration) {
+        self.input.get_mut().wait = Wait::Each(patience);
+        let _ = self.input.fill_buf();
+    }
+
     /// False if the client is gone or idle. Reading on while the worker answers shows a hang-up at once.
     fn await_next(&mut self, answered: &Cancel) -> bool {
-        self.allow(None);
+        self.input.get_mut().wait = Wait::Each(IDLE);
         loop {
             let was_answered = answered.is_set();
             match self.input.fill_buf() {

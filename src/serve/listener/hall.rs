@@ -17,9 +17,13 @@ use super::request::Visit;
 use super::{Request, Site, head};
 use crate::common::{crypto, lock, workers};
 
+/// tiny_http reads a body of this size along with its head. The lane is then free as soon as the request is in it,
+/// so a busy server's requests follow each other down a few lanes, and wake fewer threads.
+pub const BUFFERED_BODY: u64 = 1024;
 const SOCKET: &str = "http";
+/// Each costs a thread and three descriptors, so all but one are closed when things go quiet.
 const SPARE_LANES: usize = 32;
-const IDLE_WORKER_LIFE: Duration = Duration::from_secs(5);
+const IDLE_WORKER_LIFE: Duration = Duration::from_secs(1);
 
 type Spares = Arc<Mutex<Vec<Arc<UnixStream>>>>;
 type Visits = Arc<Mutex<HashMap<u64, Visit>>>;
@@ -34,7 +38,7 @@ pub struct Hall {
     last_ticket: AtomicU64,
 }
 
-/// A connection to tiny_http. It is lent until one request has been read, so an open stream holds none.
+/// A connection to tiny_http. It is lent at most until one request has been read, so an open stream holds none.
 pub struct Lane {
     socket: Arc<UnixStream>,
     is_spoilt: AtomicBool,
@@ -49,9 +53,9 @@ pub struct Expected<'a> {
 
 impl Hall {
     pub fn open(site: Arc<dyn Site>) -> io::Result<Hall> {
-        let visits = Visits::default();
-        let folder = Mutex::new(Staff::start(&site, &visits)?);
-        Ok(Hall { site, folder, spares: Spares::default(), visits, last_ticket: AtomicU64::new(0) })
+        let (visits, spares) = (Visits::default(), Spares::default());
+        let folder = Mutex::new(Staff::start(&site, &visits, &spares)?);
+        Ok(Hall { site, folder, spares, visits, last_ticket: AtomicU64::new(0) })
     }
 
     pub fn ticket(&self) -> u64 {
@@ -76,7 +80,8 @@ impl Hall {
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) =>
             {
-                let old = std::mem::replace(&mut *folder, Staff::start(&self.site, &self.visits)?);
+                let old =
+                    std::mem::replace(&mut *folder, Staff::start(&self.site, &self.visits, &self.spares)?);
                 let _ = std::fs::remove_dir_all(old);
                 UnixStream::connect(folder.join(SOCKET))
             }
@@ -127,12 +132,13 @@ struct Staff {
     server: Server,
     site: Arc<dyn Site>,
     visits: Visits,
+    spares: Spares,
     free: AtomicUsize,
 }
 
 impl Staff {
     /// Returns the folder of the new server's socket.
-    fn start(site: &Arc<dyn Site>, visits: &Visits) -> io::Result<PathBuf> {
+    fn start(site: &Arc<dyn Site>, visits: &Visits, spares: &Spares) -> io::Result<PathBuf> {
         let folder = std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()));
         let failure = |error: &dyn std::fmt::Display| {
             let _ = std::fs::remove_dir(&folder);
@@ -140,8 +146,8 @@ impl Staff {
         };
         std::fs::DirBuilder::new().mode(0o700).create(&folder).map_err(|error| failure(&error))?;
         let server = Server::http_unix(&folder.join(SOCKET)).map_err(|error| failure(&error))?;
-        let (site, visits) = (Arc::clone(site), Arc::clone(visits));
-        Arc::new(Staff { server, site, visits, free: AtomicUsize::new(0) }).hire()?;
+        let (site, visits, spares) = (Arc::clone(site), Arc::clone(visits), Arc::clone(spares));
+        Arc::new(Staff { server, site, visits, spares, free: AtomicUsize::new(0) }).hire()?;
         Ok(folder)
     }
 
@@ -168,6 +174,7 @@ impl Staff {
         // `recv_timeout` can give up on a request that came in its last millisecond.
         let soon = self.server.recv_timeout(IDLE_WORKER_LIFE).ok().flatten();
         soon.or_else(|| self.server.try_recv().ok().flatten()).or_else(|| {
+            lock(&self.spares).truncate(1);
             let leave = |free| (free > 1).then(|| free - 1);
             let is_last = self.free.try_update(Ordering::AcqRel, Ordering::Acquire, leave).is_err();
             is_last.then(|| std::iter::repeat_with(|| self.server.recv()).find_map(Result::ok))?
@@ -176,7 +183,7 @@ impl Staff {
 
     fn serve(&self, request: tiny_http::Request) {
         if let Some(visit) = head::ticket_of(&request).and_then(|ticket| lock(&self.visits).remove(&ticket)) {
-            self.site.serve(Request::new(request, visit));
+            Arc::clone(&self.site).serve(Request::new(request, visit));
         }
     }
 }

@@ -38,7 +38,8 @@ impl Head {
         };
         let (most_bytes, most_headers) = (limits.header_bytes.get(), limits.headers.get());
         let input = &input[..input.len().min(most_bytes)];
-        let mut headers = vec![httparse::EMPTY_HEADER; most_headers.min(input.len())];
+        let lines = memchr::memchr_iter(b'\n', input).take(most_headers).count();
+        let mut headers = vec![httparse::EMPTY_HEADER; lines];
         let mut request = httparse::Request::new(&mut headers);
         match request.parse(input) {
             Ok(httparse::Status::Complete(size)) => Head::rewrite(&request, size, ticket, limits).map(Some),
@@ -61,7 +62,7 @@ impl Head {
         // tiny_http takes nothing but ASCII.
         let ascii = |bytes| percent_encode(bytes, CONTROLS);
         let (method, path) = (request.method.unwrap_or_default(), request.path.unwrap_or_default());
-        let mut out = Vec::with_capacity(size + 1024);
+        let mut out = Vec::with_capacity(size + 512);
         let _ = write!(out, "{method} {} HTTP/1.1\r\n{TICKET}: {ticket}\r\n", ascii(path.as_bytes()));
         for httparse::Header { name, value } in request.headers.iter() {
             let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);

@@ -42,7 +42,7 @@ pub trait Site: Send + Sync + 'static {
     fn limits(&self) -> Limits;
 
     /// Answers one request, and may take as long as it likes. It should begin with [`Request::check_source`].
-    fn serve(&self, request: Request);
+    fn serve(self: Arc<Self>, request: Request);
 }
 
 /// Dropping this closes the port, and waits a little for the responses that are under way.

@@ -58,7 +58,7 @@ impl Site for Notary {
         limits()
     }
 
-    fn serve(&self, mut request: Request) {
+    fn serve(self: Arc<Self>, mut request: Request) {
         if let Some(body) = request.read_body() {
             lock(&self.0).push(body.len());
             request.respond(Response::new(202));

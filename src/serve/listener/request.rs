@@ -1,27 +1,42 @@
 //! A request in the hands of a [`super::Site`].
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use super::hall::Lane;
 use super::response::Manner;
 use super::{Body, Connection, Method, Response, Stream};
 use crate::common::http::{Url, form_value};
-use crate::common::{Cancel, Interest};
+use crate::common::{Cancel, Interest, workers};
+use crate::os;
 
 /// What a doorman knows of a request, and tiny_http does not.
 pub(super) struct Visit {
     pub connection: Arc<Connection>,
-    /// Until the body has been read.
+    /// For as long as the body is in it.
     pub lane: Option<Arc<Lane>>,
+    pub arrived: Instant,
     pub hang_up: Cancel,
+    pub calm: Calm,
     pub is_http_1_0: bool,
     pub is_last: bool,
     pub came_whole: bool,
     /// Holds back the connection's next request, and the end of the listener.
     pub _unanswered: [Interest; 2],
+}
+
+/// Lasts until the client hangs up, sends more, or has waited `keepAliveMs` for its response.
+#[derive(Clone)]
+pub struct Calm(pub(super) Weak<OnceLock<Box<dyn Send + Sync>>>);
+
+impl Calm {
+    /// Keeps `guard` for as long as the calm lasts. Its drop stands in for a thread that watches the request.
+    pub fn hold(self, guard: impl Send + Sync + 'static) {
+        self.0.upgrade().map(|held| held.set(Box::new(guard)));
+    }
 }
 
 /// The names under which a site may be addressed.
@@ -106,6 +121,11 @@ impl Request {
         self.socket().peer_addr().ok()
     }
 
+    /// A time by which the head had come.
+    pub fn arrived(&self) -> Instant {
+        self.visit.arrived
+    }
+
     /// Whether all of the body had arrived with the head.
     pub fn came_whole(&self) -> bool {
         self.visit.came_whole
@@ -123,8 +143,9 @@ impl Request {
     }
 
     fn finish_reading(&mut self, read: impl FnOnce(&mut dyn Read) -> io::Result<()>) -> bool {
-        let (Some(lane), Some(parsed)) = (self.visit.lane.take(), &mut self.parsed) else { return true };
-        if read(parsed.as_reader()).is_err() {
+        let is_read = self.parsed.as_mut().is_some_and(|parsed| read(parsed.as_reader()).is_ok());
+        let Some(lane) = self.visit.lane.take() else { return is_read };
+        if !is_read {
             lane.spoil();
         }
         !lane.is_spoilt()
@@ -133,6 +154,10 @@ impl Request {
     /// Is set when the client has closed the connection.
     pub fn hang_up(&self) -> &Cancel {
         &self.visit.hang_up
+    }
+
+    pub fn calm(&self) -> Calm {
+        self.visit.calm.clone()
     }
 
     pub fn respond(self, response: Response) {
@@ -144,9 +169,23 @@ impl Request {
         self.answer(|socket, manner| response.send_with(body, socket, manner));
     }
 
+    /// Sends what the socket takes at once, and leaves any rest to a worker. The request's body must have been read.
+    pub fn respond_without_waiting(mut self, response: Response, body: Body<'_>) {
+        let Ok(bytes) = response.into_bytes(body, self.manner()) else { return };
+        // An error will come up again in the worker.
+        let sent = os::socket::send_without_waiting(self.socket(), &bytes).unwrap_or(0);
+        self.is_answered = sent == bytes.len();
+        if !self.is_answered {
+            let _ = workers::run(move || self.answer(|mut socket, _| socket.write_all(&bytes[sent..])));
+        }
+    }
+
+    fn manner(&self) -> Manner {
+        Manner { is_last: self.visit.is_last, is_head: *self.method() == Method::Head }
+    }
+
     fn answer(mut self, send: impl FnOnce(&TcpStream, Manner) -> io::Result<()>) {
-        let manner = Manner { is_last: self.visit.is_last, is_head: *self.method() == Method::Head };
-        self.is_answered = send(&self.visit.connection.socket, manner).is_ok();
+        self.is_answered = send(self.socket(), self.manner()).is_ok();
     }
 
     /// Sends the head of a response whose body follows piece by piece.
@@ -165,7 +204,9 @@ impl Request {
     }
 
     fn skip_body(&mut self) {
-        self.finish_reading(|reader| io::copy(reader, &mut io::sink()).map(drop));
+        if self.visit.lane.is_some() {
+            self.finish_reading(|reader| io::copy(reader, &mut io::sink()).map(drop));
+        }
     }
 }
 
@@ -180,5 +221,46 @@ impl Drop for Request {
         if self.visit.is_last {
             self.visit.connection.end_output();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::time::Duration;
+
+    use crossbeam_channel::Sender;
+
+    use super::*;
+    use crate::home::settings::Limits;
+    use crate::serve::listener::{Listener, Site};
+
+    /// More than a socket holds.
+    const BODY_BYTES: usize = 32 << 20;
+
+    struct Hasty(Sender<()>);
+
+    impl Site for Hasty {
+        fn limits(&self) -> Limits {
+            Limits::default()
+        }
+
+        fn serve(self: Arc<Self>, request: Request) {
+            request
+                .respond_without_waiting(Response::new(200), &|out| out.write_all(&vec![b'x'; BODY_BYTES]));
+            self.0.send(()).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_response_that_the_socket_cannot_take_holds_no_one_up_and_arrives_whole() {
+        let (site, responded) = crossbeam_channel::unbounded();
+        let listener =
+            Listener::start(TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Hasty(site))).unwrap();
+        let mut client = TcpStream::connect(listener.address()).unwrap();
+        client.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        responded.recv_timeout(Duration::from_secs(8)).unwrap();
+        let response = io::read_to_string(client).unwrap();
+        assert_eq!(response.split_once("\r\n\r\n").unwrap().1.len(), BODY_BYTES);
     }
 }

@@ -63,17 +63,30 @@ impl Response {
     }
 
     pub(super) fn send_with(self, body: Body<'_>, socket: &TcpStream, manner: Manner) -> io::Result<()> {
-        let mut head = Vec::with_capacity(256);
-        tiny_http::Response::new(self.status, self.headers, io::empty(), Some(measure(body)?), None)
+        let head = self.head(measure(body)?, manner)?;
+        send(socket, &|out| {
+            out.write_all(&head).and_then(|()| if manner.is_head { Ok(()) } else { body(out) })
+        })
+    }
+
+    pub(super) fn into_bytes(self, body: Body<'_>, manner: Manner) -> io::Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(512);
+        body(&mut text)?;
+        let mut bytes = self.head(text.len(), manner)?;
+        bytes.extend_from_slice(if manner.is_head { &[] } else { &text });
+        Ok(bytes)
+    }
+
+    fn head(self, body_length: usize, manner: Manner) -> io::Result<Vec<u8>> {
+        let mut head = Vec::with_capacity(512);
+        tiny_http::Response::new(self.status, self.headers, io::empty(), Some(body_length), None)
             .with_chunked_threshold(usize::MAX)
             .raw_print(&mut head, HTTPVersion(1, 1), &[], true, None)?;
         if manner.is_last {
             // tiny_http lets no one set this header.
             head.splice(head.len() - 2.., *b"Connection: close\r\n\r\n");
         }
-        send(socket, &|out| {
-            out.write_all(&head).and_then(|()| if manner.is_head { Ok(()) } else { body(out) })
-        })
+        Ok(head)
     }
 }
 
