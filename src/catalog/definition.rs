@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crate::common::workers::giving_way;
 use crate::common::{crypto, text};
 use crate::home::register::LocalTool;
 use crate::wire::mirror::Mirror;
@@ -137,11 +138,19 @@ pub struct Shelf {
     pub(super) others: [Vec<Object>; 4],
 }
 
+impl Drop for Shelf {
+    fn drop(&mut self) {
+        giving_way(self.tools.drain(..)).for_each(drop);
+    }
+}
+
 impl Shelf {
     pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> Shelf {
         Shelf {
             instructions,
-            tools: items(List::Tools).iter().map(|tool| Arc::new(Definition::new(tool.clone()))).collect(),
+            tools: giving_way(items(List::Tools))
+                .map(|tool| Arc::new(Definition::new(tool.clone())))
+                .collect(),
             others: List::ALL.map(|list| if list == List::Tools { Vec::new() } else { items(list).to_vec() }),
         }
     }

@@ -20,6 +20,7 @@ pub use search::nearest;
 pub use status::{State, UpstreamStatus};
 pub use view::View;
 
+use crate::common::workers::giving_way;
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::register::LocalTool;
@@ -73,7 +74,14 @@ pub struct Catalog {
     /// The wrapped upstream's tools by their own names.
     by_bare_name: HashMap<String, usize>,
     offers: OnceLock<resources::Offers>,
-    index: OnceLock<search::Index>,
+    index: Arc<OnceLock<search::Index>>,
+}
+
+impl Drop for Catalog {
+    fn drop(&mut self) {
+        giving_way(self.tools.drain(..)).for_each(drop);
+        giving_way(self.by_name.drain()).for_each(drop);
+    }
 }
 
 impl Catalog {
@@ -81,6 +89,19 @@ impl Catalog {
     pub fn new(config: Arc<Config>, native: &[Arc<LocalTool>], shelves: Shelves) -> Catalog {
         let local: Vec<_> = config.tools.iter().chain(native).cloned().collect();
         Catalog::of(config, &local, shelves)
+    }
+
+    /// Shares the search index of `earlier` if that is of the same texts, as after a change of policy or dials.
+    pub fn following(mut self, earlier: &Catalog) -> Catalog {
+        let is_same = |(new, old): (&Tool, &Tool)| {
+            let (new_text, old_text) = (&new.definition, &old.definition);
+            (&new.identity, &new.category) == (&old.identity, &old.category)
+                && (Arc::ptr_eq(new_text, old_text) || new_text.json == old_text.json)
+        };
+        if self.tools.len() == earlier.tools.len() && self.tools.iter().zip(&earlier.tools).all(is_same) {
+            self.index = Arc::clone(&earlier.index);
+        }
+        self
     }
 
     pub fn without_tools(config: Arc<Config>) -> Catalog {
@@ -100,7 +121,11 @@ impl Catalog {
                 let (upstream, shelf) =
                     shelves.iter().find(|(upstream, _)| upstream.entry.id == old.entry.id)?;
                 let definition = shelf.tools.iter().find(|tool| tool.name == known.definition.name)?;
-                let shelf = Shelf { tools: vec![Arc::clone(definition)], ..Shelf::default() };
+                let shelf = Shelf {
+                    tools: vec![Arc::clone(definition)],
+                    instructions: None,
+                    others: Default::default(),
+                };
                 Catalog::of(config, &[], vec![(Arc::clone(upstream), Arc::new(shelf))])
             }
         };
@@ -121,7 +146,7 @@ impl Catalog {
             by_name,
             by_bare_name,
             offers: OnceLock::new(),
-            index: OnceLock::new(),
+            index: Arc::default(),
         }
     }
 

@@ -1,11 +1,12 @@
 //! Gives every tool an id of its own, and reads its dials.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::meta::Meta;
 use super::{Definition, Identity, Shelf, Source, Tool};
 use crate::common::crypto;
+use crate::common::workers::giving_way;
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::register::LocalTool;
@@ -21,15 +22,20 @@ pub struct Named {
 /// Names are handed out in rounds, so that a weaker claim never displaces a stronger one: local ids, then
 /// `<upstream>_<tool>`, then aliases and prefixes, then whatever else is still free.
 pub fn name_all(config: &Config, local: &[Arc<LocalTool>], shelves: &[(Arc<Upstream>, Arc<Shelf>)]) -> Named {
-    let mut tools: Vec<Tool> = local.iter().map(local_tool).collect();
+    let mut tools: Vec<Tool> = giving_way(local).map(local_tool).collect();
     for (upstream, shelf) in shelves {
-        let filter = upstream.entry.tool_filter.as_ref();
-        let served = shelf.tools.iter().filter(|tool| filter.is_none_or(|names| names.contains(&tool.name)));
-        tools.extend(served.map(|tool| describe_upstream_tool(config, upstream, Arc::clone(tool))));
+        let filter: Option<HashSet<&String>> = upstream.entry.tool_filter.as_ref().map(HashSet::from_iter);
+        let served =
+            shelf.tools.iter().filter(|tool| filter.as_ref().is_none_or(|names| names.contains(&tool.name)));
+        tools.extend(
+            giving_way(served).map(|tool| describe_upstream_tool(config, upstream, Arc::clone(tool))),
+        );
     }
     let (mut table, mut warnings) = (Table(HashMap::with_capacity(tools.len() * 2)), Vec::new());
-    let fallbacks: Vec<String> =
-        tools.iter_mut().enumerate().map(|(at, tool)| table.claim_own(at, &mut tool.identity)).collect();
+    let fallbacks: Vec<String> = giving_way(&mut tools)
+        .enumerate()
+        .map(|(at, tool)| table.claim_own(at, &mut tool.identity))
+        .collect();
     for ((at, tool), fallback) in tools.iter_mut().enumerate().zip(fallbacks) {
         if !table.claim(tool.id(), at) {
             warnings.push(format!("the name {:?} is taken, so that tool is called {fallback:?}", tool.id()));
@@ -73,7 +79,7 @@ impl Table {
 
     fn claim_listed_names(&mut self, tools: &mut [Tool]) {
         let mut claims: HashMap<String, usize> = HashMap::new();
-        for tool in tools.iter_mut() {
+        for tool in giving_way(&mut *tools) {
             tool.listed_name = fit(tool.id());
             if tool.listed_name != tool.id() {
                 *claims.entry(tool.listed_name.clone()).or_default() += 1;

@@ -16,6 +16,8 @@ pub use nearest::nearest;
 use vocabulary::{Term, Vocabulary};
 use words::{each_word, is_stop_word};
 
+use crate::common::workers::giving_way;
+
 /// BM25's customary constants: how soon repeating a word stops helping, and how much length counts.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
@@ -67,7 +69,7 @@ impl Index {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
         let mut vocabulary = Vocabulary::default();
         let (mut fields, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (position, document) in documents.into_iter().enumerate() {
+        for (position, document) in giving_way(documents).enumerate() {
             for (place, name) in document.names.iter().enumerate() {
                 names.entry(name.to_lowercase()).or_default().push((place, position));
             }
@@ -189,7 +191,7 @@ fn invert(documents: &[[Vec<Term>; 4]], terms: usize) -> Vec<Vec<Posting>> {
         documents.iter().map(|fields| fields[field].len()).sum::<usize>() as f32 / documents.len() as f32
     });
     let mut postings: Vec<Vec<Posting>> = vec![Vec::new(); terms];
-    for (document, fields) in (0..).zip(documents) {
+    for (document, fields) in (0..).zip(giving_way(documents)) {
         for (field, terms) in fields.iter().enumerate() {
             let frequency = FIELD_WEIGHTS[field] / (1.0 - B + B * terms.len() as f32 / mean_lengths[field]);
             for &term in terms {

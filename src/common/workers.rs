@@ -13,6 +13,8 @@ use crate::os::affinity::Birthright;
 type Job = Box<dyn FnOnce() + Send>;
 
 const IDLE_LIFE: Duration = Duration::from_secs(5);
+/// Less than a millisecond of work, if the items are tools.
+const ITEMS_A_TURN: usize = 256;
 /// The exit code for an internal error, as in `sysexits.h`.
 const PANICKED: i32 = 70;
 
@@ -39,6 +41,22 @@ pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
         while let Ok(job) = IDLE.1.recv_timeout(IDLE_LIFE) {
             job();
         }
+    })
+}
+
+/// Drops `value` on a worker, since freeing something large takes milliseconds.
+pub fn discard(value: impl Send + 'static) {
+    let _ = run(|| drop(value));
+}
+
+/// `items`, with a pause now and then for any thread that waits for this core. The system would let a long job run
+/// on for milliseconds first, and a call can meet that wait at each of its threads.
+pub fn giving_way<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    items.into_iter().zip(1usize..).map(|(item, count)| {
+        if count % ITEMS_A_TURN == 0 {
+            std::thread::yield_now();
+        }
+        item
     })
 }
 

@@ -35,7 +35,15 @@ impl Dispatcher {
             let (config, shelves) = (Arc::clone(&self.config), self.shelves());
             let size = config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.tools.len()).sum::<usize>();
             let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
-            let build = move || Arc::new(Catalog::new(config, native, shelves));
+            let earlier = self.cataloguer.latest.clone();
+            let build = move || {
+                Arc::new(
+                    earlier
+                        .as_deref()
+                        .into_iter()
+                        .fold(Catalog::new(config, native, shelves), Catalog::following),
+                )
+            };
             if size <= BUILT_AT_ONCE || self.cataloguer.latest.is_none() {
                 self.cataloguer.latest = Some(build());
             } else {
@@ -54,9 +62,7 @@ impl Dispatcher {
         self.cataloguer.is_building = false;
         self.cataloguer.is_outdated |= catalog.is_none();
         self.should_wake = true;
-        // Freeing a large catalog takes milliseconds too.
-        let old = std::mem::replace(&mut self.cataloguer.latest, catalog);
-        let _ = workers::run(|| drop(old));
+        workers::discard(std::mem::replace(&mut self.cataloguer.latest, catalog));
     }
 
     /// Lets a call of a tool that is still what it was go ahead of the build. Everything else waits.

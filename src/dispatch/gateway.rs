@@ -22,6 +22,8 @@ use crate::os::affinity::Sleeper;
 const QUEUED_EVENTS: usize = 1024;
 /// How many events may share one flush.
 const TURN: usize = 64;
+/// With this many calls under way, one core is not enough.
+const CROWD: usize = 4;
 /// A crowd of calls may drain for a moment, and has not gone for that.
 const CROWD_MEMORY: Duration = Duration::from_millis(2);
 /// Longer than stopping a process group takes.
@@ -125,8 +127,8 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
         if dispatcher.is_done() {
             return handle.dispatcher.roam();
         }
-        // A lone call passes from thread to thread, and one core serves it best. A crowd needs them all.
-        if dispatcher.calls_under_way() > 1 {
+
+        if dispatcher.calls_under_way() >= CROWD {
             crowded_until = dispatcher.now + CROWD_MEMORY;
         }
         if dispatcher.now < crowded_until {

@@ -7,7 +7,7 @@ use super::event::{Event, Job, Report};
 use super::link::LinkId;
 use super::upstreams::Phase;
 use crate::catalog::Shelf;
-use crate::common::Cancel;
+use crate::common::{Cancel, workers};
 use crate::home::expose::{Endpoint, Launch};
 use crate::os;
 use crate::upstream::{Inventory, Server, StartError};
@@ -131,10 +131,12 @@ impl Dispatcher {
             });
         }
         if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.shelf, &stock.shelf)) {
-            let has_other_tools =
-                old.is_some_and(|old| old.inventory.items(List::Tools) != stock.inventory.items(List::Tools));
+            let has_other_tools = old
+                .as_ref()
+                .is_some_and(|old| old.inventory.items(List::Tools) != stock.inventory.items(List::Tools));
             self.announcer.tool_changes += u64::from(has_other_tools && !is_wrapped);
             self.forget_catalog();
+            old.into_iter().for_each(workers::discard);
         }
         self.should_wake = true;
         self.tend(&id);

@@ -37,6 +37,16 @@ fn a_thousand_tools_cost_four_definitions_and_each_is_found_by_its_name() {
 }
 
 #[test]
+fn search_follows_an_edit_that_changes_only_a_description() {
+    let scratch = Scratch::new();
+    let describe = |summary: &str| scratch.tools(json!([{"id": "note", "summary": summary}]));
+    let mut client = describe("About zebras.").connect();
+    assert_eq!(client.search("zebra"), ["note"]);
+    describe("About okapis.");
+    assert_eq!(client.search("okapi"), ["note"]);
+}
+
+#[test]
 fn a_tool_is_found_read_and_run() {
     let scratch = Scratch::new();
     scratch.upstreams(json!([scratch.mock("mail", mail())]));

@@ -45,7 +45,7 @@ pub static ROWS: [Row; 19] = [
     row("token", "time that a valid token adds to a call", Quick(policy::token)),
     row("hook", "time that a command hook adds to a call", Quick(policy::hook)),
     row("search", "a search among 10,000 tools", Quick(scale::search)),
-    row("changes", "the slowest call during a change, at 10,000 tools", Long(scale::changes)),
+    row("changes", "the slowest call during a change, at 10,000 tools", Quick(scale::changes)),
     row("cached-catalogs", "launch to first search, 70 cached upstreams", Long(scale::upstreams)),
     row("huge-stdio", "50 MB results", Long(|| endurance::huge_results(Stdio))),
     row("huge-http", "50 MB results", Long(|| endurance::huge_results(Http))),
