@@ -145,6 +145,10 @@ impl Drop for Shelf {
 }
 
 impl Shelf {
+    /// How many items all its lists have.
+    pub fn size(&self) -> usize {
+        self.tools.len() + self.others.iter().map(Vec::len).sum::<usize>()
+    }
     pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> Shelf {
         Shelf {
             instructions,

@@ -1,6 +1,7 @@
 //! Everything that can be called: its names, who may see it, and how it is found.
 
 mod definition;
+mod digest;
 mod identity;
 mod listing;
 pub mod meta;
@@ -74,6 +75,7 @@ pub struct Catalog {
     /// The wrapped upstream's tools by their own names.
     by_bare_name: HashMap<String, usize>,
     offers: OnceLock<resources::Offers>,
+    digests: OnceLock<[u64; 4]>,
     index: Arc<OnceLock<search::Index>>,
 }
 
@@ -92,7 +94,8 @@ impl Catalog {
     }
 
     /// Shares the search index of `earlier` if that is of the same texts, as after a change of policy or dials.
-    pub fn following(mut self, earlier: &Catalog) -> Catalog {
+    pub fn following(mut self, earlier: Option<&Catalog>) -> Catalog {
+        let Some(earlier) = earlier else { return self };
         let is_same = |(new, old): (&Tool, &Tool)| {
             let (new_text, old_text) = (&new.definition, &old.definition);
             (&new.identity, &new.category) == (&old.identity, &old.category)
@@ -146,6 +149,7 @@ impl Catalog {
             by_name,
             by_bare_name,
             offers: OnceLock::new(),
+            digests: OnceLock::new(),
             index: Arc::default(),
         }
     }

@@ -23,6 +23,10 @@ impl<'a> View<'a> {
         Ok(View { catalog, profiles: profiles.iter().map(known).collect::<Result<_, _>>()? })
     }
 
+    pub fn whole(catalog: &'a Catalog) -> View<'a> {
+        View { catalog, profiles: Vec::new() }
+    }
+
     pub fn is_narrowed(&self) -> bool {
         !self.profiles.is_empty()
     }

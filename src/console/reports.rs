@@ -21,7 +21,7 @@ impl Console {
         let catalog = &snapshot.catalog;
         Ok(match name {
             "status" => self.status(&snapshot).into(),
-            "tools" => toolbox::listing(catalog)?.with("edition", self.editions.of(catalog)).into(),
+            "tools" => toolbox::listing(catalog).with("edition", self.editions.of(catalog)).into(),
             "tool" => toolbox::detail(catalog, id)?.into(),
             "tool_source" => {
                 let (entry, script) = self.desk().tool_source(id)?;

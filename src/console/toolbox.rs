@@ -25,8 +25,8 @@ impl Editions {
     }
 }
 
-pub fn listing(catalog: &Catalog) -> Result<Object, String> {
-    let view = View::new(catalog, &[])?;
+pub fn listing(catalog: &Catalog) -> Object {
+    let view = View::whole(catalog);
     let meta_tools =
         Meta::ALL.map(|meta| Object::new().with("id", meta.name()).with("isOn", view.has_meta(meta)));
     let surface = match &catalog.config.wrapped {
@@ -36,12 +36,12 @@ pub fn listing(catalog: &Catalog) -> Result<Object, String> {
             view.tools().filter(is_wrapped).map(|tool| tool.definition.json.clone()).collect()
         }
     };
-    Ok(Object::new()
+    Object::new()
         .with("tools", catalog.tools.iter().map(|tool| row(catalog, tool)).collect::<Json>())
         .with("metaTools", Json::from_iter(meta_tools))
         .with("surfaceTools", surface.len())
         .with("surfaceBytes", surface.iter().map(Object::size).sum::<usize>())
-        .with("allBytes", view.tools().map(|tool| tool.definition.json.size()).sum::<usize>()))
+        .with("allBytes", view.tools().map(|tool| tool.definition.json.size()).sum::<usize>())
 }
 
 fn row(catalog: &Catalog, tool: &Tool) -> Object {

@@ -1,13 +1,12 @@
 //! Tells clients when a list that they may have read has changed.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Dispatcher;
 use super::call::Stage;
-use crate::catalog::View;
+
 use crate::os;
-use crate::wire::{Json, List, Message, Object};
+use crate::wire::{List, Message, Object};
 
 /// Notices when a list that clients may have read is no longer the same.
 #[derive(Default)]
@@ -15,7 +14,7 @@ pub struct Announcer {
     pub is_due: bool,
     /// Counts changes to upstreams' tools, which matter to a searching agent even if `tools/list` stays as it is.
     pub tool_changes: u64,
-    digests: Option<[u64; 4]>,
+    digests: Option<[(u64, u64); 4]>,
     warnings: HashSet<String>,
 }
 
@@ -39,7 +38,7 @@ impl Dispatcher {
         }
         let Some(catalog) = self.catalog() else { return };
         self.announcer.is_due = false;
-        let Ok(view) = View::new(&catalog, &[]) else { return };
+
         catalog
             .warnings
             .iter()
@@ -47,19 +46,8 @@ impl Dispatcher {
             .for_each(os::note);
         self.announcer.warnings = catalog.warnings.iter().cloned().collect();
         let digests = List::ALL.map(|list| {
-            let mut digest = DefaultHasher::new();
-            // A client under a profile sees less than this view, and that can change while the view stays as it is.
-            format!("{:?}", self.config.settings.profiles).hash(&mut digest);
-            match &self.config.wrapped {
-                Some(upstream) => upstream.hash(&mut digest),
-                None => view.items(list).into_iter().for_each(|item| Json::from(item).hash(&mut digest)),
-            }
-            if list == List::Tools {
-                let held: Vec<&str> =
-                    catalog.tools.iter().filter(|tool| tool.held.is_some()).map(|tool| tool.id()).collect();
-                (self.config.toolbox_digest, self.announcer.tool_changes, held).hash(&mut digest);
-            }
-            digest.finish()
+            let tool_changes = if list == List::Tools { self.announcer.tool_changes } else { 0 };
+            (catalog.digest(list), tool_changes)
         });
         let Some(old) = self.announcer.digests.replace(digests) else { return };
         let has_changed = |list: List| old[list as usize] != digests[list as usize];

@@ -9,8 +9,9 @@ use super::route::{Need, Step};
 use crate::catalog::{Catalog, Shelves};
 use crate::common::workers;
 use crate::manage;
+use crate::wire::List;
 
-/// Naming this many tools takes about a millisecond. More are left to a job.
+/// Naming this many tools, prompts and resources takes about a millisecond. More are left to a job.
 const BUILT_AT_ONCE: usize = 600;
 
 #[derive(Default)]
@@ -33,16 +34,14 @@ impl Dispatcher {
     pub(super) fn catalog(&mut self) -> Option<Arc<Catalog>> {
         if !self.cataloguer.is_building && std::mem::take(&mut self.cataloguer.is_outdated) {
             let (config, shelves) = (Arc::clone(&self.config), self.shelves());
-            let size = config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.tools.len()).sum::<usize>();
+            let size = config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.size()).sum::<usize>();
             let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
             let earlier = self.cataloguer.latest.clone();
             let build = move || {
-                Arc::new(
-                    earlier
-                        .as_deref()
-                        .into_iter()
-                        .fold(Catalog::new(config, native, shelves), Catalog::following),
-                )
+                let catalog = Catalog::new(config, native, shelves).following(earlier.as_deref());
+                // Worked out here, it is ready when the dispatcher asks.
+                catalog.digest(List::Tools);
+                Arc::new(catalog)
             };
             if size <= BUILT_AT_ONCE || self.cataloguer.latest.is_none() {
                 self.cataloguer.latest = Some(build());

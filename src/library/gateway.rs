@@ -108,7 +108,7 @@ impl Gateway {
         if let Some(fault) = catalog.config.policy_fault() {
             return Err(Error::invalid(fault));
         }
-        let view = View::new(&catalog, &[]).map_err(Error::Invalid)?;
+        let view = View::whole(&catalog);
         let tools = view.tools().filter_map(|tool| {
             let (info, server) =
                 (ToolInfo::new(&tool.listed_name, &tool.definition.json), tool.upstream()?.entry.id.clone());

@@ -35,7 +35,7 @@ fn run(args: &Args) -> Done {
     let upstreams = catalog.config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
     let known = catalog.tools.iter().map(Tool::id).chain(upstreams);
     let tool = catalog.find(name).ok_or_else(|| manage::unknown("tool or upstream", name, known))?;
-    let (instructions, marks) = (View::new(&catalog, &[])?.instructions(tool), marks(tool));
+    let (instructions, marks) = (View::whole(&catalog).instructions(tool), marks(tool));
     if args.has(&JSON) {
         let shown = manage::tool_row(tool)
             .with("instructions", instructions)
