@@ -27,7 +27,8 @@ pub enum Matcher {
     #[default]
     All,
     OneOf(Vec<String>),
-    Regex(Regex),
+    /// With what every match starts with, which rules out most names at once.
+    Regex(Regex, String),
 }
 
 impl TryFrom<Option<String>> for Matcher {
@@ -40,7 +41,7 @@ impl TryFrom<Option<String>> for Matcher {
                 Matcher::OneOf(names.split('|').map(str::to_owned).collect())
             }
             // A line break in a tool's name must not take it out of `.*`.
-            Some(source) => Matcher::Regex(compile_whole(source, true)?),
+            Some(source) => Matcher::Regex(compile_whole(source, true)?, required_prefix(source).to_owned()),
         })
     }
 }
@@ -50,7 +51,7 @@ impl Matcher {
         match self {
             Matcher::All => true,
             Matcher::OneOf(names) => names.iter().any(|candidate| candidate == name),
-            Matcher::Regex(regex) => regex.is_match(name),
+            Matcher::Regex(regex, prefix) => name.starts_with(prefix) && regex.is_match(name),
         }
     }
 
