@@ -1,5 +1,7 @@
 //! The `enabled`, `hot` and `hidden` dials.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Desk, Wait};
 use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Tool, View};
@@ -53,9 +55,18 @@ impl Desk<'_> {
             });
         let keys = keys.collect::<Result<Vec<_>, String>>()?;
         editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
-            keys.iter()
-                .flatten()
-                .for_each(|key| edit::set(&root.object_value_or_set(key), dial.key(), value));
+            // Looking each key up in the document would read all the others.
+            let written = root.properties().into_iter().filter_map(|tool| Some((tool.decoded_name()?, tool)));
+            let written: HashMap<_, _> = written.collect();
+            let mut seen = HashSet::new();
+            for key in keys.into_iter().flatten().filter(|key| seen.insert(*key)) {
+                match written.get(key) {
+                    Some(tool) => edit::set(&tool.object_value_or_set(), dial.key(), value),
+                    None => {
+                        drop(root.append(key, edit::input(&Object::new().with(dial.key(), value).into())))
+                    }
+                }
+            }
             Ok(())
         })?;
         self.record("tool_state", Object::new().with("tools", Json::of(names)).with(dial.key(), value));

@@ -141,36 +141,44 @@ pub fn refuse_if_in_place(catalog: &Catalog, id: &str) -> Result<(), String> {
 }
 
 fn remove(args: &Args) -> Done {
-    change_each(args, "Removed", |desk, Target { name, kind, .. }| match kind {
-        Kind::Upstream => desk.remove_upstream(name),
-        Kind::Tool => desk.remove_tool(name).map(|()| false),
-        Kind::Policy => desk.remove_policy_entry(name).map(|()| false),
+    args.at_desk(|desk| {
+        change_each(&targets(args, desk)?, "Removed", |Target { name, kind, .. }| match kind {
+            Kind::Upstream => desk.remove_upstream(name),
+            Kind::Tool => desk.remove_tool(name).map(|()| false),
+            Kind::Policy => desk.remove_policy_entry(name).map(|()| false),
+        })
     })
 }
 
 fn switch(args: &Args, is_on: bool) -> Done {
-    change_each(
-        args,
-        if is_on { "Enabled" } else { "Disabled" },
-        |desk, Target { name, kind, .. }| match kind {
-            Kind::Upstream => desk.set_upstream_enabled(name, is_on),
-            Kind::Tool => desk.set_dial(std::slice::from_ref(name), Dial::Enabled, is_on).map(|()| false),
-            Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
-        },
-    )
+    args.at_desk(|desk| {
+        let mut targets = targets(args, desk)?;
+        // The tools go first, in one edit: they may be thousands, and their upstream may be switched off next.
+        targets.sort_by_key(|target| target.kind != Kind::Tool);
+        let tools = targets.iter().filter(|target| target.kind == Kind::Tool);
+        let tools: Vec<String> = tools.map(|tool| tool.name.clone()).collect();
+        if !tools.is_empty() {
+            desk.set_dial(&tools, Dial::Enabled, is_on)?;
+        }
+        change_each(&targets, if is_on { "Enabled" } else { "Disabled" }, |Target { name, kind, .. }| {
+            match kind {
+                Kind::Upstream => desk.set_upstream_enabled(name, is_on),
+                Kind::Tool => Ok(false),
+                Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
+            }
+        })
+    })
 }
 
 /// `change` says whether it ended a wrap.
 fn change_each(
-    args: &Args,
+    targets: &[Target<'_>],
     done: &str,
-    change: impl Fn(&Desk<'_>, &Target<'_>) -> Result<bool, String>,
+    change: impl Fn(&Target<'_>) -> Result<bool, String>,
 ) -> Done {
-    args.at_desk(|desk| {
-        targets(args, desk)?.iter().try_for_each(|target| {
-            let wrap = if change(desk, target)? { " That ended its wrap." } else { "" };
-            output::lines(&[format!("{done} the {} {}.{wrap}", target.noun, target.name)])
-        })
+    targets.iter().try_for_each(|target| {
+        let wrap = if change(target)? { " That ended its wrap." } else { "" };
+        output::lines(&[format!("{done} the {} {}.{wrap}", target.noun, target.name)])
     })
 }
 
