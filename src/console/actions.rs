@@ -149,7 +149,7 @@ fn reply(outcome: Result<impl Serialize, String>) -> Result<Json, String> {
     outcome.map(|value| Json::of(&value))
 }
 
-/// Adds the servers of a client's config, or of just its table of servers. None is added unless all can be read.
+/// Adds the servers of a client's config, or of just its table of servers. None is added unless all can be.
 fn add_snippet(desk: &Desk<'_>, text: &str) -> Result<(), String> {
     let snippet: Object =
         jsonc::parse(text).map_err(|cause| format!("the config cannot be read: {cause}"))?;
@@ -165,7 +165,7 @@ fn add_snippet(desk: &Desk<'_>, text: &str) -> Result<(), String> {
     if entries.is_empty() {
         return Err("the config names no server".to_owned());
     }
-    entries.into_iter().try_for_each(|entry| desk.add_upstream(entry, &[]))
+    desk.add_upstreams(entries, &[])
 }
 
 /// A change that hides in unseen characters is the one that a review is for.

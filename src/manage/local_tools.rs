@@ -15,7 +15,7 @@ impl Desk<'_> {
     pub fn add_tool(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
         let tool = checked(entry)?;
         let (editor, catalog) = self.begin()?;
-        let others = TOOLS.without(self.home, &tool.id)?;
+        let others = TOOLS.without(self.home, &[&tool.id])?;
         // A local id beats every other claim to a name, and would take the `allow` rules for it too.
         if let Some(holder) = catalog.find(&tool.id) {
             return Err(format!("{:?} is already a name of the tool {:?}", tool.id, holder.id()));

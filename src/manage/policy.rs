@@ -21,17 +21,31 @@ impl Desk<'_> {
     pub fn add_policy_entry(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
         let id = checked_new(entry)?.id;
         let (editor, catalog) = self.begin_on_policy()?;
-        let others = POLICY.without(self.home, &id)?;
+        let others = POLICY.without(self.home, &[&id])?;
         let (entry, script) = with_script(entry, script_text, None, &others, &catalog.config)?;
-        Script::save_with(script, || {
-            // A switch left by an earlier entry of this id would overrule the new one.
-            set_switch(&editor, &catalog.config, &id, None)?;
-            POLICY.change(&editor, |rows| {
-                rows.append(&entry);
-                Ok(())
-            })
+        Script::save_with(script, || self.append_to_policy(&editor, &catalog.config, &[(id, entry)]))
+    }
+
+    /// Adds all of these, each under its id, or none. They have passed [`checked_new`].
+    pub(super) fn add_rules(&self, rules: &[(String, Object)]) -> Result<(), String> {
+        let (editor, catalog) = self.begin_on_policy()?;
+        POLICY.without(self.home, &Vec::from_iter(rules.iter().map(|(id, _)| id)))?;
+        self.append_to_policy(&editor, &catalog.config, rules)
+    }
+
+    fn append_to_policy(
+        &self,
+        editor: &Editor<'_>,
+        config: &Config,
+        entries: &[(String, Object)],
+    ) -> Result<(), String> {
+        // A switch left by an earlier entry of the same id would overrule the new one.
+        entries.iter().try_for_each(|(id, _)| set_switch(editor, config, id, None))?;
+        POLICY.change(editor, |rows| {
+            entries.iter().for_each(|(_, entry)| rows.append(entry));
+            Ok(())
         })?;
-        self.record("hook_add", about(&id));
+        entries.iter().for_each(|(id, _)| self.record("hook_add", about(id)));
         Ok(())
     }
 

@@ -53,10 +53,14 @@ impl<Shape: DeserializeOwned> Roster<Shape> {
         Ok((entries.remove(at).1, entries.into_iter().map(|(_, entry)| entry).collect()))
     }
 
-    /// All the entries, provided that none has `id`.
-    pub fn without(&self, home: &Home, id: &str) -> Result<Vec<Object>, String> {
-        let other = |(own, entry)| {
-            if own == id { Err(format!("the {} {id:?} exists already", self.noun)) } else { Ok(entry) }
+    /// All the entries, provided that none has one of `ids`.
+    pub fn without(&self, home: &Home, ids: &[&String]) -> Result<Vec<Object>, String> {
+        let other = |(id, entry)| {
+            if ids.contains(&&id) {
+                Err(format!("the {} {id:?} exists already", self.noun))
+            } else {
+                Ok(entry)
+            }
         };
         self.read(home)?.into_iter().map(other).collect()
     }

@@ -14,34 +14,42 @@ use crate::wire::{Json, Object};
 
 impl Desk<'_> {
     /// Adds an upstream together with its expose entries, which need not name it.
-    pub fn add_upstream(&self, mut entry: Object, exposed: &[Object]) -> Result<(), String> {
-        let upstream = checked(&entry)?;
-        if upstream.transport() == Transport::Stdio && upstream.cwd.is_empty() {
-            entry.set("cwd", PROJECT_DIR);
+    pub fn add_upstream(&self, entry: Object, exposed: &[Object]) -> Result<(), String> {
+        let id = checked(&entry)?.id;
+        let named =
+            |entry: &Object| Object::new().with("upstream", &id).with_all(entry).with("upstream", &id);
+        self.add_upstreams(vec![entry], &Vec::from_iter(exposed.iter().map(named)))
+    }
+
+    /// Adds all of these upstreams and expose entries, or none.
+    pub fn add_upstreams(&self, mut entries: Vec<Object>, exposed: &[Object]) -> Result<(), String> {
+        let mut ids = Vec::new();
+        for entry in &mut entries {
+            let upstream = checked(entry)?;
+            if upstream.transport() == Transport::Stdio && upstream.cwd.is_empty() {
+                entry.set("cwd", PROJECT_DIR);
+            }
+            ids.push(upstream.id);
         }
-        let id = &upstream.id;
-        let exposed: Vec<Object> = exposed
-            .iter()
-            .map(|entry| Object::new().with("upstream", id).with_all(entry).with("upstream", id))
-            .collect();
         let (editor, catalog) = self.begin()?;
-        UPSTREAMS.without(self.home, id)?;
+        UPSTREAMS.without(self.home, &Vec::from_iter(&ids))?;
         let (mut tools, mut aliases) = (HashSet::new(), HashSet::new());
-        for entry in &exposed {
+        for entry in exposed {
             let Promotion { tool, alias, .. } = checked_promotion(entry, &catalog)?;
             if !tools.insert(tool.clone()) || !(alias.is_empty() || aliases.insert(alias)) {
                 return Err(format!("the expose entry for {tool:?} repeats a tool or a name"));
             }
         }
         editor.change::<Expose, _>(file::EXPOSE, |root| {
-            UPSTREAMS.within(root)?.append(&entry);
+            let rows = UPSTREAMS.within(root)?;
+            entries.iter().for_each(|entry| rows.append(entry));
             let rows = EXPOSED.within(root)?;
-            for entry in &exposed {
+            for entry in exposed {
                 put_promotion(&rows, entry)?;
             }
             Ok(())
         })?;
-        self.record("mcp_add", about(id));
+        ids.iter().for_each(|id| self.record("mcp_add", about(id)));
         Ok(())
     }
 
@@ -135,7 +143,7 @@ impl Desk<'_> {
     }
 }
 
-fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
+pub(super) fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
     jsonc::parse_entry(&entry.into())
         .and_then(|upstream: UpstreamEntry| upstream.check().map(|()| upstream))
         .map_err(|cause| format!("the upstream is not valid: {cause}"))

@@ -48,8 +48,7 @@ fn run(args: &Args) -> Done {
         for file in files {
             match file.read(&desk.home.project_dir()) {
                 Ok(contents) => {
-                    let servers =
-                        contents.servers.iter().map(|server| importer.import(file.client, server)).collect();
+                    let servers = importer.import(file.client, &contents.servers);
                     reports.push(Report { file, servers, notes: contents.notes });
                 }
                 Err(cause) => errors.push(cause),

@@ -48,7 +48,7 @@ pub struct Imported {
     pub loses_environment: bool,
 }
 
-/// Imports servers one after another. A dry run reports what a real one would, as it remembers what it would add.
+/// Imports files one after another. A dry run reports what a real one would, as it remembers what it would add.
 pub struct Importer<'a> {
     desk: &'a Desk<'a>,
     is_dry_run: bool,
@@ -78,7 +78,35 @@ impl<'a> Importer<'a> {
         })
     }
 
-    pub fn import(&mut self, client: Client, server: &Server) -> Imported {
+    /// Imports the servers of one file, with one edit of the policy and one of the upstreams.
+    pub fn import(&mut self, client: Client, servers: &[Server]) -> Vec<Imported> {
+        let (rules, upstreams) = (self.policy.len(), self.upstreams.len());
+        let mut reports: Vec<Imported> = servers.iter().map(|server| self.plan(client, server)).collect();
+        if let Err(cause) = self.write_from(rules, upstreams) {
+            self.upstreams.truncate(upstreams);
+            let is_hit =
+                |report: &&mut Imported| report.outcome == Outcome::Added || !report.rules.is_empty();
+            for report in reports.iter_mut().filter(is_hit) {
+                report.rules.retain(|_| self.policy.len() > rules);
+                (report.outcome, report.notes, report.loses_environment) =
+                    (Outcome::Failed, vec![cause.clone()], false);
+            }
+        }
+        reports
+    }
+
+    /// Writes what has been planned from these places on.
+    fn write_from(&mut self, rules: usize, upstreams: usize) -> Result<(), String> {
+        // Rules go first, so that a running gateway never serves an upstream without them.
+        if !self.is_dry_run && self.policy.len() > rules {
+            self.desk.add_rules(&self.policy[rules..]).inspect_err(|_| self.policy.truncate(rules))?;
+        }
+        let entries: Vec<Object> =
+            self.upstreams[upstreams..].iter().map(|(_, entry)| entry.clone()).collect();
+        if self.is_dry_run || entries.is_empty() { Ok(()) } else { self.desk.add_upstreams(entries, &[]) }
+    }
+
+    fn plan(&mut self, client: Client, server: &Server) -> Imported {
         let id = server.place.name.clone();
         let mut report = Imported {
             id,
@@ -120,11 +148,8 @@ impl<'a> Importer<'a> {
                 false
             }
         };
-        // Rules go first, so that a running gateway never serves the upstream without them.
         for (id, rule) in self.missing_rules(client, &report.id, carried) {
-            if !self.is_dry_run {
-                self.desk.add_policy_entry(&rule, None)?;
-            }
+            super::policy::checked_new(&rule)?;
             report.rules.push(id.clone());
             self.policy.push((id, rule));
         }
@@ -148,9 +173,7 @@ impl<'a> Importer<'a> {
         if inputs.is_empty() {
             report.notes.extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.desk.home).err());
         }
-        if !self.is_dry_run {
-            self.desk.add_upstream(entry.clone(), &[])?;
-        }
+        super::upstreams::checked(&entry)?;
         report.outcome = Outcome::Added;
         report.loses_environment = client.passes_its_environment() && entry.get("command").is_some();
         self.upstreams.push((report.id.clone(), entry));

@@ -70,6 +70,22 @@ fn what_claude_code_denied_or_asked_about_does_not_run() {
 }
 
 #[test]
+fn no_server_is_added_if_the_rules_cannot_be() {
+    let scratch = Scratch::new();
+    scratch
+        .keeps(".claude.json", json!({"mcpServers": {"fs": {"command": "fs"}}}))
+        .keeps(".claude/settings.json", json!({"permissions": {"deny": ["mcp__fs__write"]}}))
+        .run(&["list"])
+        .ok();
+    std::fs::remove_file(scratch.home.join("hooks/hooks.manifest.json")).unwrap();
+    let ran = scratch.run(&["import"]);
+    assert_has(&ran.stdout, "left out");
+    assert_lacks(&ran.stdout, "with the rules");
+    ran.failed();
+    assert_eq!(scratch.upstream("fs"), Value::Null);
+}
+
+#[test]
 fn codex_filters_and_approval_modes_hold() {
     let scratch = Scratch::new();
     let mock = scratch.server("db", &["read", "write", "drop", "other"]);
