@@ -140,8 +140,16 @@ impl Client {
 
     /// The round trip of a call for the upstream's filler text, which must equal `expected`.
     pub fn fill(&mut self, expected: &str) -> Result<Duration> {
-        let start = Instant::now();
-        self.call("fill", &format!(r#"{{"bytes":{}}}"#, expected.len()))?;
+        self.round_trip("fill", &json!({"bytes": expected.len()}), expected)
+    }
+
+    pub fn echo_text(&mut self, text: &str) -> Result<Duration> {
+        self.round_trip("echo", &json!({"text": text}), text)
+    }
+
+    fn round_trip(&mut self, tool: &str, arguments: &Value, expected: &str) -> Result<Duration> {
+        let (arguments, start) = (arguments.to_string(), Instant::now());
+        self.call(tool, &arguments)?;
         Ok(self.reply(|_, outcome| outcome.says(expected).then_some(()))?.1 - start)
     }
 

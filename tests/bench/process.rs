@@ -16,7 +16,7 @@ use crate::gateways::{Front, Gateway};
 use crate::http::Http;
 use crate::stdio::Pipes;
 
-const LOG: &str = "output.log";
+pub const LOG: &str = "output.log";
 
 /// Runs `sample` with an empty home. A failure quotes the last lines that the gateway logged there.
 pub fn in_scratch_home<T>(sample: impl FnOnce(&Path) -> Result<T>) -> Result<T> {

@@ -34,15 +34,17 @@ pub struct Row {
 
 type Sampler = fn(&Gateway, &Path) -> Result<f64>;
 
-pub static ROWS: [Row; 8] = [
+pub static ROWS: [Row; 10] = [
     row("stdio-latency", "time added to a call", Stdio, Unit::TimeAdded, small_call),
     row("stdio-throughput", "calls a second, 32 in flight", Stdio, Unit::CallsASecond, throughput),
     row("stdio-large", "time added to a 1 MB result", Stdio, Unit::TimeAdded, large_call),
+    row("stdio-upload", "time added to a 1 MB argument, echoed", Stdio, Unit::TimeAdded, upload),
     row("launch", "launch to first tools/list", Stdio, Unit::Time, launch),
     row("memory", "peak memory, one upstream", Stdio, Unit::Bytes, peak_memory),
     row("http-latency", "time added to a call", Http, Unit::TimeAdded, small_call),
     row("http-throughput", "calls a second, 16 clients", Http, Unit::CallsASecond, throughput),
     row("http-large", "time added to a 1 MB result", Http, Unit::TimeAdded, large_call),
+    row("http-upload", "time added to a 1 MB argument, echoed", Http, Unit::TimeAdded, upload),
 ];
 
 const fn row(name: &'static str, title: &'static str, front: Front, unit: Unit, sample: Sampler) -> Row {
@@ -56,6 +58,11 @@ fn small_call(gateway: &Gateway, home: &Path) -> Result<f64> {
 fn large_call(gateway: &Gateway, home: &Path) -> Result<f64> {
     let expected = upstream::filler(LARGE_RESULT);
     lone_caller(gateway, home, |client| client.fill(&expected))
+}
+
+fn upload(gateway: &Gateway, home: &Path) -> Result<f64> {
+    let text = upstream::filler(LARGE_RESULT);
+    lone_caller(gateway, home, |client| client.echo_text(&text))
 }
 
 fn lone_caller(

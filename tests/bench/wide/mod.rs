@@ -3,6 +3,7 @@
 mod context;
 mod endurance;
 mod figure;
+mod growth;
 mod interfaces;
 mod loopback;
 mod policy;
@@ -38,7 +39,7 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 19] = [
+pub static ROWS: [Row; 23] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
@@ -57,6 +58,10 @@ pub static ROWS: [Row; 19] = [
     row("bridging", "a call between eras", Quick(interfaces::bridging)),
     row("cli", "a command, from launch to exit", Quick(interfaces::commands)),
     row("library", "the library's Client", Quick(interfaces::library)),
+    row("growth-cli", "commands, at 1,000 tools and 100 rules", Quick(growth::commands)),
+    row("growth-console", "the console's API, at 1,000 tools and 100 rules", Quick(growth::console)),
+    row("growth-stdio", "a call that carries 1 MB", Long(|| growth::payloads(Stdio))),
+    row("growth-http", "a call that carries 1 MB", Long(|| growth::payloads(Http))),
     row("context", "what an agent finds and reads in a catalog", OnCatalog(context::measure)),
 ];
 

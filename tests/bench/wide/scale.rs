@@ -17,7 +17,7 @@ const UPSTREAMS: usize = 70;
 const LAUNCHES: usize = 7;
 const TOOLS_AN_UPSTREAM: usize = 8;
 /// Where the upstream `many` reads its tools.
-const LIST: &str = "many.json";
+pub const LIST: &str = "many.json";
 /// How long calls are watched after a change has taken hold.
 const AFTERMATH: Duration = Duration::from_millis(300);
 
@@ -29,25 +29,25 @@ const THINGS: &str = "badge budget calendar contract coupon diagram invoice ledg
                       permit photo playlist poster receipt recipe roster schedule survey ticket timesheet voucher";
 
 /// One of 10,000 made-up tools, each of whose words it shares with hundreds of others.
-struct Sketch {
+pub struct Sketch {
     name: String,
     /// What someone who wants it would search for.
     wish: String,
 }
 
 impl Sketch {
-    fn new(number: usize) -> Sketch {
+    pub fn new(number: usize) -> Sketch {
         let word = |words: &'static str, at| words.split(' ').cycle().nth(at).unwrap_or_default();
         let (verb, place, thing) =
             (word(VERBS, number % 20), word(PLACES, number / 20 % 20), word(THINGS, number / 400));
         Sketch { name: format!("{verb}_{place}_{thing}"), wish: format!("{verb} a {thing} of the {place}") }
     }
 
-    fn id(&self) -> String {
+    pub fn id(&self) -> String {
         format!("many_{}", self.name)
     }
 
-    fn definition(&self) -> Value {
+    pub fn definition(&self) -> Value {
         let description =
             format!("Use this to {}. It returns the new state, or the cause of a failure.", self.wish);
         upstream::tool(&self.name, &description, "id", "string")
