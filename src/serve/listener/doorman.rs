@@ -17,7 +17,10 @@ const IDLE: Duration = Duration::from_secs(120);
 const DRAIN: Duration = Duration::from_secs(2);
 /// Each this many bytes of a body put its deadline off by a second.
 const SLOWEST_RATE: f64 = 16_384.0;
-const BUFFER_BYTES: usize = 16 << 10;
+/// Each connection has this for as long as it lasts. Most requests fit.
+const BUFFER_BYTES: usize = 4 << 10;
+/// The most of a body that is read at once.
+const PIECE_BYTES: u64 = 128 << 10;
 const CHUNK_LINE_BYTES: u64 = 1024;
 
 /// Why a connection ends.
@@ -196,13 +199,13 @@ impl Doorman {
             if self.input.buffer().is_empty() || out.len() > BUFFER_BYTES {
                 lane.send(out)?;
             }
-            let available = self.input.fill_buf()?;
-            let count = available.len().min(left.try_into().unwrap_or(usize::MAX));
+            let filled = out.len();
+            out.resize(filled + left.min(PIECE_BYTES) as usize, 0);
+            let count = self.input.read(&mut out[filled..])?;
             if count == 0 {
                 return Err(Exit::Quietly);
             }
-            out.extend_from_slice(&available[..count]);
-            self.input.consume(count);
+            out.truncate(filled + count);
             left -= count as u64;
             if let Wait::Until(deadline) = &mut self.input.get_mut().wait {
                 *deadline += Duration::from_secs_f64(count as f64 / SLOWEST_RATE);
