@@ -1,10 +1,10 @@
-//! Sends messages down a pipe, a line each, without ever making the sender wait.
+//! Both ends of a pipe. Messages go down it a line each, without ever making the sender wait.
 //!
 //! Small messages are gathered and written by the sender itself while the pipe has room, which saves a thread
 //! hop. Everything else goes, in order, to a writer thread.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -123,6 +123,7 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
     for item in queue.iter().chain([Queued::Gathered]) {
         let End { file, gathered } = &mut *lock(&shared.end);
         file.write_all(&std::mem::take(gathered))?;
+        os::widen_pipe(file.as_fd(), item.size());
         let mut out = BufWriter::with_capacity(GATHERED_BYTES, file);
         let mut written = 0;
         for item in [item].into_iter().chain(queue.try_iter().take(256)) {
@@ -139,6 +140,24 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
         shared.backlog.fetch_sub(written, Ordering::AcqRel);
     }
     Ok(())
+}
+
+/// The reading end of a pipe, which is widened when it is found full.
+pub struct Inflow(File);
+
+impl Inflow {
+    /// What an ordinary pipe holds. Less would never show one to be full.
+    pub const BUFFER_BYTES: usize = 64 << 10;
+
+    pub fn new(fd: impl Into<OwnedFd>) -> Inflow {
+        Inflow(fd.into().into())
+    }
+}
+
+impl Read for Inflow {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| os::widen_pipe(self.0.as_fd(), count))
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! Serves the client that launched us, on stdin and stdout.
 
-use std::fs::File;
 use std::io::{self, BufReader, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use crate::common::{Cancel, Interest, workers};
 use crate::dispatch::{Client, Handle, Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::os;
-use crate::pipe::Pipe;
+use crate::pipe::{Inflow, Pipe};
 use crate::wire::{Frame, Frames, Malformed, Message, Packet};
 
 /// With this many bytes unread by the client, we read no more from it.
@@ -49,7 +48,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
         stopper.stop();
     })?;
     let input = Input {
-        stdin: io::stdin().as_fd().try_clone_to_owned()?.into(),
+        stdin: Inflow::new(io::stdin().as_fd().try_clone_to_owned()?),
         handle: handle.clone(),
         pipe: pipe.clone(),
     };
@@ -70,7 +69,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
 }
 
 struct Input {
-    stdin: File,
+    stdin: Inflow,
     handle: Handle,
     pipe: Pipe,
 }
@@ -91,7 +90,7 @@ impl Read for Input {
 fn read_messages(input: Input, client: &Client, gathering: Interest) {
     let (handle, pipe) = (input.handle.clone(), input.pipe.clone());
     let bounds = || handle.last_config().settings.limits.bounds();
-    let mut frames = Frames::new(BufReader::with_capacity(64 << 10, input));
+    let mut frames = Frames::new(BufReader::with_capacity(Inflow::BUFFER_BYTES, input));
     while let Ok(Some(frame)) = frames.next(|| bounds().bytes) {
         let packet = match frame {
             Frame::Whole(bytes) => Packet::decode(bytes, bounds().nesting),

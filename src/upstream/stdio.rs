@@ -11,7 +11,7 @@ use crate::common::{Cancel, lock, text, workers};
 use crate::home::Secrets;
 use crate::home::expose::Process;
 use crate::os::{self, Ending, Group};
-use crate::pipe::Pipe;
+use crate::pipe::{Inflow, Pipe};
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Frame, Frames, Malformed, Message, Packet};
 
@@ -106,7 +106,7 @@ impl Stdio {
 
 impl Child {
     fn read_messages(&self, stdout: ChildStdout, bounds: Bounds) {
-        let mut frames = Frames::new(BufReader::with_capacity(64 << 10, stdout));
+        let mut frames = Frames::new(BufReader::with_capacity(Inflow::BUFFER_BYTES, Inflow::new(stdout)));
         while let Ok(Some(frame)) = frames.next(|| bounds.bytes) {
             let read = match frame {
                 Frame::Whole(bytes) => Packet::decode(bytes, bounds.nesting).inspect_err(|broken| {
