@@ -120,7 +120,7 @@ impl Pipe {
 }
 
 fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
-    for item in queue.iter().chain([Queued::Gathered]) {
+    for item in std::iter::from_fn(|| workers::receive(queue, None)).chain([Queued::Gathered]) {
         let End { file, gathered } = &mut *lock(&shared.end);
         file.write_all(&std::mem::take(gathered))?;
         os::widen_pipe(file.as_fd(), item.size());

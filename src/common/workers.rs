@@ -4,9 +4,9 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, Select, Sender};
 
 use crate::os::affinity::Birthright;
 
@@ -15,6 +15,8 @@ type Job = Box<dyn FnOnce() + Send>;
 const IDLE_LIFE: Duration = Duration::from_secs(5);
 /// Less than a millisecond of work, if the items are tools.
 const ITEMS_A_TURN: usize = 256;
+/// A shorter job does not pause, since on a busy machine it would wait longer than it works.
+const FIRST_TURN: usize = 1024;
 /// The exit code for an internal error, as in `sysexits.h`.
 const PANICKED: i32 = 70;
 
@@ -44,6 +46,18 @@ pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     })
 }
 
+/// The next message, or `None` at `deadline` or at the channel's end. A plain `recv` first spins and yields, and on
+/// a busy machine each yield costs milliseconds in which no message wakes it.
+pub fn receive<T>(channel: &Receiver<T>, deadline: Option<Instant>) -> Option<T> {
+    let mut select = Select::new_biased();
+    select.recv(channel);
+    let ready = match deadline {
+        Some(deadline) => select.select_deadline(deadline).ok()?,
+        None => select.select(),
+    };
+    ready.recv(channel).ok()
+}
+
 /// Drops `value` on a worker, since freeing something large takes milliseconds.
 pub fn discard(value: impl Send + 'static) {
     let _ = run(|| drop(value));
@@ -53,7 +67,7 @@ pub fn discard(value: impl Send + 'static) {
 /// on for milliseconds first, and a call can meet that wait at each of its threads.
 pub fn giving_way<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
     items.into_iter().zip(1usize..).map(|(item, count)| {
-        if count % ITEMS_A_TURN == 0 {
+        if count >= FIRST_TURN && count % ITEMS_A_TURN == 0 {
             std::thread::yield_now();
         }
         item

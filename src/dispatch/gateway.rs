@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TrySendError};
+use crossbeam_channel::{Receiver, Sender, TrySendError};
 
 use super::event::{Event, Job};
 use super::inspection::Inspection;
@@ -136,12 +136,9 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
         } else {
             handle.dispatcher.await_summons()
         }
-        let first = match dispatcher.next_deadline() {
-            Some(deadline) => inbox.recv_deadline(deadline),
-            None => inbox.recv().map_err(RecvTimeoutError::from),
-        };
+        let first = workers::receive(&inbox, dispatcher.next_deadline());
         let now = Instant::now();
-        dispatcher.step(now, first.ok());
+        dispatcher.step(now, first);
         for event in inbox.try_iter().take(TURN) {
             dispatcher.step(now, Some(event));
         }
