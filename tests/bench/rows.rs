@@ -7,7 +7,7 @@ use crate::client::Client;
 use crate::gateways::Front::{self, Http, Stdio};
 use crate::gateways::Gateway;
 use crate::process::Process;
-use crate::timing::{calls_a_second, full_load, lone_call, median_time};
+use crate::timing::{calls_a_second, full_load, lone_call, median_time, while_busy};
 use crate::{Result, footprint, upstream};
 
 const LARGE_RESULT: usize = 1_000_000;
@@ -34,14 +34,16 @@ pub struct Row {
 
 type Sampler = fn(&Gateway, &Path) -> Result<f64>;
 
-pub static ROWS: [Row; 10] = [
+pub static ROWS: [Row; 12] = [
     row("stdio-latency", "time added to a call", Stdio, Unit::TimeAdded, small_call),
+    row("stdio-busy", "time added to a call while every core is busy", Stdio, Unit::TimeAdded, busy_call),
     row("stdio-throughput", "calls a second, 32 in flight", Stdio, Unit::CallsASecond, throughput),
     row("stdio-large", "time added to a 1 MB result", Stdio, Unit::TimeAdded, large_call),
     row("stdio-upload", "time added to a 1 MB argument, echoed", Stdio, Unit::TimeAdded, upload),
     row("launch", "launch to first tools/list", Stdio, Unit::Time, launch),
     row("memory", "peak memory, one upstream", Stdio, Unit::Bytes, peak_memory),
     row("http-latency", "time added to a call", Http, Unit::TimeAdded, small_call),
+    row("http-busy", "time added to a call while every core is busy", Http, Unit::TimeAdded, busy_call),
     row("http-throughput", "calls a second, 16 clients", Http, Unit::CallsASecond, throughput),
     row("http-large", "time added to a 1 MB result", Http, Unit::TimeAdded, large_call),
     row("http-upload", "time added to a 1 MB argument, echoed", Http, Unit::TimeAdded, upload),
@@ -53,6 +55,13 @@ const fn row(name: &'static str, title: &'static str, front: Front, unit: Unit, 
 
 fn small_call(gateway: &Gateway, home: &Path) -> Result<f64> {
     lone_caller(gateway, home, Client::echo)
+}
+
+fn busy_call(gateway: &Gateway, home: &Path) -> Result<f64> {
+    let mut process = Process::start(gateway, home)?;
+    let mut client = process.connect()?;
+    client.echo()?;
+    while_busy(|| lone_call(|| client.echo()))
 }
 
 fn large_call(gateway: &Gateway, home: &Path) -> Result<f64> {

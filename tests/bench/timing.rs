@@ -1,5 +1,6 @@
 //! The loads that rows put on a gateway, and how they are timed.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -94,6 +95,24 @@ pub fn calls_during(client: &mut Client, action: impl FnOnce() -> Result<()> + S
             thread::sleep(PAUSE);
         }
         acting.join().unwrap().map(|()| times)
+    })
+}
+
+/// Runs `sample` beside two threads a core that never rest, as during a build.
+pub fn while_busy(sample: impl FnOnce() -> Result<f64> + Send) -> Result<f64> {
+    let threads = 2 * thread::available_parallelism()?.get();
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let sampled = scope.spawn(sample).join();
+        is_over.store(true, Ordering::Relaxed);
+        sampled.unwrap()
     })
 }
 
