@@ -48,7 +48,7 @@ impl Desk<'_> {
         let keys =
             names.iter().map(|name| match (Meta::named(name), catalog.find(name).filter(is_in_reach)) {
                 (Some(meta), _) => Ok(vec![meta.name()]),
-                (None, Some(tool)) => keys_of(&catalog, tool, dial, value),
+                (None, Some(tool)) => keys_of(&catalog, tool, dial, value, names),
                 (None, None) => {
                     Err(super::unknown("tool", name, catalog.tools.iter().filter(is_in_reach).map(Tool::id)))
                 }
@@ -75,7 +75,14 @@ impl Desk<'_> {
 }
 
 /// Where the dial must be set: under a name that outlasts any alias, and under each other that says otherwise.
-fn keys_of<'a>(catalog: &Catalog, tool: &'a Tool, dial: Dial, value: bool) -> Result<Vec<&'a str>, String> {
+/// `company` names all the tools that are set with it.
+fn keys_of<'a>(
+    catalog: &Catalog,
+    tool: &'a Tool,
+    dial: Dial,
+    value: bool,
+    company: &[String],
+) -> Result<Vec<&'a str>, String> {
     let config = &catalog.config;
     let is_promoted = tool.upstream().is_some_and(|upstream| {
         let mut promotions = config.promotions.iter().filter(|promotion| promotion.enabled);
@@ -96,7 +103,7 @@ fn keys_of<'a>(catalog: &Catalog, tool: &'a Tool, dial: Dial, value: bool) -> Re
     for name in tool.identity.names().filter(says_otherwise) {
         let is_its_own =
             Meta::named(name).is_none() && catalog.find(name).is_none_or(|holder| holder.id() == tool.id());
-        if is_its_own {
+        if is_its_own || company.iter().any(|other| other == name) {
             keys.push(name);
         } else if (dial, value) == (Dial::Enabled, true) {
             return Err(format!(

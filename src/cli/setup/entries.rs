@@ -152,21 +152,24 @@ fn remove(args: &Args) -> Done {
 
 fn switch(args: &Args, is_on: bool) -> Done {
     args.at_desk(|desk| {
-        let mut targets = targets(args, desk)?;
-        // The tools go first, in one edit: they may be thousands, and their upstream may be switched off next.
-        targets.sort_by_key(|target| target.kind != Kind::Tool);
-        let tools = targets.iter().filter(|target| target.kind == Kind::Tool);
-        let tools: Vec<String> = tools.map(|tool| tool.name.clone()).collect();
-        if !tools.is_empty() {
-            desk.set_dial(&tools, Dial::Enabled, is_on)?;
-        }
-        change_each(&targets, if is_on { "Enabled" } else { "Disabled" }, |Target { name, kind, .. }| {
-            match kind {
-                Kind::Upstream => desk.set_upstream_enabled(name, is_on),
-                Kind::Tool => Ok(false),
-                Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
+        // The order is the operator's, who may put a rule ahead of its tool. Neighbouring tools share one edit.
+        for run in targets(args, desk)?.chunk_by(|a, b| a.kind == b.kind) {
+            if run[0].kind == Kind::Tool {
+                desk.set_dial(
+                    &Vec::from_iter(run.iter().map(|tool| tool.name.clone())),
+                    Dial::Enabled,
+                    is_on,
+                )?;
             }
-        })
+            change_each(run, if is_on { "Enabled" } else { "Disabled" }, |Target { name, kind, .. }| {
+                match kind {
+                    Kind::Upstream => desk.set_upstream_enabled(name, is_on),
+                    Kind::Tool => Ok(false),
+                    Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
+                }
+            })?;
+        }
+        Ok(())
     })
 }
 

@@ -57,6 +57,18 @@ fn an_upstream_is_added_switched_and_removed() {
 }
 
 #[test]
+fn names_are_switched_in_their_order_so_a_rule_can_go_ahead_of_its_tool() {
+    let scratch = Scratch::new();
+    scratch.policy(json!([{"id": "guard", "event": "PreToolUse", "type": "rule", "decision": "deny"}]));
+    scratch.run(&["log", "--on"]).ok();
+    scratch.run(&["enable", "echo", "uuid", "guard", "danger"]).ok();
+    let log = scratch.run(&["log", "--json"]).ok();
+    let changes = log.lines().map(parsed).filter(|record| record["enabled"] == true);
+    let named = changes.filter_map(|record| record.get("tools").or(record.get("id")).cloned());
+    assert_eq!(Value::from_iter(named), json!([["echo", "uuid"], "guard", ["danger"]]));
+}
+
+#[test]
 fn a_wrong_or_shared_name_changes_nothing() {
     let scratch = Scratch::new();
     scratch.upstreams(json!([{"id": "hash", "command": "x", "enabled": false}]));
