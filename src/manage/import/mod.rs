@@ -83,9 +83,12 @@ impl<'a> Importer<'a> {
         let (rules, upstreams) = (self.policy.len(), self.upstreams.len());
         let mut reports: Vec<Imported> = servers.iter().map(|server| self.plan(client, server)).collect();
         if let Err(cause) = self.write_from(rules, upstreams) {
-            self.upstreams.truncate(upstreams);
-            let is_hit =
-                |report: &&mut Imported| report.outcome == Outcome::Added || !report.rules.is_empty();
+            let unwritten = self.upstreams.split_off(upstreams);
+            let is_hit = |report: &&mut Imported| {
+                !report.rules.is_empty()
+                    || (report.outcome != Outcome::Skipped
+                        && unwritten.iter().any(|(id, _)| *id == report.id))
+            };
             for report in reports.iter_mut().filter(is_hit) {
                 report.rules.retain(|_| self.policy.len() > rules);
                 (report.outcome, report.notes, report.loses_environment) =
