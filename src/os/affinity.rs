@@ -6,11 +6,10 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use self::system::{Cores, ThreadId};
+use self::system::ThreadId;
 
 thread_local! {
-    /// For a thread that may be summoned, the cores that it had before.
-    static OWN_CORES: Cell<Option<Cores>> = const { Cell::new(None) };
+    static MAY_BE_CONFINED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// One thread that others may summon. Its lock is only ever tried, since a summons that is missed costs little.
@@ -29,8 +28,8 @@ impl Sleeper {
     pub fn await_summons(&self) {
         let Ok(mut state) = self.0.try_lock() else { return };
         if state.thread.is_none() {
-            OWN_CORES.set(system::own_cores());
-            state.thread = OWN_CORES.get().map(|_| system::own_id());
+            MAY_BE_CONFINED.set(true);
+            state.thread = system::process_cores().map(|_| system::own_id());
         }
         state.awaits_summons = true;
     }
@@ -56,16 +55,20 @@ impl Sleeper {
     }
 }
 
-/// The cores that a new thread is due. Without them it would inherit a sleeper's one core, and so would its children.
-pub struct Birthright(Option<Cores>);
+/// A new thread's claim to the cores of the process. Without it, one that a sleeper starts would inherit a single
+/// core, and so would its children.
+pub struct Birthright(bool);
 
 impl Birthright {
     pub fn here() -> Birthright {
-        Birthright(OWN_CORES.get())
+        Birthright(MAY_BE_CONFINED.get())
     }
 
     pub fn claim(self) {
-        self.0.inspect(|cores| system::confine(system::own_id(), cores));
+        self.0
+            .then(system::process_cores)
+            .flatten()
+            .inspect(|cores| system::confine(system::own_id(), cores));
     }
 }
 
@@ -97,11 +100,12 @@ mod system {
         unsafe { libc::sched_getcpu() }.try_into().ok()
     }
 
-    /// `None` if the machine has more cores than a set holds.
-    pub fn own_cores() -> Option<Cores> {
+    /// Those of the main thread, which is never confined. `None` if the machine has more than a set holds.
+    pub fn process_cores() -> Option<Cores> {
         let mut cores = none();
         // SAFETY: the pointer and size describe `cores`, which the call fills.
-        (unsafe { libc::sched_getaffinity(0, size_of::<Cores>(), &mut cores) } == 0).then_some(cores)
+        (unsafe { libc::sched_getaffinity(libc::getpid(), size_of::<Cores>(), &mut cores) } == 0)
+            .then_some(cores)
     }
 
     pub fn confine(thread: ThreadId, cores: &Cores) {
@@ -123,7 +127,7 @@ mod system {
         None
     }
 
-    pub fn own_cores() -> Option<Cores> {
+    pub fn process_cores() -> Option<Cores> {
         None
     }
 
