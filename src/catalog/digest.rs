@@ -7,7 +7,7 @@ use crate::common::workers::giving_way;
 use crate::wire::{Json, List};
 
 impl Catalog {
-    /// The first call reads every list, so for a large catalog it is not the dispatcher's to make.
+    /// The first call reads every list, so it is made where the catalog is built.
     pub fn digest(&self, list: List) -> u64 {
         self.digests.get_or_init(|| List::ALL.map(|list| self.work_out_digest(list)))[list as usize]
     }

@@ -107,6 +107,15 @@ impl Catalog {
         self
     }
 
+    /// How many tools, prompts and resources a catalog of these would have.
+    pub fn size_of(config: &Config, shelves: &Shelves) -> usize {
+        config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.size()).sum::<usize>()
+    }
+
+    pub fn size(&self) -> usize {
+        Catalog::size_of(&self.config, &self.shelves)
+    }
+
     pub fn without_tools(config: Arc<Config>) -> Catalog {
         Catalog::of(config, &[], Shelves::new())
     }

@@ -12,6 +12,7 @@ use crate::os::affinity::Birthright;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+const WORKER: &str = "worker";
 const IDLE_LIFE: Duration = Duration::from_secs(5);
 /// Less than a millisecond of work, if the items are tools.
 const ITEMS_A_TURN: usize = 256;
@@ -38,7 +39,7 @@ pub fn vital(work: impl FnOnce()) {
 /// Runs `job` on an idle worker or a new one, so that a long job never holds up another. A panic ends only the job.
 pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let Err(refused) = IDLE.0.try_send(Box::new(job)) else { return Ok(()) };
-    spawn("worker", move || {
+    spawn(WORKER, move || {
         refused.into_inner()();
         while let Ok(job) = IDLE.1.recv_timeout(IDLE_LIFE) {
             job();
@@ -63,11 +64,11 @@ pub fn discard(value: impl Send + 'static) {
     let _ = run(|| drop(value));
 }
 
-/// `items`, with a pause now and then for any thread that waits for this core. The system would let a long job run
-/// on for milliseconds first, and a call can meet that wait at each of its threads.
+/// `items`, among which a worker pauses now and then for any thread that waits for its core. The system would let a
+/// long job run on for milliseconds first, and a call can meet that wait at each of its threads.
 pub fn giving_way<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
     items.into_iter().zip(1usize..).map(|(item, count)| {
-        if count >= FIRST_TURN && count % ITEMS_A_TURN == 0 {
+        if count >= FIRST_TURN && count % ITEMS_A_TURN == 0 && std::thread::current().name() == Some(WORKER) {
             std::thread::yield_now();
         }
         item

@@ -22,6 +22,13 @@ pub struct Cataloguer {
     is_building: bool,
 }
 
+impl Cataloguer {
+    fn replace(&mut self, catalog: Option<Arc<Catalog>>) {
+        let old = std::mem::replace(&mut self.latest, catalog);
+        old.filter(|old| old.size() > BUILT_AT_ONCE).into_iter().for_each(workers::discard);
+    }
+}
+
 impl Dispatcher {
     pub(super) fn forget_catalog(&mut self) {
         self.cataloguer.is_outdated = true;
@@ -34,7 +41,7 @@ impl Dispatcher {
     pub(super) fn catalog(&mut self) -> Option<Arc<Catalog>> {
         if !self.cataloguer.is_building && std::mem::take(&mut self.cataloguer.is_outdated) {
             let (config, shelves) = (Arc::clone(&self.config), self.shelves());
-            let size = config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.size()).sum::<usize>();
+            let size = Catalog::size_of(&config, &shelves);
             let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
             let earlier = self.cataloguer.latest.clone();
             let build = move || {
@@ -44,7 +51,7 @@ impl Dispatcher {
                 Arc::new(catalog)
             };
             if size <= BUILT_AT_ONCE || self.cataloguer.latest.is_none() {
-                self.cataloguer.latest = Some(build());
+                self.cataloguer.replace(Some(build()));
             } else {
                 self.cataloguer.is_building = true;
                 self.jobs.push(Job {
@@ -61,7 +68,7 @@ impl Dispatcher {
         self.cataloguer.is_building = false;
         self.cataloguer.is_outdated |= catalog.is_none();
         self.should_wake = true;
-        workers::discard(std::mem::replace(&mut self.cataloguer.latest, catalog));
+        self.cataloguer.replace(catalog);
     }
 
     /// Lets a call of a tool that is still what it was go ahead of the build. Everything else waits.

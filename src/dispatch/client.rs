@@ -74,7 +74,7 @@ pub struct Via {
 pub struct Client {
     id: SessionId,
     handle: Handle,
-    /// Only for a session with an outlet of its own. Others have a thread waiting for each answer.
+    /// Only for a session with an outlet of its own. The others make one request on a connection at a time.
     unanswered: Option<Slots>,
     revision: Mutex<Option<Revision>>,
 }
