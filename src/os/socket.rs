@@ -3,10 +3,14 @@
 
 use std::io;
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 /// Sends as much as a blocking socket takes at once, and says how much that was.
 pub fn send_without_waiting(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+    if !cfg!(target_os = "linux") {
+        // macOS waits for room despite `MSG_DONTWAIT`.
+        return super::write_without_waiting(socket.as_fd(), bytes);
+    }
     let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
     // SAFETY: the pointer and length describe `bytes`, which the call only reads.
     let sent = unsafe { libc::send(socket.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags) };

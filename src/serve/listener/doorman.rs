@@ -149,7 +149,7 @@ impl Doorman {
             return Err(exit);
         }
         drop(lane);
-        self.await_news(limits.keep_alive_ms.get());
+        self.await_news(limits.keep_alive_ms.get().min(IDLE));
         drop(calm);
         let has_next = self.await_next(&answered);
         if !has_next {
