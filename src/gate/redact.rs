@@ -63,10 +63,21 @@ impl<'a> Redactor<'a> {
     /// A text file may come as Base64. An image does too, and a match among its letters would only ruin it.
     fn encoded(&self, text: &str, may_be_plain: bool) -> Option<String> {
         let Ok(bytes) = BASE64_STANDARD.decode(text) else { return self.text(text) };
-        let within = str::from_utf8(&bytes).ok().and_then(|decoded| self.text(decoded));
-        within
-            .map(|redacted| BASE64_STANDARD.encode(redacted))
-            .or_else(|| may_be_plain.then(|| self.text(text))?)
+        let within = self.bytes(&bytes).map(|redacted| BASE64_STANDARD.encode(redacted));
+        within.or_else(|| may_be_plain.then(|| self.text(text))?)
+    }
+
+    /// Takes them for text, in UTF-8 or another superset of ASCII, unless they are not UTF-8 and have a zero among them.
+    fn bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        if bytes.contains(&0) && str::from_utf8(bytes).is_err() {
+            return None;
+        }
+        let mut redacted = Vec::new();
+        for chunk in bytes.utf8_chunks() {
+            redacted.extend(self.text(chunk.valid()).as_deref().unwrap_or(chunk.valid()).as_bytes());
+            redacted.extend(chunk.invalid());
+        }
+        (redacted != bytes).then_some(redacted)
     }
 
     /// `None` if nothing matches. All patterns see the original, so one cannot hide a match from another.

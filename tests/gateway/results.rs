@@ -121,6 +121,7 @@ fn redaction_covers_all_that_an_upstream_says() {
             {"type": "text", "text": format!("a {KEY} b")},
             {"type": "resource", "resource": {"uri": format!("x:{KEY}"), "blob": "c2stbGl2ZS00MjQy"}},
             image,
+            {"type": "resource", "resource": {"uri": "x:latin-1", "blob": "6SBzay1saXZlLTQyNDI="}},
         ],
         "structuredContent": {KEY: [{"type": KEY}], "card": 4242424242424242u64},
         "_meta": {"a/b": KEY},
@@ -131,6 +132,8 @@ fn redaction_covers_all_that_an_upstream_says() {
         (&reply.result()["content"][1]["resource"]["blob"], &reply.result()["content"][2]),
         (&json!("W1JFREFDVEVEXQ=="), &image)
     );
+
+    assert_eq!(reply.result()["content"][3]["resource"]["blob"], "6SBbUkVEQUNURURd");
 
     let escaped =
         r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"\u0073k-live-4242"}]}}"#;
