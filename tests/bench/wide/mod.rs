@@ -39,7 +39,7 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 23] = [
+pub static ROWS: [Row; 24] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
@@ -50,7 +50,8 @@ pub static ROWS: [Row; 23] = [
     row("cached-catalogs", "launch to first search, 70 cached upstreams", Long(scale::upstreams)),
     row("huge-stdio", "50 MB results", Long(|| endurance::huge_results(Stdio))),
     row("huge-http", "50 MB results", Long(|| endurance::huge_results(Http))),
-    row("streams", "1,000 HTTP clients holding streams, twice", Long(endurance::streams)),
+    row("streams", "1,000 HTTP clients holding streams, twice", Long(|| endurance::streams(false))),
+    row("streams-expiring", "the same, with sessions that expire", Long(|| endurance::streams(true))),
     row("million-stdio", "a million calls, 32 in flight", Long(|| endurance::million_calls(Stdio))),
     row("million-http", "a million calls, 16 clients", Long(|| endurance::million_calls(Http))),
     row("idle", "processor time in five idle seconds", Long(endurance::idle)),
