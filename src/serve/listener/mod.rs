@@ -41,7 +41,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 pub trait Site: Send + Sync + 'static {
     fn limits(&self) -> Limits;
 
-    /// Answers one request, and may take as long as it likes. It should begin with [`Request::check_source`].
+    /// Answers one request, or hands it on, and may take as long as it likes. It should begin with [`Request::check_source`].
     fn serve(self: Arc<Self>, request: Request);
 }
 
@@ -61,7 +61,7 @@ struct Port {
     open: Mutex<Option<Interest>>,
 }
 
-/// A client's socket. It counts against the limit until both its doorman and its worker have let go.
+/// A client's socket. It counts against the limit until both its doorman and its request have let go.
 struct Connection {
     socket: TcpStream,
     port: Arc<Port>,
