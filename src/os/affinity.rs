@@ -117,11 +117,14 @@ mod system {
 #[cfg(not(target_os = "linux"))]
 mod system {
     pub type Cores = ();
-    pub type ThreadId = ();
+    #[derive(Clone, Copy)]
+    pub struct ThreadId;
 
     pub fn only(_: usize) -> Cores {}
 
-    pub fn own_id() -> ThreadId {}
+    pub fn own_id() -> ThreadId {
+        ThreadId
+    }
 
     pub fn own_core() -> Option<usize> {
         None
