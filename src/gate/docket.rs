@@ -1,5 +1,6 @@
 //! The policy entries that apply to one tool. They are picked once per tool, not once per call.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::sieve::Sieve;
@@ -9,6 +10,7 @@ use crate::home::Config;
 use crate::home::manifest::{Decision, Entry, Event, Kind, Test};
 use crate::home::register::LocalTool;
 use crate::wire::Json;
+use crate::wire::scan::Tree;
 
 /// The most bytes times rules that count as no time to speak of.
 const QUICK_WORK: usize = 64 << 10;
@@ -92,12 +94,17 @@ impl Docket {
     /// Whether these arguments can be judged without a clerk, and in no time to speak of.
     pub fn is_quick(&self, arguments: &Json) -> bool {
         let is_little = |rules: usize| rules * arguments.text().len() <= QUICK_WORK;
-        let few_remain = || is_little(self.sieve.readings()) && is_little(self.sieve.pass(arguments).len());
+        let few_remain =
+            || is_little(self.sieve.readings()) && is_little(self.sieve.pass(&&Tree::of(arguments)).len());
         self.is_quick && (is_little(self.before.len()) || few_remain())
     }
 
     /// Those of [`Docket::before`] that may have something to say of `arguments`.
-    pub(super) fn pertinent(&self, caller: &Caller, arguments: &Json) -> Vec<&Selected> {
+    pub(super) fn pertinent<'a>(
+        &self,
+        caller: &Caller,
+        arguments: &impl Deref<Target = Tree<'a>>,
+    ) -> Vec<&Selected> {
         let passed = self.sieve.pass(arguments).into_iter().map(|place| &self.before[place]);
         passed.filter(|selected| selected.concerns(caller)).collect()
     }

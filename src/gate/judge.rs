@@ -149,11 +149,11 @@ impl Docket {
     ) -> Vec<(&'a Selected, Verdict)> {
         let kept =
             |selected: &Selected| author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
-        let pertinent = self.pertinent(caller, arguments);
+        let decoded = LazyCell::new(|| Tree::of(arguments));
+        let pertinent = self.pertinent(caller, &decoded);
         let summonses = pertinent.iter().filter(|selected| kept(selected).is_none());
         let summonses = summonses.filter_map(|selected| selected.summons(&Object::new(), arguments));
         let mut outputs = clerk.hear(summonses.collect()).into_iter();
-        let decoded = LazyCell::new(|| Tree::of(arguments));
         let verdicts = pertinent.into_iter().filter_map(|selected| {
             let verdict = match (&selected.entry.kind, kept(selected)) {
                 (_, Some((_, verdict))) => verdict.clone(),

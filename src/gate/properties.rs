@@ -139,7 +139,7 @@ fn the_sieve_passes_every_rule_that_holds(input: &[u8]) {
         let Ok(entry) = jsonc::parse::<Entry>(Json::from(entry.with("when", &when)).text()) else { return };
         let Kind::Rule(rule) = &entry.kind else { unreachable!("it has a decision") };
         if rule::holds(rule, &Tree::of(&arguments), &Rigged(HookOutput::default())) {
-            assert_eq!(Sieve::new([&entry].into_iter()).pass(&arguments), [0]);
+            assert_eq!(Sieve::new([&entry].into_iter()).pass(&&Tree::of(&arguments)), [0]);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! through a rule that does not hold, but never keeps back one that does.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use super::rule::{self, Found};
 use crate::home::manifest::{Entry, Kind, Selector, Test};
@@ -61,15 +62,12 @@ impl Sieve {
         self.wanted.len()
     }
 
-    /// The places of the entries that may have something to say of `arguments`, in order.
-    pub fn pass(&self, arguments: &Json) -> Vec<usize> {
+    /// The places of the entries that may have something to say of `arguments`, in order. They are decoded only if a
+    /// rule wants a text.
+    pub fn pass<'a>(&self, arguments: &impl Deref<Target = Tree<'a>>) -> Vec<usize> {
         let mut places = self.always.clone();
-        if self.wanted.is_empty() {
-            return places;
-        }
-        let arguments = Tree::of(arguments);
         for (selector, wanted) in &self.wanted {
-            let present = pairs_at(selector, &arguments);
+            let present = pairs_at(selector, arguments);
             places.extend(wanted.iter().filter(|(pairs, _)| present.includes(pairs)).map(|(_, place)| place));
         }
         places.sort_unstable();
