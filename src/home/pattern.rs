@@ -10,10 +10,25 @@ fn compile(source: &str, shown: &str, dot_matches_newline: bool) -> Result<Regex
     regex.map_err(|error| format!("bad regex {shown:?}: {error}"))
 }
 
-fn compile_whole(source: &str, dot_matches_newline: bool) -> Result<Regex, String> {
-    // On its own first, or `a)|(b` would pass by closing our group.
-    compile(source, source, dot_matches_newline)?;
-    compile(&format!(r"\A(?:{source})\z"), source, dot_matches_newline)
+/// A regular expression that must match all of a text.
+#[derive(Clone, Debug)]
+pub struct Whole {
+    regex: Regex,
+    /// What every match starts with. Looking for it first is hundreds of times faster than the regex engine.
+    prefix: String,
+}
+
+impl Whole {
+    fn compile(source: &str, dot_matches_newline: bool) -> Result<Whole, String> {
+        // On its own first, or `a)|(b` would pass by closing our group.
+        compile(source, source, dot_matches_newline)?;
+        let regex = compile(&format!(r"\A(?:{source})\z"), source, dot_matches_newline)?;
+        Ok(Whole { regex, prefix: required_prefix(source).to_owned() })
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        text.starts_with(&self.prefix) && self.regex.is_match(text)
+    }
 }
 
 fn is_literal(character: char) -> bool {
@@ -27,8 +42,7 @@ pub enum Matcher {
     #[default]
     All,
     OneOf(Vec<String>),
-    /// With what every match starts with, which rules out most names at once.
-    Regex(Regex, String),
+    Regex(Whole),
 }
 
 impl TryFrom<Option<String>> for Matcher {
@@ -41,7 +55,7 @@ impl TryFrom<Option<String>> for Matcher {
                 Matcher::OneOf(names.split('|').map(str::to_owned).collect())
             }
             // A line break in a tool's name must not take it out of `.*`.
-            Some(source) => Matcher::Regex(compile_whole(source, true)?, required_prefix(source).to_owned()),
+            Some(source) => Matcher::Regex(Whole::compile(source, true)?),
         })
     }
 }
@@ -51,7 +65,7 @@ impl Matcher {
         match self {
             Matcher::All => true,
             Matcher::OneOf(names) => names.iter().any(|candidate| candidate == name),
-            Matcher::Regex(regex, prefix) => name.starts_with(prefix) && regex.is_match(name),
+            Matcher::Regex(whole) => whole.matches(name),
         }
     }
 
@@ -69,20 +83,14 @@ impl Matcher {
 #[serde(try_from = "String")]
 pub struct Pattern {
     anywhere: Regex,
-    whole: Regex,
-    /// What every match starts with. Looking for it first is hundreds of times faster than the regex engine.
-    prefix: String,
+    whole: Whole,
 }
 
 impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(source: String) -> Result<Pattern, String> {
-        Ok(Pattern {
-            whole: compile_whole(&source, false)?,
-            anywhere: compile(&source, &source, false)?,
-            prefix: required_prefix(&source).to_owned(),
-        })
+        Ok(Pattern { whole: Whole::compile(&source, false)?, anywhere: compile(&source, &source, false)? })
     }
 }
 
@@ -105,16 +113,16 @@ fn required_prefix(source: &str) -> &str {
 impl Pattern {
     /// The first match that starts at or after `from`.
     pub fn find(&self, text: &str, from: usize) -> Option<Range<usize>> {
-        let candidate = from + memchr::memmem::find(text.as_bytes().get(from..)?, self.prefix.as_bytes())?;
+        let candidate = from + memchr::memmem::find(text.as_bytes().get(from..)?, self.prefix().as_bytes())?;
         self.anywhere.find_at(text, candidate).map(|found| found.range())
     }
 
     pub fn prefix(&self) -> &str {
-        &self.prefix
+        &self.whole.prefix
     }
 
     pub fn covers(&self, text: &str) -> bool {
-        text.starts_with(&self.prefix) && self.whole.is_match(text)
+        self.whole.matches(text)
     }
 }
 
