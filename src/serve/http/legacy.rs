@@ -110,8 +110,8 @@ impl Visit {
     }
 
     fn pass_request(self, session: &Arc<Session>, request: Message) {
-        let (caller, (sender, messages)) = (self.caller_in(session), crossbeam_channel::unbounded());
-        let exchange = Some(self.answer_later(session.exchange(messages), sender));
+        let caller = self.caller_in(session);
+        let exchange = Some(self.answer_later(|messages| session.exchange(messages)));
         session.client.send(Ok(request), Via { exchange, caller, mirrored: None });
     }
 

@@ -35,9 +35,9 @@ impl Visit {
         }
         let (client, mirrored) =
             (Arc::new(self.host.handle.open(self.caller(), None)), Some(self.mirrored()));
-        let (sender, messages) = crossbeam_channel::unbounded();
-        let exchange = Exchange { status, is_endless, ..Exchange::new(messages, Arc::clone(&client)) };
-        let exchange = Some(self.answer_later(exchange, sender));
+        let exchange =
+            |messages| Exchange { status, is_endless, ..Exchange::new(messages, Arc::clone(&client)) };
+        let exchange = Some(self.answer_later(exchange));
         client.send(Ok(message), Via { exchange, caller: None, mirrored });
     }
 

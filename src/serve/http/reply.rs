@@ -107,10 +107,11 @@ impl Visit {
     /// Answers a POST, and says whether with a result. The head waits for the first message, which may decide
     /// the status, but not so long that a proxy or client gives up.
     pub(super) fn relay(self, exchange: Exchange) -> bool {
-        let (takes_json, mut responses) = (self.accepts(JSON), Vec::new());
+        let (takes_json, takes_events, mut responses) =
+            (self.accepts(JSON), self.accepts(EVENTS), Vec::new());
         let keep_alive = self.config.settings.limits.keep_alive_ms.get();
         let first = loop {
-            let patience = if self.accepts(EVENTS) {
+            let patience = if takes_events {
                 keep_alive.saturating_sub(exchange.began.elapsed())
             } else {
                 Duration::MAX
@@ -132,9 +133,8 @@ impl Visit {
                     self.request.respond_with(head, &|mut out| Message::write_batch(&responses, &mut out));
                     return true;
                 }
-                Next::Message(message) if self.accepts(EVENTS) => break Some(message),
+                Next::Message(message) if takes_events => break Some(message),
                 Next::Message(message) => exchange.decline(message),
-
                 // A cancelled request gets a stream with nothing in it.
                 Next::Silence | Next::End => break None,
                 Next::HangUp => return false,

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::Receiver;
 
 use super::Visit;
 use super::reply::{Exchange, JSON, error_of};
@@ -54,8 +54,10 @@ fn attend((visit, exchange): (Visit, Exchange)) {
 }
 
 impl Visit {
-    /// The outlet for the answer to this request. `sender` leads to `exchange`.
-    pub(super) fn answer_later(self, exchange: Exchange, sender: Sender<Message>) -> Outlet {
+    /// The outlet for the answer to this request. `exchange` is given its other end.
+    pub(super) fn answer_later(self, exchange: impl FnOnce(Receiver<Message>) -> Exchange) -> Outlet {
+        let (sender, messages) = crossbeam_channel::unbounded();
+        let exchange = exchange(messages);
         if !self.accepts(JSON) {
             attend((self, exchange));
             return Outlet::Channel(sender);
