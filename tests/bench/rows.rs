@@ -1,7 +1,6 @@
 //! What is measured beside the peers. Each function takes one sample from one gateway.
 
 use std::path::Path;
-use std::time::Duration;
 
 use crate::client::Client;
 use crate::gateways::Front::{self, Http, Stdio};
@@ -54,35 +53,32 @@ const fn row(name: &'static str, title: &'static str, front: Front, unit: Unit, 
 }
 
 fn small_call(gateway: &Gateway, home: &Path) -> Result<f64> {
-    lone_caller(gateway, home, Client::echo)
+    on_started(gateway, home, |client| lone_call(|| client.echo()))
 }
 
 fn busy_call(gateway: &Gateway, home: &Path) -> Result<f64> {
-    let mut process = Process::start(gateway, home)?;
-    let mut client = process.connect()?;
-    client.echo()?;
-    while_busy(|| lone_call(|| client.echo()))
+    on_started(gateway, home, |client| while_busy(|| lone_call(|| client.echo())))
 }
 
 fn large_call(gateway: &Gateway, home: &Path) -> Result<f64> {
     let expected = upstream::filler(LARGE_RESULT);
-    lone_caller(gateway, home, |client| client.fill(&expected))
+    on_started(gateway, home, |client| lone_call(|| client.fill(&expected)))
 }
 
 fn upload(gateway: &Gateway, home: &Path) -> Result<f64> {
     let text = upstream::filler(LARGE_RESULT);
-    lone_caller(gateway, home, |client| client.echo_text(&text))
+    on_started(gateway, home, |client| lone_call(|| client.echo_text(&text)))
 }
 
-fn lone_caller(
+fn on_started(
     gateway: &Gateway,
     home: &Path,
-    call: impl Fn(&mut Client) -> Result<Duration>,
+    sample: impl FnOnce(&mut Client) -> Result<f64>,
 ) -> Result<f64> {
     let mut process = Process::start(gateway, home)?;
     let mut client = process.connect()?;
     client.echo()?; // The upstream may still be starting.
-    lone_call(|| call(&mut client))
+    sample(&mut client)
 }
 
 /// The warm-up's launches leave the home as a user's is on every day but the first.
