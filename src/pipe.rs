@@ -146,9 +146,6 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
 pub struct Inflow(File);
 
 impl Inflow {
-    /// What an ordinary pipe holds. Less would never show one to be full.
-    pub const BUFFER_BYTES: usize = 64 << 10;
-
     pub fn new(fd: impl Into<OwnedFd>) -> Inflow {
         Inflow(fd.into().into())
     }

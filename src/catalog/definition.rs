@@ -149,6 +149,7 @@ impl Shelf {
     pub fn size(&self) -> usize {
         self.tools.len() + self.others.iter().map(Vec::len).sum::<usize>()
     }
+
     pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> Shelf {
         Shelf {
             instructions,

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use super::Dispatcher;
 use super::call::Stage;
-
 use crate::os;
 use crate::wire::{List, Message, Object};
 
@@ -38,7 +37,6 @@ impl Dispatcher {
         }
         let Some(catalog) = self.catalog() else { return };
         self.announcer.is_due = false;
-
         catalog
             .warnings
             .iter()

@@ -14,7 +14,10 @@ use std::os::fd::AsFd;
 pub use capture::{Captured, Ending, capture};
 pub use group::Group;
 pub use program::find_program;
-pub use sys::{fill_random, is_hung_up, release_free_memory, user_id, widen_pipe, write_without_waiting};
+pub use sys::{
+    USUAL_PIPE_BYTES, fill_random, is_hung_up, release_free_memory, user_id, widen_pipe,
+    write_without_waiting,
+};
 
 /// Tells the operator something on stderr. If no one drains stderr, the line is lost and no one waits.
 pub fn note(line: impl std::fmt::Display) {

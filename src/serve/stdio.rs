@@ -90,7 +90,7 @@ impl Read for Input {
 fn read_messages(input: Input, client: &Client, gathering: Interest) {
     let (handle, pipe) = (input.handle.clone(), input.pipe.clone());
     let bounds = || handle.last_config().settings.limits.bounds();
-    let mut frames = Frames::new(BufReader::with_capacity(Inflow::BUFFER_BYTES, input));
+    let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, input));
     while let Ok(Some(frame)) = frames.next(|| bounds().bytes) {
         let packet = match frame {
             Frame::Whole(bytes) => Packet::decode(bytes, bounds().nesting),

@@ -106,7 +106,7 @@ impl Stdio {
 
 impl Child {
     fn read_messages(&self, stdout: ChildStdout, bounds: Bounds) {
-        let mut frames = Frames::new(BufReader::with_capacity(Inflow::BUFFER_BYTES, Inflow::new(stdout)));
+        let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, Inflow::new(stdout)));
         while let Ok(Some(frame)) = frames.next(|| bounds.bytes) {
             let read = match frame {
                 Frame::Whole(bytes) => Packet::decode(bytes, bounds.nesting).inspect_err(|broken| {
