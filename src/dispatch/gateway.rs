@@ -236,8 +236,7 @@ mod tests {
 
     #[test]
     fn a_panic_while_a_call_is_judged_fails_that_call() {
-        let folder =
-            std::env::temp_dir().join(format!("toolfunnel-{}", crate::common::crypto::unique_name()));
+        let folder = crate::common::temporary_path();
         let home = Home::locate(Some(folder.clone())).unwrap();
         let (journal, live) = (Journal::new(&home), Live::open(home, Overrides::default(), drop));
         let mut dispatcher =

@@ -127,8 +127,7 @@ mod tests {
 
     #[test]
     fn a_stalled_log_blocks_no_one_and_counts_what_it_drops() {
-        let folder =
-            std::env::temp_dir().join(format!("toolfunnel-{}", crate::common::crypto::unique_name()));
+        let folder = crate::common::temporary_path();
         let (home, config) = (
             Home::locate(Some(folder.clone())).unwrap(),
             LogConfig { enabled: true, ..LogConfig::default() },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::common::crypto;
+use crate::common::temporary_path;
 use crate::gate::Front;
 use crate::home::manifest::Decision;
 use crate::home::{Live, Overrides, file};
@@ -33,9 +33,7 @@ impl Gateway for Office {
 
 impl Office {
     fn new() -> Office {
-        let home =
-            Home::locate(Some(std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()))))
-                .unwrap();
+        let home = Home::locate(Some(temporary_path())).unwrap();
         let (live, journal) = (Live::open(home.clone(), Overrides::default(), drop), Journal::new(&home));
         Office { home, live, journal, caller: Arc::new(Caller::local(Front::Console, Vec::new())) }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::common::crypto;
+use crate::common::temporary_path;
 use crate::dispatch::Handle;
 use crate::home::{Config, Home, Live, Overrides, edit, file};
 use crate::journal::Journal;
@@ -98,7 +98,7 @@ pub struct Homes {
 
 impl Homes {
     pub fn new() -> Homes {
-        let folder = std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()));
+        let folder = temporary_path();
         let home = Home::locate(Some(folder)).unwrap();
         let live = Live::open(home.clone(), Overrides::default(), drop);
         let configs = Setup::ALL.map(|setup| {

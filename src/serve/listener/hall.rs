@@ -15,7 +15,7 @@ use tiny_http::Server;
 
 use super::request::Visit;
 use super::{Request, Site, head};
-use crate::common::{crypto, lock, workers};
+use crate::common::{lock, temporary_path, workers};
 
 /// tiny_http reads a body of this size along with its head. The lane is then free as soon as the request is in it,
 /// so a busy server's requests follow each other down a few lanes, and wake fewer threads.
@@ -139,7 +139,7 @@ struct Staff {
 impl Staff {
     /// Returns the folder of the new server's socket.
     fn start(site: &Arc<dyn Site>, visits: &Visits, spares: &Spares) -> io::Result<PathBuf> {
-        let folder = std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()));
+        let folder = temporary_path();
         let failure = |error: &dyn std::fmt::Display| {
             let _ = std::fs::remove_dir(&folder);
             io::Error::other(format!("no socket can be made in {} (see TMPDIR): {error}", folder.display()))
