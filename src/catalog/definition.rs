@@ -132,26 +132,26 @@ fn flaw_within(schema: &Object) -> Option<String> {
 
 /// What one upstream offers.
 #[derive(Debug, Default)]
-pub struct Shelf {
+pub struct ParsedListing {
     pub instructions: Option<String>,
     pub tools: Vec<Arc<Definition>>,
     pub(super) others: [Vec<Object>; 4],
 }
 
-impl Drop for Shelf {
+impl Drop for ParsedListing {
     fn drop(&mut self) {
         giving_way(self.tools.drain(..)).for_each(drop);
     }
 }
 
-impl Shelf {
+impl ParsedListing {
     /// How many items all its lists have.
     pub fn size(&self) -> usize {
         self.tools.len() + self.others.iter().map(Vec::len).sum::<usize>()
     }
 
-    pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> Shelf {
-        Shelf {
+    pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> ParsedListing {
+        ParsedListing {
             instructions,
             tools: giving_way(items(List::Tools))
                 .map(|tool| Arc::new(Definition::new(tool.clone())))

@@ -149,8 +149,8 @@ impl<'a> View<'a> {
                 ),
             ],
             Source::Upstream(upstream) => {
-                let shelf = self.catalog.shelf(&upstream.entry.id);
-                let own_words = shelf.and_then(|shelf| shelf.instructions.as_ref());
+                let parsed = self.catalog.parsed(&upstream.entry.id);
+                let own_words = parsed.and_then(|parsed| parsed.instructions.as_ref());
                 vec![
                     Some(definition.description.clone()),
                     schema("Input", definition.json.get("inputSchema")),

@@ -14,7 +14,7 @@ mod view;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-pub use definition::{Definition, Shelf};
+pub use definition::{Definition, ParsedListing};
 pub use identity::Identity;
 pub use listing::Query;
 pub use search::nearest;
@@ -61,7 +61,7 @@ impl Tool {
 }
 
 /// What each upstream offers, in the order of the configuration.
-pub type Shelves = Vec<(Arc<Upstream>, Arc<Shelf>)>;
+pub type Listings = Vec<(Arc<Upstream>, Arc<ParsedListing>)>;
 
 /// The tools of one configuration and one state of its upstreams. It never changes, so any thread may read it.
 pub struct Catalog {
@@ -70,7 +70,7 @@ pub struct Catalog {
     pub tools: Vec<Tool>,
     /// What the operator should hear of: names that were taken, schemas that clients would reject.
     pub warnings: Vec<String>,
-    shelves: Shelves,
+    listings: Listings,
     by_name: HashMap<String, usize>,
     /// The wrapped upstream's tools by their own names.
     by_bare_name: HashMap<String, usize>,
@@ -88,9 +88,9 @@ impl Drop for Catalog {
 
 impl Catalog {
     /// `native` are the tools that are there whatever the register says.
-    pub fn new(config: Arc<Config>, native: &[Arc<LocalTool>], shelves: Shelves) -> Catalog {
+    pub fn new(config: Arc<Config>, native: &[Arc<LocalTool>], listings: Listings) -> Catalog {
         let local: Vec<_> = config.tools.iter().chain(native).cloned().collect();
-        Catalog::of(config, &local, shelves)
+        Catalog::of(config, &local, listings)
     }
 
     /// Shares the search index of `earlier` if that is of the same texts, as after a change of policy or dials.
@@ -108,44 +108,44 @@ impl Catalog {
     }
 
     /// How many tools, prompts and resources a catalog of these would have.
-    pub fn size_of(config: &Config, shelves: &Shelves) -> usize {
-        config.tools.len() + shelves.iter().map(|(_, shelf)| shelf.size()).sum::<usize>()
+    pub fn size_of(config: &Config, listings: &Listings) -> usize {
+        config.tools.len() + listings.iter().map(|(_, parsed)| parsed.size()).sum::<usize>()
     }
 
     pub fn size(&self) -> usize {
-        Catalog::size_of(&self.config, &self.shelves)
+        Catalog::size_of(&self.config, &self.listings)
     }
 
     pub fn without_tools(config: Arc<Config>) -> Catalog {
-        Catalog::of(config, &[], Shelves::new())
+        Catalog::of(config, &[], Listings::new())
     }
 
-    /// A catalog of the one tool that goes by `name` here, as it is under a later configuration and later shelves.
+    /// A catalog of the one tool that goes by `name` here, as it is under a later configuration and later listings.
     /// `None` if its names have changed, or depend on those of other tools.
-    pub fn excerpt(&self, name: &str, config: Arc<Config>, shelves: &Shelves) -> Option<Catalog> {
+    pub fn excerpt(&self, name: &str, config: Arc<Config>, listings: &Listings) -> Option<Catalog> {
         let known = if config.wrapped.is_some() { self.find_wrapped(name) } else { self.find(name) }?;
         let excerpt = match known.upstream() {
             None => {
                 let local = Arc::clone(config.tools.iter().find(|tool| tool.id == known.id())?);
-                Catalog::of(config, &[local], Shelves::new())
+                Catalog::of(config, &[local], Listings::new())
             }
             Some(old) => {
-                let (upstream, shelf) =
-                    shelves.iter().find(|(upstream, _)| upstream.entry.id == old.entry.id)?;
-                let definition = shelf.tools.iter().find(|tool| tool.name == known.definition.name)?;
-                let shelf = Shelf {
+                let (upstream, parsed) =
+                    listings.iter().find(|(upstream, _)| upstream.entry.id == old.entry.id)?;
+                let definition = parsed.tools.iter().find(|tool| tool.name == known.definition.name)?;
+                let parsed = ParsedListing {
                     tools: vec![Arc::clone(definition)],
                     instructions: None,
                     others: Default::default(),
                 };
-                Catalog::of(config, &[], vec![(Arc::clone(upstream), Arc::new(shelf))])
+                Catalog::of(config, &[], vec![(Arc::clone(upstream), Arc::new(parsed))])
             }
         };
         (excerpt.tools.first()?.identity == known.identity).then_some(excerpt)
     }
 
-    fn of(config: Arc<Config>, local: &[Arc<LocalTool>], shelves: Shelves) -> Catalog {
-        let naming::Named { tools, by_name, warnings } = naming::name_all(&config, local, &shelves);
+    fn of(config: Arc<Config>, local: &[Arc<LocalTool>], listings: Listings) -> Catalog {
+        let naming::Named { tools, by_name, warnings } = naming::name_all(&config, local, &listings);
         let is_wrapped =
             |tool: &Tool| tool.upstream().is_some_and(|upstream| config.wraps(&upstream.entry.id));
         let wrapped = tools.iter().enumerate().filter(|(_, tool)| is_wrapped(tool));
@@ -154,7 +154,7 @@ impl Catalog {
             config,
             tools,
             warnings,
-            shelves,
+            listings,
             by_name,
             by_bare_name,
             offers: OnceLock::new(),
@@ -178,7 +178,7 @@ impl Catalog {
         naming::upstream_tool(&self.config, upstream, Arc::new(definition))
     }
 
-    pub fn shelf(&self, upstream: &str) -> Option<&Arc<Shelf>> {
-        self.shelves.iter().find(|(owner, _)| owner.entry.id == upstream).map(|(_, shelf)| shelf)
+    pub fn parsed(&self, upstream: &str) -> Option<&Arc<ParsedListing>> {
+        self.listings.iter().find(|(owner, _)| owner.entry.id == upstream).map(|(_, parsed)| parsed)
     }
 }

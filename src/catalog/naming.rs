@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::meta::Meta;
-use super::{Definition, Identity, Shelf, Source, Tool};
+use super::{Definition, Identity, ParsedListing, Source, Tool};
 use crate::common::crypto;
 use crate::common::workers::giving_way;
 use crate::home::Config;
@@ -21,12 +21,16 @@ pub struct Named {
 
 /// Names are handed out in rounds, so that a weaker claim never displaces a stronger one: local ids, then
 /// `<upstream>_<tool>`, then aliases and prefixes, then whatever else is still free.
-pub fn name_all(config: &Config, local: &[Arc<LocalTool>], shelves: &[(Arc<Upstream>, Arc<Shelf>)]) -> Named {
+pub fn name_all(
+    config: &Config,
+    local: &[Arc<LocalTool>],
+    listings: &[(Arc<Upstream>, Arc<ParsedListing>)],
+) -> Named {
     let mut tools: Vec<Tool> = giving_way(local).map(local_tool).collect();
-    for (upstream, shelf) in shelves {
+    for (upstream, parsed) in listings {
         let filter: Option<HashSet<&String>> = upstream.entry.tool_filter.as_ref().map(HashSet::from_iter);
         let served =
-            shelf.tools.iter().filter(|tool| filter.as_ref().is_none_or(|names| names.contains(&tool.name)));
+            parsed.tools.iter().filter(|tool| filter.as_ref().is_none_or(|names| names.contains(&tool.name)));
         tools.extend(
             giving_way(served).map(|tool| describe_upstream_tool(config, upstream, Arc::clone(tool))),
         );

@@ -39,8 +39,8 @@ impl Catalog {
 
     fn merge(&self, list: List) -> Merged {
         let mut merged = Merged::default();
-        for (upstream, shelf) in &self.shelves {
-            for item in giving_way(&shelf.others[list as usize]) {
+        for (upstream, parsed) in &self.listings {
+            for item in giving_way(&parsed.others[list as usize]) {
                 let own_key = item.str(list.key()).unwrap_or_default().into_owned();
                 let keys = match list {
                     List::Prompts => {

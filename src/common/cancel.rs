@@ -1,4 +1,4 @@
-//! Cancellation by dropping: work goes on only while someone holds an interest in it.
+//! Cancellation by dropping: work goes on only while someone holds its guard.
 
 use std::convert::Infallible;
 
@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 /// Held by whoever wants the work done. Dropping the last clone cancels the work.
 #[derive(Clone)]
-pub struct Interest {
+pub struct CancelGuard {
     _open: Sender<Infallible>,
 }
 
@@ -15,9 +15,9 @@ pub struct Interest {
 pub struct Cancel(Receiver<Infallible>);
 
 impl Cancel {
-    pub fn new() -> (Interest, Cancel) {
+    pub fn new() -> (CancelGuard, Cancel) {
         let (open, closed) = crossbeam_channel::bounded(0);
-        (Interest { _open: open }, Cancel(closed))
+        (CancelGuard { _open: open }, Cancel(closed))
     }
 
     pub fn never() -> Cancel {

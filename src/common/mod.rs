@@ -9,7 +9,7 @@ pub mod text;
 pub mod workers;
 
 pub use by_number::ByNumber;
-pub use cancel::{Cancel, Interest};
+pub use cancel::{Cancel, CancelGuard};
 pub use slots::{Slot, Slots};
 
 /// A path in the system's temporary folder that no one else will choose. Nothing is made there.

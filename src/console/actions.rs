@@ -1,4 +1,4 @@
-//! `POST /api/NAME`: what the page can do. Each change is made by the method of [`Desk`] that the CLI uses too.
+//! `POST /api/NAME`: what the page can do. Each change is made by the method of [`ConfigEditor`] that the CLI uses too.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use crate::home::jsonc;
 use crate::home::manifest::Decision;
 use crate::home::mcp_json;
 use crate::journal::LogFile;
-use crate::manage::{Desk, Dial, Gateway, PinReview, Wait};
+use crate::manage::{ConfigEditor, Dial, Gateway, PinReview, Wait};
 use crate::serve::in_process::InProcess;
 use crate::wire::{Json, Object, content, scan};
 
@@ -58,22 +58,22 @@ enum Action {
 impl Console {
     /// `hang_up` ends a wait for a tool or a person.
     pub(super) fn act(&self, name: &str, body: &[u8], hang_up: &Cancel) -> Result<Json, String> {
-        let desk = self.desk();
+        let editor = self.editor();
         match self.read_action(name, body)? {
-            Action::SetDial { tools, dial, value } => reply(desk.set_dial(&tools, dial, value)),
+            Action::SetDial { tools, dial, value } => reply(editor.set_dial(&tools, dial, value)),
             Action::SetMode { id, mode } => {
-                reply(desk.replace_tool(&desk.tool_source(&id)?.0.with("mode", mode), None))
+                reply(editor.replace_tool(&editor.tool_source(&id)?.0.with("mode", mode), None))
             }
-            Action::AddTool { entry, script } => reply(desk.add_tool(&entry, script.as_deref())),
-            Action::ReplaceTool { entry, script } => reply(desk.replace_tool(&entry, script.as_deref())),
-            Action::RemoveTool { id } => reply(desk.remove_tool(&id)),
+            Action::AddTool { entry, script } => reply(editor.add_tool(&entry, script.as_deref())),
+            Action::ReplaceTool { entry, script } => reply(editor.replace_tool(&entry, script.as_deref())),
+            Action::RemoveTool { id } => reply(editor.remove_tool(&id)),
             Action::TryTool { id, arguments } => reply(self.try_tool(&id, arguments, hang_up)),
 
-            Action::AddUpstream { entry } => reply(desk.add_upstream(entry, &[])),
-            Action::AddSnippet { text } => reply(add_snippet(&desk, &text)),
-            Action::ReplaceUpstream { entry } => reply(desk.replace_upstream(&entry)),
-            Action::SetUpstreamEnabled { id, enabled } => reply(desk.set_upstream_enabled(&id, enabled)),
-            Action::RemoveUpstream { id } => reply(desk.remove_upstream(&id)),
+            Action::AddUpstream { entry } => reply(editor.add_upstream(entry, &[])),
+            Action::AddSnippet { text } => reply(add_snippet(&editor, &text)),
+            Action::ReplaceUpstream { entry } => reply(editor.replace_upstream(&entry)),
+            Action::SetUpstreamEnabled { id, enabled } => reply(editor.set_upstream_enabled(&id, enabled)),
+            Action::RemoveUpstream { id } => reply(editor.remove_upstream(&id)),
             Action::Discover { id } => reply(self.handle.snapshot(Wait::Refreshed(Some(id))).map(drop)),
             Action::Reconnect { id } => reply(self.reconnect(id)),
             Action::BeginSignIn { id } => reply(self.begin_sign_in(&id)),
@@ -81,35 +81,35 @@ impl Console {
                 reply(self.await_sign_in(hang_up).and_then(|()| self.reconnect(id)))
             }
             Action::SignOut { id } => reply(self.sign_out(&id)),
-            Action::SetExposed { entry } => reply(desk.set_exposed(&entry)),
-            Action::RemoveExposed { upstream, tool } => reply(desk.remove_exposed(&upstream, &tool)),
-            Action::Wrap { id } => reply(desk.wrap(&id, None)),
-            Action::EndWrap {} => reply(desk.end_wrap()),
-            Action::ReviewPins { id } => reply(desk.review_pins(&id).map(spelt_out)),
-            Action::Pin { id, digest } => reply(pin_as_reviewed(&desk, &id, &digest)),
-            Action::Unpin { id } => reply(desk.unpin(&id)),
+            Action::SetExposed { entry } => reply(editor.set_exposed(&entry)),
+            Action::RemoveExposed { upstream, tool } => reply(editor.remove_exposed(&upstream, &tool)),
+            Action::Wrap { id } => reply(editor.wrap(&id, None)),
+            Action::EndWrap {} => reply(editor.end_wrap()),
+            Action::ReviewPins { id } => reply(editor.review_pins(&id).map(spelt_out)),
+            Action::Pin { id, digest } => reply(pin_as_reviewed(&editor, &id, &digest)),
+            Action::Unpin { id } => reply(editor.unpin(&id)),
 
-            Action::SetDefault { decision } => reply(desk.set_policy_default(decision)),
+            Action::SetDefault { decision } => reply(editor.set_policy_default(decision)),
             Action::AddPolicyEntry { entry, script } => {
-                reply(desk.add_policy_entry(&entry, script.as_deref()))
+                reply(editor.add_policy_entry(&entry, script.as_deref()))
             }
             Action::ReplacePolicyEntry { id, entry, script } => {
-                reply(desk.replace_policy_entry(&id, &entry, script.as_deref()))
+                reply(editor.replace_policy_entry(&id, &entry, script.as_deref()))
             }
             Action::SetPolicyEntryEnabled { id, enabled } => {
-                reply(desk.set_policy_entry_enabled(&id, enabled))
+                reply(editor.set_policy_entry_enabled(&id, enabled))
             }
-            Action::RemovePolicyEntry { id } => reply(desk.remove_policy_entry(&id)),
-            Action::Explain { id, arguments } => reply(desk.explain(&id, &arguments.into())),
-            Action::DecideTicket { id, approve } => reply(desk.decide_ticket(&id, approve).map(drop)),
+            Action::RemovePolicyEntry { id } => reply(editor.remove_policy_entry(&id)),
+            Action::Explain { id, arguments } => reply(editor.explain(&id, &arguments.into())),
+            Action::DecideTicket { id, approve } => reply(editor.decide_ticket(&id, approve).map(drop)),
 
-            Action::SetLog(fields) => reply(desk.set_log(&fields).map(drop)),
+            Action::SetLog(fields) => reply(editor.set_log(&fields).map(drop)),
             Action::VerifyLog {} => {
                 let report = LogFile::new(&self.home, &self.handle.config().log).verify();
                 reply(report.map_err(|error| format!("the log cannot be read: {error}")))
             }
-            Action::SetSettings(fields) => reply(desk.set_settings(&fields)),
-            Action::SetAuth(fields) => reply(desk.set_auth(&fields)),
+            Action::SetSettings(fields) => reply(editor.set_settings(&fields)),
+            Action::SetAuth(fields) => reply(editor.set_auth(&fields)),
         }
     }
 
@@ -150,7 +150,7 @@ fn reply(outcome: Result<impl Serialize, String>) -> Result<Json, String> {
 }
 
 /// Adds the servers of a client's config, or of just its table of servers. None is added unless all can be.
-fn add_snippet(desk: &Desk<'_>, text: &str) -> Result<(), String> {
+fn add_snippet(editor: &ConfigEditor<'_>, text: &str) -> Result<(), String> {
     let snippet: Object =
         jsonc::parse(text).map_err(|cause| format!("the config cannot be read: {cause}"))?;
     let servers = snippet.read("mcpServers").or_else(|| snippet.read("servers")).unwrap_or(snippet);
@@ -165,7 +165,7 @@ fn add_snippet(desk: &Desk<'_>, text: &str) -> Result<(), String> {
     if entries.is_empty() {
         return Err("the config names no server".to_owned());
     }
-    desk.add_upstreams(entries, &[])
+    editor.add_upstreams(entries, &[])
 }
 
 /// A change that hides in unseen characters is the one that a review is for.
@@ -176,10 +176,10 @@ fn spelt_out(mut review: PinReview) -> PinReview {
     review
 }
 
-fn pin_as_reviewed(desk: &Desk<'_>, id: &str, digest: &str) -> Result<(), String> {
-    let review = desk.review_pins(id)?;
+fn pin_as_reviewed(editor: &ConfigEditor<'_>, id: &str, digest: &str) -> Result<(), String> {
+    let review = editor.review_pins(id)?;
     if review.digest != digest {
         return Err(format!("the tools of {id:?} have changed since they were shown; review them again"));
     }
-    desk.pin(&review)
+    editor.pin(&review)
 }

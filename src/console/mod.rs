@@ -19,7 +19,7 @@ use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
-use crate::manage::Desk;
+use crate::manage::ConfigEditor;
 use crate::serve::listener::{Listener, Method, Reach, Request, Response, Site};
 use crate::wire::Json;
 
@@ -78,8 +78,13 @@ impl Site for Console {
 }
 
 impl Console {
-    fn desk(&self) -> Desk<'_> {
-        Desk { home: &self.home, caller: &self.caller, journal: self.handle.journal(), gateway: &self.handle }
+    fn editor(&self) -> ConfigEditor<'_> {
+        ConfigEditor {
+            home: &self.home,
+            caller: &self.caller,
+            journal: self.handle.journal(),
+            gateway: &self.handle,
+        }
     }
 
     /// `None` if the listener has answered already.

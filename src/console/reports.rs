@@ -24,10 +24,10 @@ impl Console {
             "tools" => toolbox::listing(catalog).with("edition", self.editions.of(catalog)).into(),
             "tool" => toolbox::detail(catalog, id)?.into(),
             "tool_source" => {
-                let (entry, script) = self.desk().tool_source(id)?;
+                let (entry, script) = self.editor().tool_source(id)?;
                 Object::new().with("entry", entry).with_some("script", script).into()
             }
-            "policy_script" => Json::of(&self.desk().policy_script(id)?),
+            "policy_script" => Json::of(&self.editor().policy_script(id)?),
             "server" => Object::new()
                 .with("stderr", text::visible_lines(&(snapshot.stderr_tail)(id).join("\n")))
                 .with("isPinned", catalog.config.pins.contains_key(id))
@@ -42,7 +42,7 @@ impl Console {
     /// All that is small, and enough to tell when the rest has changed. A file that cannot be read is among the
     /// `problems`, and its part is left out.
     fn status(&self, snapshot: &Snapshot) -> Object {
-        let (desk, catalog) = (self.desk(), &snapshot.catalog);
+        let (editor, catalog) = (self.editor(), &snapshot.catalog);
         let config = &catalog.config;
         let problems = config.problems.iter().map(|problem| {
             Object::new()
@@ -57,13 +57,13 @@ impl Console {
             .with("warnings", Json::of(&catalog.warnings))
             .with("wrapped", Json::of(&config.wrapped))
             .with("servers", Json::of(&snapshot.upstreams))
-            .with("upstreams", Json::of(&desk.upstreams().unwrap_or_default()))
+            .with("upstreams", Json::of(&editor.upstreams().unwrap_or_default()))
             .with("default", Json::of(&config.manifest.default))
-            .with("policy", Json::of(&desk.policy_entries().unwrap_or_default()))
+            .with("policy", Json::of(&editor.policy_entries().unwrap_or_default()))
             .with("waiting", waiting.collect::<Json>())
             .with("log", self.log_status(config))
-            .with_some("settings", desk.settings().ok())
-            .with_some("auth", desk.auth().ok())
+            .with_some("settings", editor.settings().ok())
+            .with_some("auth", editor.auth().ok())
             .with("defaultLimits", Json::of(&Limits::default()))
     }
 

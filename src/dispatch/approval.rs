@@ -5,41 +5,41 @@ use super::call::{CallId, Stage};
 use super::event::Work;
 use super::question::{Asker, Question};
 use super::record::Grounds;
-use crate::gate::{Consent, Petition, Reply};
+use crate::gate::{ApprovalRequest, Consent, Reply};
 use crate::manage::tickets::{Standing, Tickets};
 use crate::wire::{Object, Outcome};
 
 /// A call that the gate wants a person to decide.
 pub struct Pending {
-    petition: Petition,
+    request: ApprovalRequest,
     grounds: Grounds,
     /// Time has passed since it was judged, and policy may have changed.
     has_shown_form: bool,
 }
 
 impl Dispatcher {
-    pub(super) fn seek_approval(&mut self, id: CallId, petition: Petition, grounds: Grounds) {
+    pub(super) fn seek_approval(&mut self, id: CallId, request: ApprovalRequest, grounds: Grounds) {
         let Some(call) = self.calls.get_mut(&id) else { return };
-        let can_show_form = !petition.needs_ticket && call.can_be_asked("elicitation/create", &Object::new());
-        call.pending = Some(Pending { petition, grounds, has_shown_form: false });
+        let can_show_form = !request.needs_ticket && call.can_be_asked("elicitation/create", &Object::new());
+        call.pending = Some(Pending { request, grounds, has_shown_form: false });
         self.consult_tickets(id, !can_show_form);
     }
 
     /// Spends a decided ticket for the call if there is one, and otherwise issues one if `should_issue`.
     fn consult_tickets(&mut self, id: CallId, should_issue: bool) {
         let Some(pending) = self.calls.get(&id).and_then(|call| call.pending.as_ref()) else { return };
-        let (petition, home) = (pending.petition.clone(), self.config.home.clone());
-        self.work(id, move |_, _| Work::Ticket(Tickets::new(&home).present(&petition, should_issue)));
+        let (request, home) = (pending.request.clone(), self.config.home.clone());
+        self.work(id, move |_, _| Work::Ticket(Tickets::new(&home).present(&request, should_issue)));
     }
 
     pub(super) fn on_ticket(&mut self, id: CallId, standing: Result<Standing, String>) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let Some(pending) = call.pending.take() else { return };
-        let (tool, reason) = (&pending.petition.tool, &pending.petition.reason);
+        let (tool, reason) = (&pending.request.tool, &pending.request.reason);
         let (event, ticket, message) = match standing {
             Ok(Standing::Undecided) => {
                 let form =
-                    Question::new("approval", "elicitation/create", pending.petition.form(), Asker::Gate);
+                    Question::new("approval", "elicitation/create", pending.request.form(), Asker::Gate);
                 (call.stage, call.pending) =
                     (Stage::Asking, Some(Pending { has_shown_form: true, ..pending }));
                 return self.ask(id, vec![form]);
@@ -51,7 +51,7 @@ impl Dispatcher {
             Ok(Standing::Approved { ticket, consent }) => {
                 call.inquiry.cannot_restart = true;
                 self.record_approval(id, "spent", Some(&ticket));
-                return match pending.petition.grant(&consent) {
+                return match pending.request.grant(&consent) {
                     Ok(permit) => self.permit(id, permit, &pending.grounds),
                     Err(_) => self.deny(id, "The ticket is for another call.", &pending.grounds),
                 };
@@ -66,7 +66,7 @@ impl Dispatcher {
                      Then repeat the call with the same arguments, within ten minutes."
                 );
                 self.record_approval(id, "issued", Some(&ticket));
-                self.record_decision(id, "ask", &pending.grounds, Some(pending.petition.arguments()));
+                self.record_decision(id, "ask", &pending.grounds, Some(pending.request.arguments()));
                 return self.refuse(id, &message);
             }
             Err(cause) => (
@@ -82,7 +82,7 @@ impl Dispatcher {
     pub(super) fn on_form(&mut self, id: CallId, answer: &Outcome) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let Some(pending) = call.pending.take() else { return };
-        match pending.petition.read_form(answer) {
+        match pending.request.read_form(answer) {
             Reply::Yes(consent) => {
                 self.record_approval(id, "approved", None);
                 self.judge_again(id, consent);
@@ -90,7 +90,7 @@ impl Dispatcher {
             Reply::No => {
                 self.record_approval(id, "denied", None);
                 let message =
-                    format!("{} is refused: the person who was asked said no.", pending.petition.tool);
+                    format!("{} is refused: the person who was asked said no.", pending.request.tool);
                 self.deny(id, &message, &pending.grounds);
             }
             Reply::Unclear => {
@@ -111,7 +111,7 @@ impl Dispatcher {
     /// A call that ends while it waits for a person has had no decision recorded yet.
     pub(super) fn record_unanswered(&mut self, id: CallId) {
         if let Some(pending) = self.calls.get_mut(&id).and_then(|call| call.pending.take()) {
-            self.record_decision(id, "ask", &pending.grounds, Some(pending.petition.arguments()));
+            self.record_decision(id, "ask", &pending.grounds, Some(pending.request.arguments()));
         }
     }
 

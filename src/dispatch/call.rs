@@ -13,7 +13,7 @@ use super::session::SessionId;
 use super::subscription::Filter;
 use super::{Dispatcher, Handle, Outlet, Timer};
 use crate::catalog::meta::Inner;
-use crate::common::{Cancel, Interest, Slot};
+use crate::common::{Cancel, CancelGuard, Slot};
 use crate::gate::{Caller, Consent, Permit};
 use crate::wire::mirror::Headers;
 use crate::wire::{Id, Message, Object, Outcome, Peer, RpcError, adapt, code, content};
@@ -33,7 +33,7 @@ pub enum Stage {
     Waiting,
     /// A job is on it, and is cancelled if the call ends.
     Working {
-        _interest: Interest,
+        _guard: CancelGuard,
     },
     /// For the client's answers alone.
     Asking,
@@ -149,8 +149,8 @@ impl Dispatcher {
     /// Hands the call to a job.
     pub(super) fn work(&mut self, id: CallId, job: impl FnOnce(&Handle, &Cancel) -> Work + Send + 'static) {
         let Some(call) = self.calls.get_mut(&id) else { return };
-        let (interest, cancel) = Cancel::new();
-        call.stage = Stage::Working { _interest: interest };
+        let (guard, cancel) = Cancel::new();
+        call.stage = Stage::Working { _guard: guard };
         let failure = RpcError::internal("the gateway failed while working on this request");
         self.jobs.push(Job {
             run: Box::new(move |handle| Event::Call(id, job(handle, &cancel))),

@@ -6,7 +6,7 @@ use super::Dispatcher;
 use super::call::Call;
 use super::event::{Event, Job};
 use super::route::{Need, Step};
-use crate::catalog::{Catalog, Shelves};
+use crate::catalog::{Catalog, Listings};
 use crate::common::workers;
 use crate::manage;
 use crate::wire::List;
@@ -32,7 +32,7 @@ impl Cataloguer {
 impl Dispatcher {
     pub(super) fn forget_catalog(&mut self) {
         self.cataloguer.is_outdated = true;
-        self.dockets.get_mut().clear();
+        self.policies.get_mut().clear();
         self.announcer.is_due = true;
         self.should_wake = true;
     }
@@ -40,12 +40,12 @@ impl Dispatcher {
     /// The catalog as things stand, or `None` while a job builds it.
     pub(super) fn catalog(&mut self) -> Option<Arc<Catalog>> {
         if !self.cataloguer.is_building && std::mem::take(&mut self.cataloguer.is_outdated) {
-            let (config, shelves) = (Arc::clone(&self.config), self.shelves());
-            let size = Catalog::size_of(&config, &shelves);
+            let (config, listings) = (Arc::clone(&self.config), self.listings());
+            let size = Catalog::size_of(&config, &listings);
             let native = if self.options.overrides.given.is_some() { &[] } else { manage::tools() };
             let earlier = self.cataloguer.latest.clone();
             let build = move || {
-                let catalog = Catalog::new(config, native, shelves).following(earlier.as_deref());
+                let catalog = Catalog::new(config, native, listings).following(earlier.as_deref());
                 // Worked out here, it is ready when the dispatcher asks.
                 catalog.digest(List::Tools);
                 Arc::new(catalog)
@@ -79,16 +79,16 @@ impl Dispatcher {
         };
         let latest = self.cataloguer.latest.as_ref().zip(name);
         let excerpt = latest
-            .and_then(|(latest, name)| latest.excerpt(&name, Arc::clone(&self.config), &self.shelves()));
+            .and_then(|(latest, name)| latest.excerpt(&name, Arc::clone(&self.config), &self.listings()));
         match excerpt.map(|excerpt| self.route(&Arc::new(excerpt), call)) {
             Some(Ok(step @ Step::Act(_))) => step,
             _ => Step::Await(Need::Caches),
         }
     }
 
-    fn shelves(&self) -> Shelves {
+    fn listings(&self) -> Listings {
         let stocked =
             self.upstreams.iter().filter_map(|served| Some((&served.upstream, served.stock.as_ref()?)));
-        stocked.map(|(upstream, stock)| (Arc::clone(upstream), Arc::clone(&stock.shelf))).collect()
+        stocked.map(|(upstream, stock)| (Arc::clone(upstream), Arc::clone(&stock.parsed))).collect()
     }
 }

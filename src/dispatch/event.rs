@@ -9,10 +9,10 @@ use super::inspection::Inspection;
 use super::intake::Request;
 use super::link::LinkId;
 use super::session::SessionId;
-use super::stock::Stock;
+use super::stock::CachedListing;
 use super::{Handle, Outlet};
 use crate::catalog::Catalog;
-use crate::common::Interest;
+use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement};
 use crate::home::Config;
 use crate::manage::tickets::Standing;
@@ -27,7 +27,7 @@ pub enum Event {
     /// The cached catalog of every upstream that is launched this way has been looked for.
     Recalled {
         fingerprint: String,
-        stock: Option<Stock>,
+        stock: Option<CachedListing>,
     },
     /// `None` if the job failed.
     Built(Option<Arc<Catalog>>),
@@ -59,15 +59,15 @@ pub enum Input {
         message: Message,
         exchange: Option<Outlet>,
     },
-    /// The client will send no more, and still wants its answers. The interest is held until it has them.
-    Ended(Interest),
+    /// The client will send no more, and still wants its answers. The guard is held until it has them.
+    Ended(CancelGuard),
     Gone,
 }
 
 /// From a job that works on a call.
 pub enum Work {
     Judged(Box<Judgement>),
-    /// What the ticket store says of the call's petition.
+    /// What the ticket store says of the call's request.
     Ticket(Result<Standing, String>),
     /// A local tool wants something from the client.
     Asks {
@@ -85,7 +85,7 @@ pub enum Report {
     Connected(Result<Arc<Connection>, StartError>),
     /// What could not be listed is as it was, and `failure` says why.
     Listed {
-        stock: Stock,
+        stock: CachedListing,
         failure: Option<String>,
     },
     Heard(News),

@@ -34,11 +34,11 @@ impl Dispatcher {
         let Target::Upstream { id: upstream, params, definition } = &action.target else { return };
         let (link, connection) = match self.open_link(call, upstream) {
             Ok(open) => open,
-            Err(cause) => return self.lose(id, &format!("{} was not sent: {cause}", action.docket.tool())),
+            Err(cause) => return self.lose(id, &format!("{} was not sent: {cause}", action.policy.tool())),
         };
         // What a task hands over later would pass no review.
         let carries_tasks =
-            self.carries_tasks(call, upstream) && !action.docket.reviews(&call.caller, permit);
+            self.carries_tasks(call, upstream) && !action.policy.reviews(&call.caller, permit);
         let mut params = params.clone();
         if !carries_tasks {
             params.remove("task");
@@ -227,7 +227,7 @@ impl Dispatcher {
     /// For what an upstream says on the side. What belongs to no judged call is held to every rule.
     pub(super) fn redactor<'a>(&'a self, call: Option<&'a Call>) -> Redactor<'a> {
         if let Some(Call { action: Some(action), caller, .. }) = call {
-            return action.docket.redactor(caller);
+            return action.policy.redactor(caller);
         }
         let entries = self.config.manifest.entries.iter().filter(|entry| self.config.is_on(entry));
         Redactor::new(entries.map(Arc::as_ref))

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, TrySendError};
 use super::event::{Event, Job};
 use super::inspection::Inspection;
 use super::{Client, Dispatcher, Outlet};
-use crate::common::{Cancel, Interest, workers};
+use crate::common::{Cancel, CancelGuard, workers};
 use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
 use crate::journal::Journal;
@@ -64,7 +64,7 @@ pub struct Handle {
     live: Arc<Live>,
     journal: Journal,
     /// Held by the handles of jobs, and of the connections that they open.
-    _busy: Option<Interest>,
+    _busy: Option<CancelGuard>,
 }
 
 impl Gateway {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
-use super::upstreams::{Phase, Served};
+use super::upstreams::{Phase, UpstreamState};
 use super::{Dispatcher, Timer};
 use crate::catalog::{Catalog, State, UpstreamStatus};
 use crate::home::Config;
@@ -18,7 +18,7 @@ pub struct Inspection {
     pub reply: Sender<Snapshot>,
 }
 
-impl Served {
+impl UpstreamState {
     fn status(&self) -> UpstreamStatus {
         let state = match self.phase {
             Phase::Up(_) => State::Connected,
@@ -30,8 +30,8 @@ impl Served {
         UpstreamStatus {
             id: self.id().to_owned(),
             state,
-            revision: self.stock.as_ref().map(|stock| stock.inventory.server.revision),
-            tools: self.stock.as_ref().map_or(0, |stock| stock.shelf.tools.len()),
+            revision: self.stock.as_ref().map(|stock| stock.raw_listing.server.revision),
+            tools: self.stock.as_ref().map_or(0, |stock| stock.parsed.tools.len()),
             last_error: self.last_error.clone(),
         }
     }
@@ -43,7 +43,7 @@ impl Dispatcher {
             let id = upstream.entry.id.clone();
             let disabled =
                 || UpstreamStatus { id, state: State::Disabled, revision: None, tools: 0, last_error: None };
-            self.served(&upstream.entry.id).map_or_else(disabled, Served::status)
+            self.served(&upstream.entry.id).map_or_else(disabled, UpstreamState::status)
         };
         self.config.upstreams.iter().map(status).collect()
     }
@@ -80,9 +80,9 @@ impl Dispatcher {
 
     pub(super) fn answer_inspections(&mut self) {
         for (inspection, deadline) in std::mem::take(&mut self.inspections) {
-            let is_covered = |served: &Served| inspection.wait.covers(served.id());
+            let is_covered = |served: &UpstreamState| inspection.wait.covers(served.id());
             let needs_start =
-                |served: &Served| served.stock.is_none() || !matches!(inspection.wait, Wait::Listed);
+                |served: &UpstreamState| served.stock.is_none() || !matches!(inspection.wait, Wait::Listed);
             for id in self.ids_where(|served| {
                 is_covered(served)
                     && served.phase == Phase::Asleep
@@ -91,7 +91,7 @@ impl Dispatcher {
             }) {
                 self.start(&id);
             }
-            let is_pending = |served: &Served| {
+            let is_pending = |served: &UpstreamState| {
                 served.is_coming() || List::ALL.into_iter().any(|list| served.is_listing(list))
             };
             let is_early = self.is_recalling()
@@ -107,7 +107,7 @@ impl Dispatcher {
     }
 
     fn snapshot(&self, catalog: Arc<Catalog>) -> Snapshot {
-        let connection = |served: &Served| {
+        let connection = |served: &UpstreamState| {
             Some((served.id().to_owned(), Arc::downgrade(self.links.get(&served.link?)?.connection()?)))
         };
         let connections: std::collections::HashMap<_, _> =

@@ -9,11 +9,11 @@ use super::route::{Action, Target};
 use super::{Dispatcher, Handle};
 use crate::catalog::Identity;
 use crate::common::{Cancel, Slots};
-use crate::gate::{Caller, Clerk, Docket, Judgement, NoClerk, Permit, Ran, Ruling};
+use crate::gate::{Caller, GateIo, Judgement, NoIo, Permit, Ran, Ruling, ToolPolicy};
 use crate::home::Config;
 use crate::home::register::LocalTool;
-use crate::manage::{self, Desk};
-use crate::run::{self, Bench, Errands, Produced};
+use crate::manage::{self, ConfigEditor};
+use crate::run::{self, Produced, Runner, SystemIo};
 use crate::wire::{Json, Object, Outcome, RpcError, content};
 
 /// What a job needs to run things for one call.
@@ -22,18 +22,18 @@ struct Setting {
     config: Arc<Config>,
     processes: Slots,
     caller: Arc<Caller>,
-    docket: Arc<Docket>,
+    policy: Arc<ToolPolicy>,
 }
 
 impl Setting {
-    fn bench<'a>(&'a self, cancel: &'a Cancel) -> Bench<'a> {
-        Bench { config: &self.config, processes: &self.processes, cancel }
+    fn runner<'a>(&'a self, cancel: &'a Cancel) -> Runner<'a> {
+        Runner { config: &self.config, processes: &self.processes, cancel }
     }
 
-    fn with_clerk<T>(&self, cancel: &Cancel, errand: impl FnOnce(&dyn Clerk) -> T) -> T {
-        let loosens = |arguments: &Json| manage::loosens(self.docket.tool(), arguments, &self.config);
-        errand(&Errands {
-            bench: self.bench(cancel),
+    fn with_io<T>(&self, cancel: &Cancel, errand: impl FnOnce(&dyn GateIo) -> T) -> T {
+        let loosens = |arguments: &Json| manage::loosens(self.policy.tool(), arguments, &self.config);
+        errand(&SystemIo {
+            runner: self.runner(cancel),
             caller: &self.caller,
             call_number: self.id.0,
             loosens: &loosens,
@@ -49,34 +49,34 @@ impl Setting {
         };
         match target {
             Target::Local(tool) if LocalTool::is_management(&tool.id) => {
-                let desk = Desk {
+                let editor = ConfigEditor {
                     home: &self.config.home,
                     caller: &self.caller,
                     journal: handle.journal(),
                     gateway: handle,
                 };
-                run::report(manage::run(&tool.id, permit, &desk)).into()
+                run::report(manage::run(&tool.id, permit, &editor)).into()
             }
-            Target::Local(tool) => self.bench(cancel).tool(tool, permit, &ask),
-            Target::Offer(offer) => self.bench(cancel).offer(offer, permit, &ask).into(),
+            Target::Local(tool) => self.runner(cancel).tool(tool, permit, &ask),
+            Target::Offer(offer) => self.runner(cancel).offer(offer, permit, &ask).into(),
             Target::Upstream { .. } => unreachable!("such a call is forwarded"),
         }
     }
 }
 
 impl Dispatcher {
-    pub(super) fn docket(&self, tool: &Identity) -> Arc<Docket> {
-        let mut dockets = self.dockets.borrow_mut();
+    pub(super) fn policy(&self, tool: &Identity) -> Arc<ToolPolicy> {
+        let mut policies = self.policies.borrow_mut();
         let key = &tool.id;
         // A tool that a wrapped upstream did not list may have the id of one that it did.
-        if let Some(docket) = dockets.get(key).filter(|docket| docket.identity == *tool) {
-            return Arc::clone(docket);
+        if let Some(policy) = policies.get(key).filter(|policy| policy.identity == *tool) {
+            return Arc::clone(policy);
         }
-        let docket = Arc::new(Docket::new(&self.config, tool));
-        if has_room_for(key, dockets.len()) {
-            dockets.insert(key.clone(), Arc::clone(&docket));
+        let policy = Arc::new(ToolPolicy::new(&self.config, tool));
+        if has_room_for(key, policies.len()) {
+            policies.insert(key.clone(), Arc::clone(&policy));
         }
-        docket
+        policy
     }
 
     fn setting(&self, id: CallId) -> Option<Setting> {
@@ -87,7 +87,7 @@ impl Dispatcher {
             config,
             processes: self.processes.clone(),
             caller,
-            docket: Arc::clone(&call.action.as_ref()?.docket),
+            policy: Arc::clone(&call.action.as_ref()?.policy),
         })
     }
 
@@ -97,16 +97,16 @@ impl Dispatcher {
         }
         let Some(call) = self.calls.get_mut(&id) else { return };
         call.waiting_since = None;
-        let Action { docket, input, .. } = call.action.insert(action);
+        let Action { policy, input, .. } = call.action.insert(action);
         let input = input.clone();
-        if docket.is_quick(&input) {
-            let judgement = docket.judge(&call.caller, input, &NoClerk);
+        if policy.is_quick(&input) {
+            let judgement = policy.judge(&call.caller, input, &NoIo);
             return self.on_judged(id, judgement);
         }
         let Some(setting) = self.setting(id) else { return };
         self.work(id, move |_, cancel| {
             Work::Judged(Box::new(
-                setting.with_clerk(cancel, |clerk| setting.docket.judge(&setting.caller, input, clerk)),
+                setting.with_io(cancel, |io| setting.policy.judge(&setting.caller, input, io)),
             ))
         });
     }
@@ -121,8 +121,8 @@ impl Dispatcher {
         match (ruling, call.consent.take()) {
             (Ruling::Allow(permit), _) => self.permit(id, permit, &grounds),
             (Ruling::Deny(refusal), _) => self.deny(id, &refusal.message, &grounds),
-            (Ruling::Ask(petition), None) => self.seek_approval(id, petition, grounds),
-            (Ruling::Ask(petition), Some(consent)) => match petition.grant(&consent) {
+            (Ruling::Ask(request), None) => self.seek_approval(id, request, grounds),
+            (Ruling::Ask(request), Some(consent)) => match request.grant(&consent) {
                 Ok(permit) => self.permit(id, permit, &grounds),
                 Err(changed) => {
                     let message = format!(
@@ -162,10 +162,10 @@ impl Dispatcher {
         let (Some(action), Some((permit, duration_ms))) = (&call.action, run) else {
             return self.finish(id, outcome);
         };
-        if !action.docket.reviews(&call.caller, &permit) {
+        if !action.policy.reviews(&call.caller, &permit) {
             return self.finish(id, outcome);
         }
-        let is_quick = action.docket.reviews_quickly(&call.caller, &outcome);
+        let is_quick = action.policy.reviews_quickly(&call.caller, &outcome);
         let ran = Ran {
             outcome,
             method: call.method.clone(),
@@ -174,16 +174,13 @@ impl Dispatcher {
             is_schema_bound: action.is_direct,
         };
         if is_quick {
-            let reviewed = action.docket.review(&call.caller, &permit, ran, &NoClerk);
+            let reviewed = action.policy.review(&call.caller, &permit, ran, &NoIo);
             return self.finish(id, reviewed);
         }
         let Some(setting) = self.setting(id) else { return };
         self.withdraw_questions(id);
         self.work(id, move |_, cancel| {
-            Work::Done(
-                setting
-                    .with_clerk(cancel, |clerk| setting.docket.review(&setting.caller, &permit, ran, clerk)),
-            )
+            Work::Done(setting.with_io(cancel, |io| setting.policy.review(&setting.caller, &permit, ran, io)))
         });
     }
 }

@@ -11,7 +11,7 @@ use super::expiring::Expiring;
 use super::session::SessionId;
 use super::upstreams::Phase;
 use super::{Dispatcher, Timer};
-use crate::common::{ByNumber, Cancel, Interest};
+use crate::common::{ByNumber, Cancel, CancelGuard};
 use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
 use crate::wire::{Level, Message, Object};
 
@@ -50,7 +50,7 @@ pub struct Told {
 enum State {
     /// `early` is what the server said between its handshake and our hearing of that.
     Starting {
-        _interest: Interest,
+        _guard: CancelGuard,
         early: Vec<News>,
     },
     Up(Arc<Connection>),
@@ -96,11 +96,11 @@ impl Link {
 
 impl Dispatcher {
     pub(super) fn start_link(&mut self, upstream: &str, owner: Option<SessionId>, hello: Hello) -> LinkId {
-        let (id, (interest, cancel)) = (LinkId(self.next_id()), Cancel::new());
+        let (id, (guard, cancel)) = (LinkId(self.next_id()), Cancel::new());
         let link = Link {
             upstream: upstream.to_owned(),
             owner,
-            state: State::Starting { _interest: interest, early: Vec::new() },
+            state: State::Starting { _guard: guard, early: Vec::new() },
             pending: ByNumber::default(),
             abandoned: Expiring::new(),
             unsettled: Expiring::new(),

@@ -59,9 +59,9 @@ use self::inspection::Inspection;
 use self::link::{Link, LinkId};
 use self::question::Relayed;
 use self::session::{Session, SessionId};
-use self::upstreams::Served;
+use self::upstreams::UpstreamState;
 use crate::common::{ByNumber, Slots};
-use crate::gate::Docket;
+use crate::gate::ToolPolicy;
 use crate::home::Config;
 use crate::journal::Journal;
 use crate::manage::Counter;
@@ -86,7 +86,7 @@ struct Dispatcher {
     server_info: Json,
     cataloguer: Cataloguer,
     /// By tool id, for the present catalog.
-    dockets: RefCell<HashMap<String, Arc<Docket>>>,
+    policies: RefCell<HashMap<String, Arc<ToolPolicy>>>,
     announcer: Announcer,
 
     sessions: ByNumber<SessionId, Session>,
@@ -105,7 +105,7 @@ struct Dispatcher {
     listeners: BTreeSet<CallId>,
 
     /// In the order of the configuration.
-    upstreams: Vec<Served>,
+    upstreams: Vec<UpstreamState>,
     links: ByNumber<LinkId, Link>,
     /// Each with the time at which it is answered, however things stand.
     inspections: Vec<(Inspection, Instant)>,
@@ -132,7 +132,7 @@ impl Dispatcher {
             processes: Slots::new(config.settings.limits.processes.get()),
             config,
             cataloguer: Cataloguer::default(),
-            dockets: RefCell::default(),
+            policies: RefCell::default(),
             announcer: Announcer::default(),
             sessions: ByNumber::default(),
             launcher: None,

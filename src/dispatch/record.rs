@@ -12,7 +12,7 @@ const REMEMBERED_TOOLS: usize = 100_000;
 const LONGEST_REMEMBERED_NAME: usize = 256;
 
 /// Whether a table by tool that has `size` entries takes `name` too. Under a wrap a client can make up names
-/// without end, and each would get a docket and a counter.
+/// without end, and each would get a policy and a counter.
 pub fn has_room_for(name: &str, size: usize) -> bool {
     size < REMEMBERED_TOOLS && name.len() <= LONGEST_REMEMBERED_NAME
 }
@@ -30,7 +30,7 @@ impl Dispatcher {
             return;
         };
         self.journal.record(kind, Some(&call.caller), || {
-            let tool = text::shorten(action.docket.tool(), LONGEST_REMEMBERED_NAME);
+            let tool = text::shorten(action.policy.tool(), LONGEST_REMEMBERED_NAME);
             fields(Object::with_capacity(8).with("call", id.0).with("tool", &*tool), action)
         });
     }
@@ -57,7 +57,7 @@ impl Dispatcher {
     /// Counts and records the run of a permitted call, once. Returns its permit and duration.
     pub(super) fn record_run(&mut self, id: CallId, outcome: &str) -> Option<(Permit, u64)> {
         let call = self.calls.get_mut(&id)?;
-        let ((permit, started), tool) = (call.permit.take()?, call.action.as_ref()?.docket.tool());
+        let ((permit, started), tool) = (call.permit.take()?, call.action.as_ref()?.policy.tool());
         if !self.counters.contains_key(tool) && has_room_for(tool, self.counters.len()) {
             self.counters.insert(tool.to_owned(), Counter::default());
         }

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::parking::STATE_PREFIX;
 use super::subscription::{Change, Filter};
 use crate::catalog::{Catalog, Definition, View};
-use crate::gate::Docket;
+use crate::gate::ToolPolicy;
 use crate::home::offer::LocalOffer;
 use crate::home::register::LocalTool;
 use crate::wire::{Json, Level, List, Object, Outcome, Revision, RpcError, adapt, code, content};
@@ -49,7 +49,7 @@ pub enum Need {
 
 /// Something that runs only with a permit.
 pub struct Action {
-    pub docket: Arc<Docket>,
+    pub policy: Arc<ToolPolicy>,
     /// A tool's arguments, or another method's params.
     pub input: Json,
     pub target: Target,

@@ -29,7 +29,7 @@ impl Dispatcher {
         let params = take_protocol_params(&mut judged);
         let target = Target::Upstream { id: upstream.entry.id.clone(), params, definition: None };
         Ok(Step::Act(Action {
-            docket: self.docket(&identity),
+            policy: self.policy(&identity),
             input: judged.into(),
             target,
             is_direct: true,
@@ -50,7 +50,7 @@ impl Dispatcher {
                 false => self.not_found(call, list, &name),
                 true if is_completion => Ok(no_completions()),
                 true => Ok(Step::Act(Action {
-                    docket: self.docket(&identity),
+                    policy: self.policy(&identity),
                     input: reference.into(),
                     target: Target::Offer(Arc::clone(offer)),
                     is_direct: true,

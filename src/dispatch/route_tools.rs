@@ -72,7 +72,7 @@ impl Dispatcher {
             Source::Local(local) if local.runs().is_none() => {
                 let target = Target::Local(Arc::clone(local));
                 Step::Act(Action {
-                    docket: self.docket(&tool.identity),
+                    policy: self.policy(&tool.identity),
                     input: Object::new().into(),
                     target,
                     is_direct: false,
@@ -161,7 +161,7 @@ impl Dispatcher {
                 missing.join(", ")
             )));
         }
-        Ok(Step::Act(Action { docket: self.docket(&tool.identity), input: arguments, target, is_direct }))
+        Ok(Step::Act(Action { policy: self.policy(&tool.identity), input: arguments, target, is_direct }))
     }
 }
 

@@ -8,7 +8,7 @@ use super::call::CallId;
 use super::event::Input;
 use super::intake::Request;
 use super::{Dispatcher, Outlet, Timer};
-use crate::common::Interest;
+use crate::common::CancelGuard;
 use crate::gate::{Caller, Front};
 use crate::wire::{Id, Message, Object, Peer, Revision, RpcError, adapt, code};
 
@@ -37,7 +37,7 @@ pub struct Session {
     /// From legacy `resources/subscribe`, by the URI that the client knows.
     pub subscriptions: HashSet<super::subscription::Subscription>,
     /// Set when the client will send no more.
-    ending: Option<Interest>,
+    ending: Option<CancelGuard>,
     /// A timer is set to see whether the client reads again.
     awaits_room: bool,
 }
@@ -111,8 +111,8 @@ impl Dispatcher {
             (Input::Notification { method, params }, _) => self.on_notification(id, &method, params),
             (Input::Answer { id: request, outcome }, _) => self.on_client_answer(id, &request, outcome),
             (Input::Refusal { message, exchange }, _) => self.respond(id, exchange.as_ref(), message),
-            (Input::Ended(interest), Some(session)) => {
-                session.ending = Some(interest);
+            (Input::Ended(guard), Some(session)) => {
+                session.ending = Some(guard);
                 self.fail_questions_to(id);
                 for call in self.calls_of(id) {
                     self.end_listening(call);

@@ -6,25 +6,26 @@ use super::Dispatcher;
 use super::event::{Event, Job, Report};
 use super::link::LinkId;
 use super::upstreams::Phase;
-use crate::catalog::Shelf;
+use crate::catalog::ParsedListing;
 use crate::common::{Cancel, workers};
 use crate::home::expose::{Endpoint, Launch};
 use crate::os;
-use crate::upstream::{Inventory, Server, StartError};
+use crate::upstream::{RawListing, Server, StartError};
 use crate::wire::{List, Object};
 
-/// An inventory, and its tools read for the catalog.
+/// An raw_listing, and its tools read for the catalog.
 #[derive(Clone)]
-pub struct Stock {
-    pub inventory: Arc<Inventory>,
-    pub shelf: Arc<Shelf>,
+pub struct CachedListing {
+    pub raw_listing: Arc<RawListing>,
+    pub parsed: Arc<ParsedListing>,
 }
 
-impl Stock {
-    pub fn new(inventory: Inventory, launch: &Launch) -> Stock {
-        let mut shelf = Shelf::new(inventory.server.rest.read("instructions"), |list| inventory.items(list));
-        shelf.tools.retain(|tool| !mirrors_arguments(launch, &inventory.server) || tool.mirrors.is_ok());
-        Stock { inventory: Arc::new(inventory), shelf: Arc::new(shelf) }
+impl CachedListing {
+    pub fn new(raw_listing: RawListing, launch: &Launch) -> CachedListing {
+        let mut parsed =
+            ParsedListing::new(raw_listing.server.rest.read("instructions"), |list| raw_listing.items(list));
+        parsed.tools.retain(|tool| !mirrors_arguments(launch, &raw_listing.server) || tool.mirrors.is_ok());
+        CachedListing { raw_listing: Arc::new(raw_listing), parsed: Arc::new(parsed) }
     }
 }
 
@@ -36,7 +37,7 @@ pub fn mirrors_arguments(launch: &Launch, server: &Server) -> bool {
 impl Dispatcher {
     /// What the upstream said of itself when it was last listed.
     pub(super) fn server(&self, id: &str) -> Option<&Server> {
-        Some(&self.served(id)?.stock.as_ref()?.inventory.server)
+        Some(&self.served(id)?.stock.as_ref()?.raw_listing.server)
     }
 
     pub(super) fn on_connected(&mut self, link: LinkId) {
@@ -75,8 +76,8 @@ impl Dispatcher {
             served.stale.drain().collect()
         };
         let (false, Ok(launch)) = (lists.is_empty(), served.upstream.launch.clone()) else { return };
-        let (interest, cancel) = Cancel::new();
-        served.listing = Some((lists.clone(), interest));
+        let (guard, cancel) = Cancel::new();
+        served.listing = Some((lists.clone(), guard));
 
         let (home, most, known) = (
             self.config.home.clone(),
@@ -88,27 +89,27 @@ impl Dispatcher {
         self.jobs.push(Job {
             on_failure: Event::Link(link, Report::Connected(Err(failure))),
             run: Box::new(move |_| {
-                let mut inventory = known.as_ref().map_or_else(
-                    || Inventory::empty(connection.server.clone()),
-                    |known| Inventory::clone(&known.inventory),
+                let mut raw_listing = known.as_ref().map_or_else(
+                    || RawListing::empty(connection.server.clone()),
+                    |known| RawListing::clone(&known.raw_listing),
                 );
-                inventory.server = connection.server.clone();
+                raw_listing.server = connection.server.clone();
                 let failures: Vec<String> = lists
                     .iter()
-                    .filter_map(|list| inventory.refresh(*list, &connection, timeout, most, &cancel).err())
+                    .filter_map(|list| raw_listing.refresh(*list, &connection, timeout, most, &cancel).err())
                     .collect();
-                let stock = known.filter(|known| *known.inventory == inventory).unwrap_or_else(|| {
+                let stock = known.filter(|known| *known.raw_listing == raw_listing).unwrap_or_else(|| {
                     if failures.len() < lists.len() {
-                        inventory.remember(&home, &launch);
+                        raw_listing.remember(&home, &launch);
                     }
-                    Stock::new(inventory, &launch)
+                    CachedListing::new(raw_listing, &launch)
                 });
                 Event::Link(link, Report::Listed { stock, failure: failures.into_iter().next() })
             }),
         });
     }
 
-    pub(super) fn on_listed(&mut self, link: LinkId, stock: Stock, failure: Option<String>) {
+    pub(super) fn on_listed(&mut self, link: LinkId, stock: CachedListing, failure: Option<String>) {
         let Some(id) = self.links.get(&link).map(|link| link.upstream.clone()) else { return };
         let (is_wrapped, now) = (self.config.wraps(&id), self.now);
         let Some(served) = self.served_mut(&id) else { return };
@@ -122,7 +123,7 @@ impl Dispatcher {
             os::note(format_args!("the upstream {id:?} {cause}"));
             served.last_error = Some(cause);
         }
-        let (tools, revision) = (stock.shelf.tools.len(), stock.inventory.server.revision);
+        let (tools, revision) = (stock.parsed.tools.len(), stock.raw_listing.server.revision);
         let old = served.stock.replace(stock.clone());
         if is_first {
             (served.phase, served.last_used) = (Phase::Up(now), now);
@@ -130,10 +131,10 @@ impl Dispatcher {
                 Object::new().with("tools", tools).with("revision", revision.as_str())
             });
         }
-        if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.shelf, &stock.shelf)) {
-            let has_other_tools = old
-                .as_ref()
-                .is_some_and(|old| old.inventory.items(List::Tools) != stock.inventory.items(List::Tools));
+        if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.parsed, &stock.parsed)) {
+            let has_other_tools = old.as_ref().is_some_and(|old| {
+                old.raw_listing.items(List::Tools) != stock.raw_listing.items(List::Tools)
+            });
             self.announcer.tool_changes += u64::from(has_other_tools && !is_wrapped);
             self.forget_catalog();
             old.into_iter().for_each(workers::discard);

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::event::{Event, Job};
 use super::link::LinkId;
-use super::stock::Stock;
+use super::stock::CachedListing;
 use super::{Dispatcher, Start, Timer};
-use crate::common::Interest;
+use crate::common::CancelGuard;
 use crate::home::expose::{Transport, Upstream};
 use crate::home::settings::{Millis, Seconds};
 use crate::os;
-use crate::upstream::{Inventory, StartError};
+use crate::upstream::{RawListing, StartError};
 use crate::wire::{List, Object};
 
 /// `npx` may be downloading it.
@@ -46,16 +46,16 @@ pub enum Phase {
     Off,
 }
 
-pub struct Served {
+pub struct UpstreamState {
     pub upstream: Arc<Upstream>,
     /// The shared link.
     pub link: Option<LinkId>,
     pub phase: Phase,
-    pub stock: Option<Stock>,
+    pub stock: Option<CachedListing>,
     /// Lists to ask for.
     pub stale: HashSet<List>,
     /// Lists that a job is asking for.
-    pub listing: Option<(Vec<List>, Interest)>,
+    pub listing: Option<(Vec<List>, CancelGuard)>,
     /// In a row.
     pub failures: u32,
     pub last_error: Option<String>,
@@ -68,7 +68,7 @@ pub struct Served {
     idle_check: Option<Instant>,
 }
 
-impl Served {
+impl UpstreamState {
     pub fn id(&self) -> &str {
         &self.upstream.entry.id
     }
@@ -93,11 +93,11 @@ impl Served {
 }
 
 impl Dispatcher {
-    pub(super) fn served(&self, id: &str) -> Option<&Served> {
+    pub(super) fn served(&self, id: &str) -> Option<&UpstreamState> {
         self.upstreams.iter().find(|served| served.id() == id)
     }
 
-    pub(super) fn served_mut(&mut self, id: &str) -> Option<&mut Served> {
+    pub(super) fn served_mut(&mut self, id: &str) -> Option<&mut UpstreamState> {
         self.upstreams.iter_mut().find(|served| served.id() == id)
     }
 
@@ -105,11 +105,11 @@ impl Dispatcher {
     pub(super) fn reconcile_upstreams(&mut self) {
         let (config, mut old) = (Arc::clone(&self.config), std::mem::take(&mut self.upstreams));
         for upstream in config.upstreams.iter().filter(|upstream| upstream.entry.is_enabled()) {
-            let is_same = |served: &Served| {
+            let is_same = |served: &UpstreamState| {
                 served.id() == upstream.entry.id && served.upstream.launch == upstream.launch
             };
             let served = match old.iter().position(is_same) {
-                Some(at) => Served { upstream: Arc::clone(upstream), ..old.swap_remove(at) },
+                Some(at) => UpstreamState { upstream: Arc::clone(upstream), ..old.swap_remove(at) },
                 None => self.recall(upstream),
             };
             self.upstreams.push(served);
@@ -132,7 +132,7 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn ids_where(&self, is_wanted: impl Fn(&Served) -> bool) -> Vec<String> {
+    pub(super) fn ids_where(&self, is_wanted: impl Fn(&UpstreamState) -> bool) -> Vec<String> {
         self.upstreams
             .iter()
             .filter(|served| is_wanted(served))
@@ -140,14 +140,14 @@ impl Dispatcher {
             .collect()
     }
 
-    fn recall(&mut self, upstream: &Arc<Upstream>) -> Served {
+    fn recall(&mut self, upstream: &Arc<Upstream>) -> UpstreamState {
         if let Ok(launch) = upstream.launch.clone() {
             let (home, fingerprint) = (self.config.home.clone(), launch.fingerprint.clone());
             self.jobs.push(Job {
                 on_failure: Event::Recalled { fingerprint, stock: None },
                 run: Box::new(move |_| {
-                    let stock =
-                        Inventory::recall(&home, &launch).map(|inventory| Stock::new(inventory, &launch));
+                    let stock = RawListing::recall(&home, &launch)
+                        .map(|raw_listing| CachedListing::new(raw_listing, &launch));
                     Event::Recalled { fingerprint: launch.fingerprint, stock }
                 }),
             });
@@ -156,7 +156,7 @@ impl Dispatcher {
         if let Some(cause) = last_error.as_ref().filter(|_| self.options.start == Start::AtOnce) {
             os::note(format_args!("the upstream {:?} {cause}", upstream.entry.id));
         }
-        Served {
+        UpstreamState {
             upstream: Arc::clone(upstream),
             link: None,
             phase: if last_error.is_some() { Phase::Off } else { Phase::Recalling },
@@ -172,8 +172,8 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn on_recalled(&mut self, fingerprint: &str, stock: Option<Stock>) {
-        let is_meant = |served: &Served| {
+    pub(super) fn on_recalled(&mut self, fingerprint: &str, stock: Option<CachedListing>) {
+        let is_meant = |served: &UpstreamState| {
             served.phase == Phase::Recalling
                 && served.upstream.launch.as_ref().is_ok_and(|launch| launch.fingerprint == fingerprint)
         };
@@ -232,7 +232,7 @@ impl Dispatcher {
         if let Some(served) = self.served_mut(id) {
             served.cheap_failure = None;
         }
-        let is_crowding = |served: &&Served| matches!(served.phase, Phase::Starting(since) if self.now < since + CROWD_SPAN);
+        let is_crowding = |served: &&UpstreamState| matches!(served.phase, Phase::Starting(since) if self.now < since + CROWD_SPAN);
         if self.upstreams.iter().filter(is_crowding).count() >= CROWD {
             return self.set_phase(id, Phase::Due(self.now + CROWD_SPAN));
         }

@@ -9,7 +9,7 @@ use crate::wire::{Json, Object, Outcome};
 
 /// A call that may run once a person agrees.
 #[derive(Clone, Debug)]
-pub struct Petition {
+pub struct ApprovalRequest {
     pub tool: String,
     pub principal: String,
     pub reason: String,
@@ -18,7 +18,7 @@ pub struct Petition {
     withheld: Permit,
 }
 
-/// A person's yes to the petition that has this digest.
+/// A person's yes to the request that has this digest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Consent(String);
 
@@ -30,15 +30,21 @@ pub enum Reply {
     Unclear,
 }
 
-impl Petition {
+impl ApprovalRequest {
     pub(super) fn new(
         tool: &str,
         caller: &Caller,
         withheld: Permit,
         reason: String,
         needs_ticket: bool,
-    ) -> Petition {
-        Petition { tool: tool.to_owned(), principal: caller.principal(), reason, needs_ticket, withheld }
+    ) -> ApprovalRequest {
+        ApprovalRequest {
+            tool: tool.to_owned(),
+            principal: caller.principal(),
+            reason,
+            needs_ticket,
+            withheld,
+        }
     }
 
     /// What will run, after any rewrite.
@@ -78,7 +84,7 @@ impl Petition {
     }
 
     /// The permit, if `consent` is to this very call.
-    pub fn grant(self, consent: &Consent) -> Result<Permit, Box<Petition>> {
+    pub fn grant(self, consent: &Consent) -> Result<Permit, Box<ApprovalRequest>> {
         if consent.0 == self.digest() { Ok(self.withheld) } else { Err(Box::new(self)) }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use super::verdict::Verdict;
-use super::{Caller, Clerk, Docket, Petition, Selected, Summons, rule};
+use super::{ApprovalRequest, Caller, GateIo, HookCall, Selected, ToolPolicy, rule};
 use crate::home::manifest::{Decision, Kind, OnFailure};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
@@ -48,7 +48,7 @@ pub struct Refusal {
 #[derive(Debug)]
 pub enum Ruling {
     Allow(Permit),
-    Ask(Petition),
+    Ask(ApprovalRequest),
     Deny(Refusal),
 }
 
@@ -72,18 +72,18 @@ pub struct Judgement {
     pub decisive: Option<usize>,
 }
 
-impl Docket {
-    pub fn judge(&self, caller: &Caller, arguments: Json, clerk: &dyn Clerk) -> Judgement {
-        let (mut permit, mut findings) = self.consult(caller, arguments, clerk);
+impl ToolPolicy {
+    pub fn judge(&self, caller: &Caller, arguments: Json, io: &dyn GateIo) -> Judgement {
+        let (mut permit, mut findings) = self.consult(caller, arguments, io);
         let by_policy = findings.iter().filter_map(|finding| finding.decision).max().unwrap_or(self.default);
 
         // This comes on top of the policy: no `allow` lifts it, and it allows nothing that the policy would not.
         let setting = self.management.filter(|setting| *setting != Decision::Allow);
-        let leash = setting.and_then(|setting| Some((setting, clerk.loosens(&permit.arguments)?)));
-        permit.lifts_management = leash.is_some();
-        let needs_ticket = leash.is_some() && !self.trusts_form_for_management(caller);
-        let decision = leash.as_ref().map_or(by_policy, |(setting, _)| by_policy.max(*setting));
-        findings.extend(leash.map(|(setting, reason)| Finding {
+        let governed = setting.and_then(|setting| Some((setting, io.loosens(&permit.arguments)?)));
+        permit.lifts_management = governed.is_some();
+        let needs_ticket = governed.is_some() && !self.trusts_form_for_management(caller);
+        let decision = governed.as_ref().map_or(by_policy, |(setting, _)| by_policy.max(*setting));
+        findings.extend(governed.map(|(setting, reason)| Finding {
             entry: "management".to_owned(),
             decision: Some(setting),
             reason: Some(reason),
@@ -102,19 +102,19 @@ impl Docket {
                 } else {
                     reasons.join(" ")
                 };
-                Ruling::Ask(Petition::new(self.tool(), caller, permit, reason, needs_ticket))
+                Ruling::Ask(ApprovalRequest::new(self.tool(), caller, permit, reason, needs_ticket))
             }
         };
         Judgement { ruling, findings, decisive }
     }
 
     /// Consults every entry until all have seen the same arguments, or one denies.
-    fn consult(&self, caller: &Caller, mut arguments: Json, clerk: &dyn Clerk) -> (Permit, Vec<Finding>) {
+    fn consult(&self, caller: &Caller, mut arguments: Json, io: &dyn GateIo) -> (Permit, Vec<Finding>) {
         // The hook whose rewrite is being judged keeps its verdict, and is not asked about its own work.
         let mut author: Option<(&Selected, Verdict)> = None;
         let mut past_authors = Vec::new();
         loop {
-            let mut verdicts = self.verdicts(caller, &arguments, author.take(), clerk);
+            let mut verdicts = self.verdicts(caller, &arguments, author.take(), io);
             let is_denied = verdicts.iter().any(|(_, verdict)| verdict.decision == Some(Decision::Deny));
             let is_change = |new: &Json| Tree::of(new) != Tree::of(&arguments);
             let rewriting = verdicts
@@ -145,25 +145,23 @@ impl Docket {
         caller: &Caller,
         arguments: &Json,
         author: Option<(&Selected, Verdict)>,
-        clerk: &dyn Clerk,
+        io: &dyn GateIo,
     ) -> Vec<(&'a Selected, Verdict)> {
         let kept =
             |selected: &Selected| author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
         let decoded = LazyCell::new(|| Tree::of(arguments));
         let pertinent = self.pertinent(caller, &decoded);
-        let summonses = pertinent.iter().filter(|selected| kept(selected).is_none());
-        let summonses = summonses.filter_map(|selected| selected.summons(&Object::new(), arguments));
-        let mut outputs = clerk.hear(summonses.collect()).into_iter();
+        let hook_calls = pertinent.iter().filter(|selected| kept(selected).is_none());
+        let hook_calls = hook_calls.filter_map(|selected| selected.hook_call(&Object::new(), arguments));
+        let mut outputs = io.hear(hook_calls.collect()).into_iter();
         let verdicts = pertinent.into_iter().filter_map(|selected| {
             let verdict = match (&selected.entry.kind, kept(selected)) {
                 (_, Some((_, verdict))) => verdict.clone(),
-                (Kind::Rule(rule), _) if rule.when.is_empty() || rule::holds(rule, &decoded, clerk) => {
-                    Verdict {
-                        decision: Some(rule.decision),
-                        reason: rule.reason.clone(),
-                        ..Verdict::default()
-                    }
-                }
+                (Kind::Rule(rule), _) if rule.when.is_empty() || rule::holds(rule, &decoded, io) => Verdict {
+                    decision: Some(rule.decision),
+                    reason: rule.reason.clone(),
+                    ..Verdict::default()
+                },
                 (Kind::Rule(_) | Kind::Redact(_), _) => return None,
                 (Kind::Hook(hook), _) => {
                     match Verdict::before(outputs.next().unwrap_or(Err("was not run".to_owned()))) {
@@ -196,10 +194,10 @@ impl Docket {
 
 impl Selected {
     /// `None` unless the entry is a hook. `more` is what the event adds to the input.
-    pub(super) fn summons(&self, more: &Object, arguments: &Json) -> Option<Summons<'_>> {
+    pub(super) fn hook_call(&self, more: &Object, arguments: &Json) -> Option<HookCall<'_>> {
         let Kind::Hook(hook) = &self.entry.kind else { return None };
         let input = more.clone().with("hook_event_name", Json::of(&self.entry.event));
-        Some(Summons { hook, input: input.with("tool_name", &self.name).with("tool_input", arguments) })
+        Some(HookCall { hook, input: input.with("tool_name", &self.name).with("tool_input", arguments) })
     }
 }
 

@@ -1,13 +1,12 @@
 //! The policy gate: it decides whether a call may run, and what of its result may be seen.
 //!
-//! Nothing here does I/O. What a decision needs from outside comes through a [`Clerk`]. To audit the gate, read
-//! `docket` and `sieve` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
+//! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`]. To audit the gate, read
+//! `tool_policy` and `sieve` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
 //! `consent`, and then `review` and `redact` (the result).
 #![forbid(unsafe_code)]
 
 mod caller;
 mod consent;
-mod docket;
 mod judge;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
@@ -15,31 +14,32 @@ mod redact;
 mod review;
 mod rule;
 mod sieve;
+mod tool_policy;
 mod verdict;
 
 use std::path::{Path, PathBuf};
 
 pub use caller::{Caller, Front};
-pub use consent::{Consent, Petition, Reply};
-pub use docket::{Docket, Selected};
+pub use consent::{ApprovalRequest, Consent, Reply};
 pub use judge::{Judgement, Permit, Ruling};
 pub use redact::Redactor;
 pub use review::Ran;
+pub use tool_policy::{Selected, ToolPolicy};
 pub use verdict::HookOutput;
 
 use crate::home::manifest::Hook;
 use crate::wire::{Json, Object};
 
 /// A hook to run, with the part of its input that the gate knows.
-pub struct Summons<'a> {
+pub struct HookCall<'a> {
     pub hook: &'a Hook,
     pub input: Object,
 }
 
-/// Does the gate's errands.
-pub trait Clerk {
+/// The I/O that the gate needs, done for it.
+pub trait GateIo {
     /// Runs hooks side by side. An error says why a hook has no output, completing "the hook …".
-    fn hear(&self, hooks: Vec<Summons<'_>>) -> Vec<Result<HookOutput, String>>;
+    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>>;
 
     /// Where an absolute path leads once links are followed, or `None` if that cannot be told.
     fn resolve(&self, path: &Path) -> Option<PathBuf>;
@@ -48,11 +48,11 @@ pub trait Clerk {
     fn loosens(&self, arguments: &Json) -> Option<String>;
 }
 
-/// The clerk for a decision that needs none. Should it be asked after all, the call fails closed.
-pub struct NoClerk;
+/// For a decision that needs no I/O. Should it be asked after all, the call fails closed.
+pub struct NoIo;
 
-impl Clerk for NoClerk {
-    fn hear(&self, hooks: Vec<Summons<'_>>) -> Vec<Result<HookOutput, String>> {
+impl GateIo for NoIo {
+    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         hooks.iter().map(|_| Err("could not be run".to_owned())).collect()
     }
 

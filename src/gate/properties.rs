@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::sieve::Sieve;
-use super::{Caller, Clerk, Docket, Front, HookOutput, Redactor, Ruling, Summons, rule};
+use super::{Caller, Front, GateIo, HookCall, HookOutput, Redactor, Ruling, ToolPolicy, rule};
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
 use crate::home::manifest::{Entry, Kind, Manifest};
@@ -56,8 +56,8 @@ pub const ALL: &[Property] = &[
 /// Gives every hook this output, on a machine with no links.
 struct Rigged(HookOutput);
 
-impl Clerk for Rigged {
-    fn hear(&self, hooks: Vec<Summons<'_>>) -> Vec<Result<HookOutput, String>> {
+impl GateIo for Rigged {
+    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         hooks.iter().map(|_| Ok(self.0.clone())).collect()
     }
 
@@ -76,9 +76,9 @@ fn runs(default: &str, entry: &str, arguments: &Json, output: &HookOutput) -> Op
     let manifest = format!(r#"{{"default": "{default}", "hooks": [{{"event": "PreToolUse", {entry}}}]}}"#);
     config.manifest = Arc::new(jsonc::parse(&manifest).ok()?);
     let tool = Identity { id: "t".into(), own_names: vec!["t".into()], ..Identity::default() };
-    let (caller, clerk) = (Caller::local(Front::Stdio, Vec::new()), Rigged(output.clone()));
+    let (caller, io) = (Caller::local(Front::Stdio, Vec::new()), Rigged(output.clone()));
     Some(matches!(
-        Docket::new(&config, &tool).judge(&caller, arguments.clone(), &clerk).ruling,
+        ToolPolicy::new(&config, &tool).judge(&caller, arguments.clone(), &io).ruling,
         Ruling::Allow(_)
     ))
 }

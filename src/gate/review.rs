@@ -1,7 +1,7 @@
 //! What happens to a result: hooks may comment on it or replace it, and `redact` runs last.
 
 use super::verdict::Verdict;
-use super::{Caller, Clerk, Docket, Permit, Redactor, Selected};
+use super::{Caller, GateIo, Permit, Redactor, Selected, ToolPolicy};
 use crate::home::manifest::{Decision, Event, Kind, OnFailure};
 use crate::wire::{Json, Object, Outcome, code, content};
 
@@ -69,13 +69,13 @@ impl Ran {
     }
 }
 
-impl Docket {
-    /// Whether [`Docket::review`] could change anything.
+impl ToolPolicy {
+    /// Whether [`ToolPolicy::review`] could change anything.
     pub fn reviews(&self, caller: &Caller, permit: &Permit) -> bool {
         !permit.notes.is_empty() || self.after(caller).next().is_some()
     }
 
-    /// Whether [`Docket::review`] needs no clerk and no time to speak of.
+    /// Whether [`ToolPolicy::review`] needs no I/O and no time to speak of.
     pub fn reviews_quickly(&self, caller: &Caller, outcome: &Outcome) -> bool {
         let is_small = outcome.as_ref().is_ok_and(|result| result.size() <= 4 << 10);
         is_small && self.after(caller).all(|selected| matches!(selected.entry.kind, Kind::Redact(_)))
@@ -85,8 +85,8 @@ impl Docket {
         Redactor::new(self.after(caller).map(|selected| &*selected.entry))
     }
 
-    pub fn review(&self, caller: &Caller, permit: &Permit, mut ran: Ran, clerk: &dyn Clerk) -> Outcome {
-        match self.hear_hooks(caller, permit, &mut ran, clerk) {
+    pub fn review(&self, caller: &Caller, permit: &Permit, mut ran: Ran, io: &dyn GateIo) -> Outcome {
+        match self.hear_hooks(caller, permit, &mut ran, io) {
             Ok(notes) => ran.add_notes(&notes),
             Err(fault) => {
                 let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
@@ -102,7 +102,7 @@ impl Docket {
         caller: &Caller,
         permit: &Permit,
         ran: &mut Ran,
-        clerk: &dyn Clerk,
+        io: &dyn GateIo,
     ) -> Result<Vec<String>, String> {
         let has_failed = content::has_failed(&ran.outcome);
         let is_due = |selected: &&Selected| {
@@ -110,10 +110,10 @@ impl Docket {
                 && (has_failed || selected.entry.event == Event::PostToolUse)
         };
         let hear = |hooks: &[&Selected], ran: &Ran| {
-            let summons = hooks
+            let hook_call = hooks
                 .iter()
-                .filter_map(|hook| hook.summons(&ran.hook_input(hook.entry.event), permit.arguments()));
-            let mut outputs = clerk.hear(summons.collect()).into_iter();
+                .filter_map(|hook| hook.hook_call(&ran.hook_input(hook.entry.event), permit.arguments()));
+            let mut outputs = io.hear(hook_call.collect()).into_iter();
             let verdict =
                 |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".to_owned())));
             hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()

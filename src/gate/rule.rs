@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Clerk;
+use super::GateIo;
 use crate::common::text::same_but_for_case;
 use crate::home::manifest::{Decision, Rule, Selector, Test};
 use crate::wire::scan::Tree;
@@ -31,11 +31,11 @@ pub enum Found<'a> {
 struct Trial<'a> {
     /// An `allow` needs certainty about every value; the others need only a suspicion about one.
     is_allow: bool,
-    clerk: &'a dyn Clerk,
+    io: &'a dyn GateIo,
 }
 
-pub fn holds(rule: &Rule, arguments: &Tree<'_>, clerk: &dyn Clerk) -> bool {
-    let trial = Trial { is_allow: rule.decision == Decision::Allow, clerk };
+pub fn holds(rule: &Rule, arguments: &Tree<'_>, io: &dyn GateIo) -> bool {
+    let trial = Trial { is_allow: rule.decision == Decision::Allow, io };
     rule.when.iter().all(|(selector, test)| match selector {
         Selector::AnyString => trial.over(strings(arguments), test),
         Selector::Pointer(steps) => match find(arguments, steps) {
@@ -79,10 +79,10 @@ impl Trial<'_> {
 
     /// The system follows a link before the `..` behind it, and many tools drop both unseen. The two must agree.
     fn is_under(&self, folder: &Path, path: &Path) -> Truth {
-        let Some(folder) = self.clerk.resolve(folder).filter(|_| path.is_absolute()) else {
+        let Some(folder) = self.io.resolve(folder).filter(|_| path.is_absolute()) else {
             return Truth::Doubt;
         };
-        let inside = |path: &Path| self.clerk.resolve(path).map(|resolved| resolved.starts_with(&folder));
+        let inside = |path: &Path| self.io.resolve(path).map(|resolved| resolved.starts_with(&folder));
         match (inside(path), inside(&without_parent_steps(path))) {
             (Some(followed), Some(folded)) if followed == folded => followed.into(),
             _ => Truth::Doubt,

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, select};
 use notify::{EventKindMask, RecursiveMode, Watcher};
 
 use super::Live;
-use crate::common::{Cancel, Interest, workers};
+use crate::common::{Cancel, CancelGuard, workers};
 
 /// Lets an editor finish a save that takes several steps.
 const SETTLE: Duration = Duration::from_millis(25);
@@ -18,14 +18,14 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// Watches until it is dropped.
 pub struct Watch {
-    _interest: Interest,
+    _guard: CancelGuard,
 }
 
 impl Watch {
     pub fn start(live: Arc<Live>) -> std::io::Result<Watch> {
-        let (interest, cancel) = Cancel::new();
+        let (guard, cancel) = Cancel::new();
         workers::thread("config", move || while wait_for_change(&live, &cancel) {})?;
-        Ok(Watch { _interest: interest })
+        Ok(Watch { _guard: guard })
     }
 }
 

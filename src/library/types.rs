@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::common::{Cancel, Interest, lock};
+use crate::common::{Cancel, CancelGuard, lock};
 use crate::serve::in_process::{InProcess, Unanswered};
 use crate::wire::{Json, Object, content};
 
@@ -161,20 +161,20 @@ impl CallOptions {
 /// Cancels every call that is given it, or a clone of it.
 #[derive(Clone)]
 pub struct Canceller {
-    interest: Arc<Mutex<Option<Interest>>>,
+    guard: Arc<Mutex<Option<CancelGuard>>>,
     cancel: Cancel,
 }
 
 impl Default for Canceller {
     fn default() -> Canceller {
-        let (interest, cancel) = Cancel::new();
-        Canceller { interest: Arc::new(Mutex::new(Some(interest))), cancel }
+        let (guard, cancel) = Cancel::new();
+        Canceller { guard: Arc::new(Mutex::new(Some(guard))), cancel }
     }
 }
 
 impl Canceller {
     /// Makes those calls, and any later ones, return [`Error::Cancelled`].
     pub fn cancel(&self) {
-        lock(&self.interest).take();
+        lock(&self.guard).take();
     }
 }

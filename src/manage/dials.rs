@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Desk, Wait};
+use super::{ConfigEditor, Wait};
 use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Tool, View};
 use crate::home::state::{Dials, ToolState};
@@ -35,7 +35,7 @@ impl Dial {
     }
 }
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Sets one dial of all these tools, or of none. A tool may be given by any of its names, and may be a meta-tool.
     pub fn set_dial(&self, names: &[String], dial: Dial, value: bool) -> Result<(), String> {
         let known = self.gateway.snapshot(Wait::Nothing)?.catalog;

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Desk, Wait};
+use super::{ConfigEditor, Wait};
 use crate::catalog::{Catalog, Identity, Tool, View};
 use crate::common::{Cancel, Slots};
-use crate::gate::{Docket, Judgement, Ruling, Selected};
+use crate::gate::{Judgement, Ruling, Selected, ToolPolicy};
 use crate::home::Config;
 use crate::home::manifest::{Decision, Event, Kind};
-use crate::run::{Bench, Errands};
+use crate::run::{Runner, SystemIo};
 use crate::wire::{Json, scan};
 
 #[derive(Debug, Serialize)]
@@ -38,8 +38,8 @@ pub struct Opinion {
     pub note: String,
 }
 
-impl Desk<'_> {
-    /// Judges a call of `name` by this desk's caller.
+impl ConfigEditor<'_> {
+    /// Judges a call of `name` by the editor's caller.
     pub fn explain(&self, name: &str, arguments: &Json) -> Result<Explanation, String> {
         let mut catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
         if subject(&catalog, name).is_none() {
@@ -77,9 +77,9 @@ impl Desk<'_> {
             return Ok(Explanation { message: Some(view.explain_absence(name, Some(&tool))), ..explanation });
         }
 
-        let (docket, (_interest, cancel)) = (Docket::new(config, &identity), Cancel::new());
-        let clerk = Errands {
-            bench: Bench {
+        let (policy, (_guard, cancel)) = (ToolPolicy::new(config, &identity), Cancel::new());
+        let io = SystemIo {
+            runner: Runner {
                 config,
                 processes: &Slots::new(config.settings.limits.processes.get()),
                 cancel: &cancel,
@@ -88,13 +88,13 @@ impl Desk<'_> {
             call_number: 0,
             loosens: &|arguments| super::loosens(&identity.id, arguments, config),
         };
-        let judgement = docket.judge(self.caller, arguments.clone(), &clerk);
-        explanation.entries = self.opinions(&catalog, &docket, &judgement);
+        let judgement = policy.judge(self.caller, arguments.clone(), &io);
+        explanation.entries = self.opinions(&catalog, &policy, &judgement);
         explanation.decided_by =
             judgement.decisive.map_or("default", |at| &judgement.findings[at].entry).to_owned();
         let (decision, message, judged) = match &judgement.ruling {
             Ruling::Allow(permit) => (Decision::Allow, None, permit.arguments()),
-            Ruling::Ask(petition) => (Decision::Ask, Some(&petition.reason), petition.arguments()),
+            Ruling::Ask(request) => (Decision::Ask, Some(&request.reason), request.arguments()),
             Ruling::Deny(refusal) => (Decision::Deny, Some(&refusal.message), arguments),
         };
         let (message, rewritten) =
@@ -102,14 +102,14 @@ impl Desk<'_> {
         Ok(Explanation { decision, message, rewritten, ..explanation })
     }
 
-    fn opinions(&self, catalog: &Catalog, docket: &Docket, judgement: &Judgement) -> Vec<Opinion> {
+    fn opinions(&self, catalog: &Catalog, policy: &ToolPolicy, judgement: &Judgement) -> Vec<Opinion> {
         let config = &catalog.config;
-        let consulted = docket.before(self.caller).chain(docket.after(self.caller));
+        let consulted = policy.before(self.caller).chain(policy.after(self.caller));
         let consulted: std::collections::HashSet<&str> =
             consulted.map(|selected| &*selected.entry.id).collect();
         let finding = |id: &str| judgement.findings.iter().find(|finding| finding.entry == id);
         let selected =
-            config.manifest.entries.iter().filter_map(|entry| Selected::of(entry, &docket.identity));
+            config.manifest.entries.iter().filter_map(|entry| Selected::of(entry, &policy.identity));
         let opinions = selected.map(|Selected { entry, name, may_allow }| {
             let (found, is_before) = (finding(&entry.id), entry.event == Event::PreToolUse);
             let decision = found.and_then(|found| found.decision);
@@ -132,13 +132,13 @@ impl Desk<'_> {
             };
             Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
         });
-        let leash = finding("management").map(|found| Opinion {
+        let needs_approval = finding("management").map(|found| Opinion {
             id: found.entry.clone(),
             kind: "setting",
             decision: found.decision,
             note: found.reason.clone().unwrap_or_default(),
         });
-        opinions.chain(leash).collect()
+        opinions.chain(needs_approval).collect()
     }
 }
 

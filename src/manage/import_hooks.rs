@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::roster::POLICY;
-use super::{Desk, policy};
+use super::entry_list::POLICY;
+use super::{ConfigEditor, policy};
 use crate::common::crypto;
 use crate::home::jsonc;
 use crate::wire::scan::Tree;
@@ -42,12 +42,16 @@ struct Group {
 
 /// Adds all the hooks of `file` that can work here, or none. An id comes from what the hook is, so importing a file
 /// again adds only what is new in it.
-pub fn import_hooks(desk: &Desk<'_>, file: &Path, is_dry_run: bool) -> Result<ImportedHooks, String> {
+pub fn import_hooks(
+    config_editor: &ConfigEditor<'_>,
+    file: &Path,
+    is_dry_run: bool,
+) -> Result<ImportedHooks, String> {
     let text = std::fs::read_to_string(file).map_err(|error| error.to_string());
     let settings: ClaudeSettings =
         text.and_then(|text| jsonc::parse(&text)).map_err(|cause| format!("{}: {cause}", file.display()))?;
-    let (editor, catalog) = desk.begin_on_policy()?;
-    let present = POLICY.read(desk.home)?;
+    let (editor, catalog) = config_editor.begin_on_policy()?;
+    let present = POLICY.read(config_editor.home)?;
     let (mut report, mut entries) = (ImportedHooks::default(), Vec::new());
     for (event, group) in
         settings.hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
@@ -92,7 +96,7 @@ pub fn import_hooks(desk: &Desk<'_>, file: &Path, is_dry_run: bool) -> Result<Im
             entries.iter().for_each(|entry| rows.append(entry));
             Ok(())
         })?;
-        desk.record("hook_import", Object::new().with("ids", Json::of(&report.added)));
+        config_editor.record("hook_import", Object::new().with("ids", Json::of(&report.added)));
     }
     Ok(report)
 }

@@ -1,11 +1,11 @@
 //! The configuration as it may be shown: as it is written, with literal secrets masked, beside how it stands.
 
-use super::roster::{EXPOSED, POLICY, UPSTREAMS};
-use super::{Desk, Wait, mask};
+use super::entry_list::{EXPOSED, POLICY, UPSTREAMS};
+use super::{ConfigEditor, Wait, mask};
 use crate::catalog::{Tool, View};
 use crate::wire::{Json, Object};
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// The brief and the dials of every tool in the caller's profiles, disabled and held ones too.
     pub fn tools(&self, with_hidden: bool) -> Result<Vec<Object>, String> {
         let catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
@@ -40,7 +40,7 @@ impl Desk<'_> {
         Ok(rows.collect())
     }
 
-    /// One of [`Desk::upstreams`], without its status. It is empty if `mcp/expose.json` has no such entry.
+    /// One of [`ConfigEditor::upstreams`], without its status. It is empty if `mcp/expose.json` has no such entry.
     pub fn upstream(&self, id: &str) -> Result<Object, String> {
         let found = self.upstreams()?.into_iter().find(|entry| entry.str("id").as_deref() == Some(id));
         let mut entry = found.unwrap_or_default();

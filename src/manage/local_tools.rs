@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::roster::{self, TOOLS};
+use super::entry_list::{self, TOOLS};
 use super::script::{self, Script};
-use super::{Desk, about, shedding};
+use super::{ConfigEditor, about, rename_check};
 use crate::home::register::{Invoke, LocalTool, script_path};
 use crate::home::state::ToolState;
 use crate::home::{file, jsonc};
 use crate::wire::Object;
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// `script_text` goes to the file that the entry's `invoke` names.
     pub fn add_tool(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
         let tool = checked(entry)?;
@@ -36,10 +36,10 @@ impl Desk<'_> {
         let (editor, catalog) = self.begin()?;
         let (old, others) = TOOLS.pick(self.home, &tool.id)?;
         if let Some((listed, name)) = catalog.find(&tool.id).zip(old.str("name")) {
-            shedding::check_rename(&catalog.config, &listed.identity, &name, tool.name.as_deref())?;
+            rename_check::check_rename(&catalog.config, &listed.identity, &name, tool.name.as_deref())?;
         }
         Script::save_with(self.tool_script(entry, script_text, Some(&old), &others)?, || {
-            TOOLS.change(&editor, |rows| roster::overwrite(&rows.get(&tool.id)?, entry))
+            TOOLS.change(&editor, |rows| entry_list::overwrite(&rows.get(&tool.id)?, entry))
         })?;
         self.record("tool_update", about(&tool.id));
         Ok(())
@@ -64,7 +64,7 @@ impl Desk<'_> {
             return Ok(());
         }
         editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
-            roster::remove(root, id);
+            entry_list::remove(root, id);
             Ok(())
         })
     }

@@ -1,9 +1,10 @@
 //! Every change to the configuration, as one function each, and the `tf_*` tools that offer them to the agent.
 //!
-//! A change is a method of [`Desk`]. It holds the home's edit lock, checks its input against the configuration as it
+//! A change is a method of [`ConfigEditor`]. It holds the home's edit lock, checks its input against the configuration as it
 //! then is, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
 
 mod dials;
+mod entry_list;
 mod explain;
 mod import;
 mod import_hooks;
@@ -13,10 +14,9 @@ mod mask;
 mod pack;
 mod pins;
 mod policy;
-mod roster;
+mod rename_check;
 mod script;
 mod settings;
-mod shedding;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -45,14 +45,14 @@ use crate::wire::Object;
 
 /// What a change is made with, and by whom.
 #[derive(Clone, Copy)]
-pub struct Desk<'a> {
+pub struct ConfigEditor<'a> {
     pub home: &'a Home,
     pub caller: &'a Arc<Caller>,
     pub journal: &'a Journal,
     pub gateway: &'a dyn Gateway,
 }
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Takes the edit lock, and reads the configuration, which no other editor can change until it is let go.
     fn begin(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
         let editor = Editor::lock(self.home)

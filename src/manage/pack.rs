@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::secrets::Scrubber;
-use super::roster::read_file;
-use super::{Desk, about};
+use super::entry_list::read_file;
+use super::{ConfigEditor, about};
 use crate::common::crypto;
 use crate::home::{Config, file};
 use crate::wire::{Json, Object};
@@ -58,14 +58,14 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn run(self, desk: &Desk<'_>) -> Result<Object, String> {
+    pub fn run(self, editor: &ConfigEditor<'_>) -> Result<Object, String> {
         let Request { name, version, description, out, format, binary, force } = self;
         if let Some(other) = format.filter(|format| format != "home") {
             return Err(format!(
                 r#"there is no format {other:?}; "binary": true makes a pack that needs nothing installed"#
             ));
         }
-        let out = desk.pack_folder(out.as_deref().or(name.as_deref()))?;
+        let out = editor.pack_folder(out.as_deref().or(name.as_deref()))?;
         let order = Order {
             out,
             name,
@@ -74,7 +74,7 @@ impl Request {
             with_binary: binary == Some(true),
             force: force == Some(true),
         };
-        Ok(Json::of(&desk.pack(&order)?).to_object().unwrap_or_default().with("format", "home"))
+        Ok(Json::of(&editor.pack(&order)?).to_object().unwrap_or_default().with("format", "home"))
     }
 }
 
@@ -96,7 +96,7 @@ struct Contents<'a> {
     left_out: BTreeSet<PathBuf>,
 }
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// The place under `dist/` for a pack called `name`, by default after the server.
     pub fn pack_folder(&self, name: Option<&str>) -> Result<PathBuf, String> {
         let own = self.settings()?.read::<String>("serverName");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use super::{Desk, Wait, about};
+use super::{ConfigEditor, Wait, about};
 use crate::catalog::{Definition, State};
 use crate::common::crypto;
 use crate::home::edit;
@@ -39,7 +39,7 @@ pub struct ToolChange {
     pub lines: Vec<String>,
 }
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Lists the upstream's tools afresh, since a cached catalog is not what a call would meet.
     pub fn review_pins(&self, id: &str) -> Result<PinReview, String> {
         let snapshot = self.gateway.snapshot(Wait::Refreshed(Some(id.to_owned())))?;
@@ -49,12 +49,12 @@ impl Desk<'_> {
             .iter()
             .find(|status| status.id == id)
             .ok_or_else(|| super::unknown("upstream", id, known))?;
-        let Some(shelf) = snapshot.catalog.shelf(id).filter(|_| status.state == State::Connected) else {
+        let Some(parsed) = snapshot.catalog.parsed(id).filter(|_| status.state == State::Connected) else {
             return Err(status.trouble().unwrap_or_else(|| {
                 format!("the upstream {id:?} is not running, so its tools cannot be seen")
             }));
         };
-        let tools = shelf.tools.iter().map(|tool| (tool.name.clone(), pin_of(tool))).collect();
+        let tools = parsed.tools.iter().map(|tool| (tool.name.clone(), pin_of(tool))).collect();
         let (pins, pinned) = (Pins { version: Pins::VERSION, tools }, snapshot.catalog.config.pins.get(id));
         let none = BTreeMap::new();
         let old = pinned.and_then(|pins| pins.as_ref().ok()).map_or(&none, |pins| &pins.tools);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jsonc_parser::cst::CstObject;
 
-use super::roster::{self, POLICY};
+use super::entry_list::{self, POLICY};
 use super::script::{self, Script};
-use super::{Desk, Wait, about, mask};
+use super::{ConfigEditor, Wait, about, mask};
 use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
 use crate::home::manifest::{Decision, Entry, Kind, Manifest};
@@ -16,7 +16,7 @@ use crate::home::state::HookState;
 use crate::home::{Config, file, jsonc};
 use crate::wire::{Json, Object};
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// `script_text` goes to the entry's `script`, or else to a file named after its id.
     pub fn add_policy_entry(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
         let id = checked_new(entry)?.id;
@@ -69,7 +69,7 @@ impl Desk<'_> {
         checked(&entry)?;
         let (entry, script) = with_script(&entry, script_text, Some(&old), &others, &catalog.config)?;
         Script::save_with(script, || {
-            POLICY.change(&editor, |rows| roster::overwrite(&rows.get(id)?, &entry))
+            POLICY.change(&editor, |rows| entry_list::overwrite(&rows.get(id)?, &entry))
         })?;
         self.record("hook_update", about(id));
         switch.map_or(Ok(()), |is_on| set_switch(&editor, &catalog.config, id, Some(is_on)))
@@ -188,7 +188,7 @@ pub(super) fn set_switch(
         for table in root.object_value("enabled").iter().chain([root]).filter(has_switch) {
             match is_on {
                 Some(is_on) => edit::set(table, id, is_on),
-                None => roster::remove(table, id),
+                None => entry_list::remove(table, id),
             }
         }
         Ok(())

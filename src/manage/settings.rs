@@ -1,6 +1,6 @@
 //! Changes to the gateway as a whole: the wrap, the log, `toolfunnel.json` and the auth config.
 
-use super::{Desk, roster};
+use super::{ConfigEditor, entry_list};
 use crate::home::auth::AuthConfig;
 use crate::home::edit::{self, Editor};
 use crate::home::settings::Settings;
@@ -9,7 +9,7 @@ use crate::home::{file, jsonc};
 use crate::journal::{Journal, LogFile};
 use crate::wire::{Json, Object};
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Makes an upstream stand in for the whole gateway, under the server name `name` if one is given.
     pub fn wrap(&self, id: &str, name: Option<&str>) -> Result<(), String> {
         let (editor, catalog) = self.begin()?;
@@ -30,7 +30,7 @@ impl Desk<'_> {
     /// Brings the funnel back. Returns the upstream that was wrapped.
     pub fn end_wrap(&self) -> Result<Option<String>, String> {
         let (editor, _) = self.begin()?;
-        let wrapped = roster::read_file(self.home, file::TOOL_STATE)?.read::<String>("passthrough");
+        let wrapped = entry_list::read_file(self.home, file::TOOL_STATE)?.read::<String>("passthrough");
         if wrapped.is_some() {
             self.store_wrap(&editor, None)?;
         }
@@ -41,7 +41,7 @@ impl Desk<'_> {
         editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
             match id {
                 Some(id) => edit::set(root, "passthrough", id),
-                None => roster::remove(root, "passthrough"),
+                None => entry_list::remove(root, "passthrough"),
             }
             Ok(())
         })?;
@@ -58,7 +58,7 @@ impl Desk<'_> {
         self.journal.flush();
         let (editor, catalog) = self.begin()?;
         let new = editor.change::<LogConfig, _>(file::LOG, |root| {
-            roster::patch(root, fields)?;
+            entry_list::patch(root, fields)?;
             let new: LogConfig = jsonc::parse(&root.to_string())?;
             if new.path != catalog.config.log.path && LogFile::new(self.home, &new).is_foreign() {
                 return Err(format!("{:?} is something other than a log; name a new file", new.path));
@@ -70,7 +70,7 @@ impl Desk<'_> {
         for config in old.into_iter().chain([&new]) {
             let journal = Journal::new(self.home);
             journal.configure(config);
-            Desk { journal: &journal, ..*self }.record("log_config", fields.clone());
+            ConfigEditor { journal: &journal, ..*self }.record("log_config", fields.clone());
             journal.flush();
         }
         Ok(new)
@@ -82,7 +82,7 @@ impl Desk<'_> {
     }
 
     fn store_settings(&self, editor: &Editor<'_>, fields: &Object) -> Result<(), String> {
-        editor.change::<Settings, _>(file::SETTINGS, |root| roster::patch(root, fields))?;
+        editor.change::<Settings, _>(file::SETTINGS, |root| entry_list::patch(root, fields))?;
         self.record("settings", keys_of(fields).with_some("management", fields.get("management")));
         Ok(())
     }
@@ -90,19 +90,19 @@ impl Desk<'_> {
     /// Sets these keys of the auth config, where `null` brings a default back.
     pub fn set_auth(&self, fields: &Object) -> Result<(), String> {
         let (editor, _) = self.begin()?;
-        editor.change::<AuthConfig, _>(file::AUTH, |root| roster::patch(root, fields))?;
+        editor.change::<AuthConfig, _>(file::AUTH, |root| entry_list::patch(root, fields))?;
         self.record("auth_config", keys_of(fields).with_some("enabled", fields.get("enabled")));
         Ok(())
     }
 
     /// `toolfunnel.json` as it is written.
     pub fn settings(&self) -> Result<Object, String> {
-        roster::read_file(self.home, file::SETTINGS)
+        entry_list::read_file(self.home, file::SETTINGS)
     }
 
     /// The auth config as it is written.
     pub fn auth(&self) -> Result<Object, String> {
-        roster::read_file(self.home, file::AUTH)
+        entry_list::read_file(self.home, file::AUTH)
     }
 }
 

@@ -38,8 +38,8 @@ impl Office {
         Office { home, live, journal, caller: Arc::new(Caller::local(Front::Console, Vec::new())) }
     }
 
-    fn desk(&self) -> Desk<'_> {
-        Desk { home: &self.home, caller: &self.caller, journal: &self.journal, gateway: self }
+    fn editor(&self) -> ConfigEditor<'_> {
+        ConfigEditor { home: &self.home, caller: &self.caller, journal: &self.journal, gateway: self }
     }
 
     fn write(&self, path: &str, contents: impl ToString) -> PathBuf {
@@ -82,12 +82,15 @@ fn an_edit_of_a_masked_upstream_keeps_its_secrets_and_comments() {
   "env": {"A": "third", "PORT": 80}
 }]}"#,
     );
-    let listed = office.desk().upstreams().unwrap().remove(0);
+    let listed = office.editor().upstreams().unwrap().remove(0);
     assert_eq!(listed.read::<Value>("args").unwrap(), json!(["--token", "***", "--key", "***"]));
 
-    let edit = |args: Value| office.desk().replace_upstream(&listed.clone().with("args", args));
+    let edit = |args: Value| office.editor().replace_upstream(&listed.clone().with("args", args));
     assert_fails(edit(json!(["--key", "***"])), "write them in full");
-    assert_fails(office.desk().replace_upstream(&listed.clone().with("env", json!({"B": "***"}))), "in full");
+    assert_fails(
+        office.editor().replace_upstream(&listed.clone().with("env", json!({"B": "***"}))),
+        "in full",
+    );
     edit(json!(["-v", "--token", "***", "--key", "***"])).unwrap();
     let entry = json!({"id": "up", "command": "server", "args": ["-v", "--token", "first", "--key", "second"], "env": {"A": "third", "PORT": 80}, "enabled": true});
     assert_eq!(office.value(file::EXPOSE)["upstreams"], json!([entry]));
@@ -97,27 +100,27 @@ fn an_edit_of_a_masked_upstream_keeps_its_secrets_and_comments() {
 #[test]
 fn an_alias_that_a_rule_hangs_on_stays_until_the_rule_does_not() {
     let office = Office::new();
-    let desk = office.desk();
+    let editor = office.editor();
     let exposed = |alias: &str| object(json!({"upstream": "up", "tool": "wipe", "as": alias}));
     let rule = |matcher: &str| {
         object(
             json!({"id": "no", "event": "PreToolUse", "type": "rule", "matcher": matcher, "decision": "deny"}),
         )
     };
-    assert_fails(desk.set_exposed(&exposed("clean")), "no upstream");
-    desk.add_upstream(object(json!({"id": "up", "command": "server"})), &[exposed("clean")]).unwrap();
-    desk.add_policy_entry(&rule("clean"), None).unwrap();
+    assert_fails(editor.set_exposed(&exposed("clean")), "no upstream");
+    editor.add_upstream(object(json!({"id": "up", "command": "server"})), &[exposed("clean")]).unwrap();
+    editor.add_policy_entry(&rule("clean"), None).unwrap();
 
-    assert_fails(desk.set_exposed(&exposed("tidy")), r#"would shed the policy entry "no""#);
-    assert_fails(desk.remove_exposed("up", "wipe"), "would shed");
-    desk.replace_policy_entry("no", &rule("up_wipe"), None).unwrap();
-    desk.set_exposed(&exposed("tidy")).unwrap();
+    assert_fails(editor.set_exposed(&exposed("tidy")), r#"would shed the policy entry "no""#);
+    assert_fails(editor.remove_exposed("up", "wipe"), "would shed");
+    editor.replace_policy_entry("no", &rule("up_wipe"), None).unwrap();
+    editor.set_exposed(&exposed("tidy")).unwrap();
     assert_eq!(
         office.value(file::EXPOSE)["expose"],
         json!([{"upstream": "up", "tool": "wipe", "as": "tidy"}])
     );
-    desk.remove_exposed("up", "wipe").unwrap();
-    assert_fails(desk.remove_exposed("up", "wipe"), "no expose entry");
+    editor.remove_exposed("up", "wipe").unwrap();
+    assert_fails(editor.remove_exposed("up", "wipe"), "no expose entry");
 }
 
 #[test]
@@ -125,16 +128,16 @@ fn a_replaced_hook_keeps_its_switch_and_may_rewrite_its_own_script() {
     let office = Office::new();
     let hook =
         object(json!({"event": "PreToolUse", "command": "true", "script": "scripts/confirm-danger.sh"}));
-    assert_fails(office.desk().replace_policy_entry("note-calls", &hook, Some("exit 2")), "another entry");
-    office.desk().replace_policy_entry("confirm-danger", &hook, Some("exit 2")).unwrap();
-    assert_eq!(office.desk().policy_script("confirm-danger").unwrap().as_deref(), Some("exit 2"));
-    assert!(!office.desk().policy_entries().unwrap()[0].flag("enabled"));
+    assert_fails(office.editor().replace_policy_entry("note-calls", &hook, Some("exit 2")), "another entry");
+    office.editor().replace_policy_entry("confirm-danger", &hook, Some("exit 2")).unwrap();
+    assert_eq!(office.editor().policy_script("confirm-danger").unwrap().as_deref(), Some("exit 2"));
+    assert!(!office.editor().policy_entries().unwrap()[0].flag("enabled"));
 }
 
 #[test]
 fn the_dials_of_many_tools_are_set_together_or_not_at_all() {
     let office = Office::new();
-    let set = |names: [&str; 2]| office.desk().set_dial(&names.map(str::to_owned), Dial::Enabled, false);
+    let set = |names: [&str; 2]| office.editor().set_dial(&names.map(str::to_owned), Dial::Enabled, false);
     assert_fails(set(["echo", "ghost"]), "no tool");
     assert_eq!(office.text(file::TOOL_STATE), "");
     set(["echo", "Danger Demo"]).unwrap();
@@ -151,28 +154,28 @@ fn disabling_a_wrapped_upstream_is_governed_and_ends_the_wrap() {
         loosens("tf_mcp_set", &json!({"id": "up", "action": "disable"}).into(), &office.live.current())
             .is_some()
     };
-    office.desk().add_upstream(object(json!({"id": "up", "command": "server"})), &[]).unwrap();
+    office.editor().add_upstream(object(json!({"id": "up", "command": "server"})), &[]).unwrap();
     assert!(!is_governed());
-    office.desk().wrap("up", None).unwrap();
+    office.editor().wrap("up", None).unwrap();
     assert!(is_governed());
-    assert_eq!(office.desk().set_upstream_enabled("up", false), Ok(true));
+    assert_eq!(office.editor().set_upstream_enabled("up", false), Ok(true));
     assert_eq!(office.live.current().wrapped, None);
 }
 
 #[test]
 fn settings_are_checked_before_they_are_saved() {
     let office = Office::new();
-    let desk = office.desk();
-    assert_fails(desk.set_settings(&object(json!({"httpPort": 70_000}))), "70000");
-    assert_fails(desk.set_settings(&object(json!({"managment": "deny"}))), "managment");
-    assert_fails(desk.set_auth(&object(json!({"enabled": true}))), "issuer");
-    assert_fails(desk.set_log(&object(json!({"enable": true}))), "did you mean");
+    let editor = office.editor();
+    assert_fails(editor.set_settings(&object(json!({"httpPort": 70_000}))), "70000");
+    assert_fails(editor.set_settings(&object(json!({"managment": "deny"}))), "managment");
+    assert_fails(editor.set_auth(&object(json!({"enabled": true}))), "issuer");
+    assert_fails(editor.set_log(&object(json!({"enable": true}))), "did you mean");
     assert_eq!([file::SETTINGS, file::AUTH, file::LOG].map(|path| office.text(path)), ["", "", ""]);
 
-    desk.set_settings(&object(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
-    desk.set_settings(&object(json!({"httpPort": null}))).unwrap();
+    editor.set_settings(&object(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
+    editor.set_settings(&object(json!({"httpPort": null}))).unwrap();
     assert_eq!(office.value(file::SETTINGS), json!({"uiPort": 2}));
-    desk.set_policy_default(Decision::Deny).unwrap();
+    editor.set_policy_default(Decision::Deny).unwrap();
     assert_eq!(office.live.current().manifest.default, Decision::Deny);
 }
 
@@ -180,7 +183,7 @@ fn settings_are_checked_before_they_are_saved() {
 fn a_lost_manifest_is_not_made_up_by_an_edit() {
     let office = Office::new();
     std::fs::remove_file(office.home.path(file::MANIFEST)).unwrap();
-    assert_fails(office.desk().set_policy_default(Decision::Allow), "it is missing");
+    assert_fails(office.editor().set_policy_default(Decision::Allow), "it is missing");
     assert!(office.live.current().policy_fault().is_some());
 }
 
@@ -202,16 +205,16 @@ fn imported_matchers_mean_what_they_meant_and_what_is_left_out_is_named() {
         json!({"model": "any", "hooks": {"PreToolUse": before, "Stop": [group("", command)]}}),
     );
 
-    assert_eq!(import_hooks(&office.desk(), &path, true).unwrap().added.len(), 3);
+    assert_eq!(import_hooks(&office.editor(), &path, true).unwrap().added.len(), 3);
     assert_eq!(office.text(file::MANIFEST), "{}");
-    let notes = import_hooks(&office.desk(), &path, false).unwrap().notes.join("\n");
+    let notes = import_hooks(&office.editor(), &path, false).unwrap().notes.join("\n");
     assert!(
         ["bad regex", r#"its type is "prompt""#, "The Stop hook is left out"]
             .iter()
             .all(|part| notes.contains(part)),
         "{notes}"
     );
-    assert!(import_hooks(&office.desk(), &path, false).unwrap().added.is_empty());
+    assert!(import_hooks(&office.editor(), &path, false).unwrap().added.is_empty());
 
     let entries = &office.live.current().manifest.entries;
     let taking = |name| Vec::from_iter(entries.iter().map(|entry| entry.matcher.matches(name)));
@@ -228,8 +231,8 @@ fn an_imported_command_starts_in_the_project_in_each_of_its_forms() {
     let line = r#"test . -ef "${CLAUDE_PROJECT_DIR}" && echo '{"decision": "approve"}'"#;
     let hooks = json!([{"command": line}, {"command": line, "shell": "bash"}, {"command": "sh", "args": ["-c", line]}]);
     let path = office.write("settings.json", json!({"hooks": {"PreToolUse": [{"hooks": hooks}]}}));
-    import_hooks(&office.desk(), &path, false).unwrap();
-    let opinions = office.desk().explain("echo", &Object::new().into()).unwrap().entries;
+    import_hooks(&office.editor(), &path, false).unwrap();
+    let opinions = office.editor().explain("echo", &Object::new().into()).unwrap().entries;
     assert_eq!(
         Vec::from_iter(opinions.iter().map(|opinion| opinion.decision)),
         [Some(Decision::Allow); 3],

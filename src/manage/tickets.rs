@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Desk;
+use super::ConfigEditor;
 use crate::common::crypto;
-use crate::gate::{Consent, Petition};
+use crate::gate::{ApprovalRequest, Consent};
 use crate::home::{Home, edit};
 use crate::wire::{Json, Object};
 
@@ -30,7 +30,7 @@ pub struct Ticket {
     pub approved: Option<bool>,
 }
 
-/// Where a petition stands.
+/// Where a request stands.
 pub enum Standing {
     /// The ticket is now spent; so for `Denied`.
     Approved {
@@ -65,9 +65,9 @@ impl Tickets {
         Tickets { folder: home.state("tickets") }
     }
 
-    /// Spends the decided ticket for `petition` if there is one. Otherwise, if `should_issue`, sees that it has one.
-    pub fn present(&self, petition: &Petition, should_issue: bool) -> Result<Standing, String> {
-        let digest = petition.digest();
+    /// Spends the decided ticket for `request` if there is one. Otherwise, if `should_issue`, sees that it has one.
+    pub fn present(&self, request: &ApprovalRequest, should_issue: bool) -> Result<Standing, String> {
+        let digest = request.digest();
         // Named by what it is bound to, so a ticket is found by no other call.
         let path = self.folder.join(format!("{digest}.json"));
         if !should_issue && !path.exists() {
@@ -84,11 +84,11 @@ impl Tickets {
             }
             _ if !should_issue => Ok(Standing::Undecided),
             Some(waiting) => Ok(Standing::Issued { ticket: waiting.id }),
-            None => self.issue(petition, &path).map(|ticket| Standing::Issued { ticket }),
+            None => self.issue(request, &path).map(|ticket| Standing::Issued { ticket }),
         })
     }
 
-    fn issue(&self, petition: &Petition, path: &Path) -> io::Result<String> {
+    fn issue(&self, request: &ApprovalRequest, path: &Path) -> io::Result<String> {
         let is_expired = |path: &PathBuf| {
             path.metadata()
                 .and_then(|file| file.modified())
@@ -101,10 +101,10 @@ impl Tickets {
         }
         let ticket = Ticket {
             id: crypto::hex(&crypto::random::<6>()),
-            tool: petition.tool.clone(),
-            arguments: petition.arguments().clone(),
-            reason: petition.reason.clone(),
-            principal: petition.principal.clone(),
+            tool: request.tool.clone(),
+            arguments: request.arguments().clone(),
+            reason: request.reason.clone(),
+            principal: request.principal.clone(),
             issued_at: now(),
             approved: None,
         };
@@ -157,7 +157,7 @@ fn not_waiting(id: &str) -> String {
     format!("no ticket {id:?} is waiting; a ticket works once and lasts ten minutes")
 }
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Records a person's decision. An approval that is not yet spent can still be taken back.
     pub fn decide_ticket(&self, id: &str, is_approved: bool) -> Result<Ticket, String> {
         let ticket = Tickets::new(self.home).decide(id, is_approved)?;

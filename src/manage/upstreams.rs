@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::roster::{self, EXPOSED, UPSTREAMS};
-use super::{Desk, about, mask, shedding};
+use super::entry_list::{self, EXPOSED, UPSTREAMS};
+use super::{ConfigEditor, about, mask, rename_check};
 use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Definition};
 use crate::home::edit::{self, Editor};
@@ -12,7 +12,7 @@ use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::{file, jsonc};
 use crate::wire::{Json, Object};
 
-impl Desk<'_> {
+impl ConfigEditor<'_> {
     /// Adds an upstream together with its expose entries, which need not name it.
     pub fn add_upstream(&self, entry: Object, exposed: &[Object]) -> Result<(), String> {
         let id = checked(&entry)?.id;
@@ -64,10 +64,10 @@ impl Desk<'_> {
         for tool in &catalog.tools {
             if let Some(old) = tool.upstream().filter(|old| old.entry.id == new.id) {
                 let [old, new] = [&old.entry, &new].map(|entry| entry.qualify(&tool.definition.name));
-                shedding::check_rename(&catalog.config, &tool.identity, &old, Some(&new))?;
+                rename_check::check_rename(&catalog.config, &tool.identity, &old, Some(&new))?;
             }
         }
-        UPSTREAMS.change(&editor, |rows| roster::overwrite(&rows.get(&new.id)?, &entry))?;
+        UPSTREAMS.change(&editor, |rows| entry_list::overwrite(&rows.get(&new.id)?, &entry))?;
         self.record("mcp_update", about(&new.id));
         self.end_wrap_of(&editor, &catalog, Some(&*new.id).filter(|_| !new.is_enabled())).map(drop)
     }
@@ -98,11 +98,11 @@ impl Desk<'_> {
         let (editor, catalog) = self.begin()?;
         let Promotion { upstream, tool, alias, enabled } = checked_promotion(entry, &catalog)?;
         UPSTREAMS.pick(self.home, &upstream)?;
-        if let Some(shelf) =
-            catalog.shelf(&upstream).filter(|shelf| shelf.tools.iter().all(|own| own.name != tool))
+        if let Some(parsed) =
+            catalog.parsed(&upstream).filter(|parsed| parsed.tools.iter().all(|own| own.name != tool))
         {
             let noun = format!("tool of {upstream:?} named");
-            return Err(super::unknown(&noun, &tool, shelf.tools.iter().map(|own| own.name.as_str())));
+            return Err(super::unknown(&noun, &tool, parsed.tools.iter().map(|own| own.name.as_str())));
         }
         check_alias_change(&catalog, &upstream, &tool, Some(&*alias).filter(|alias| !alias.is_empty()))?;
         EXPOSED.change(&editor, |rows| put_promotion(rows, entry))?;
@@ -165,10 +165,10 @@ fn checked_promotion(entry: &Object, catalog: &Catalog) -> Result<Promotion, Str
     Ok(promotion)
 }
 
-fn put_promotion(rows: &roster::Rows, entry: &Object) -> Result<(), String> {
+fn put_promotion(rows: &entry_list::Rows, entry: &Object) -> Result<(), String> {
     let [upstream, tool] = ["upstream", "tool"].map(|key| entry.str(key).unwrap_or_default());
     match rows.having(&[("upstream", &upstream), ("tool", &tool)]).first() {
-        Some(row) => roster::overwrite(row, entry)?,
+        Some(row) => entry_list::overwrite(row, entry)?,
         None => rows.append(entry),
     }
     Ok(())
@@ -183,7 +183,7 @@ fn check_alias_change(
     let config = &catalog.config;
     let old = config.promotions.iter().find(|old| old.upstream == upstream && old.tool == tool);
     let Some((old, upstream)) = old.zip(config.upstream(upstream)) else { return Ok(()) };
-    shedding::check_rename(
+    rename_check::check_rename(
         config,
         &catalog.describe(upstream, Definition::named(tool)).identity,
         &old.alias,

@@ -10,7 +10,7 @@ use super::discovery::lists;
 use super::store::Record;
 use super::token::Terms;
 use super::{Account, Challenge, web};
-use crate::common::{Cancel, Interest, crypto, workers};
+use crate::common::{Cancel, CancelGuard, crypto, workers};
 use crate::home::expose::Grant;
 
 const OFFLINE_ACCESS: &str = "offline_access";
@@ -21,7 +21,7 @@ pub struct SignIn {
     pub url: String,
     /// Gets one message, when the tokens are stored or the sign-in has failed.
     pub outcome: Receiver<Result<(), String>>,
-    _wanted: Interest,
+    _wanted: CancelGuard,
 }
 
 /// What is known to this sign-in alone.

@@ -1,4 +1,4 @@
-//! The gate's clerk: runs hooks and resolves paths.
+//! The gate's I/O: runs hooks and resolves paths.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -8,25 +8,25 @@ use std::time::Duration;
 
 use regex_lite::{Captures, Regex};
 
-use super::{Bench, command};
+use super::{Runner, command};
 use crate::common::http;
-use crate::gate::{Caller, Clerk, HookOutput, Summons};
+use crate::gate::{Caller, GateIo, HookCall, HookOutput};
 use crate::home::manifest::Handler;
 use crate::os::Ending;
 use crate::wire::{Json, Object};
 
-/// The errands of one call.
-pub struct Errands<'a> {
-    pub bench: Bench<'a>,
+/// The I/O for one call.
+pub struct SystemIo<'a> {
+    pub runner: Runner<'a>,
     pub caller: &'a Caller,
     /// The same for the hooks before and after the call.
     pub call_number: u64,
-    /// See [`Clerk::loosens`].
+    /// See [`GateIo::loosens`].
     pub loosens: &'a (dyn Fn(&Json) -> Option<String> + Sync),
 }
 
-impl Clerk for Errands<'_> {
-    fn hear(&self, hooks: Vec<Summons<'_>>) -> Vec<Result<HookOutput, String>> {
+impl GateIo for SystemIo<'_> {
+    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         let Some((first, others)) = hooks.split_first() else { return Vec::new() };
         std::thread::scope(|scope| {
             let start = |summons| {
@@ -61,9 +61,9 @@ impl Clerk for Errands<'_> {
     }
 }
 
-impl Errands<'_> {
-    fn run(&self, Summons { hook, input }: &Summons<'_>) -> Result<HookOutput, String> {
-        let config = self.bench.config;
+impl SystemIo<'_> {
+    fn run(&self, HookCall { hook, input }: &HookCall<'_>) -> Result<HookOutput, String> {
+        let config = self.runner.config;
         let input = Json::from(self.with_context(input.clone()));
         let timeout = hook.timeout.unwrap_or(config.settings.limits.hook_timeout_sec.get());
         let command = match &hook.handler {
@@ -81,7 +81,7 @@ impl Errands<'_> {
                 command
             }
         };
-        let captured = self.bench.capture(command, input.text(), timeout)?;
+        let captured = self.runner.capture(command, input.text(), timeout)?;
         match captured.ending {
             Ending::Exited(code) => Ok(HookOutput { code, stdout: captured.stdout, stderr: captured.stderr }),
             other => Err(other.to_string()),
@@ -92,7 +92,7 @@ impl Errands<'_> {
         input
             .with("session_id", &self.caller.session)
             .with("transcript_path", "")
-            .with("cwd", &*self.bench.config.home.project_dir().to_string_lossy())
+            .with("cwd", &*self.runner.config.home.project_dir().to_string_lossy())
             .with("permission_mode", "default")
             .with("tool_use_id", format!("{}-{}", self.caller.session, self.call_number))
             .with("caller", Json::of(self.caller))
@@ -111,7 +111,7 @@ impl Errands<'_> {
             ureq::Error::Timeout(_) => Ending::TimedOut(timeout).to_string(),
             other => format!("could not be reached: {}", other.to_string().replace(url, "its URL")),
         };
-        let _slot = self.bench.processes.take(1, self.bench.cancel).ok_or("was cancelled")?;
+        let _slot = self.runner.processes.take(1, self.runner.cancel).ok_or("was cancelled")?;
         let agent = http::agent(url).map_err(|cause| format!("cannot start: {cause}"))?;
         let request =
             agent.post(url).config().timeout_global(Some(timeout)).build().content_type("application/json");
@@ -122,7 +122,7 @@ impl Errands<'_> {
         if !response.status().is_success() {
             return Err(format!("answered with HTTP status {}", response.status().as_u16()));
         }
-        let limit = self.bench.config.settings.limits.output_bytes.get() as u64;
+        let limit = self.runner.config.settings.limits.output_bytes.get() as u64;
         let body = response.body_mut().with_config().limit(limit).read_to_string().map_err(unreachable)?;
         // A login page or a proxy's greeting is no verdict.
         if !body.trim().is_empty() && !body.trim_start().starts_with('{') {

@@ -1,4 +1,4 @@
-//! What runs on this machine at the gateway's own hand: local tools and hooks.
+//! Runs local tools and hooks.
 
 mod command;
 mod demo;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use script::by_path as script_command;
 
-pub use hook::Errands;
+pub use hook::SystemIo;
 pub use offer::{prompt, resource, sample};
 
 use crate::common::{Cancel, Slots};
@@ -24,7 +24,7 @@ use crate::os::{self, Captured};
 use crate::wire::{Object, Outcome, content};
 
 /// What every run needs around it.
-pub struct Bench<'a> {
+pub struct Runner<'a> {
     pub config: &'a Config,
     /// Shared by all hooks and scripts.
     pub processes: &'a Slots,
@@ -59,7 +59,7 @@ pub fn report(outcome: Result<Object, String>) -> Object {
     content::success(crate::wire::Json::from(report).text()).with("isError", outcome.is_err())
 }
 
-impl Bench<'_> {
+impl Runner<'_> {
     /// Runs a tool of the register.
     pub fn tool(&self, tool: &LocalTool, permit: &Permit, ask: AskClient<'_>) -> Produced {
         match tool.runs() {

@@ -4,14 +4,14 @@ use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Bench;
+use super::Runner;
 use crate::gate::Permit;
 use crate::home::given::AskClient;
 use crate::home::offer::{Body, LocalOffer};
 use crate::home::template;
 use crate::wire::{Json, List, Object, Outcome, RpcError, content};
 
-impl Bench<'_> {
+impl Runner<'_> {
     pub fn offer(&self, offer: &LocalOffer, permit: &Permit, ask: AskClient<'_>) -> Outcome {
         let arguments = permit.arguments().to_object().unwrap_or_default().object("arguments");
         let declared: Vec<Object> = offer.item.read("arguments").unwrap_or_default();

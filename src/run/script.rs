@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::Command;
 
-use super::{Bench, Produced, command};
+use super::{Produced, Runner, command};
 use crate::gate::Permit;
 use crate::home::Home;
 use crate::home::register::{LocalTool, script_path};
@@ -55,7 +55,7 @@ pub fn by_shell(home: &Home, line: &str) -> Command {
     command::shell(home.root(), line)
 }
 
-impl Bench<'_> {
+impl Runner<'_> {
     pub(super) fn program(
         &self,
         tool: &LocalTool,

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crate::common::{Cancel, Interest, workers};
+use crate::common::{Cancel, CancelGuard, workers};
 use crate::dispatch::{Client, Handle, Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::os;
@@ -87,7 +87,7 @@ impl Read for Input {
 }
 
 /// `gathering` is held until every batch has its answer.
-fn read_messages(input: Input, client: &Client, gathering: Interest) {
+fn read_messages(input: Input, client: &Client, gathering: CancelGuard) {
     let (handle, pipe) = (input.handle.clone(), input.pipe.clone());
     let bounds = || handle.last_config().settings.limits.bounds();
     let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, input));
@@ -105,7 +105,7 @@ fn read_messages(input: Input, client: &Client, gathering: Interest) {
     }
 }
 
-fn pass_batch(items: Vec<Result<Message, Malformed>>, client: &Client, pipe: Pipe, gathering: Interest) {
+fn pass_batch(items: Vec<Result<Message, Malformed>>, client: &Client, pipe: Pipe, gathering: CancelGuard) {
     let (exchange, messages) = Outlet::channel();
     if let Err(error) = client.send_batch(items, &Via { exchange: Some(exchange), ..Via::default() }) {
         return client.send(Err(Malformed { id: None, is_response: false, error }), Via::default());

@@ -2,11 +2,11 @@
 
 mod connection;
 mod handshake;
-mod inventory;
+mod raw_listing;
 mod remote;
 mod stdio;
 mod transport;
 
 pub use connection::{Connection, Listener, News};
 pub use handshake::{Hello, Server, StartError, connect};
-pub use inventory::Inventory;
+pub use raw_listing::RawListing;

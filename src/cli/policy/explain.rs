@@ -24,8 +24,8 @@ Examples:
 
 fn run(args: &Args) -> Done {
     let arguments = call::arguments(args, args.operands.get(1))?;
-    args.at_desk(|desk| {
-        let explanation = desk.explain(&args.operands[0], &arguments)?;
+    args.with_editor(|editor| {
+        let explanation = editor.explain(&args.operands[0], &arguments)?;
         if args.has(&JSON) { output::print(Json::of(&explanation).text()) } else { show(&explanation) }
     })
 }

@@ -61,9 +61,9 @@ fn run(args: &Args) -> Done {
 }
 
 fn switch(args: &Args) -> Done {
-    args.at_desk(|desk| {
-        let config = desk.set_log(&Object::new().with("enabled", args.has(&ON)))?;
-        let path = desk.home.path(&config.path);
+    args.with_editor(|editor| {
+        let config = editor.set_log(&Object::new().with("enabled", args.has(&ON)))?;
+        let path = editor.home.path(&config.path);
         output::print(&if config.enabled {
             format!("Recording to {}", path.display())
         } else {

@@ -11,17 +11,17 @@ use std::sync::Arc;
 use super::Done;
 use super::args::{Args, Command};
 use crate::gate::{Caller, Front};
-use crate::manage::Desk;
+use crate::manage::ConfigEditor;
 
 pub const COMMANDS: &[&Command] =
     &[&explain::EXPLAIN, &tickets::APPROVE, &tickets::DENY, &pin::PIN, &log::LOG, &wrap::WRAP];
 
 impl Args {
     /// Does `work` as the operator, with a gateway of this command's own.
-    pub(super) fn at_desk(&self, work: impl FnOnce(&Desk<'_>) -> Done) -> Done {
+    pub(super) fn with_editor(&self, work: impl FnOnce(&ConfigEditor<'_>) -> Done) -> Done {
         let (home, gateway) = (self.home()?, self.gateway()?);
         let (caller, handle) = (Arc::new(Caller::local(Front::Cli, self.profiles())), gateway.handle());
-        work(&Desk { home: &home, caller: &caller, journal: handle.journal(), gateway: handle })
+        work(&ConfigEditor { home: &home, caller: &caller, journal: handle.journal(), gateway: handle })
     }
 }
 

@@ -5,7 +5,7 @@ use crate::catalog::State;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, Failure, JSON, output};
 use crate::common::text;
-use crate::manage::{Desk, PinReview, Wait};
+use crate::manage::{ConfigEditor, PinReview, Wait};
 use crate::wire::Json;
 
 const CHECK: Flag =
@@ -30,26 +30,26 @@ Examples:
 
 fn run(args: &Args) -> Done {
     match (args.operands.first(), args.has(&OFF)) {
-        (Some(id), true) if !args.has(&CHECK) => args.at_desk(|desk| {
-            desk.unpin(id)?;
+        (Some(id), true) if !args.has(&CHECK) => args.with_editor(|editor| {
+            editor.unpin(id)?;
             output::print(&format!("{id} is no longer pinned."))
         }),
         (_, true) => Err(args.misuse("--off takes an upstream, and no --check").into()),
-        (Some(id), false) => args.at_desk(|desk| pin(desk, args, id)),
-        (None, false) => args.at_desk(|desk| pin_all(desk, args)),
+        (Some(id), false) => args.with_editor(|editor| pin(editor, args, id)),
+        (None, false) => args.with_editor(|editor| pin_all(editor, args)),
     }
 }
 
 /// One that is down does not keep the others from being pinned.
-fn pin_all(desk: &Desk<'_>, args: &Args) -> Done {
-    let mut upstreams = desk.gateway.snapshot(Wait::Started(None))?.upstreams;
+fn pin_all(editor: &ConfigEditor<'_>, args: &Args) -> Done {
+    let mut upstreams = editor.gateway.snapshot(Wait::Started(None))?.upstreams;
     upstreams.retain(|status| status.state != State::Disabled);
     if upstreams.is_empty() {
         return Err("there is no upstream to pin".to_owned().into());
     }
     let mut outcome = Ok(());
     for status in upstreams {
-        if let Err(failure) = pin(desk, args, &status.id) {
+        if let Err(failure) = pin(editor, args, &status.id) {
             if let Failure::Error(cause) = failure {
                 output::complain(&cause);
             }
@@ -59,12 +59,12 @@ fn pin_all(desk: &Desk<'_>, args: &Args) -> Done {
     outcome
 }
 
-fn pin(desk: &Desk<'_>, args: &Args, id: &str) -> Done {
-    let (review, is_check) = (desk.review_pins(id)?, args.has(&CHECK));
+fn pin(editor: &ConfigEditor<'_>, args: &Args, id: &str) -> Done {
+    let (review, is_check) = (editor.review_pins(id)?, args.has(&CHECK));
     let is_same = review.is_pinned && review.changes.is_empty();
     output::print(&if args.has(&JSON) { Json::of(&review).to_string() } else { difference(&review) })?;
     if !is_check {
-        desk.pin(&review)?;
+        editor.pin(&review)?;
     }
     let tools = count(review.tools, "tool");
     if !args.has(&JSON) {

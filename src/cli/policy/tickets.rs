@@ -45,15 +45,15 @@ fn approve(args: &Args) -> Done {
     if !terminal.confirm(&format!("{}\nApprove this call?", describe(&ticket)))? {
         return Err(format!("not approved; `toolfunnel deny {id}` refuses it for good").into());
     }
-    args.at_desk(|desk| {
-        desk.decide_ticket(id, true)?;
+    args.with_editor(|editor| {
+        editor.decide_ticket(id, true)?;
         output::print("Approved. The agent's repeat of the call will run, once.")
     })
 }
 
 fn deny(args: &Args) -> Done {
-    args.at_desk(|desk| {
-        let ticket = desk.decide_ticket(&args.operands[0], false)?;
+    args.with_editor(|editor| {
+        let ticket = editor.decide_ticket(&args.operands[0], false)?;
         output::print(&format!("Denied: {} will not run.", text::visible(&ticket.tool)))
     })
 }

@@ -3,7 +3,7 @@
 use crate::catalog::State;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, output};
-use crate::manage::{Desk, Wait};
+use crate::manage::{ConfigEditor, Wait};
 
 const AS: Flag = Flag::value("as", "NAME", "Give clients this server name in place of the upstream's own");
 const OFF: Flag = Flag::switch("off", "End the wrap, and bring the funnel back");
@@ -26,19 +26,19 @@ Examples:
 
 fn run(args: &Args) -> Done {
     match (args.operands.first(), args.value::<String>(&AS)?, args.has(&OFF)) {
-        (Some(id), name, false) => args.at_desk(|desk| start(desk, id, name.as_deref())),
-        (None, None, true) => args.at_desk(end),
-        (None, None, false) => args.at_desk(report),
+        (Some(id), name, false) => args.with_editor(|editor| start(editor, id, name.as_deref())),
+        (None, None, true) => args.with_editor(end),
+        (None, None, false) => args.with_editor(report),
         (_, _, true) => Err(args.misuse("--off takes no upstream and no name").into()),
         (None, Some(_), false) => Err(args.misuse("--as needs an upstream to wrap").into()),
     }
 }
 
 /// The wrap stands even if the upstream cannot start now: it may need a variable that only the client sets.
-fn start(desk: &Desk<'_>, id: &str, name: Option<&str>) -> Done {
-    desk.wrap(id, name)?;
+fn start(editor: &ConfigEditor<'_>, id: &str, name: Option<&str>) -> Done {
+    editor.wrap(id, name)?;
     output::print(&format!("Wrapping {id}. Clients see it alone; `toolfunnel wrap --off` ends that."))?;
-    let snapshot = desk.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
+    let snapshot = editor.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
     let Some(status) = snapshot.upstreams.iter().find(|status| status.id == id) else { return Ok(()) };
     if status.state == State::Connected {
         return output::print(&format!("It connects, and has {}.", super::count(status.tools, "tool")));
@@ -47,10 +47,10 @@ fn start(desk: &Desk<'_>, id: &str, name: Option<&str>) -> Done {
     Ok(())
 }
 
-fn end(desk: &Desk<'_>) -> Done {
-    let Some(id) = desk.end_wrap()? else { return output::print("Nothing is wrapped.") };
+fn end(editor: &ConfigEditor<'_>) -> Done {
+    let Some(id) = editor.end_wrap()? else { return output::print("Nothing is wrapped.") };
     output::print(&format!("{id} is no longer wrapped."))?;
-    match desk.settings().ok().and_then(|settings| settings.read::<String>("serverName")) {
+    match editor.settings().ok().and_then(|settings| settings.read::<String>("serverName")) {
         Some(name) => {
             output::print(&format!("The server is still called {name:?}, by serverName in toolfunnel.json."))
         }
@@ -58,8 +58,8 @@ fn end(desk: &Desk<'_>) -> Done {
     }
 }
 
-fn report(desk: &Desk<'_>) -> Done {
-    let config = &desk.gateway.snapshot(Wait::Nothing)?.catalog.config;
+fn report(editor: &ConfigEditor<'_>) -> Done {
+    let config = &editor.gateway.snapshot(Wait::Nothing)?.catalog.config;
     if config.policy_fault().is_some() {
         return Err("nothing is served until that policy file is mended".to_owned().into());
     }

@@ -31,9 +31,9 @@ Examples:
 
 fn add(args: &Args) -> Done {
     let (id, entry) = (&args.operands[0], new_entry(args)?);
-    args.at_desk(|desk| {
-        refuse_if_in_place(&desk.gateway.snapshot(Wait::Nothing)?.catalog, id)?;
-        Ok(desk.add_upstream(entry, &[])?)
+    args.with_editor(|editor| {
+        refuse_if_in_place(&editor.gateway.snapshot(Wait::Nothing)?.catalog, id)?;
+        Ok(editor.add_upstream(entry, &[])?)
     })?;
     output::lines(&[format!("Added the upstream {id}.")])?;
     let mut upstreams = await_snapshot(args.gateway()?.handle(), Wait::Started(Some(id.clone())))?.upstreams;

@@ -216,13 +216,13 @@ fn idle_matchers(catalog: &Catalog) -> Vec<String> {
         idle.extend(keys.map(|(key, _)| format!("{key:?} of the profile {name:?} selects nothing")));
     }
     for upstream in enabled(config) {
-        let Some(shelf) = catalog.shelf(&upstream.entry.id) else { continue };
+        let Some(parsed) = catalog.parsed(&upstream.entry.id) else { continue };
         let unknown = upstream
             .entry
             .tool_filter
             .iter()
             .flatten()
-            .filter(|name| shelf.tools.iter().all(|tool| tool.name != **name));
+            .filter(|name| parsed.tools.iter().all(|tool| tool.name != **name));
         idle.extend(unknown.map(|name| {
             format!(r#"the upstream {:?} has no tool {name:?} for its "toolFilter""#, upstream.entry.id)
         }));

@@ -54,13 +54,13 @@ fn config_file(args: &Args) -> Result<ConfigFile, Failure> {
 
 fn connect(args: &Args) -> Done {
     let file = config_file(args)?;
-    args.at_desk(|desk| {
-        let catalog = desk.gateway.snapshot(Wait::Nothing)?.catalog;
+    args.with_editor(|editor| {
+        let catalog = editor.gateway.snapshot(Wait::Nothing)?.catalog;
         if let Some(fault) = catalog.config.policy_fault() {
             return Err(format!("the gateway would refuse every call: {fault}").into());
         }
         View::new(&catalog, &args.profiles())?;
-        let (connection, importer) = (Connection::open(desk.home, &file)?, Importer::new(desk, true)?);
+        let (connection, importer) = (Connection::open(editor.home, &file)?, Importer::new(editor, true)?);
         let (mut movable, mut notes) = (Vec::new(), connection.notes.clone());
         for server in connection.servers.iter().filter(|server| !mcp_json::is_gateway(&server.written)) {
             match importer.reason_to_stay(file.client, server) {
@@ -73,7 +73,7 @@ fn connect(args: &Args) -> Done {
             let names: Vec<&str> = movable.drain(..).map(|server| server.place.name.as_str()).collect();
             notes.push(format!("The client still reaches {} without the gate; --move takes them out.", names.join(", ")));
         }
-        notes.extend(bypass_in_project(&file, &desk.home.project_dir()));
+        notes.extend(bypass_in_project(&file, &editor.home.project_dir()));
         let variables = importer.variables();
         if file.client == Client::ClaudeDesktop && !variables.is_empty() {
             let names = Vec::from_iter(variables.iter().map(String::as_str)).join(", ");

@@ -6,7 +6,7 @@ use super::MCP_CONFIG;
 use crate::catalog::Catalog;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, Failure, output};
-use crate::manage::{Desk, Dial, Wait};
+use crate::manage::{ConfigEditor, Dial, Wait};
 
 const KIND: Flag =
     Flag::value("kind", "KIND", "What NAME is, if two things have it: upstream, tool or policy");
@@ -92,7 +92,7 @@ struct Target<'a> {
 }
 
 /// Looks every name up before anything is changed.
-fn targets<'a>(args: &'a Args, desk: &Desk<'_>) -> Result<Vec<Target<'a>>, Failure> {
+fn targets<'a>(args: &'a Args, editor: &ConfigEditor<'_>) -> Result<Vec<Target<'a>>, Failure> {
     let chosen: Option<String> = args.value(&KIND)?;
     let kinds =
         || Kind::NAMES.into_iter().filter(|(_, flag, _)| chosen.as_ref().is_none_or(|chosen| chosen == flag));
@@ -100,7 +100,7 @@ fn targets<'a>(args: &'a Args, desk: &Desk<'_>) -> Result<Vec<Target<'a>>, Failu
         return Err(args.misuse("--kind is upstream, tool or policy").into());
     }
     // An entry that is not valid can still be removed.
-    let written: Vec<String> = desk.upstreams()?.iter().filter_map(|entry| entry.read("id")).collect();
+    let written: Vec<String> = editor.upstreams()?.iter().filter_map(|entry| entry.read("id")).collect();
     let meanings = |catalog: &Arc<Catalog>, name: &'a String| {
         let is_meant = |(kind, ..): &(Kind, _, _)| match kind {
             Kind::Upstream => written.contains(name) || catalog.config.upstream(name).is_some(),
@@ -109,9 +109,9 @@ fn targets<'a>(args: &'a Args, desk: &Desk<'_>) -> Result<Vec<Target<'a>>, Failu
         };
         kinds().filter(is_meant).map(|(kind, _, noun)| Target { name, kind, noun }).collect::<Vec<_>>()
     };
-    let mut catalog = desk.gateway.snapshot(Wait::Nothing)?.catalog;
+    let mut catalog = editor.gateway.snapshot(Wait::Nothing)?.catalog;
     if args.operands.iter().any(|name| meanings(&catalog, name).is_empty()) {
-        catalog = desk.gateway.snapshot(Wait::Listed)?.catalog;
+        catalog = editor.gateway.snapshot(Wait::Listed)?.catalog;
     }
     let target = |name| match <[Target<'_>; 1]>::try_from(meanings(&catalog, name)) {
         Ok([target]) if target.kind == Kind::Upstream => refuse_if_in_place(&catalog, name).map(|()| target),
@@ -141,21 +141,21 @@ pub fn refuse_if_in_place(catalog: &Catalog, id: &str) -> Result<(), String> {
 }
 
 fn remove(args: &Args) -> Done {
-    args.at_desk(|desk| {
-        change_each(&targets(args, desk)?, "Removed", |Target { name, kind, .. }| match kind {
-            Kind::Upstream => desk.remove_upstream(name),
-            Kind::Tool => desk.remove_tool(name).map(|()| false),
-            Kind::Policy => desk.remove_policy_entry(name).map(|()| false),
+    args.with_editor(|editor| {
+        change_each(&targets(args, editor)?, "Removed", |Target { name, kind, .. }| match kind {
+            Kind::Upstream => editor.remove_upstream(name),
+            Kind::Tool => editor.remove_tool(name).map(|()| false),
+            Kind::Policy => editor.remove_policy_entry(name).map(|()| false),
         })
     })
 }
 
 fn switch(args: &Args, is_on: bool) -> Done {
-    args.at_desk(|desk| {
+    args.with_editor(|editor| {
         // The order is the operator's, who may put a rule ahead of its tool. Neighbouring tools share one edit.
-        for run in targets(args, desk)?.chunk_by(|a, b| a.kind == b.kind) {
+        for run in targets(args, editor)?.chunk_by(|a, b| a.kind == b.kind) {
             if run[0].kind == Kind::Tool {
-                desk.set_dial(
+                editor.set_dial(
                     &Vec::from_iter(run.iter().map(|tool| tool.name.clone())),
                     Dial::Enabled,
                     is_on,
@@ -163,9 +163,9 @@ fn switch(args: &Args, is_on: bool) -> Done {
             }
             change_each(run, if is_on { "Enabled" } else { "Disabled" }, |Target { name, kind, .. }| {
                 match kind {
-                    Kind::Upstream => desk.set_upstream_enabled(name, is_on),
+                    Kind::Upstream => editor.set_upstream_enabled(name, is_on),
                     Kind::Tool => Ok(false),
-                    Kind::Policy => desk.set_policy_entry_enabled(name, is_on).map(|()| false),
+                    Kind::Policy => editor.set_policy_entry_enabled(name, is_on).map(|()| false),
                 }
             })?;
         }
@@ -186,7 +186,7 @@ fn change_each(
 }
 
 fn heat(args: &Args, is_hot: bool) -> Done {
-    args.at_desk(|desk| Ok(desk.set_dial(&args.operands, Dial::Hot, is_hot)?))?;
+    args.with_editor(|editor| Ok(editor.set_dial(&args.operands, Dial::Hot, is_hot)?))?;
     output::lines(&[format!(
         "{}: {}.",
         if is_hot { "Hot" } else { "No longer hot" },

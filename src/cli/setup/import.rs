@@ -4,7 +4,7 @@ use super::DRY_RUN;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::{Done, Failure, JSON, output};
 use crate::clients::{Client, ConfigFile};
-use crate::manage::{Desk, Imported, ImportedHooks, Importer, Outcome};
+use crate::manage::{ConfigEditor, Imported, ImportedHooks, Importer, Outcome};
 use crate::wire::{Json, Object};
 
 const FROM: Flag =
@@ -39,14 +39,14 @@ struct Report {
 
 fn run(args: &Args) -> Done {
     let files = files(args)?;
-    args.at_desk(|desk| {
+    args.with_editor(|editor| {
         // Hooks come first, since a server that one of them watches is enabled only once it is here too.
-        let hooks = import_hooks(args, desk)?;
-        let mut importer = Importer::new(desk, args.has(&DRY_RUN))?;
+        let hooks = import_hooks(args, editor)?;
+        let mut importer = Importer::new(editor, args.has(&DRY_RUN))?;
         importer.hooks_to_come.extend(hooks.iter().flat_map(|imported| imported.added.clone()));
         let (mut reports, mut errors) = (Vec::new(), Vec::new());
         for file in files {
-            match file.read(&desk.home.project_dir()) {
+            match file.read(&editor.home.project_dir()) {
                 Ok(contents) => {
                     let servers = importer.import(file.client, &contents.servers);
                     reports.push(Report { file, servers, notes: contents.notes });
@@ -101,9 +101,9 @@ fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
     Ok(found)
 }
 
-fn import_hooks(args: &Args, desk: &Desk<'_>) -> Result<Vec<ImportedHooks>, Failure> {
+fn import_hooks(args: &Args, editor: &ConfigEditor<'_>) -> Result<Vec<ImportedHooks>, Failure> {
     let import = |path: &std::path::PathBuf| {
-        let imported = crate::manage::import_hooks(desk, path, args.has(&DRY_RUN))?;
+        let imported = crate::manage::import_hooks(editor, path, args.has(&DRY_RUN))?;
         if !args.has(&JSON) {
             output::heading(&format!("hooks  {}", path.display()))?;
             let added = imported.added.iter().map(|id| format!("  {}  {id}", added_verb(args.has(&DRY_RUN))));

@@ -27,11 +27,11 @@ Example:
 
 fn run(args: &Args) -> Done {
     let (name, version): (Option<String>, _) = (args.value(&NAME)?, args.value(&SERVER_VERSION)?);
-    args.at_desk(|desk| {
+    args.with_editor(|editor| {
         let out = args
             .operands
             .first()
-            .map_or_else(|| desk.pack_folder(name.as_deref()), |out| args.absolute(out))?;
+            .map_or_else(|| editor.pack_folder(name.as_deref()), |out| args.absolute(out))?;
         let order = Order {
             out,
             name,
@@ -40,7 +40,7 @@ fn run(args: &Args) -> Done {
             with_binary: args.has(&BINARY),
             force: args.has(&FORCE),
         };
-        let packed = desk.pack(&order)?;
+        let packed = editor.pack(&order)?;
         if args.has(&JSON) {
             return output::print(Json::of(&packed).text());
         }

@@ -4,7 +4,7 @@ use super::{MCP_CONFIG, await_snapshot, status};
 use crate::catalog::{Tool, View};
 use crate::cli::args::{Args, Command};
 use crate::cli::{Done, JSON, output};
-use crate::manage::{self, Desk, Gateway, Wait};
+use crate::manage::{self, ConfigEditor, Gateway, Wait};
 use crate::wire::{Json, Object};
 
 pub const SHOW: Command = Command {
@@ -28,7 +28,7 @@ fn run(args: &Args) -> Done {
         let id = name.strip_prefix("mcp:").unwrap_or(name);
         if catalog.config.upstream(id).is_some() {
             drop(gateway);
-            return args.at_desk(|desk| upstream(args, desk, id));
+            return args.with_editor(|editor| upstream(args, editor, id));
         }
         catalog = await_snapshot(gateway.handle(), Wait::Listed)?.catalog;
     }
@@ -56,13 +56,13 @@ fn marks(tool: &Tool) -> String {
     marks.into_iter().filter_map(|(is_set, mark)| is_set.then_some(mark)).collect::<Vec<_>>().join(", ")
 }
 
-fn upstream(args: &Args, desk: &Desk<'_>, id: &str) -> Done {
-    let mut snapshot = desk.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
+fn upstream(args: &Args, editor: &ConfigEditor<'_>, id: &str) -> Done {
+    let mut snapshot = editor.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
     snapshot.upstreams.retain(|status| status.id == id);
     let catalog = &snapshot.catalog;
     let entry = match catalog.config.origins.get(id) {
         Some(path) => Object::new().with("id", id).with("definedIn", &*path.to_string_lossy()),
-        None => desk.upstream(id)?,
+        None => editor.upstream(id)?,
     };
     let tools =
         catalog.tools.iter().filter(|tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == id));

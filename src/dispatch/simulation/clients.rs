@@ -233,9 +233,9 @@ impl World<'_> {
     pub fn end_input(&mut self, session: usize) {
         if self.sessions[session].can_send() {
             self.trace.push(format!("session {session} ends its input"));
-            let (interest, released) = Cancel::new();
+            let (guard, released) = Cancel::new();
             self.sessions[session].released = Some(released);
-            self.input(session, Input::Ended(interest));
+            self.input(session, Input::Ended(guard));
         }
     }
 

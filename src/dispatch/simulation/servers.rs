@@ -10,8 +10,8 @@ use super::homes::SECRET;
 use super::world::{World, object, value_of};
 use crate::dispatch::event::{Event, Report};
 use crate::dispatch::link::LinkId;
-use crate::dispatch::stock::Stock;
-use crate::dispatch::upstreams::Served;
+use crate::dispatch::stock::CachedListing;
+use crate::dispatch::upstreams::UpstreamState;
 use crate::upstream::{Connection, News};
 use crate::wire::{List, Message, Outcome, Peer, Revision};
 
@@ -61,7 +61,7 @@ fn greeting(upstream: &str) -> Value {
 }
 
 /// What a listing of `served` finds. Every configuration disables its tool `off`.
-pub fn stock(served: &Served) -> Stock {
+pub fn stock(served: &UpstreamState) -> CachedListing {
     let tools = ["do", "off"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
     let resources = json!([{"uri": format!("note://{}", served.id()), "name": "note"}]);
     let lists = List::ALL.map(|list| match list {
@@ -69,8 +69,8 @@ pub fn stock(served: &Served) -> Stock {
         List::Resources => resources.clone(),
         _ => json!([]),
     });
-    let inventory = json!({"server": greeting(served.id()), "lists": lists}).to_string();
-    Stock::new(serde_json::from_str(&inventory).unwrap(), served.upstream.launch.as_ref().unwrap())
+    let raw_listing = json!({"server": greeting(served.id()), "lists": lists}).to_string();
+    CachedListing::new(serde_json::from_str(&raw_listing).unwrap(), served.upstream.launch.as_ref().unwrap())
 }
 
 impl Server {

@@ -13,7 +13,7 @@ use crate::dispatch::event::Event;
 use crate::dispatch::inspection::Inspection;
 use crate::gate::{Caller, Front};
 use crate::manage::tickets::Tickets;
-use crate::manage::{Desk, Wait};
+use crate::manage::{ConfigEditor, Wait};
 use crate::upstream::News;
 use crate::wire::{List, RpcError};
 
@@ -45,8 +45,8 @@ impl World<'_> {
     fn approve_ticket(&self) {
         let (home, gateway) = (&self.dispatcher.config.home, &self.homes.handle);
         let caller = Caller::local(Front::Cli, Vec::new()).into();
-        let desk = Desk { home, caller: &caller, journal: gateway.journal(), gateway };
-        desk.decide_ticket(&Tickets::new(home).waiting()[0].id, true).unwrap();
+        let editor = ConfigEditor { home, caller: &caller, journal: gateway.journal(), gateway };
+        editor.decide_ticket(&Tickets::new(home).waiting()[0].id, true).unwrap();
     }
 
     /// Sends an earlier tool call again, as a new one.

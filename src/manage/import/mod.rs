@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::entry_list::{POLICY, UPSTREAMS};
 use super::import_hooks::entry_for;
-use super::roster::{POLICY, UPSTREAMS};
-use super::{Desk, Wait};
+use super::{ConfigEditor, Wait};
 use crate::clients::{Carried, Client, Hook, Server};
 use crate::home::expose::{Inherit, UpstreamEntry};
 use crate::home::manifest::{Entry, Kind};
@@ -50,7 +50,7 @@ pub struct Imported {
 
 /// Imports files one after another. A dry run reports what a real one would, as it remembers what it would add.
 pub struct Importer<'a> {
-    desk: &'a Desk<'a>,
+    editor: &'a ConfigEditor<'a>,
     is_dry_run: bool,
     config: Arc<Config>,
     upstreams: Vec<(String, Object)>,
@@ -66,14 +66,14 @@ enum Standing<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(desk: &'a Desk<'a>, is_dry_run: bool) -> Result<Importer<'a>, String> {
-        let config = desk.gateway.snapshot(Wait::Nothing)?.catalog.config.clone();
+    pub fn new(editor: &'a ConfigEditor<'a>, is_dry_run: bool) -> Result<Importer<'a>, String> {
+        let config = editor.gateway.snapshot(Wait::Nothing)?.catalog.config.clone();
         Ok(Importer {
-            desk,
+            editor,
             is_dry_run,
             config,
-            upstreams: UPSTREAMS.read(desk.home)?,
-            policy: POLICY.read(desk.home)?,
+            upstreams: UPSTREAMS.read(editor.home)?,
+            policy: POLICY.read(editor.home)?,
             hooks_to_come: Vec::new(),
         })
     }
@@ -102,11 +102,11 @@ impl<'a> Importer<'a> {
     fn write_from(&mut self, rules: usize, upstreams: usize) -> Result<(), String> {
         // Rules go first, so that a running gateway never serves an upstream without them.
         if !self.is_dry_run && self.policy.len() > rules {
-            self.desk.add_rules(&self.policy[rules..]).inspect_err(|_| self.policy.truncate(rules))?;
+            self.editor.add_rules(&self.policy[rules..]).inspect_err(|_| self.policy.truncate(rules))?;
         }
         let entries: Vec<Object> =
             self.upstreams[upstreams..].iter().map(|(_, entry)| entry.clone()).collect();
-        if self.is_dry_run || entries.is_empty() { Ok(()) } else { self.desk.add_upstreams(entries, &[]) }
+        if self.is_dry_run || entries.is_empty() { Ok(()) } else { self.editor.add_upstreams(entries, &[]) }
     }
 
     fn plan(&mut self, client: Client, server: &Server) -> Imported {
@@ -174,7 +174,9 @@ impl<'a> Importer<'a> {
             inputs.iter().map(|name| format!("set {name} to the value that the client asked you for")),
         );
         if inputs.is_empty() {
-            report.notes.extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.desk.home).err());
+            report
+                .notes
+                .extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.editor.home).err());
         }
         super::upstreams::checked(&entry)?;
         report.outcome = Outcome::Added;

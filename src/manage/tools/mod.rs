@@ -1,15 +1,15 @@
-//! The management tools. `request` reads a call, `leash` says whether it needs a person, and this file runs it.
+//! The management tools. `request` reads a call, `needs_approval` says whether it needs a person, and this file runs it.
 
-mod leash;
+mod needs_approval;
 mod request;
 mod upstream;
 
 use std::sync::{Arc, LazyLock};
 
-pub use leash::loosens;
+pub use needs_approval::loosens;
 
 use self::request::{EntryAction, Listed, LogAction, Request, ToolAction};
-use super::{Desk, Dial, Gateway, Snapshot, Wait};
+use super::{ConfigEditor, Dial, Gateway, Snapshot, Wait};
 use crate::catalog::View;
 use crate::gate::{Permit, Selected};
 use crate::home::manifest::Decision;
@@ -37,13 +37,13 @@ pub fn tools() -> &'static [Arc<LocalTool>] {
 
 /// A gateway that shows its configuration only while a call's permit still covers it. Every change looks at the
 /// configuration under the edit lock, so nothing can come between this check and the change.
-struct Leashed<'a> {
+struct Governed<'a> {
     gateway: &'a dyn Gateway,
     tool: &'a str,
     permit: &'a Permit,
 }
 
-impl Gateway for Leashed<'_> {
+impl Gateway for Governed<'_> {
     fn snapshot(&self, wait: Wait) -> Result<Snapshot, String> {
         let snapshot = self.gateway.snapshot(wait)?;
         let config = &snapshot.catalog.config;
@@ -63,80 +63,81 @@ impl Gateway for Leashed<'_> {
 }
 
 /// The fields of the tool's result, or the cause of its failure.
-pub fn run(tool: &str, permit: &Permit, desk: &Desk<'_>) -> Result<Object, String> {
+pub fn run(tool: &str, permit: &Permit, editor: &ConfigEditor<'_>) -> Result<Object, String> {
     let (request, entry) = Request::read(tool, permit.arguments())?;
-    // Changes are made at `leashed`. Their outcome is read at `desk`, since a change may end its own exemption.
-    let leashed = &Desk { gateway: &Leashed { gateway: desk.gateway, tool, permit }, ..*desk };
+    // Changes are made at `governed`. Their outcome is read at `editor`, since a change may end its own exemption.
+    let governed = &ConfigEditor { gateway: &Governed { gateway: editor.gateway, tool, permit }, ..*editor };
     let repeated = ["kind", "id", "action"]
         .into_iter()
         .fold(Object::new(), |fields, key| fields.with_some(key, entry.get(key)));
     let outcome = match request {
-        Request::McpStatus { id } => upstream::status(desk, id.as_deref())?,
-        Request::TfList { kind, include_hidden } => list(desk, kind, include_hidden == Some(true))?,
+        Request::McpStatus { id } => upstream::status(editor, id.as_deref())?,
+        Request::TfList { kind, include_hidden } => list(editor, kind, include_hidden == Some(true))?,
         Request::TfToolAdd { script_text, replace, .. } => {
-            let save = if replace == Some(true) { Desk::replace_tool } else { Desk::add_tool };
-            save(leashed, &entry, script_text.as_deref())?;
+            let save =
+                if replace == Some(true) { ConfigEditor::replace_tool } else { ConfigEditor::add_tool };
+            save(governed, &entry, script_text.as_deref())?;
             let script = script_text.and(super::local_tools::script_of(&entry));
             let path = script.map(|script| format!("tools/{}", script.display()));
             entry.with_some("scriptPath", path)
         }
-        Request::TfToolSet { id, action } => set_tool(leashed, &id, action)?,
+        Request::TfToolSet { id, action } => set_tool(governed, &id, action)?,
         Request::TfMcpAdd { id, expose } => {
-            leashed.add_upstream(entry, &expose.unwrap_or_default())?;
-            upstream::report(desk, &id, Wait::Started)?
+            governed.add_upstream(entry, &expose.unwrap_or_default())?;
+            upstream::report(editor, &id, Wait::Started)?
         }
-        Request::TfMcpSet { id, action } => upstream::set(leashed, desk, &id, action)?,
+        Request::TfMcpSet { id, action } => upstream::set(governed, editor, &id, action)?,
         Request::TfHookAdd { id, script_text } => {
-            leashed.add_policy_entry(&entry, script_text.as_deref())?;
-            added_entry(desk, &id)?.with("scriptWritten", script_text.is_some())
+            governed.add_policy_entry(&entry, script_text.as_deref())?;
+            added_entry(editor, &id)?.with("scriptWritten", script_text.is_some())
         }
         Request::TfHookSet { id, action: EntryAction::Remove } => {
-            leashed.remove_policy_entry(&id)?;
+            governed.remove_policy_entry(&id)?;
             Object::new().with("removed", true)
         }
         Request::TfHookSet { id, action } => {
-            leashed.set_policy_entry_enabled(&id, action == EntryAction::Enable)?;
+            governed.set_policy_entry_enabled(&id, action == EntryAction::Enable)?;
             Object::new().with("enabled", action == EntryAction::Enable)
         }
         Request::TfLog { action, path, arguments } => {
-            log(leashed, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
+            log(governed, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
         }
-        Request::TfPack(request) => request.run(leashed)?,
+        Request::TfPack(request) => request.run(governed)?,
         Request::TfWrap { upstream, confirm, off } => {
-            upstream::wrap(leashed, upstream, confirm == Some(true), off == Some(true))?
+            upstream::wrap(governed, upstream, confirm == Some(true), off == Some(true))?
         }
     };
     // The reload goes ahead of the reply, so that the agent's next request meets the change.
-    desk.gateway.snapshot(Wait::Nothing)?;
+    editor.gateway.snapshot(Wait::Nothing)?;
     Ok(repeated.with_all(&outcome))
 }
 
-fn list(desk: &Desk<'_>, kind: Listed, with_hidden: bool) -> Result<Object, String> {
+fn list(editor: &ConfigEditor<'_>, kind: Listed, with_hidden: bool) -> Result<Object, String> {
     let items = match kind {
-        Listed::Tools => desk.tools(with_hidden)?,
-        Listed::Mcps => desk.upstreams()?,
-        Listed::Hooks => desk.policy_entries()?,
+        Listed::Tools => editor.tools(with_hidden)?,
+        Listed::Mcps => editor.upstreams()?,
+        Listed::Hooks => editor.policy_entries()?,
     };
     Ok(Object::new().with("items", Json::from_iter(items)))
 }
 
-fn set_tool(desk: &Desk<'_>, id: &str, action: ToolAction) -> Result<Object, String> {
+fn set_tool(editor: &ConfigEditor<'_>, id: &str, action: ToolAction) -> Result<Object, String> {
     let (dial, value) = match action {
-        ToolAction::Remove => return desk.remove_tool(id).map(|()| Object::new().with("removed", true)),
+        ToolAction::Remove => return editor.remove_tool(id).map(|()| Object::new().with("removed", true)),
         ToolAction::Enable | ToolAction::Disable => (Dial::Enabled, action == ToolAction::Enable),
         ToolAction::Hot | ToolAction::Unhot => (Dial::Hot, action == ToolAction::Hot),
         ToolAction::Hide | ToolAction::Unhide => (Dial::Hidden, action == ToolAction::Hide),
     };
-    desk.set_dial(&[id.to_owned()], dial, value)?;
+    editor.set_dial(&[id.to_owned()], dial, value)?;
     Ok(Object::new().with(dial.key(), value))
 }
 
 /// A new policy entry, and the tools that it takes. A matcher that takes none is the likeliest mistake.
-fn added_entry(desk: &Desk<'_>, id: &str) -> Result<Object, String> {
-    let written = desk.policy_entries()?.into_iter().find(|entry| entry.str("id").as_deref() == Some(id));
-    let catalog = desk.gateway.snapshot(Wait::Nothing)?.catalog;
+fn added_entry(editor: &ConfigEditor<'_>, id: &str) -> Result<Object, String> {
+    let written = editor.policy_entries()?.into_iter().find(|entry| entry.str("id").as_deref() == Some(id));
+    let catalog = editor.gateway.snapshot(Wait::Nothing)?.catalog;
     let entry = catalog.config.manifest.entries.iter().find(|entry| entry.id == id);
-    let view = View::new(&catalog, &desk.caller.profiles)?;
+    let view = View::new(&catalog, &editor.caller.profiles)?;
     let covered =
         view.tools().filter(|tool| entry.and_then(|entry| Selected::of(entry, &tool.identity)).is_some());
     let covered: Vec<&str> = covered.map(|tool| tool.id()).collect();
@@ -146,19 +147,19 @@ fn added_entry(desk: &Desk<'_>, id: &str) -> Result<Object, String> {
         .with("covered", Json::from_iter(covered.into_iter().take(MOST_COVERED))))
 }
 
-fn log(desk: &Desk<'_>, action: LogAction, settings: Object) -> Result<Object, String> {
+fn log(editor: &ConfigEditor<'_>, action: LogAction, settings: Object) -> Result<Object, String> {
     if action != LogAction::Enable && !settings.is_empty() {
         return Err(r#""path" and "arguments" go with the action "enable""#.to_owned());
     }
     let (config, count) = if action == LogAction::Status {
-        let config = (*desk.gateway.snapshot(Wait::Nothing)?.catalog.config.log).clone();
-        desk.journal.flush();
-        let count = LogFile::new(desk.home, &config)
+        let config = (*editor.gateway.snapshot(Wait::Nothing)?.catalog.config.log).clone();
+        editor.journal.flush();
+        let count = LogFile::new(editor.home, &config)
             .count()
             .map_err(|error| format!("the log cannot be read: {error}"))?;
         (config, Some(count))
     } else {
-        (desk.set_log(&settings.with("enabled", action == LogAction::Enable))?, None)
+        (editor.set_log(&settings.with("enabled", action == LogAction::Enable))?, None)
     };
     let status = Object::new().with("enabled", config.enabled).with("path", &*config.path.to_string_lossy());
     Ok(status.with("arguments", config.arguments).with_some("count", count))

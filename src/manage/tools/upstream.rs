@@ -2,7 +2,7 @@
 
 use super::request::UpstreamAction;
 use crate::catalog::{State, UpstreamStatus};
-use crate::manage::{Desk, Snapshot, Wait, unknown};
+use crate::manage::{ConfigEditor, Snapshot, Wait, unknown};
 use crate::wire::{Json, Object};
 
 fn status_of<'a>(snapshot: &'a Snapshot, id: &str) -> Result<&'a UpstreamStatus, String> {
@@ -10,8 +10,8 @@ fn status_of<'a>(snapshot: &'a Snapshot, id: &str) -> Result<&'a UpstreamStatus,
     found.ok_or_else(|| unknown("upstream", id, snapshot.upstreams.iter().map(|status| status.id.as_str())))
 }
 
-pub fn status(desk: &Desk<'_>, id: Option<&str>) -> Result<Object, String> {
-    let snapshot = desk.gateway.snapshot(Wait::Nothing)?;
+pub fn status(editor: &ConfigEditor<'_>, id: Option<&str>) -> Result<Object, String> {
+    let snapshot = editor.gateway.snapshot(Wait::Nothing)?;
     let statuses = match id {
         Some(id) => std::slice::from_ref(status_of(&snapshot, id)?),
         None => &snapshot.upstreams,
@@ -20,15 +20,19 @@ pub fn status(desk: &Desk<'_>, id: Option<&str>) -> Result<Object, String> {
 }
 
 /// How an upstream stands once `wait` is over.
-pub fn report(desk: &Desk<'_>, id: &str, wait: fn(Option<String>) -> Wait) -> Result<Object, String> {
-    let snapshot = desk.gateway.snapshot(wait(Some(id.to_owned())))?;
+pub fn report(
+    editor: &ConfigEditor<'_>,
+    id: &str,
+    wait: fn(Option<String>) -> Wait,
+) -> Result<Object, String> {
+    let snapshot = editor.gateway.snapshot(wait(Some(id.to_owned())))?;
     let status = status_of(&snapshot, id)?;
-    let mut entry = desk.upstream(id)?;
+    let mut entry = editor.upstream(id)?;
     let exposed = entry.remove("exposed");
 
     let promotions = snapshot.catalog.config.promotions.iter().filter(|promotion| promotion.upstream == id);
     let is_absent = |name: &&String| {
-        snapshot.catalog.shelf(id).is_some_and(|shelf| shelf.tools.iter().all(|tool| tool.name != **name))
+        snapshot.catalog.parsed(id).is_some_and(|parsed| parsed.tools.iter().all(|tool| tool.name != **name))
     };
     let absent: Vec<&String> = promotions.map(|promotion| &promotion.tool).filter(is_absent).collect();
     Ok(Object::new()
@@ -41,20 +45,25 @@ pub fn report(desk: &Desk<'_>, id: &str, wait: fn(Option<String>) -> Wait) -> Re
         .with_some("exposedButNotOffered", (!absent.is_empty()).then(|| Json::of(&absent))))
 }
 
-pub fn set(leashed: &Desk<'_>, desk: &Desk<'_>, id: &str, action: UpstreamAction) -> Result<Object, String> {
+pub fn set(
+    governed: &ConfigEditor<'_>,
+    editor: &ConfigEditor<'_>,
+    id: &str,
+    action: UpstreamAction,
+) -> Result<Object, String> {
     let (has_ended_wrap, outcome) = match action {
-        UpstreamAction::Refresh => return report(desk, id, Wait::Refreshed),
-        UpstreamAction::Remove => (leashed.remove_upstream(id)?, Object::new().with("removed", true)),
+        UpstreamAction::Refresh => return report(editor, id, Wait::Refreshed),
+        UpstreamAction::Remove => (governed.remove_upstream(id)?, Object::new().with("removed", true)),
         UpstreamAction::Enable | UpstreamAction::Disable => (
-            leashed.set_upstream_enabled(id, action == UpstreamAction::Enable)?,
-            report(desk, id, Wait::Started)?,
+            governed.set_upstream_enabled(id, action == UpstreamAction::Enable)?,
+            report(editor, id, Wait::Started)?,
         ),
     };
     Ok(outcome.with_some("wrapCleared", has_ended_wrap.then_some(true)))
 }
 
 pub fn wrap(
-    desk: &Desk<'_>,
+    editor: &ConfigEditor<'_>,
     upstream: Option<String>,
     is_confirmed: bool,
     is_off: bool,
@@ -66,13 +75,13 @@ pub fn wrap(
             Err(format!(r#"{WARNING} To go on, repeat the call with "confirm": true"#))
         }
         (Some(id), false) => {
-            desk.wrap(&id, None).map(|()| Object::new().with("wrapping", id).with("warning", WARNING))
+            editor.wrap(&id, None).map(|()| Object::new().with("wrapping", id).with("warning", WARNING))
         }
-        (None, true) => desk
+        (None, true) => editor
             .end_wrap()
             .map(|was| Object::new().with("cleared", was.is_some()).with("was", Json::of(&was))),
         (None, false) => {
-            let Snapshot { catalog, upstreams, .. } = desk.gateway.snapshot(Wait::Nothing)?;
+            let Snapshot { catalog, upstreams, .. } = editor.gateway.snapshot(Wait::Nothing)?;
             let ids = upstreams.iter().map(|status| &status.id);
             Ok(Object::new()
                 .with("wrapping", Json::of(&catalog.config.wrapped))

@@ -26,7 +26,7 @@ pub use response::{Body, Response, Stream};
 pub use tiny_http::Method;
 
 use self::hall::Hall;
-use crate::common::{Cancel, Interest, lock, workers};
+use crate::common::{Cancel, CancelGuard, lock, workers};
 use crate::home::settings::Limits;
 use crate::os;
 
@@ -58,7 +58,7 @@ struct Port {
     hall: Hall,
     connections: AtomicUsize,
     /// Each request holds a clone. `None` once the port is closed.
-    open: Mutex<Option<Interest>>,
+    open: Mutex<Option<CancelGuard>>,
 }
 
 /// A client's socket. It counts against the limit until both its doorman and its request have let go.

@@ -10,7 +10,7 @@ use super::hall::Lane;
 use super::response::Manner;
 use super::{Body, Connection, Method, Response, Stream};
 use crate::common::http::{Url, form_value};
-use crate::common::{Cancel, Interest, workers};
+use crate::common::{Cancel, CancelGuard, workers};
 use crate::os;
 
 /// What a doorman knows of a request, and tiny_http does not.
@@ -25,7 +25,7 @@ pub(super) struct Visit {
     pub is_last: bool,
     pub came_whole: bool,
     /// Holds back the connection's next request, and the end of the listener.
-    pub _unanswered: [Interest; 2],
+    pub _unanswered: [CancelGuard; 2],
 }
 
 /// Lasts until the client hangs up, sends more, or has waited `keepAliveMs` for its response.

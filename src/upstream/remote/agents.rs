@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use ureq::Agent;
 use ureq::config::Config;
 
-use crate::common::{Cancel, Interest, lock};
+use crate::common::{Cancel, CancelGuard, lock};
 
 const MOST_IDLE: usize = 32;
 /// How many streams may stay open after their answer. Most end at once, which saves the connection.
@@ -15,11 +15,11 @@ const MOST_LINGERING: usize = 32;
 
 pub struct Agents {
     config: Config,
-    stock: Mutex<Stock>,
+    stock: Mutex<CachedListing>,
 }
 
 #[derive(Default)]
-struct Stock {
+struct CachedListing {
     idle: Vec<Agent>,
     lent: HashMap<u64, Loan>,
     lingering: VecDeque<u64>,
@@ -29,7 +29,7 @@ struct Stock {
 struct Loan {
     purpose: Purpose,
     agent: Agent,
-    _wanted: Interest,
+    _wanted: CancelGuard,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use super::agents::{Lease, Purpose};
 use super::origin::Fault;
 use super::reply::{self, Reply};
 use super::session::Session;
-use crate::common::{Cancel, Interest, workers};
+use crate::common::{Cancel, CancelGuard, workers};
 use crate::upstream::transport::Heard;
 use crate::wire::sse::Position;
 
@@ -51,7 +51,7 @@ impl Shared {
         self: &Arc<Shared>,
         lease: &Lease,
         session: &Arc<Session>,
-        opening: Interest,
+        opening: CancelGuard,
     ) -> Result<(), String> {
         let (mut position, mut failures, mut opening) = (Position::default(), 0, Some(opening));
         while !lease.recalled.is_set() {

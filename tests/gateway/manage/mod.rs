@@ -2,8 +2,8 @@
 
 mod approvals;
 mod explain;
-mod leash;
 mod log;
+mod needs_approval;
 mod pins;
 mod tools;
 mod wrap;

@@ -1,4 +1,4 @@
-//! The agent cannot loosen its own leash.
+//! The agent cannot loosen its own restrictions.
 
 use super::rule;
 use crate::support::{Era, Scratch, Value, assert_has, assert_lacks, json};
@@ -17,7 +17,7 @@ fn set(id: &str, action: &str) -> Value {
 }
 
 /// A home whose policy allows everything that `management` does not govern.
-fn leashed(setting: &str) -> Scratch {
+fn governed(setting: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.settings(json!({"management": setting})).upstreams(json!([scratch.mock("up", json!({}))]));
     scratch
@@ -61,7 +61,7 @@ fn all_that_could_loosen_is_governed_whatever_an_allow_rule_says() {
         ("tf_wrap", json!({"off": true}), "ends the wrap"),
     ];
     for (setting, refusal) in [("ask", "toolfunnel approve"), ("deny", "refused by policy")] {
-        let scratch = leashed(setting);
+        let scratch = governed(setting);
         let mut client = scratch.connect();
         let before = FILES.map(|path| scratch.read(path));
         for (tool, arguments, reason) in &attempts {
@@ -75,7 +75,7 @@ fn all_that_could_loosen_is_governed_whatever_an_allow_rule_says() {
 
 #[test]
 fn reading_and_tightening_need_no_one() {
-    let scratch = leashed("deny");
+    let scratch = governed("deny");
     let mut client = scratch.connect();
     for action in ["hot", "unhot", "hide", "unhide", "disable"] {
         client.run("tf_tool_set", set("up_do", action)).ok();
@@ -99,7 +99,7 @@ fn reading_and_tightening_need_no_one() {
 
 #[test]
 fn the_person_sees_each_variable_that_would_be_read_and_their_yes_counts() {
-    let scratch = leashed("ask");
+    let scratch = governed("ask");
     let mut client = scratch.connect_as(Era::Legacy, json!({"elicitation": {}}));
     let entry = r#"{"id": "new", "enabled": false, "command": "x", "args": ["\u0024{ESCAPED}"], "env": {"K": "${AWS_KEY:-none}"}, "inheritEnv": ["NAMED"]}"#;
     for is_approved in [false, true] {
@@ -114,7 +114,7 @@ fn the_person_sees_each_variable_that_would_be_read_and_their_yes_counts() {
 
 #[test]
 fn an_exemption_that_ends_between_judging_and_running_is_not_used() {
-    let scratch = leashed("ask");
+    let scratch = governed("ask");
     // The hook runs while the call is judged, and plays an operator who moves the log just then.
     let moves_the_log = r#"mkdir -p logs && echo '{"path": "logs/moved"}' > logs/log.config.json"#;
     scratch.policy(json!([{"id": "meanwhile", "event": "PreToolUse", "command": moves_the_log}]));

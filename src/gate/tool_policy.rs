@@ -48,7 +48,7 @@ impl Selected {
 }
 
 #[derive(Debug)]
-pub struct Docket {
+pub struct ToolPolicy {
     pub identity: Identity,
     pub(super) default: Decision,
     /// For a management tool, what becomes of a call that could loosen policy.
@@ -60,8 +60,8 @@ pub struct Docket {
     is_quick: bool,
 }
 
-impl Docket {
-    pub fn new(config: &Config, tool: &Identity) -> Docket {
+impl ToolPolicy {
+    pub fn new(config: &Config, tool: &Identity) -> ToolPolicy {
         let entries = config.manifest.entries.iter().filter(|entry| config.is_on(entry));
         let (before, mut after): (Vec<_>, Vec<_>) = entries
             .filter_map(|entry| Selected::of(entry, tool))
@@ -71,16 +71,16 @@ impl Docket {
         });
         let is_management =
             LocalTool::is_management(&tool.id) && tool.labels.iter().all(|label| label != "mcp");
-        let needs_clerk = |selected: &Selected| match &selected.entry.kind {
+        let needs_io = |selected: &Selected| match &selected.entry.kind {
             Kind::Rule(rule) => rule.when.iter().any(|(_, test)| looks_at_files(test)),
             Kind::Hook(_) | Kind::Redact(_) => true,
         };
-        Docket {
+        ToolPolicy {
             identity: tool.clone(),
             default: config.manifest.default,
             management: is_management.then_some(config.settings.management),
             admin_scope: config.auth.admin_scope.clone(),
-            is_quick: !is_management && !before.iter().any(needs_clerk),
+            is_quick: !is_management && !before.iter().any(needs_io),
             sieve: Sieve::new(before.iter().map(|selected| &*selected.entry)),
             before,
             after,
@@ -91,7 +91,7 @@ impl Docket {
         &self.identity.id
     }
 
-    /// Whether these arguments can be judged without a clerk, and in no time to speak of.
+    /// Whether these arguments can be judged without I/O, and in no time to speak of.
     pub fn is_quick(&self, arguments: &Json) -> bool {
         let is_little = |rules: usize| rules * arguments.text().len() <= QUICK_WORK;
         let few_remain =
@@ -99,7 +99,7 @@ impl Docket {
         self.is_quick && (is_little(self.before.len()) || few_remain())
     }
 
-    /// Those of [`Docket::before`] that may have something to say of `arguments`.
+    /// Those of [`ToolPolicy::before`] that may have something to say of `arguments`.
     pub(super) fn pertinent<'a>(
         &self,
         caller: &Caller,

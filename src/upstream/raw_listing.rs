@@ -15,20 +15,20 @@ use crate::home::{Home, edit};
 use crate::wire::{Json, List, Object, code};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Inventory {
+pub struct RawListing {
     pub server: Server,
     lists: [Vec<Object>; 4],
 }
 
-impl Drop for Inventory {
+impl Drop for RawListing {
     fn drop(&mut self) {
         giving_way(self.lists.iter_mut().flat_map(std::mem::take)).for_each(drop);
     }
 }
 
-impl Inventory {
-    pub fn empty(server: Server) -> Inventory {
-        Inventory { server, lists: Default::default() }
+impl RawListing {
+    pub fn empty(server: Server) -> RawListing {
+        RawListing { server, lists: Default::default() }
     }
 
     pub fn items(&self, list: List) -> &[Object] {
@@ -82,7 +82,7 @@ impl Inventory {
     }
 
     /// What the same launch offered last time. A cache that cannot be read is no cache.
-    pub fn recall(home: &Home, launch: &Launch) -> Option<Inventory> {
+    pub fn recall(home: &Home, launch: &Launch) -> Option<RawListing> {
         serde_json::from_str(&std::fs::read_to_string(cache(home, launch)).ok()?).ok()
     }
 

@@ -13,13 +13,13 @@ use crate::home::{Home, file, jsonc};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
-pub const TOOLS: Roster<Register> = Roster::new(file::REGISTER, "tools", "local tool");
-pub const UPSTREAMS: Roster<Expose> = Roster::new(file::EXPOSE, "upstreams", "upstream");
-pub const EXPOSED: Roster<Expose> = Roster::new(file::EXPOSE, "expose", "expose entry");
-pub const POLICY: Roster<Manifest> = Roster::new(file::MANIFEST, "hooks", "policy entry");
+pub const TOOLS: EntryList<Register> = EntryList::new(file::REGISTER, "tools", "local tool");
+pub const UPSTREAMS: EntryList<Expose> = EntryList::new(file::EXPOSE, "upstreams", "upstream");
+pub const EXPOSED: EntryList<Expose> = EntryList::new(file::EXPOSE, "expose", "expose entry");
+pub const POLICY: EntryList<Manifest> = EntryList::new(file::MANIFEST, "hooks", "policy entry");
 
 /// The list under `key` in a file that reads as a `Shape`.
-pub struct Roster<Shape> {
+pub struct EntryList<Shape> {
     file: &'static str,
     key: &'static str,
     noun: &'static str,
@@ -32,9 +32,9 @@ pub struct Rows {
     noun: &'static str,
 }
 
-impl<Shape: DeserializeOwned> Roster<Shape> {
+impl<Shape: DeserializeOwned> EntryList<Shape> {
     const fn new(file: &'static str, key: &'static str, noun: &'static str) -> Self {
-        Roster { file, key, noun, shape: PhantomData }
+        EntryList { file, key, noun, shape: PhantomData }
     }
 
     /// The entries with their ids, unsound ones too.
