@@ -150,11 +150,10 @@ impl ToolPolicy {
         let kept =
             |selected: &Selected| author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
         let decoded = LazyCell::new(|| Tree::of(arguments));
-        let pertinent = self.pertinent(caller, &decoded);
-        let hook_calls = pertinent.iter().filter(|selected| kept(selected).is_none());
+        let hook_calls = self.before(caller).filter(|selected| kept(selected).is_none());
         let hook_calls = hook_calls.filter_map(|selected| selected.hook_call(&Object::new(), arguments));
         let mut outputs = io.hear(hook_calls.collect()).into_iter();
-        let verdicts = pertinent.into_iter().filter_map(|selected| {
+        let verdicts = self.before(caller).filter_map(|selected| {
             let verdict = match (&selected.entry.kind, kept(selected)) {
                 (_, Some((_, verdict))) => verdict.clone(),
                 (Kind::Rule(rule), _) if rule.when.is_empty() || rule::holds(rule, &decoded, io) => Verdict {

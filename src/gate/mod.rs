@@ -1,7 +1,7 @@
 //! The policy gate: it decides whether a call may run, and what of its result may be seen.
 //!
 //! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`]. To audit the gate, read
-//! `tool_policy` and `sieve` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
+//! `tool_policy` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
 //! `consent`, and then `review` and `redact` (the result).
 #![forbid(unsafe_code)]
 
@@ -13,7 +13,6 @@ pub mod properties;
 mod redact;
 mod review;
 mod rule;
-mod sieve;
 mod tool_policy;
 mod verdict;
 

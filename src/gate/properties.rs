@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::sieve::Sieve;
-use super::{Caller, Front, GateIo, HookCall, HookOutput, Redactor, Ruling, ToolPolicy, rule};
+use super::{Caller, Front, GateIo, HookCall, HookOutput, Redactor, Ruling, ToolPolicy};
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
-use crate::home::manifest::{Entry, Kind, Manifest};
+use crate::home::manifest::Manifest;
 use crate::home::{self, Config, jsonc};
 use crate::wire::scan::{self, Token, Tree};
 use crate::wire::{Json, Object};
@@ -33,17 +32,6 @@ pub const ALL: &[Property] = &[
             "{\"*\":{\"not\":{\"matches\":\"a.*\"}}}\n{\"b\":{\"A\":\"\\u0062\"},\"c\":[]}",
             "{\"/a/0\":{\"oneOf\":[1.0,\"x\",{\"k\":[null]}]}}\n{\"a\":[1],\"b\":{\"K\":true}}",
             "{\"/a\":{\"equals\":[1,{\"k\":2}]}}\n{\"a\":[1e0, {\"k\":2}]}",
-        ],
-    },
-    Property {
-        name: "sieve",
-        check: the_sieve_passes_every_rule_that_holds,
-        examples: &[
-            "{\"/a\":{\"equals\":\"rm -rf\"}}\n{\"a\":\"rm \\u002drf\",\"A\":1}",
-            "{\"/a\":{\"equals\":\"rm\"},\"/b\":{\"matches\":\"^sudo?.*\"}}\n{\"a\":[\"rm\"],\"b\":\"sud\"}",
-            "{\"/a/0\":{\"oneOf\":[\"rm\",\"mv\"]}}\n{\"a\":[[\"cp\",1,\"mv\"]]}",
-            "{\"*\":{\"matches\":\"key=\"}}\n{\"b\":{\"c\":[\"a key=1\",null]}}",
-            "{\"/a\":{\"oneOf\":[\"rm\",7]}}\n{\"a\":true}",
         ],
     },
     Property {
@@ -128,18 +116,6 @@ fn what_a_rule_allows_it_would_deny_and_its_opposite_would_not(input: &[u8]) {
         for (selector, test) in when.iter() {
             let opposite = Object::new().with(selector.to_owned(), Object::new().with("not", test));
             assert_ne!(holds("deny", &opposite, &arguments), Some(true));
-        }
-    }
-}
-
-fn the_sieve_passes_every_rule_that_holds(input: &[u8]) {
-    let Some((when, arguments)) = conditions_and_arguments(input) else { return };
-    for decision in ["allow", "deny"] {
-        let entry = Object::new().with("event", "PreToolUse").with("type", "rule").with("decision", decision);
-        let Ok(entry) = jsonc::parse::<Entry>(Json::from(entry.with("when", &when)).text()) else { return };
-        let Kind::Rule(rule) = &entry.kind else { unreachable!("it has a decision") };
-        if rule::holds(rule, &Tree::of(&arguments), &Rigged(HookOutput::default())) {
-            assert_eq!(Sieve::new([&entry].into_iter()).pass(&&Tree::of(&arguments)), [0]);
         }
     }
 }

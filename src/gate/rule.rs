@@ -21,7 +21,7 @@ impl From<bool> for Truth {
     }
 }
 
-pub enum Found<'a> {
+enum Found<'a> {
     Value(&'a Tree<'a>),
     Absent,
     /// The tool might read something else than we would.
@@ -102,7 +102,7 @@ fn without_parent_steps(path: &Path) -> PathBuf {
     folded
 }
 
-pub fn find<'a>(value: &'a Tree<'a>, steps: &[String]) -> Found<'a> {
+fn find<'a>(value: &'a Tree<'a>, steps: &[String]) -> Found<'a> {
     let Some((step, rest)) = steps.split_first() else { return Found::Value(value) };
     let next = match value {
         Tree::Object(fields) if fields.iter().any(|(key, _)| same_but_for_case(key, step)) => {
@@ -118,7 +118,7 @@ pub fn find<'a>(value: &'a Tree<'a>, steps: &[String]) -> Found<'a> {
     next.map_or(Found::Absent, |next| find(next, rest))
 }
 
-pub fn strings<'a>(root: &'a Tree<'a>) -> impl Iterator<Item = &'a Tree<'a>> {
+fn strings<'a>(root: &'a Tree<'a>) -> impl Iterator<Item = &'a Tree<'a>> {
     let mut unvisited = vec![root];
     std::iter::from_fn(move || {
         loop {

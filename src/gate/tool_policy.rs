@@ -1,16 +1,13 @@
 //! The policy entries that apply to one tool. They are picked once per tool, not once per call.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
-use super::sieve::Sieve;
 use super::{Caller, Front};
 use crate::catalog::Identity;
 use crate::home::Config;
 use crate::home::manifest::{Decision, Entry, Event, Kind, Test};
 use crate::home::register::LocalTool;
 use crate::wire::Json;
-use crate::wire::scan::Tree;
 
 /// The most bytes times rules that count as no time to speak of.
 const QUICK_WORK: usize = 64 << 10;
@@ -55,7 +52,6 @@ pub struct ToolPolicy {
     pub(super) management: Option<Decision>,
     admin_scope: Option<String>,
     before: Vec<Selected>,
-    sieve: Sieve,
     after: Vec<Selected>,
     is_quick: bool,
 }
@@ -81,7 +77,6 @@ impl ToolPolicy {
             management: is_management.then_some(config.settings.management),
             admin_scope: config.auth.admin_scope.clone(),
             is_quick: !is_management && !before.iter().any(needs_io),
-            sieve: Sieve::new(before.iter().map(|selected| &*selected.entry)),
             before,
             after,
         }
@@ -93,20 +88,7 @@ impl ToolPolicy {
 
     /// Whether these arguments can be judged without I/O, and in no time to speak of.
     pub fn is_quick(&self, arguments: &Json) -> bool {
-        let is_little = |rules: usize| rules * arguments.text().len() <= QUICK_WORK;
-        let few_remain =
-            || is_little(self.sieve.readings()) && is_little(self.sieve.pass(&&Tree::of(arguments)).len());
-        self.is_quick && (is_little(self.before.len()) || few_remain())
-    }
-
-    /// Those of [`ToolPolicy::before`] that may have something to say of `arguments`.
-    pub(super) fn pertinent<'a>(
-        &self,
-        caller: &Caller,
-        arguments: &impl Deref<Target = Tree<'a>>,
-    ) -> Vec<&Selected> {
-        let passed = self.sieve.pass(arguments).into_iter().map(|place| &self.before[place]);
-        passed.filter(|selected| selected.concerns(caller)).collect()
+        self.is_quick && self.before.len() * arguments.text().len() <= QUICK_WORK
     }
 
     /// The PreToolUse entries, in manifest order.

@@ -113,12 +113,9 @@ fn required_prefix(source: &str) -> &str {
 impl Pattern {
     /// The first match that starts at or after `from`.
     pub fn find(&self, text: &str, from: usize) -> Option<Range<usize>> {
-        let candidate = from + memchr::memmem::find(text.as_bytes().get(from..)?, self.prefix().as_bytes())?;
+        let candidate =
+            from + memchr::memmem::find(text.as_bytes().get(from..)?, self.whole.prefix.as_bytes())?;
         self.anywhere.find_at(text, candidate).map(|found| found.range())
-    }
-
-    pub fn prefix(&self) -> &str {
-        &self.whole.prefix
     }
 
     pub fn covers(&self, text: &str) -> bool {

@@ -28,7 +28,7 @@ const HOOK: &str = "read -r call; case $call in *forbidden*) echo No. >&2; exit 
 
 pub fn guarded(front: Front) -> Sample {
     let plain = in_scratch_home(|home| throughput(&Gateway::ours(front), home))?;
-    let mut entries = deny_rules(RULES_A_TOOL);
+    let mut entries = deny_rules();
     entries
         .push(json!({"id": "no-keys", "event": "PostToolUse", "type": "rule", "redact": [r"sk-live-\w+"]}));
     let gateway = with_policy(front, entries).with("logs/log.config.json", json!({"enabled": true}));
@@ -54,11 +54,10 @@ pub fn guarded(front: Front) -> Sample {
 
 pub fn rules() -> Sample {
     let plain = round_trip(&Gateway::ours(Front::Stdio))?;
-    let added = |on_echo| judged_round_trip(deny_rules(on_echo)).map(|time| time - plain);
+    let judged = judged_round_trip(deny_rules())?;
     Ok(vec![
         Figure::time("a call with no rules", plain),
-        Figure::time("added, 10 of them on the called tool", added(RULES_A_TOOL)?).at_most(10e-6),
-        Figure::time("added, all on the called tool", added(RULES)?).at_most(10e-6),
+        Figure::time("added, 10 of them on the called tool", judged - plain).at_most(10e-6),
     ])
 }
 
@@ -98,11 +97,12 @@ fn run_hook_alone() -> Result<Duration> {
     Ok(start.elapsed())
 }
 
-/// Rules that each refuse one text, by equality and by a pattern in turn. The last `on_echo` are about the tool
+/// Rules that each refuse one text, by equality and by a pattern in turn. The last few are about the tool
 /// that is called, and the rest about others.
-fn deny_rules(on_echo: usize) -> Vec<Value> {
+fn deny_rules() -> Vec<Value> {
     let rule = |number: usize| {
-        let matcher = if number < on_echo { "bench_echo".to_owned() } else { format!("other{number}_.*") };
+        let matcher =
+            if number < RULES_A_TOOL { "bench_echo".to_owned() } else { format!("other{number}_.*") };
         let test = ["equals", "matches"][number % 2];
         json!({
             "id": format!("rule-{number}"), "event": "PreToolUse", "type": "rule", "matcher": matcher,
