@@ -1,6 +1,5 @@
 //! `--token-file`: one secret, for a machine with other users on it. It is read anew for each request.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -21,7 +20,7 @@ fn read(path: &Path) -> Result<String, String> {
 /// Fails if the file cannot be used, and warns if it is no secret.
 pub fn inspect(path: &Path) -> Result<(), String> {
     read(path)?;
-    if path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o006 != 0) {
+    if os::files::is_public(path) {
         os::note(format_args!("the token file {} is open to every user; chmod 600 it", path.display()));
     }
     Ok(())

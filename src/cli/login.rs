@@ -98,8 +98,7 @@ fn account(args: &Args) -> Result<(String, Account), String> {
 
 /// The link is printed already, so a failure ends nothing.
 fn open_browser(url: &str) {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let browser = std::env::var("BROWSER").unwrap_or_else(|_| usual.to_owned());
+    let browser = std::env::var("BROWSER").unwrap_or_else(|_| crate::os::LINK_OPENER.to_owned());
     let mut command = std::process::Command::new(&browser);
     if let Err(error) =
         command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()

@@ -123,7 +123,7 @@ pub struct Terminal(File);
 
 impl Terminal {
     pub fn open() -> Option<Terminal> {
-        File::options().read(true).write(true).open("/dev/tty").ok().map(Terminal)
+        crate::os::files::terminal().ok().map(Terminal)
     }
 
     /// Shows `question`, and says whether the answer was yes.

@@ -1,8 +1,7 @@
 //! Writing to a home: under a lock, by atomic replacement, and leaving the rest of a file as it was.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
@@ -10,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Home, jsonc};
 use crate::common::crypto;
+use crate::os::files::{self, make_private_dir};
 use crate::wire::Json;
 
 /// The right to edit a home. One exists at a time, across threads and processes.
@@ -98,15 +98,10 @@ pub fn set(object: &CstObject, key: &str, value: impl Into<Json>) {
     }
 }
 
-/// Makes `folder` and its parents, for the user alone.
-pub fn make_private_dir(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
 /// Waits for the lock on `path`, which holds until the file is dropped or the process ends.
 pub fn lock_file(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), make_private_dir)?;
-    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    let file = files::private().create(true).append(true).open(path)?;
     file.lock()?;
     Ok(file)
 }
@@ -125,7 +120,7 @@ fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> 
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     path.parent().map_or(Ok(()), make_private_dir)?;
     let draft = path.with_file_name(format!(".{}.tmp", crypto::unique_name()));
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let mut file = files::private().write(true).create_new(true).open(&draft)?;
     let keep_permissions = path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
     keep_permissions.and_then(|()| fill(&mut file)).and_then(|()| fs::rename(&draft, &path)).inspect_err(
         |_| {

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+
+use crate::os::files;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Stamp {
@@ -18,8 +19,11 @@ struct Stamp {
 impl Stamp {
     fn of(path: &Path) -> Result<Stamp, io::ErrorKind> {
         let metadata = path.metadata().map_err(|error| error.kind())?;
-        let changed = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-        Ok(Stamp { inode: metadata.ino(), size: metadata.len(), changed })
+        Ok(Stamp {
+            inode: files::inode(&metadata),
+            size: metadata.len(),
+            changed: files::change_time(&metadata),
+        })
     }
 
     /// File times move in ticks, so a second write within the tick would leave the stamp as it is.

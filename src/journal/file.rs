@@ -8,14 +8,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::chain::{Head, LONGEST_SEAL, Seal};
 use super::writer::heading;
+use crate::home::Home;
 use crate::home::state::LogConfig;
-use crate::home::{Home, edit};
+use crate::os::files::{self, FileExt};
 use crate::wire::Json;
 
 /// The type of the first record in a file that follows another.
@@ -69,7 +69,7 @@ impl LogFile {
 
     /// Seals and appends as many of `bodies` as one file takes, and at least one, or else none. Returns how many.
     pub(super) fn append(&self, bodies: &[Json], max_bytes: u64) -> io::Result<usize> {
-        self.0.parent().map_or(Ok(()), edit::make_private_dir)?;
+        self.0.parent().map_or(Ok(()), files::make_private_dir)?;
         let lock = private().write(true).open(self.beside("head"))?;
         lock.lock()?;
         let mut file = private().append(true).open(&self.0)?;
@@ -142,7 +142,7 @@ impl LogFile {
 }
 
 fn private() -> fs::OpenOptions {
-    File::options().read(true).create(true).mode(0o600).clone()
+    files::private().read(true).create(true).clone()
 }
 
 fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
 
 use super::LogFile;
 use super::chain::Seal;
+use crate::os::files::{FileExt, inode};
 
 pub struct Reader {
     log: LogFile,
@@ -59,7 +59,8 @@ impl Reader {
 
     fn is_at_current(&self) -> bool {
         let open = self.file.as_ref().and_then(|file| file.get_ref().metadata().ok());
-        open.zip(self.log.path().metadata().ok()).is_some_and(|(open, current)| open.ino() == current.ino())
+        open.zip(self.log.path().metadata().ok())
+            .is_some_and(|(open, current)| inode(&open) == inode(&current))
     }
 
     /// Opens the file after this one, if there is one yet.

@@ -3,9 +3,8 @@
 mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,7 @@ use super::entry_list::read_file;
 use super::{ConfigEditor, about};
 use crate::common::crypto;
 use crate::home::{Config, file};
+use crate::os;
 use crate::wire::{Json, Object};
 
 /// Lists a pack's variables, and is what makes a folder ours to replace.
@@ -193,7 +193,7 @@ impl Contents<'_> {
             } else if is_private || leads_out || !path.is_file() {
                 self.left_out.insert(packed);
             } else {
-                let is_executable = path.metadata()?.permissions().mode() & 0o111 != 0;
+                let is_executable = os::files::is_executable(&path);
                 self.files.insert(packed, File { contents: fs::read(&path)?, is_executable });
             }
         }
@@ -284,7 +284,7 @@ fn write(files: &BTreeMap<PathBuf, File>, out: &Path) -> io::Result<()> {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(&path, &file.contents)?;
             if file.is_executable {
-                fs::set_permissions(&path, Permissions::from_mode(0o755))?;
+                os::files::make_executable(&path)?;
             }
         }
         if out.exists() {

@@ -1,11 +1,11 @@
 //! Saving the script that comes with an entry. Its text lands in its own folder, and over nothing of another's.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::home::edit;
+use crate::os;
 
 pub struct Script<'a> {
     /// `tools` or the hooks' folder.
@@ -56,7 +56,7 @@ impl Script<'_> {
         }
         edit::replace(path, self.text.as_bytes())?;
         if before.is_none() {
-            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            os::files::make_executable(path)?;
         }
         Ok(before)
     }

@@ -1,7 +1,8 @@
-//! Processes, pipes and signals: the only platform code, and the only `unsafe`.
+//! Processes, pipes, signals and file modes: the only platform code, and the only `unsafe`.
 
 pub mod affinity;
 mod capture;
+pub mod files;
 mod group;
 mod program;
 mod reaper;
@@ -13,7 +14,7 @@ use std::os::fd::AsFd;
 
 pub use capture::{Captured, Ending, capture};
 pub use group::Group;
-pub use program::find_program;
+pub use program::{LINK_OPENER, find_program, shell};
 pub use sys::{
     USUAL_PIPE_BYTES, fill_random, is_hung_up, release_free_memory, user_id, widen_pipe,
     write_without_waiting,

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{ChildStdin, Command, Stdio};
+use std::process::{ChildStdin, Stdio};
 use std::sync::Mutex;
 
 use crate::common::{lock, workers};
@@ -41,8 +41,8 @@ pub fn ensure() -> io::Result<()> {
     if reaper.pipe.is_some() {
         return Ok(());
     }
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", SCRIPT, "toolfunnel-reaper"]).args(reaper.groups.iter().map(ToString::to_string));
+    let mut command = super::shell(SCRIPT);
+    command.arg("toolfunnel-reaper").args(reaper.groups.iter().map(ToString::to_string));
     command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     // In a group of its own, it survives a client that kills ours.

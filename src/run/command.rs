@@ -15,8 +15,8 @@ pub fn direct(folder: &Path, program: &str) -> Result<Command, String> {
 
 /// A command that runs `line` in `folder`.
 pub fn shell(folder: &Path, line: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(quote_folders(line)).current_dir(folder);
+    let mut command = os::shell(&quote_folders(line));
+    command.current_dir(folder);
     command
 }
 

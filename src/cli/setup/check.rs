@@ -162,8 +162,7 @@ fn line_runs(config: &Config, line: &str) -> Result<(), String> {
         return Ok(());
     }
     // The shell knows its own keywords and built-ins.
-    let mut lookup = std::process::Command::new("/bin/sh");
-    let found = lookup.args(["-c", r#"command -v -- "$0""#, first]).current_dir(config.home.root()).output();
+    let found = os::shell(r#"command -v -- "$0""#).arg(first).current_dir(config.home.root()).output();
     if found.is_ok_and(|found| found.status.success()) {
         Ok(())
     } else {
