@@ -12,7 +12,6 @@ mod auth;
 mod catalog;
 #[doc(hidden)]
 pub mod cli;
-mod clients;
 mod common;
 mod console;
 mod dispatch;
@@ -28,6 +27,7 @@ mod os;
 mod pipe;
 mod run;
 mod serve;
+mod setup;
 mod upstream;
 mod wire;
 

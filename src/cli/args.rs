@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use lexopt::{Arg, Parser};
 
-use super::{CONFIG_DIR, Done};
+use super::failure::{Done, Usage};
 use crate::catalog::nearest;
 
 pub struct Flag {
@@ -27,6 +27,13 @@ impl Flag {
         Flag { name, value: Some(value), help }
     }
 }
+
+/// Every command takes it.
+pub const CONFIG_DIR: Flag = Flag::value(
+    "config-dir",
+    "DIR",
+    "The config home [default: $TOOLFUNNEL_HOME, else ~/.config/toolfunnel]",
+);
 
 pub struct Command {
     /// Empty for the command that runs when none is named.
@@ -48,18 +55,6 @@ impl Command {
 
     fn invocation(&self) -> String {
         format!("toolfunnel {}", self.name).trim_end().to_owned()
-    }
-}
-
-/// A mistake on the command line.
-pub struct Usage {
-    cause: String,
-    invocation: String,
-}
-
-impl fmt::Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\nSee `{} --help`.", self.cause, self.invocation)
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::args::{Args, Command};
+use super::failure::{Done, Failure};
 use super::output::{self, Terminal};
-use super::setup::MCP_CONFIG;
-use super::{Done, Failure, JSON, PROFILE};
+use super::shared::{JSON, MCP_CONFIG, PROFILE};
 use crate::common::Cancel;
 use crate::gate::{Caller, Front};
 use crate::serve::in_process::{Answerer, InProcess};

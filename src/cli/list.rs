@@ -1,8 +1,9 @@
 //! `toolfunnel list`
 
 use super::args::{Args, Command, Flag};
-use super::setup::{MCP_CONFIG, await_snapshot};
-use super::{Done, JSON, PROFILE, output};
+use super::failure::Done;
+use super::output;
+use super::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
 use crate::catalog::{Query, Tool, View};
 use crate::manage::Wait;
 use crate::wire::Json;

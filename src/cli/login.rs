@@ -3,7 +3,8 @@
 use std::process::Stdio;
 
 use super::args::{Args, Command, Flag};
-use super::{Done, output};
+use super::failure::Done;
+use super::output;
 use crate::home::expose::{Endpoint, UpstreamEntry};
 use crate::home::{Live, Overrides};
 use crate::oauth::{Account, ONE_OFF_ID, SignIn};

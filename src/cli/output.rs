@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 
-use super::Done;
+use super::failure::Done;
 use crate::common::text;
 
 /// Prints `text` and ends the line. Into a pipe it goes as it is.
@@ -133,4 +133,9 @@ impl Terminal {
         BufReader::new(&self.0).read_line(&mut answer)?;
         Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
     }
+}
+
+/// `1 tool`, `2 tools`
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,12 +1,13 @@
 //! `toolfunnel` with no command: be a gateway.
 
-use super::args::{Args, Command, Flag, Usage};
-use super::setup::{self, MCP_CONFIG};
-use super::{Done, PROFILE};
+use super::args::{Args, Command, Flag};
+use super::failure::{Done, Usage};
+use super::requires;
+use super::shared::{MCP_CONFIG, PROFILE};
 use crate::dispatch::{Gateway, Options};
-use crate::home::Overrides;
 use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
+use crate::home::{Home, Overrides, is_own_descendant};
 use crate::{console, os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
@@ -49,10 +50,10 @@ fn run(args: &Args) -> Done {
         ..Options::default()
     };
     let home = args.home()?;
-    setup::refuse_loop(&home, &options.overrides)?;
+    refuse_loop(&home, &options.overrides)?;
     let mut gateway = Gateway::start(home, options)?;
     let handle = gateway.handle().clone();
-    setup::warn_of_unmet(handle.last_config());
+    requires::warn_of_unmet(handle.last_config());
     let listener = http.map(|options| serve::http::start(&handle, options)).transpose()?;
     let console = args.has(&UI).then(|| console::start(&handle, console_port)).transpose()?;
     let serves_stdio = !has_port || args.has(&STDIO);
@@ -67,6 +68,17 @@ fn run(args: &Args) -> Done {
     }
     gateway.wait();
     drop((serving, listener, console));
+    Ok(())
+}
+
+/// A gateway below itself would start another, without end.
+fn refuse_loop(home: &Home, overrides: &Overrides) -> Result<(), String> {
+    if overrides.wrapped.is_none() && is_own_descendant(home) {
+        let home = home.root().display();
+        return Err(format!(
+            "refusing a loop: the gateway of {home} is among its own upstreams; remove that entry"
+        ));
+    }
     Ok(())
 }
 

@@ -4,16 +4,13 @@
 //! then is, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
 
 mod dials;
-mod entry_list;
+pub mod entry_list;
 mod explain;
-mod import;
-mod import_hooks;
 mod listing;
 mod local_tools;
-mod mask;
-mod pack;
+pub mod mask;
 mod pins;
-mod policy;
+pub mod policy;
 mod rename_check;
 mod script;
 mod settings;
@@ -22,16 +19,13 @@ mod snapshot;
 mod tests;
 pub mod tickets;
 mod tools;
-mod upstreams;
+pub mod upstreams;
 
 use std::sync::Arc;
 
 pub use dials::Dial;
 pub use explain::{Explanation, gated_methods};
-pub use import::{Imported, Importer, Outcome};
-pub use import_hooks::{ImportedHooks, import_hooks};
 pub use listing::tool_row;
-pub use pack::{Order, Packed};
 pub use pins::PinReview;
 pub use snapshot::{Counter, Gateway, Snapshot, Wait};
 pub use tools::{loosens, run, tools};
@@ -54,20 +48,20 @@ pub struct ConfigEditor<'a> {
 
 impl ConfigEditor<'_> {
     /// Takes the edit lock, and reads the configuration, which no other editor can change until it is let go.
-    fn begin(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+    pub fn begin(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
         let editor = Editor::lock(self.home)
             .map_err(|error| format!("{} cannot be edited: {error}", self.home.root().display()))?;
         Ok((editor, self.gateway.snapshot(Wait::Nothing)?.catalog))
     }
 
-    fn record(&self, event: &str, fields: Object) {
+    pub fn record(&self, event: &str, fields: Object) {
         self.journal
             .record("config", Some(self.caller), || Object::new().with("event", event).with_all(&fields));
     }
 }
 
 /// The start of a record about one entry.
-fn about(id: &str) -> Object {
+pub fn about(id: &str) -> Object {
     Object::new().with("id", id)
 }
 

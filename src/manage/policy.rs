@@ -27,7 +27,7 @@ impl ConfigEditor<'_> {
     }
 
     /// Adds all of these, each under its id, or none. They have passed [`checked_new`].
-    pub(super) fn add_rules(&self, rules: &[(String, Object)]) -> Result<(), String> {
+    pub fn add_rules(&self, rules: &[(String, Object)]) -> Result<(), String> {
         let (editor, catalog) = self.begin_on_policy()?;
         POLICY.without(self.home, &Vec::from_iter(rules.iter().map(|(id, _)| id)))?;
         self.append_to_policy(&editor, &catalog.config, rules)
@@ -108,7 +108,7 @@ impl ConfigEditor<'_> {
     }
 
     /// An edit must not make up a manifest where one was lost: calls would run again, without its rules.
-    pub(super) fn begin_on_policy(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+    pub fn begin_on_policy(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
         let ((editor, catalog), manifest) = (self.begin()?, self.home.path(file::MANIFEST));
         match catalog.config.problems.iter().find(|problem| problem.path == manifest && !manifest.exists()) {
             Some(lost) => Err(lost.to_string()),
@@ -127,7 +127,7 @@ fn checked(entry: &Object) -> Result<Entry, String> {
     jsonc::parse_entry(&entry.into()).map_err(|cause| format!("the policy entry is not valid: {cause}"))
 }
 
-pub(super) fn checked_new(entry: &Object) -> Result<Entry, String> {
+pub fn checked_new(entry: &Object) -> Result<Entry, String> {
     let entry = checked(entry)?;
     match entry.id.trim() {
         "" => Err(r#"the policy entry needs an "id""#.to_owned()),
@@ -169,12 +169,7 @@ fn with_script<'a>(
 }
 
 /// Sets or removes the switch that `hooks.state.json` has for `id`. Where it has none, the manifest decides.
-pub(super) fn set_switch(
-    editor: &Editor<'_>,
-    config: &Config,
-    id: &str,
-    is_on: Option<bool>,
-) -> Result<(), String> {
+pub fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<(), String> {
     if !config.hook_state.0.contains_key(id) {
         return Ok(());
     }

@@ -10,6 +10,7 @@ use crate::common::temporary_path;
 use crate::gate::Front;
 use crate::home::manifest::Decision;
 use crate::home::{Live, Overrides, file};
+use crate::setup::import::import_hooks;
 use crate::wire::Json;
 
 struct Office {

@@ -143,7 +143,7 @@ impl ConfigEditor<'_> {
     }
 }
 
-pub(super) fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
+pub fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
     jsonc::parse_entry(&entry.into())
         .and_then(|upstream: UpstreamEntry| upstream.check().map(|()| upstream))
         .map_err(|cause| format!("the upstream is not valid: {cause}"))

@@ -1,7 +1,9 @@
 //! `toolfunnel explain`
 
 use crate::cli::args::{Args, Command};
-use crate::cli::{Done, JSON, PROFILE, call, output};
+use crate::cli::failure::Done;
+use crate::cli::shared::{JSON, PROFILE};
+use crate::cli::{call, output};
 use crate::common::text;
 use crate::home::manifest::Decision;
 use crate::manage::Explanation;

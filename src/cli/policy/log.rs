@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::count;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, Failure, JSON, output};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output;
+use crate::cli::output::count;
+use crate::cli::shared::JSON;
 use crate::common::text;
 use crate::home::{Live, Overrides, file};
 use crate::journal::{LogFile, Reader, Report};

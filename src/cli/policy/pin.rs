@@ -1,9 +1,11 @@
 //! `toolfunnel pin`
 
-use super::count;
 use crate::catalog::State;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, Failure, JSON, output};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output;
+use crate::cli::output::count;
+use crate::cli::shared::JSON;
 use crate::common::text;
 use crate::manage::{ConfigEditor, PinReview, Wait};
 use crate::wire::Json;

@@ -1,8 +1,9 @@
 //! `toolfunnel approve` and `toolfunnel deny`
 
 use crate::cli::args::{Args, Command};
+use crate::cli::failure::Done;
 use crate::cli::output::{self, Terminal};
-use crate::cli::{Done, JSON};
+use crate::cli::shared::JSON;
 use crate::common::text;
 use crate::manage::tickets::{Ticket, Tickets};
 use crate::wire::Json;

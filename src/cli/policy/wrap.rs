@@ -2,7 +2,8 @@
 
 use crate::catalog::State;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, output};
+use crate::cli::failure::Done;
+use crate::cli::output;
 use crate::manage::{ConfigEditor, Wait};
 
 const AS: Flag = Flag::value("as", "NAME", "Give clients this server name in place of the upstream's own");
@@ -41,7 +42,7 @@ fn start(editor: &ConfigEditor<'_>, id: &str, name: Option<&str>) -> Done {
     let snapshot = editor.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
     let Some(status) = snapshot.upstreams.iter().find(|status| status.id == id) else { return Ok(()) };
     if status.state == State::Connected {
-        return output::print(&format!("It connects, and has {}.", super::count(status.tools, "tool")));
+        return output::print(&format!("It connects, and has {}.", output::count(status.tools, "tool")));
     }
     status.trouble().inspect(|trouble| output::complain(trouble));
     Ok(())

@@ -1,9 +1,11 @@
 //! `toolfunnel add`
 
 use super::entries::refuse_if_in_place;
-use super::{await_snapshot, status};
-use crate::cli::args::{Args, Command, Flag, Usage};
-use crate::cli::{Done, Failure, output};
+use super::status;
+use crate::cli::args::{Args, Command, Flag};
+use crate::cli::failure::{Done, Failure, Usage};
+use crate::cli::output;
+use crate::cli::shared::await_snapshot;
 use crate::manage::Wait;
 use crate::wire::{Json, Object};
 

@@ -3,12 +3,14 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::{MCP_CONFIG, await_snapshot, requires, trust};
+use super::trust;
 use crate::catalog::{Catalog, Identity, State};
 use crate::cli::args::{Args, Command};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output::count;
 use crate::cli::output::{self, Colour};
-use crate::cli::policy::count;
-use crate::cli::{Done, Failure, JSON};
+use crate::cli::requires;
+use crate::cli::shared::{JSON, MCP_CONFIG, await_snapshot};
 use crate::gate::Selected;
 use crate::home::expose::{Endpoint, Process, Upstream};
 use crate::home::manifest::{Event, Handler, Kind};

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use super::DRY_RUN;
 use crate::catalog::View;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, Failure, JSON, PROFILE, output};
-use crate::clients::connection::{Connection, NAME, Plan};
-use crate::clients::{Client, ConfigFile};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output;
+use crate::cli::shared::{DRY_RUN, JSON, PROFILE};
 use crate::home::mcp_json;
-use crate::manage::{Importer, Wait};
+use crate::manage::Wait;
+use crate::setup::clients::connection::{Connection, NAME, Plan};
+use crate::setup::clients::{Client, ConfigFile};
+use crate::setup::import::Importer;
 use crate::wire::{Json, Object};
 
 const MOVE: Flag = Flag::switch("move", "Also take out the imported servers, which would bypass the gate");

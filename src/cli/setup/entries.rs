@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::MCP_CONFIG;
 use crate::catalog::Catalog;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, Failure, output};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output;
+use crate::cli::shared::MCP_CONFIG;
 use crate::manage::{ConfigEditor, Dial, Wait};
 
 const KIND: Flag =

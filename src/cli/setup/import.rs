@@ -1,10 +1,12 @@
 //! `toolfunnel import`
 
-use super::DRY_RUN;
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, Failure, JSON, output};
-use crate::clients::{Client, ConfigFile};
-use crate::manage::{ConfigEditor, Imported, ImportedHooks, Importer, Outcome};
+use crate::cli::failure::{Done, Failure};
+use crate::cli::output;
+use crate::cli::shared::{DRY_RUN, JSON};
+use crate::manage::ConfigEditor;
+use crate::setup::clients::{Client, ConfigFile};
+use crate::setup::import::{Imported, ImportedHooks, Importer, Outcome};
 use crate::wire::{Json, Object};
 
 const FROM: Flag =
@@ -103,7 +105,7 @@ fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
 
 fn import_hooks(args: &Args, editor: &ConfigEditor<'_>) -> Result<Vec<ImportedHooks>, Failure> {
     let import = |path: &std::path::PathBuf| {
-        let imported = crate::manage::import_hooks(editor, path, args.has(&DRY_RUN))?;
+        let imported = crate::setup::import::import_hooks(editor, path, args.has(&DRY_RUN))?;
         if !args.has(&JSON) {
             output::heading(&format!("hooks  {}", path.display()))?;
             let added = imported.added.iter().map(|id| format!("  {}  {id}", added_verb(args.has(&DRY_RUN))));

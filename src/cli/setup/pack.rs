@@ -1,8 +1,10 @@
 //! `toolfunnel pack`
 
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, JSON, output};
-use crate::manage::{Order, Packed};
+use crate::cli::failure::Done;
+use crate::cli::output;
+use crate::cli::shared::JSON;
+use crate::setup::pack::{Order, Packed};
 use crate::wire::Json;
 
 const NAME: Flag = Flag::value("name", "NAME", "The name that the packed server gives to clients");

@@ -1,9 +1,11 @@
 //! `toolfunnel show`
 
-use super::{MCP_CONFIG, await_snapshot, status};
+use super::status;
 use crate::catalog::{Tool, View};
 use crate::cli::args::{Args, Command};
-use crate::cli::{Done, JSON, output};
+use crate::cli::failure::Done;
+use crate::cli::output;
+use crate::cli::shared::{JSON, MCP_CONFIG, await_snapshot};
 use crate::manage::{self, ConfigEditor, Gateway, Wait};
 use crate::wire::{Json, Object};
 

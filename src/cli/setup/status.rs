@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::{MCP_CONFIG, await_snapshot, trust};
+use super::trust;
 use crate::catalog::{State, UpstreamStatus, View};
 use crate::cli::args::{Args, Command};
+use crate::cli::failure::{Done, Failure};
 use crate::cli::output::{self, Colour};
-use crate::cli::{Done, Failure, JSON, PROFILE};
+use crate::cli::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
 use crate::common::crypto;
 use crate::home::Refreshes;
 use crate::home::edit::{self, Editor};
@@ -140,7 +141,7 @@ fn refresh(args: &Args) -> Done {
 pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
     let row = |upstream: &UpstreamStatus| {
         let (mark, colour, state) = match upstream.state {
-            State::Connected => ('●', Colour::Green, crate::cli::policy::count(upstream.tools, "tool")),
+            State::Connected => ('●', Colour::Green, output::count(upstream.tools, "tool")),
             State::Disabled => ('○', Colour::Dim, "disabled".to_owned()),
             State::Idle => ('○', Colour::Dim, "idle".to_owned()),
             State::Starting => ('○', Colour::Yellow, "starting".to_owned()),

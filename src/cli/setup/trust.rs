@@ -1,7 +1,8 @@
 //! `toolfunnel trust`
 
 use crate::cli::args::{Args, Command, Flag};
-use crate::cli::{Done, output};
+use crate::cli::failure::Done;
+use crate::cli::output;
 use crate::home::edit::{self, Editor};
 use crate::home::expose::UpstreamEntry;
 use crate::home::mcp_json::McpJson;

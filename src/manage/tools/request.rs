@@ -18,7 +18,7 @@ pub enum Request {
     TfHookSet { id: String, action: EntryAction },
     TfLog { action: LogAction, path: Option<String>, arguments: Option<bool> },
     TfWrap { upstream: Option<String>, confirm: Option<bool>, off: Option<bool> },
-    TfPack(crate::manage::pack::Request),
+    TfPack(crate::setup::pack::Request),
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::secrets::Scrubber;
-use super::entry_list::read_file;
-use super::{ConfigEditor, about};
 use crate::common::crypto;
 use crate::home::{Config, file};
+use crate::manage::entry_list::read_file;
+use crate::manage::{ConfigEditor, about};
 use crate::os;
 use crate::wire::{Json, Object};
 

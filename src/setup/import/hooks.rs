@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry_list::POLICY;
-use super::{ConfigEditor, policy};
 use crate::common::crypto;
 use crate::home::jsonc;
+use crate::manage::entry_list::POLICY;
+use crate::manage::{ConfigEditor, policy};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 

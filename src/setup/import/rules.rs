@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::clients::{Carried, Client, Restriction};
 use crate::home::manifest::Decision;
+use crate::setup::clients::{Carried, Client, Restriction};
 use crate::wire::{Json, Object};
 
 /// The rules for the upstream `id`, by their ids. An id says what its rule does, so a second import finds it.

@@ -1,5 +1,6 @@
 //! Brings a client's servers into `mcp/expose.json`, and its restrictions on them into the policy.
 
+mod hooks;
 mod rules;
 
 use std::collections::BTreeSet;
@@ -7,14 +8,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::entry_list::{POLICY, UPSTREAMS};
-use super::import_hooks::entry_for;
-use super::{ConfigEditor, Wait};
-use crate::clients::{Carried, Client, Hook, Server};
+use self::hooks::entry_for;
+pub use self::hooks::{ImportedHooks, import_hooks};
 use crate::home::expose::{Inherit, UpstreamEntry};
 use crate::home::manifest::{Entry, Kind};
 use crate::home::mcp_json::{self, PROJECT_DIR};
 use crate::home::{Config, Variables};
+use crate::manage::entry_list::{POLICY, UPSTREAMS};
+use crate::manage::{ConfigEditor, Wait, policy, upstreams};
+use crate::setup::clients::{Carried, Client, Hook, Server};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
@@ -152,7 +154,7 @@ impl<'a> Importer<'a> {
             }
         };
         for (id, rule) in self.missing_rules(client, &report.id, carried) {
-            super::policy::checked_new(&rule)?;
+            policy::checked_new(&rule)?;
             report.rules.push(id.clone());
             self.policy.push((id, rule));
         }
@@ -178,7 +180,7 @@ impl<'a> Importer<'a> {
                 .notes
                 .extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.editor.home).err());
         }
-        super::upstreams::checked(&entry)?;
+        upstreams::checked(&entry)?;
         report.outcome = Outcome::Added;
         report.loses_environment = client.passes_its_environment() && entry.get("command").is_some();
         self.upstreams.push((report.id.clone(), entry));
