@@ -1,6 +1,6 @@
 //! The page's files, which are part of the binary.
 
-use crate::serve::listener::{Method, Request, Response};
+use crate::serve::listener::{HttpRequest, Method, Response};
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
@@ -38,7 +38,7 @@ const FILES: &[(&str, &str)] = embed![
     "tabs/tools.js",
 ];
 
-pub fn serve(request: &Request) -> Response {
+pub fn serve(request: &HttpRequest<'_>) -> Response {
     let name = match request.path().trim_start_matches('/') {
         "" => "index.html",
         name => name,

@@ -20,7 +20,7 @@ use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
 use crate::manage::ConfigEditor;
-use crate::serve::listener::{Listener, Method, Reach, Request, Response, Site};
+use crate::serve::listener::{AllowedHosts, HttpRequest, Listener, Method, Response, Site};
 use crate::wire::Json;
 
 /// Trusted Types make every way of turning text into markup throw.
@@ -69,11 +69,9 @@ impl Site for Console {
         self.handle.last_config().settings.limits
     }
 
-    fn serve(self: Arc<Self>, mut request: Request) {
-        let response = self.answer(&mut request).unwrap_or_else(Some);
-        if let Some(response) = response {
-            request.respond(guarded(response));
-        }
+    fn serve(self: Arc<Self>, mut request: HttpRequest<'_>) {
+        let response = self.answer(&mut request).unwrap_or_else(|refusal| refusal);
+        request.respond(with_security_headers(response));
     }
 }
 
@@ -87,26 +85,26 @@ impl Console {
         }
     }
 
-    /// `None` if the listener has answered already.
-    fn answer(&self, request: &mut Request) -> Result<Option<Response>, Response> {
+    fn answer(&self, request: &mut HttpRequest<'_>) -> Result<Response, Response> {
         check_source(request).map_err(|cause| Response::refusal(403, cause))?;
         let Some(name) = request.path().strip_prefix("/api/").map(str::to_owned) else {
-            return Ok(Some(assets::serve(request)));
+            return Ok(assets::serve(request));
         };
         self.check_token(request)?;
         let outcome = match request.method() {
             Method::Get => self.report(&name, &request.query("id").unwrap_or_default()),
             Method::Post if request.is_json() => {
-                let Some(body) = request.read_body() else { return Ok(None) };
-                self.act(&name, &body, request.hang_up())
+                let body = request.read_body()?;
+                let outcome = request.until_hang_up(|hang_up| self.act(&name, &body, hang_up));
+                outcome.ok_or_else(|| Response::refusal(500, "the action failed with an internal error"))?
             }
             Method::Post => return Err(Response::refusal(415, "the Content-Type must be application/json")),
             _ => return Err(Response::refusal(405, "the API takes GET and POST").with("Allow", "GET, POST")),
         };
-        Ok(Some(self.response_to(outcome)))
+        Ok(self.response_to(outcome))
     }
 
-    fn check_token(&self, request: &Request) -> Result<(), Response> {
+    fn check_token(&self, request: &HttpRequest<'_>) -> Result<(), Response> {
         let (sent, wanted) =
             (request.header("authorization").unwrap_or_default(), format!("Bearer {}", self.token));
         verify_slices_are_equal(sent.as_bytes(), wanted.as_bytes()).map_err(|_| {
@@ -124,8 +122,8 @@ impl Console {
 }
 
 /// A page on another port of this machine is a stranger too.
-fn check_source(request: &Request) -> Result<(), &'static str> {
-    request.check_source(Reach::Loopback)?;
+fn check_source(request: &HttpRequest<'_>) -> Result<(), &'static str> {
+    request.check_source(AllowedHosts::Loopback)?;
     let own = format!("http://{}", request.header("host").unwrap_or_default());
     match request.header("origin") {
         Some(origin) if origin != own => Err("only the console's own page may call it"),
@@ -133,7 +131,7 @@ fn check_source(request: &Request) -> Result<(), &'static str> {
     }
 }
 
-fn guarded(response: Response) -> Response {
+fn with_security_headers(response: Response) -> Response {
     response
         .with("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         .with("Cross-Origin-Opener-Policy", "same-origin")

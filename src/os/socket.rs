@@ -1,9 +1,50 @@
 //! What a server of many sockets needs from the system.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+/// Lets one thread end another's [`wait_readable`].
+pub struct Wakeup(UnixStream, UnixStream);
+
+impl Wakeup {
+    pub fn new() -> io::Result<Wakeup> {
+        let (sending, receiving) = UnixStream::pair()?;
+        sending.set_nonblocking(true)?;
+        Ok(Wakeup(sending, receiving))
+    }
+
+    /// Never waits. If there is no room for the byte, earlier ones will end the wait.
+    pub fn wake(&self) {
+        let _ = (&self.0).write(&[0]);
+    }
+}
+
+/// Says whether `socket` can be read, and whether `wakeup` was woken. Both are false only at `deadline`.
+pub fn wait_readable(
+    socket: Option<&TcpStream>,
+    wakeup: Option<&Wakeup>,
+    deadline: Option<Instant>,
+) -> io::Result<[bool; 2]> {
+    let watched = [socket.map(AsFd::as_fd), wakeup.map(|wakeup| wakeup.1.as_fd())];
+    loop {
+        let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        if left.is_zero() {
+            return Ok([false; 2]);
+        }
+        let ready =
+            super::sys::poll(watched.map(|fd| (fd, libc::POLLIN)), left.max(Duration::from_millis(1)))?;
+        if let (Some(wakeup), [_, true]) = (wakeup, ready) {
+            let _count = (&wakeup.1).read(&mut [0; 256])?;
+        }
+        if ready != [false; 2] {
+            return Ok(ready);
+        }
+    }
+}
 
 /// Sends as much as a blocking socket takes at once, and says how much that was.
 pub fn send_without_waiting(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {

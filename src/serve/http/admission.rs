@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Host, Reach, Request, Response};
+use super::{AllowedHosts, Host, HttpRequest, Response};
 use crate::auth::{Denial, Grant};
 use crate::common::http::Url;
 use crate::common::{lock, text};
@@ -15,12 +15,12 @@ use crate::wire::{Json, Object};
 const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The right to keep a stream open.
-pub struct Lease {
+pub struct StreamAccess {
     host: Arc<Host>,
     authorization: Option<String>,
 }
 
-impl Lease {
+impl StreamAccess {
     /// Zero once the request that opened the stream would be refused.
     pub fn time_left(&self) -> Duration {
         match self.host.guard.admit(&self.host.handle.config(), self.authorization.as_deref()) {
@@ -31,14 +31,25 @@ impl Lease {
 }
 
 impl Host {
-    pub(super) fn lease(self: &Arc<Self>, request: &Request) -> Lease {
-        Lease { host: Arc::clone(self), authorization: request.header("authorization").map(Into::into) }
+    pub(super) fn stream_access(self: &Arc<Self>, request: &HttpRequest<'_>) -> StreamAccess {
+        StreamAccess {
+            host: Arc::clone(self),
+            authorization: request.header("authorization").map(Into::into),
+        }
     }
 
     /// The error is the whole response, which may also be the public metadata.
-    pub(super) fn admit(&self, request: &Request, config: &Config) -> Result<Option<Arc<Grant>>, Response> {
-        let reach = if config.auth.enabled { Reach::Public(&config.auth.audience) } else { Reach::Loopback };
-        if let Err(cause) = request.check_source(reach) {
+    pub(super) fn admit(
+        &self,
+        request: &HttpRequest<'_>,
+        config: &Config,
+    ) -> Result<Option<Arc<Grant>>, Response> {
+        let allowed = if config.auth.enabled {
+            AllowedHosts::Any(&config.auth.audience)
+        } else {
+            AllowedHosts::Loopback
+        };
+        if let Err(cause) = request.check_source(allowed) {
             self.record(request, 403, cause, None);
             return Err(Response::refusal(403, cause));
         }
@@ -49,7 +60,7 @@ impl Host {
         admitted.map_err(|denial| self.deny(request, config, &denial))
     }
 
-    fn deny(&self, request: &Request, config: &Config, denial: &Denial) -> Response {
+    fn deny(&self, request: &HttpRequest<'_>, config: &Config, denial: &Denial) -> Response {
         let (status, error, cause, grant) = match denial {
             Denial::NoToken => (401, None, "send a token in the header Authorization: Bearer TOKEN", None),
             Denial::InvalidToken(cause) => (401, Some("invalid_token"), cause.as_str(), None),
@@ -84,7 +95,7 @@ impl Host {
         Response::json(status, body).with("WWW-Authenticate", &format!("Bearer {}", terms.join(", ")))
     }
 
-    fn record(&self, request: &Request, status: u16, cause: &str, grant: Option<&Grant>) {
+    fn record(&self, request: &HttpRequest<'_>, status: u16, cause: &str, grant: Option<&Grant>) {
         self.handle.journal().record("auth", None, || {
             Object::new()
                 .with("event", "deny")
@@ -114,7 +125,7 @@ fn metadata(config: &Config) -> Response {
 }
 
 /// Behind a proxy only the audience says how clients reach us.
-fn metadata_url(request: &Request, config: &Config) -> String {
+fn metadata_url(request: &HttpRequest<'_>, config: &Config) -> String {
     let own = || Url::parse(&format!("http://{}", request.header("host").unwrap_or_default()));
     let at = |url: Url| format!("{}{METADATA_PATH}{}", url.origin(), url.uri().path().trim_end_matches('/'));
     Url::parse(&config.auth.audience).or_else(|_| own()).map(at).unwrap_or_default()

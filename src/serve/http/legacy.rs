@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crossbeam_channel::Receiver;
-
+use super::inbox::Inbox;
 use super::modern::VERSION_HEADER;
 use super::reply::{EVENTS, Exchange};
 use super::sessions::Session;
-use super::{Response, Visit};
+use super::{McpRequest, Response};
 use crate::dispatch::{Outlet, Via};
 use crate::gate::Caller;
 use crate::wire::{Malformed, Message, Object, Packet, Revision, RpcError, code};
@@ -24,18 +23,17 @@ fn refusal(status: u16, cause: impl Into<String>) -> Refusal {
     (status, RpcError::new(code::INVALID_REQUEST, cause))
 }
 
-impl Visit {
+impl McpRequest<'_> {
     pub(super) fn session_id(&self) -> Option<Cow<'_, str>> {
         if self.endpoint.is_sse {
-            self.request.query(SESSION_KEY).map(Cow::from)
+            self.http.query(SESSION_KEY).map(Cow::from)
         } else {
-            self.request.header(SESSION_HEADER)
+            self.http.header(SESSION_HEADER)
         }
     }
 
     fn session(&self) -> Result<Arc<Session>, Refusal> {
-        let (version, serves_legacy) =
-            (self.request.header(VERSION_HEADER), self.config.settings.serve_legacy);
+        let (version, serves_legacy) = (self.http.header(VERSION_HEADER), self.config.settings.serve_legacy);
         let version = version.as_deref().unwrap_or(Revision::Mar2025.as_str());
         if !serves_legacy || Revision::parse(version).is_none() {
             return Err((400, Revision::unsupported(version, serves_legacy)));
@@ -55,7 +53,7 @@ impl Visit {
         Ok((self.host.sessions.add(&session, most).ok_or_else(full)?, session))
     }
 
-    fn turn_down(self, packet: Option<&Packet>, (status, error): Refusal) {
+    fn refuse_packet(self, packet: Option<&Packet>, (status, error): Refusal) {
         let id = match packet {
             Some(Packet::One(Message::Request { id, .. })) => Some(id.clone()),
             _ => None,
@@ -76,7 +74,7 @@ impl Visit {
             }
             (Ok(packet), _) if self.is_opening(&packet) => self.initialize(packet),
             (Ok(Packet::One(request @ Message::Request { .. })), Ok(session)) if !self.endpoint.is_sse => {
-                self.pass_request(&session, request)
+                self.pass_request(session, request)
             }
             (Ok(packet), Ok(session)) => drop(self.pass(session, packet, None)),
             (Ok(Packet::One(Message::Request { id, method, .. })), Err(_))
@@ -84,7 +82,7 @@ impl Visit {
             {
                 self.send(Response::new(200), &Message::response(id, Ok(Object::new())))
             }
-            (Ok(packet), Err(refusal)) => self.turn_down(Some(&packet), refusal),
+            (Ok(packet), Err(refusal)) => self.refuse_packet(Some(&packet), refusal),
         }
     }
 
@@ -95,7 +93,7 @@ impl Visit {
 
     fn initialize(self, packet: Packet) {
         match (Arc::clone(&self.host), self.begin_session(None)) {
-            (_, Err(refusal)) => self.turn_down(Some(&packet), refusal),
+            (_, Err(refusal)) => self.refuse_packet(Some(&packet), refusal),
             (host, Ok((id, session))) => {
                 if !self.pass(session, packet, Some(id.clone())) {
                     host.sessions.end(&id);
@@ -109,15 +107,17 @@ impl Visit {
         self.grant.is_some().then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }))
     }
 
-    fn pass_request(self, session: &Arc<Session>, request: Message) {
-        let caller = self.caller_in(session);
-        let exchange = Some(self.answer_later(|messages| session.exchange(messages)));
-        session.client.send(Ok(request), Via { exchange, caller, mirrored: None });
+    fn pass_request(self, session: Arc<Session>, request: Message) {
+        let caller = self.caller_in(&session);
+        self.call(session.exchange(), move |outlet| {
+            session.client.send(Ok(request), Via { exchange: Some(outlet), caller, mirrored: None });
+        });
     }
 
     /// Passes on a packet and relays what comes of it. Says whether the client was sent a result.
     fn pass(self, session: Arc<Session>, packet: Packet, new_id: Option<String>) -> bool {
-        let _in_use = session.begin_use();
+        let is_batch = matches!(packet, Packet::Batch(_));
+        let reply = Exchange { is_batch, new_id, ..session.exchange() };
         let is_request = |message: &Message| matches!(message, Message::Request { .. });
         let is_owed_answer = match &packet {
             _ if self.endpoint.is_sse => false,
@@ -126,25 +126,24 @@ impl Visit {
                 items.iter().any(|item| item.as_ref().map_or_else(|broken| !broken.is_response, is_request))
             }
         };
-        let (exchange, messages) = is_owed_answer.then(Outlet::channel).unzip();
+        let (exchange, inbox) = is_owed_answer.then(|| Inbox::open(&self.http, None)).unzip();
         let caller = self.caller_in(&session);
-        let (via, is_batch) = (Via { exchange, caller, mirrored: None }, matches!(packet, Packet::Batch(_)));
+        let via = Via { exchange, caller, mirrored: None };
         match packet {
             Packet::One(message) => session.client.send(Ok(message), via),
             Packet::Batch(items) => {
                 if let Err(error) = session.client.send_batch(items, &{ via }) {
-                    self.turn_down(None, (400, error));
+                    self.refuse_packet(None, (400, error));
                     return false;
                 }
             }
         }
-        let exchange = messages.map(|messages| session.exchange(messages));
         drop(session);
-        let Some(exchange) = exchange else {
-            self.request.respond(Response::new(202));
+        let Some(inbox) = inbox else {
+            self.http.respond(Response::new(202));
             return false;
         };
-        self.relay(Exchange { is_batch, new_id, ..exchange })
+        self.relay(&inbox, &reply)
     }
 
     /// `GET /mcp`: what belongs to no request. A second stream takes over from the first.
@@ -152,32 +151,31 @@ impl Visit {
         if self.session_id().is_none() {
             let cause =
                 "a stream needs the Mcp-Session-Id of a session; the HTTP+SSE transport is at /mcp/sse";
-            return self.request.respond(Response::refusal(405, cause).with("Allow", "POST"));
+            return self.http.respond(Response::refusal(405, cause).with("Allow", "POST"));
         }
         if !self.accepts(EVENTS) {
             return self.refuse(406, "the Accept header must allow text/event-stream");
         }
         match self.session() {
-            Err(refusal) => self.turn_down(None, refusal),
+            Err(refusal) => self.refuse_packet(None, refusal),
             Ok(session) => {
-                let (_in_use, (outlet, messages)) = (session.begin_use(), Outlet::channel());
+                let (_in_use, (outlet, inbox)) = (session.begin_use(), Inbox::open(&self.http, None));
                 session.client.attach(outlet);
                 drop(session);
-                self.stream(&messages, ": open\n\n");
+                self.stream(&inbox, ": open\n\n");
             }
         }
     }
 
     /// `GET /mcp/sse`: the stream is the session.
     pub(super) fn open_sse_session(self) {
-        let (host, (outlet, messages)) = (Arc::clone(&self.host), Outlet::channel());
+        let (host, (outlet, inbox)) = (Arc::clone(&self.host), Inbox::open(&self.http, None));
         match self.begin_session(Some(outlet)) {
-            Err(refusal) => self.turn_down(None, refusal),
+            Err(refusal) => self.refuse_packet(None, refusal),
             Ok((id, session)) => {
                 let _in_use = session.begin_use();
-                let opening =
-                    format!("event: endpoint\ndata: {}?{SESSION_KEY}={id}\n\n", self.request.path());
-                self.stream(&messages, &opening);
+                let opening = format!("event: endpoint\ndata: {}?{SESSION_KEY}={id}\n\n", self.http.path());
+                self.stream(&inbox, &opening);
                 host.sessions.end(&id);
             }
         }
@@ -185,18 +183,18 @@ impl Visit {
 
     pub(super) fn end_session(self) {
         match self.session().map(drop) {
-            Err(refusal) => self.turn_down(None, refusal),
+            Err(refusal) => self.refuse_packet(None, refusal),
             Ok(()) => {
                 self.host.sessions.end(&self.session_id().unwrap_or_default());
-                self.request.respond(Response::new(200));
+                self.http.respond(Response::new(200));
             }
         }
     }
 }
 
 impl Session {
-    fn exchange(self: &Arc<Self>, messages: Receiver<Message>) -> Exchange {
-        Exchange { asked: Some(Arc::downgrade(self)), status, ..Exchange::new(messages, self.begin_use()) }
+    fn exchange(self: &Arc<Self>) -> Exchange {
+        Exchange { asked: Some(Arc::downgrade(self)), status, ..Exchange::new(self.begin_use()) }
     }
 }
 

@@ -1,13 +1,14 @@
 //! The HTTP host: MCP's Streamable HTTP for both eras, the old HTTP+SSE transport, and `/health`.
 
 mod admission;
+mod direct;
 mod health;
+mod inbox;
 mod legacy;
 mod modern;
 mod reply;
 mod route;
 mod sessions;
-mod shortcut;
 
 use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use self::route::{Endpoint, Route};
 use self::sessions::Sessions;
-use super::listener::{Listener, Method, Reach, Request, Response, Site};
+use super::listener::{AllowedHosts, HttpRequest, Listener, Method, Response, Site};
 use crate::auth::{Grant, Guard};
 use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
@@ -37,14 +38,14 @@ struct Host {
     profiles: Vec<String>,
     sessions: Sessions,
     guard: Guard,
-    /// Why the door was last shut, so that stderr hears it once.
+    /// Why tokens could last not be checked, so that each cause goes to stderr once.
     last_complaint: Mutex<Option<String>>,
 }
 
-/// A request to an MCP endpoint that has been let in.
-struct Visit {
+/// A request to an MCP endpoint that has passed admission.
+struct McpRequest<'a> {
     host: Arc<Host>,
-    request: Request,
+    http: HttpRequest<'a>,
     config: Arc<Config>,
     endpoint: Endpoint,
     /// What its access token says.
@@ -77,14 +78,16 @@ impl Site for Host {
         self.handle.last_config().settings.limits
     }
 
-    fn serve(self: Arc<Self>, request: Request) {
+    fn serve(self: Arc<Self>, request: HttpRequest<'_>) {
         let config = self.handle.config_as_of(request.arrived());
         let grant = match self.admit(&request, &config) {
             Ok(grant) => grant,
             Err(response) => return request.respond(response),
         };
         match (Route::of(request.path(), &config), request.method()) {
-            (Ok(Route::Mcp(endpoint)), _) => Visit { host: self, request, config, endpoint, grant }.serve(),
+            (Ok(Route::Mcp(endpoint)), _) => {
+                McpRequest { host: self, http: request, config, endpoint, grant }.serve()
+            }
             (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(&self)),
             (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
             (Err(cause), _) => request.respond(Response::refusal(404, &cause)),
@@ -92,35 +95,38 @@ impl Site for Host {
     }
 }
 
-impl Visit {
+impl McpRequest<'_> {
     fn serve(self) {
-        match (self.request.method(), self.endpoint.is_sse, self.config.settings.serve_legacy) {
+        match (self.http.method(), self.endpoint.is_sse, self.config.settings.serve_legacy) {
             (Method::Post, false, _) => self.post(),
             (Method::Post, true, true) if self.session_id().is_some() => self.post(),
             (Method::Get, true, true) => self.open_sse_session(),
-            (_, true, true) => self.request.respond(wrong_method("GET")),
-            (_, true, false) => self.request.respond(Response::refusal(404, "serveLegacy is off")),
+            (_, true, true) => self.http.respond(wrong_method("GET")),
+            (_, true, false) => self.http.respond(Response::refusal(404, "serveLegacy is off")),
             (Method::Get, false, true) => self.open_session_stream(),
             (Method::Delete, false, true) => self.end_session(),
-            (_, false, true) => self.request.respond(wrong_method("GET, POST, DELETE")),
-            (_, false, false) => self.request.respond(wrong_method("POST")),
+            (_, false, true) => self.http.respond(wrong_method("GET, POST, DELETE")),
+            (_, false, false) => self.http.respond(wrong_method("POST")),
         }
     }
 
     fn post(mut self) {
-        if !self.request.is_json() {
+        if !self.http.is_json() {
             return self.refuse(415, "the Content-Type must be application/json");
         }
         if !self.endpoint.is_sse && !self.accepts(reply::JSON) && !self.accepts(reply::EVENTS) {
             return self.refuse(406, "the Accept header must allow application/json or text/event-stream");
         }
-        let Some(body) = self.request.read_body() else { return };
-        if !self.request.came_whole() {
+        let body = match self.http.read_body() {
+            Ok(body) => body,
+            Err(refusal) => return self.http.respond(refusal),
+        };
+        if !self.http.came_whole() {
             // The call has only now arrived, and is judged by the policy of this moment.
             self.config = self.host.handle.config();
-            match self.host.admit(&self.request, &self.config) {
+            match self.host.admit(&self.http, &self.config) {
                 Ok(grant) => self.grant = grant,
-                Err(refusal) => return self.request.respond(refusal),
+                Err(refusal) => return self.http.respond(refusal),
             }
         }
         let packet = Packet::decode(&body, self.config.settings.limits.nesting);

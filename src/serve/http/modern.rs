@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::reply::Exchange;
-use super::{Response, Visit};
+use super::{McpRequest, Response};
 use crate::dispatch::Via;
 use crate::wire::mirror::{self, Headers};
 use crate::wire::{Json, Message, Object, Revision, RpcError, code, meta};
 
 pub const VERSION_HEADER: &str = "MCP-Protocol-Version";
 
-impl Visit {
+impl McpRequest<'_> {
     pub(super) fn is_modern(&self, message: &Message) -> bool {
-        let named = self.request.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
+        let named = self.http.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
         named.is_some_and(Revision::is_modern)
             || matches!(message, Message::Request { params, .. } if params.object("_meta").get(meta::VERSION).is_some())
     }
@@ -23,10 +23,10 @@ impl Visit {
         let (id, method, params) = match &message {
             Message::Request { id, method, params } => (id, method, params),
             // There is no session for it to act on.
-            Message::Notification { .. } => return self.request.respond(Response::new(202)),
+            Message::Notification { .. } => return self.http.respond(Response::new(202)),
             Message::Response { .. } => return self.refuse(400, "a modern client sends no responses"),
         };
-        if let Err(error) = self.check_terms(method, params) {
+        if let Err(error) = self.check_headers(method, params) {
             return self.send(Response::new(400), &Message::response(id.clone(), Err(error)));
         }
         let is_endless = method == "subscriptions/listen";
@@ -35,30 +35,30 @@ impl Visit {
         }
         let (client, mirrored) =
             (Arc::new(self.host.handle.open(self.caller(), None)), Some(self.mirrored()));
-        let exchange =
-            |messages| Exchange { status, is_endless, ..Exchange::new(messages, Arc::clone(&client)) };
-        let exchange = Some(self.answer_later(exchange));
-        client.send(Ok(message), Via { exchange, caller: None, mirrored });
+        let exchange = Exchange { status, is_endless, ..Exchange::new(Arc::clone(&client)) };
+        self.call(exchange, move |outlet| {
+            client.send(Ok(message), Via { exchange: Some(outlet), caller: None, mirrored })
+        });
     }
 
     /// Proxies route by the headers, so they must say what the body says.
-    fn check_terms(&self, method: &str, params: &Object) -> Result<(), RpcError> {
-        let terms = params.object("_meta");
+    fn check_headers(&self, method: &str, params: &Object) -> Result<(), RpcError> {
+        let declared = params.object("_meta");
         let missing = |key: &str| RpcError::invalid_params(format!("_meta needs {key:?}"));
         let check = |header: &str, sent: Option<Cow<'_, str>>, meant: &str| {
             (sent.as_deref() == Some(meant)).then_some(()).ok_or_else(|| mirror::mismatch(header))
         };
-        let version = terms.str(meta::VERSION).ok_or_else(|| missing(meta::VERSION))?;
-        check(VERSION_HEADER, self.request.header(VERSION_HEADER), &version)?;
+        let version = declared.str(meta::VERSION).ok_or_else(|| missing(meta::VERSION))?;
+        check(VERSION_HEADER, self.http.header(VERSION_HEADER), &version)?;
         if !Revision::parse(&version).is_some_and(Revision::is_modern) {
             return Err(Revision::unsupported(&version, self.config.settings.serve_legacy));
         }
-        if !terms.get(meta::CAPABILITIES).is_some_and(Json::is_object) {
+        if !declared.get(meta::CAPABILITIES).is_some_and(Json::is_object) {
             return Err(missing(meta::CAPABILITIES));
         }
-        check("Mcp-Method", self.request.header("Mcp-Method"), method)?;
+        check("Mcp-Method", self.http.header("Mcp-Method"), method)?;
         mirror::name_of(method, params).map_or(Ok(()), |name| {
-            let sent = self.request.header("Mcp-Name").and_then(|sent| mirror::decode(&sent));
+            let sent = self.http.header("Mcp-Name").and_then(|sent| mirror::decode(&sent));
             check("Mcp-Name", sent.map(Cow::from), &name)
         })
     }
@@ -68,9 +68,9 @@ impl Visit {
             name.get(..mirror::PARAM_PREFIX.len())
                 .is_some_and(|start| start.eq_ignore_ascii_case(mirror::PARAM_PREFIX))
         };
-        let names = self.request.headers().map(|(name, _)| name).filter(|name| is_param(name));
+        let names = self.http.headers().map(|(name, _)| name).filter(|name| is_param(name));
         let joined =
-            names.filter_map(|name| Some((name.to_ascii_lowercase(), self.request.header(name)?.into())));
+            names.filter_map(|name| Some((name.to_ascii_lowercase(), self.http.header(name)?.into())));
         joined.collect::<BTreeMap<_, _>>().into_iter().collect()
     }
 }

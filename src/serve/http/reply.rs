@@ -4,13 +4,11 @@ use std::io;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, select_biased};
-
-use super::admission::Lease;
+use super::admission::StreamAccess;
+use super::inbox::{Inbox, Next};
 use super::legacy::SESSION_HEADER;
 use super::sessions::Session;
-use super::{Response, Visit};
-use crate::common::Cancel;
+use super::{McpRequest, Response};
 use crate::dispatch::Via;
 use crate::serve::listener::Stream;
 use crate::wire::{Message, RpcError, code};
@@ -18,9 +16,8 @@ use crate::wire::{Message, RpcError, code};
 pub const JSON: &str = "application/json";
 pub const EVENTS: &str = "text/event-stream";
 
-/// What one POST is owed.
+/// How to answer one POST.
 pub struct Exchange {
-    pub messages: Receiver<Message>,
     /// The status of a response that is this error.
     pub status: fn(&RpcError) -> u16,
     pub is_batch: bool,
@@ -36,9 +33,8 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(messages: Receiver<Message>, held: impl Send + 'static) -> Self {
+    pub fn new(held: impl Send + 'static) -> Self {
         Exchange {
-            messages,
             status: |_| 200,
             is_batch: false,
             is_endless: false,
@@ -68,23 +64,7 @@ impl Exchange {
     }
 }
 
-enum Next {
-    Message(Message),
-    Silence,
-    /// The dispatcher has no more to say.
-    End,
-    HangUp,
-}
-
-fn next(messages: &Receiver<Message>, hang_up: &Cancel, patience: Duration) -> Next {
-    select_biased! {
-        recv(messages) -> message => message.map_or(Next::End, Next::Message),
-        recv(hang_up.signal()) -> _ => Next::HangUp,
-        default(patience) => Next::Silence,
-    }
-}
-
-impl Visit {
+impl<'a> McpRequest<'a> {
     pub(super) fn accepts(&self, media_type: &str) -> bool {
         let covers = |range: &str| {
             let range = range.split(';').next().unwrap_or_default().trim();
@@ -92,7 +72,7 @@ impl Visit {
             range.eq_ignore_ascii_case(media_type)
                 || family.is_some_and(|family| family == "*/" || media_type.starts_with(family))
         };
-        self.request.header("accept").is_none_or(|ranges| ranges.split(',').any(covers))
+        self.http.header("accept").is_none_or(|ranges| ranges.split(',').any(covers))
     }
 
     pub(super) fn refuse(self, status: u16, cause: &str) {
@@ -101,22 +81,17 @@ impl Visit {
     }
 
     pub(super) fn send(self, head: Response, message: &Message) {
-        self.request.respond_with(head.with("Content-Type", JSON), &|mut out| message.write_to(&mut out));
+        self.http.respond_with(head.with("Content-Type", JSON), &|mut out| message.write_to(&mut out));
     }
 
     /// Answers a POST, and says whether with a result. The head waits for the first message, which may decide
     /// the status, but not so long that a proxy or client gives up.
-    pub(super) fn relay(self, exchange: Exchange) -> bool {
-        let (takes_json, takes_events, mut responses) =
-            (self.accepts(JSON), self.accepts(EVENTS), Vec::new());
-        let keep_alive = self.config.settings.limits.keep_alive_ms.get();
+    pub(super) fn relay(mut self, inbox: &Inbox, exchange: &Exchange) -> bool {
+        let (takes_json, takes_events) = (self.accepts(JSON), self.accepts(EVENTS));
+        let deadline = takes_events.then(|| exchange.began + self.config.settings.limits.keep_alive_ms.get());
+        let mut responses = Vec::new();
         let first = loop {
-            let patience = if takes_events {
-                keep_alive.saturating_sub(exchange.began.elapsed())
-            } else {
-                Duration::MAX
-            };
-            match next(&exchange.messages, self.request.hang_up(), patience) {
+            match inbox.next(&mut self.http, deadline) {
                 Next::Message(message @ Message::Response { .. }) if exchange.is_batch => {
                     responses.push(message)
                 }
@@ -130,7 +105,7 @@ impl Visit {
                 }
                 Next::End if takes_json && !responses.is_empty() => {
                     let head = exchange.head(None).with("Content-Type", JSON);
-                    self.request.respond_with(head, &|mut out| Message::write_batch(&responses, &mut out));
+                    self.http.respond_with(head, &|mut out| Message::write_batch(&responses, &mut out));
                     return true;
                 }
                 Next::Message(message) if takes_events => break Some(message),
@@ -145,27 +120,26 @@ impl Visit {
             None if responses.is_empty() => events.write(KEEP_ALIVE),
             first => responses.into_iter().chain(first).try_for_each(|message| events.send(&message)),
         };
-        begun.and_then(|()| events.follow(&exchange.messages)).unwrap_or(false)
+        begun.and_then(|()| events.follow(inbox)).unwrap_or(false)
     }
 
-    /// Answers a GET with `opening`, and then `messages` for as long as they come.
-    pub(super) fn stream(self, messages: &Receiver<Message>, opening: &str) {
+    /// Answers a GET with `opening`, and then the messages for as long as they come.
+    pub(super) fn stream(self, inbox: &Inbox, opening: &str) {
         if let Ok(mut events) = self.open_events(Response::new(200), true) {
-            let _ = events.write(opening).and_then(|()| events.follow(messages));
+            let _ = events.write(opening).and_then(|()| events.follow(inbox));
         }
     }
 
-    fn open_events(self, head: Response, is_endless: bool) -> io::Result<Events> {
+    fn open_events(self, head: Response, is_endless: bool) -> io::Result<Events<'a>> {
         let head = head
             .with("Content-Type", EVENTS)
             .with("Cache-Control", "no-cache")
             .with("X-Accel-Buffering", "no");
         Ok(Events {
-            hang_up: self.request.hang_up().clone(),
             keep_alive: self.config.settings.limits.keep_alive_ms.get(),
             has_sent_result: false,
-            lease: is_endless.then(|| self.host.lease(&self.request)),
-            stream: self.request.stream(head)?,
+            access: is_endless.then(|| self.host.stream_access(&self.http)),
+            stream: self.http.stream(&head)?,
         })
     }
 }
@@ -176,16 +150,15 @@ pub fn error_of(message: &Message) -> Option<&RpcError> {
 
 const KEEP_ALIVE: &str = ": keep-alive\n\n";
 
-struct Events {
-    stream: Stream,
-    hang_up: Cancel,
+struct Events<'a> {
+    stream: Stream<'a>,
     keep_alive: Duration,
     has_sent_result: bool,
-    /// `None` for the answer to a call, which was let in and may have run.
-    lease: Option<Lease>,
+    /// `None` for the answer to a call, which was admitted and may have run.
+    access: Option<StreamAccess>,
 }
 
-impl Events {
+impl Events<'_> {
     fn write(&mut self, text: &str) -> io::Result<()> {
         self.stream.send(&|out| out.write_all(text.as_bytes()))
     }
@@ -200,14 +173,14 @@ impl Events {
     }
 
     fn time_left(&self) -> Duration {
-        self.lease.as_ref().map_or(Duration::MAX, Lease::time_left)
+        self.access.as_ref().map_or(Duration::MAX, StreamAccess::time_left)
     }
 
     /// Says whether a result was among the messages.
-    fn follow(mut self, messages: &Receiver<Message>) -> io::Result<bool> {
+    fn follow(mut self, inbox: &Inbox) -> io::Result<bool> {
         let mut left = self.time_left();
         loop {
-            let next = next(messages, &self.hang_up, self.keep_alive.min(left));
+            let next = inbox.next(&mut self.stream.request, Some(Instant::now() + self.keep_alive.min(left)));
             left = self.time_left();
             match next {
                 _ if left.is_zero() => break,

@@ -11,12 +11,8 @@ use super::route::Endpoint;
 use crate::common::{crypto, lock, workers};
 use crate::dispatch::{Client, Handle};
 use crate::gate::Caller;
-use crate::manage::{Gateway, Wait};
-use crate::os;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
-/// Fewer sessions than this leave too little memory behind to give back.
-const CROWD: usize = 32;
 
 type Table = Arc<Mutex<HashMap<String, Arc<Session>>>>;
 
@@ -91,18 +87,14 @@ impl Sessions {
     }
 }
 
-/// Sleeps for good while there is no session.
+/// Does not wake while there is no session.
 fn sweep(table: &Table, wakes: &Receiver<()>, handle: &Handle) {
     let life = || handle.last_config().settings.limits.session_idle_sec.get();
     for () in wakes {
         while !lock(table).is_empty() {
             std::thread::sleep(LONGEST_SWEEP_PAUSE.min(life() / 4));
             let life = life();
-            if lock(table).extract_if(|_, session| session.is_idle_for(life)).count() >= CROWD {
-                // Once the dispatcher has answered, it has let go of them too.
-                let _ = handle.snapshot(Wait::Nothing);
-                os::release_free_memory();
-            }
+            lock(table).retain(|_, session| !session.is_idle_for(life));
         }
     }
 }

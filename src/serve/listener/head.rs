@@ -1,14 +1,11 @@
-//! Checks a request's head, and writes it again in a form that tiny_http is known to handle.
+//! Parses a request's head, and checks it against the limits.
 
-use std::io::Write;
+use std::borrow::Cow;
 
 use percent_encoding::{CONTROLS, percent_encode};
 
-use super::Response;
+use super::{Method, Response};
 use crate::home::settings::Limits;
-
-/// The first header that tiny_http sees. It names the request among those that doormen have passed in.
-const TICKET: &str = "Ticket";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
@@ -19,8 +16,10 @@ pub enum Framing {
 pub struct Head {
     /// How many bytes of the input it took.
     pub size: usize,
-    /// What tiny_http is given.
-    pub rewritten: Vec<u8>,
+    pub method: Method,
+    pub target: String,
+    /// In order. As in `target`, bytes beyond printable ASCII are percent-encoded.
+    pub headers: Vec<(String, String)>,
     pub framing: Framing,
     pub is_http_1_0: bool,
     pub is_last: bool,
@@ -29,7 +28,7 @@ pub struct Head {
 
 impl Head {
     /// `None` if `input` ends before the head does.
-    pub fn parse(input: &[u8], ticket: u64, limits: &Limits) -> Result<Option<Head>, Response> {
+    pub fn parse(input: &[u8], limits: &Limits) -> Result<Option<Head>, Response> {
         let too_much = |limit: usize, unit: &str, key: &str| {
             Response::refusal(
                 431,
@@ -42,7 +41,7 @@ impl Head {
         let mut headers = vec![httparse::EMPTY_HEADER; lines];
         let mut request = httparse::Request::new(&mut headers);
         match request.parse(input) {
-            Ok(httparse::Status::Complete(size)) => Head::rewrite(&request, size, ticket, limits).map(Some),
+            Ok(httparse::Status::Complete(size)) => Head::check(&request, size, limits).map(Some),
             Ok(httparse::Status::Partial) if input.len() < most_bytes => Ok(None),
             Ok(httparse::Status::Partial) => Err(too_much(most_bytes, "bytes", "headerBytes")),
             Err(httparse::Error::TooManyHeaders) => Err(too_much(most_headers, "headers", "headers")),
@@ -51,19 +50,9 @@ impl Head {
         }
     }
 
-    fn rewrite(
-        request: &httparse::Request<'_, '_>,
-        size: usize,
-        ticket: u64,
-        limits: &Limits,
-    ) -> Result<Head, Response> {
+    fn check(request: &httparse::Request<'_, '_>, size: usize, limits: &Limits) -> Result<Head, Response> {
         let is_http_1_0 = request.version == Some(0);
         let (mut framing, mut is_last, mut expects_continue) = (None, is_http_1_0, false);
-        // tiny_http takes nothing but ASCII.
-        let ascii = |bytes| percent_encode(bytes, CONTROLS);
-        let (method, path) = (request.method.unwrap_or_default(), request.path.unwrap_or_default());
-        let mut out = Vec::with_capacity(size + 512);
-        let _ = write!(out, "{method} {} HTTP/1.1\r\n{TICKET}: {ticket}\r\n", ascii(path.as_bytes()));
         for httparse::Header { name, value } in request.headers.iter() {
             let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
             let has = |word: &[u8]| {
@@ -77,28 +66,26 @@ impl Head {
                         "give one Content-Length, or Transfer-Encoding: chunked",
                     ));
                 }
-            } else if is("connection") {
-                is_last |= has(b"close");
-            } else if is("expect") {
-                expects_continue = has(b"100-continue") && !is_http_1_0;
-            } else {
-                let _ = write!(out, "{name}: {}\r\n", ascii(value));
             }
+            is_last |= is("connection") && has(b"close");
+            expects_continue |= is("expect") && has(b"100-continue") && !is_http_1_0;
         }
-        let framing = framing.unwrap_or(Framing::Length(0));
-        let _ = match framing {
-            Framing::Length(length) => {
-                check_body_size(length, limits)?;
-                write!(out, "Content-Length: {length}\r\n\r\n")
-            }
-            Framing::Chunked => write!(out, "Transfer-Encoding: chunked\r\n\r\n"),
-        };
-        Ok(Head { size, rewritten: out, framing, is_http_1_0, is_last, expects_continue })
+        if let Some(Framing::Length(length)) = framing {
+            check_body_size(length, limits)?;
+        }
+        let ascii = |bytes| Cow::from(percent_encode(bytes, CONTROLS)).into_owned();
+        let method = request.method.unwrap_or_default().parse();
+        Ok(Head {
+            size,
+            method: method.map_err(|_| Response::refusal(400, "the method is not valid"))?,
+            target: ascii(request.path.unwrap_or_default().as_bytes()),
+            headers: request.headers.iter().map(|sent| (sent.name.to_owned(), ascii(sent.value))).collect(),
+            framing: framing.unwrap_or(Framing::Length(0)),
+            is_http_1_0,
+            is_last,
+            expects_continue,
+        })
     }
-}
-
-pub fn ticket_of(request: &tiny_http::Request) -> Option<u64> {
-    request.headers().first().filter(|header| header.field.equiv(TICKET))?.value.as_str().parse().ok()
 }
 
 pub fn check_body_size(size: u64, limits: &Limits) -> Result<(), Response> {

@@ -1,11 +1,15 @@
 //! Responses, whole or streamed. A small one leaves in a single write.
 
 use std::io::{self, BufWriter, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 
 use tiny_http::{HTTPVersion, Header, StatusCode};
 
-use super::Request;
+use super::head::Head;
+use super::{HttpRequest, Method};
+use crate::common::CancelGuard;
+use crate::os;
 use crate::wire::{Json, Object};
 
 /// Pieces larger than this go to the socket without a copy.
@@ -17,18 +21,7 @@ pub type Body<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
 pub struct Response {
     status: StatusCode,
     headers: Vec<Header>,
-    body: Vec<u8>,
-}
-
-/// What the request asks of its response.
-#[derive(Clone, Copy)]
-pub(super) struct Manner {
-    pub is_last: bool,
-    pub is_head: bool,
-}
-
-impl Manner {
-    pub const LAST: Manner = Manner { is_last: true, is_head: false };
+    pub(super) body: Vec<u8>,
 }
 
 impl Response {
@@ -57,32 +50,27 @@ impl Response {
         Response { body: body.into(), ..self.with("Content-Type", media_type) }
     }
 
-    pub(super) fn send(mut self, socket: &TcpStream, manner: Manner) -> io::Result<()> {
-        let body = std::mem::take(&mut self.body);
-        self.send_with(&|out| out.write_all(&body), socket, manner)
-    }
-
-    pub(super) fn send_with(self, body: Body<'_>, socket: &TcpStream, manner: Manner) -> io::Result<()> {
-        let head = self.head(measure(body)?, manner)?;
+    pub(super) fn send(self, body: Body<'_>, socket: &TcpStream, request: &Head) -> io::Result<()> {
+        let head = self.print_head(measure(body)?, request.is_last)?;
         send(socket, &|out| {
-            out.write_all(&head).and_then(|()| if manner.is_head { Ok(()) } else { body(out) })
+            out.write_all(&head)?;
+            if request.method == Method::Head { Ok(()) } else { body(out) }
         })
     }
 
-    pub(super) fn into_bytes(self, body: Body<'_>, manner: Manner) -> io::Result<Vec<u8>> {
-        let mut text = Vec::with_capacity(512);
-        body(&mut text)?;
-        let mut bytes = self.head(text.len(), manner)?;
-        bytes.extend_from_slice(if manner.is_head { &[] } else { &text });
-        Ok(bytes)
+    /// Answers what never became a request, and ends the connection's output.
+    pub(super) fn send_last(mut self, mut socket: &TcpStream) {
+        let body = std::mem::take(&mut self.body);
+        let _ = self.print_head(body.len(), true).and_then(|head| socket.write_all(&[head, body].concat()));
+        let _ = socket.shutdown(Shutdown::Write);
     }
 
-    fn head(self, body_length: usize, manner: Manner) -> io::Result<Vec<u8>> {
+    fn print_head(self, body_length: usize, is_last: bool) -> io::Result<Vec<u8>> {
         let mut head = Vec::with_capacity(512);
         tiny_http::Response::new(self.status, self.headers, io::empty(), Some(body_length), None)
             .with_chunked_threshold(usize::MAX)
             .raw_print(&mut head, HTTPVersion(1, 1), &[], true, None)?;
-        if manner.is_last {
+        if is_last {
             // tiny_http lets no one set this header.
             head.splice(head.len() - 2.., *b"Connection: close\r\n\r\n");
         }
@@ -90,33 +78,58 @@ impl Response {
     }
 }
 
-/// The body of a response under way. Dropping it without [`Stream::end`] closes the connection.
-pub struct Stream {
-    request: Request,
-    /// An HTTP/1.0 client reads until the connection closes.
-    is_chunked: bool,
+/// Lets a thread that must not wait answer a request.
+pub struct Responder {
+    socket: Arc<TcpStream>,
+    unsent: Vec<u8>,
+    _open: CancelGuard,
 }
 
-impl Stream {
-    pub(super) fn open(request: Request, response: &Response, is_chunked: bool) -> io::Result<Stream> {
-        send(request.socket(), &|out| {
-            write!(out, "HTTP/1.1 {} {}\r\n", response.status.0, response.status.default_reason_phrase())?;
-            response.headers.iter().try_for_each(|header| write!(out, "{header}\r\n"))?;
-            write!(
-                out,
-                "{}\r\n\r\n",
-                if is_chunked { "Transfer-Encoding: chunked" } else { "Connection: close" }
-            )
-        })?;
-        Ok(Stream { request, is_chunked })
+impl Responder {
+    pub(super) fn new(socket: Arc<TcpStream>, open: CancelGuard) -> Responder {
+        Responder { socket, unsent: Vec::new(), _open: open }
     }
 
-    /// Sends a piece, which must not be empty. Fails if the client is gone, or has stopped reading.
+    /// Sends as much as the socket takes at once, and says whether that was all.
+    pub fn begin(&mut self, response: Response, body: Body<'_>) -> io::Result<bool> {
+        let mut bytes = response.print_head(measure(body)?, false)?;
+        body(&mut bytes)?;
+        // An error will come up again in `send_rest`.
+        let sent = os::socket::send_without_waiting(&self.socket, &bytes).unwrap_or(0);
+        self.unsent = bytes.split_off(sent);
+        Ok(self.unsent.is_empty())
+    }
+
+    /// Waits until what [`Responder::begin`] left is sent. `None` if no response has begun.
+    pub fn send_rest(&self) -> Option<io::Result<()>> {
+        (!self.unsent.is_empty()).then(|| (&*self.socket).write_all(&self.unsent))
+    }
+}
+
+/// The body of a response under way. Dropping it without [`Stream::end`] closes the connection.
+pub struct Stream<'a> {
+    pub request: HttpRequest<'a>,
+}
+
+impl<'a> Stream<'a> {
+    pub(super) fn open(request: HttpRequest<'a>, response: &Response) -> io::Result<Stream<'a>> {
+        // An HTTP/1.0 client knows no chunks, and reads until the connection closes.
+        let framing =
+            if request.head.is_http_1_0 { "Connection: close" } else { "Transfer-Encoding: chunked" };
+        send(request.connection.socket(), &|out| {
+            write!(out, "HTTP/1.1 {} {}\r\n", response.status.0, response.status.default_reason_phrase())?;
+            response.headers.iter().try_for_each(|header| write!(out, "{header}\r\n"))?;
+            write!(out, "{framing}\r\n\r\n")
+        })?;
+        Ok(Stream { request })
+    }
+
+    /// Sends a piece. An empty one ends the body. Fails if the client is gone, or has stopped reading.
     pub fn send(&mut self, piece: Body<'_>) -> io::Result<()> {
-        if !self.is_chunked {
-            return send(self.request.socket(), piece);
-        }
-        send(self.request.socket(), &|out| {
+        send(self.request.connection.socket(), &|out| {
+            if self.request.head.is_http_1_0 {
+                return piece(out);
+            }
             write!(out, "{:x}\r\n", measure(piece)?)?;
             piece(out)?;
             out.write_all(b"\r\n")
@@ -124,9 +137,8 @@ impl Stream {
     }
 
     pub fn end(mut self) {
-        if !self.is_chunked || self.request.socket().write_all(b"0\r\n\r\n").is_ok() {
-            self.request.mark_answered();
-        }
+        let is_sent = self.send(&|_| Ok(())).is_ok();
+        self.request.finish(is_sent);
     }
 }
 
@@ -139,8 +151,8 @@ fn send(socket: &TcpStream, body: Body<'_>) -> io::Result<()> {
 }
 
 fn measure(body: Body<'_>) -> io::Result<usize> {
-    struct Tally(usize);
-    impl Write for Tally {
+    struct ByteCount(usize);
+    impl Write for ByteCount {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             self.0 += bytes.len();
             Ok(bytes.len())
@@ -150,6 +162,28 @@ fn measure(body: Body<'_>) -> io::Result<usize> {
             Ok(())
         }
     }
-    let mut tally = Tally(0);
-    body(&mut tally).map(|()| tally.0)
+    let mut count = ByteCount(0);
+    body(&mut count).map(|()| count.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::common::Cancel;
+
+    /// More than a socket holds.
+    const BODY_BYTES: usize = 32 << 20;
+
+    #[test]
+    fn a_responder_does_not_wait_for_a_full_socket_and_the_rest_follows() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut responder = Responder::new(Arc::new(listener.accept().unwrap().0), Cancel::new().0);
+        assert!(!responder.begin(Response::new(200), &|out| out.write_all(&vec![b'x'; BODY_BYTES])).unwrap());
+        std::thread::spawn(move || responder.send_rest());
+        let response = io::read_to_string(client).unwrap();
+        assert_eq!(response.split_once("\r\n\r\n").unwrap().1.len(), BODY_BYTES);
+    }
 }

@@ -128,16 +128,22 @@ fn sessions_are_limited_and_expire_unless_they_are_in_use() {
 }
 
 #[test]
-fn service_goes_on_when_the_temporary_folder_is_cleaned_out() {
+fn no_temporary_folder_is_needed() {
     let scratch = Scratch::new();
-    let mut host = Host::start(&scratch, &[]);
-    let folders = || {
-        let paths = scratch.root.read_dir().unwrap().map(|entry| entry.unwrap().path());
-        paths.filter(|path| path.join("http").exists()).collect::<Vec<_>>()
-    };
-    std::fs::remove_dir_all(&folders()[0]).unwrap();
+    let mut command = scratch.command(&["--http", "--port", "0"]);
+    let host = Host::of(Client::launch(command.env("TMPDIR", scratch.root.join("missing"))));
     assert_eq!(host.health()["ok"], true);
-    signal(host.process.pid(), "TERM");
-    assert!(host.process.exit().success());
-    assert_eq!(folders().len(), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_client_that_holds_a_stream_costs_one_thread() {
+    let scratch = Scratch::new();
+    let host = Host::start(&scratch, &[]);
+    host.health();
+    let threads = || crate::faults::rig::status(host.process.pid(), "Threads").unwrap();
+    let before = threads();
+    let listen = host.modern("subscriptions/listen", json!({"notifications": {}}));
+    let _streams = Vec::from_iter((0..20).flat_map(|_| [listen.send(), host.ask("GET", "/mcp/sse").send()]));
+    assert!(threads() <= before + 44, "{before} threads became {}", threads());
 }

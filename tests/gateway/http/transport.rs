@@ -27,8 +27,10 @@ impl Host {
     }
 
     pub fn launch(scratch: &Scratch, args: &[&str]) -> Host {
-        // A host that is killed leaves its socket behind.
-        let process = Client::launch(scratch.command(args).env("TMPDIR", &scratch.root));
+        Host::of(Client::launch(&mut scratch.command(args)))
+    }
+
+    pub fn of(process: Client) -> Host {
         let stderr = process.await_stderr("listening on http://");
         let url = stderr.split_once("listening on http://").unwrap().1;
         Host { process, address: url.split_once("/mcp\n").unwrap().0.to_owned() }

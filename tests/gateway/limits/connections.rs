@@ -70,16 +70,15 @@ fn the_threads_and_descriptors_of_a_burst_of_connections_go_away() {
             .and_then(|mut socket| socket.write_all(start.as_bytes()).map(|()| socket))
     };
     let sockets: Vec<TcpStream> = (0..120).map(open).map(Result::unwrap).collect();
-    eventually("the burst", || (threads() > before + 240).then_some(()));
+    eventually("the burst", || (threads() > before + 100).then_some(()));
     for mut socket in sockets {
         socket.write_all(end.as_bytes()).unwrap();
         assert_has(&BufReader::new(socket).lines().next().unwrap().unwrap(), "200");
     }
     let ended = std::time::Instant::now();
-    // The listener keeps 32 spare lanes, each with a thread and three descriptors.
-    eventually("the threads' end", || (threads() <= before + 40).then_some(()));
+    eventually("the threads' end", || (threads() <= before + 2).then_some(()));
     println!("{before} threads before, {} after {:?}", threads(), ended.elapsed());
-    assert!(std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() < 120);
+    assert!(std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() < 40);
 }
 
 #[test]

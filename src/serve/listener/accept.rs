@@ -1,0 +1,85 @@
+//! Accepts connections up to the limit, and gives each a thread.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::{Response, Site, connection};
+use crate::common::{Cancel, CancelGuard, lock, workers};
+use crate::home::settings::Limits;
+use crate::os;
+
+/// The client's socket, and the pair by which its thread is woken.
+const DESCRIPTORS_PER_CONNECTION: usize = 3;
+/// Left for upstreams, hooks and files.
+const OTHER_DESCRIPTORS: usize = 512;
+/// How long the last responses may take once the listener is dropped.
+const LINGER: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// Dropping this closes the port, and waits a little for the responses that are under way.
+pub struct Listener {
+    address: SocketAddr,
+    port: Arc<Port>,
+    finished: Cancel,
+}
+
+/// What the threads of one listener share.
+pub(super) struct Port {
+    pub site: Arc<dyn Site>,
+    /// Each request holds a clone until it is answered. `None` once the port is closed.
+    pub open: Mutex<Option<CancelGuard>>,
+}
+
+impl Listener {
+    pub fn start(socket: TcpListener, site: Arc<dyn Site>) -> io::Result<Listener> {
+        let (address, (open, finished)) = (socket.local_addr()?, Cancel::new());
+        let port = Arc::new(Port { site, open: Mutex::new(Some(open)) });
+        let listener = Listener { address, port: Arc::clone(&port), finished };
+        workers::thread("listener", move || accept(&socket, &port))?;
+        Ok(listener)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        lock(&self.port.open).take();
+        // Nothing else wakes a thread that waits in `accept`.
+        let _ = TcpStream::connect_timeout(&self.address, ACCEPT_RETRY);
+        self.finished.wait(LINGER);
+    }
+}
+
+fn accept(listener: &TcpListener, port: &Arc<Port>) {
+    // Each connection holds a clone, so the count of references is one more than that of connections.
+    let counter = Arc::new(());
+    for socket in listener.incoming().take_while(|_| lock(&port.open).is_some()) {
+        let Ok(socket) = socket else {
+            std::thread::sleep(ACCEPT_RETRY);
+            continue;
+        };
+        let most = most_connections(&port.site.limits());
+        if Arc::strong_count(&counter) > most {
+            let cause = format!("{most} connections are open (limits.connections in toolfunnel.json)");
+            Response::refusal(503, &cause).with("Retry-After", "1").send_last(&socket);
+            continue;
+        }
+        let (port, counted) = (Arc::clone(port), Arc::clone(&counter));
+        let _ = workers::run(move || {
+            let _ = connection::serve(socket, &port);
+            drop(counted);
+        });
+    }
+}
+
+/// The configured limit, unless the system allows too few descriptors for it.
+fn most_connections(limits: &Limits) -> usize {
+    let wanted = limits.connections.get().saturating_mul(DESCRIPTORS_PER_CONNECTION);
+    let allowed = os::socket::allow_descriptors(wanted.saturating_add(OTHER_DESCRIPTORS));
+    limits.connections.get().min((allowed - OTHER_DESCRIPTORS.min(allowed / 2)) / DESCRIPTORS_PER_CONNECTION)
+}
