@@ -6,7 +6,6 @@ mod keys;
 mod token_file;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use self::issuer::Grant;
@@ -26,7 +25,6 @@ pub enum Denial {
 pub struct Guard {
     is_on_network: bool,
     token_file: Option<PathBuf>,
-    was_enabled: AtomicBool,
     /// For the auth config that was last in force.
     issuer: Mutex<Option<Arc<Issuer>>>,
 }
@@ -34,8 +32,7 @@ pub struct Guard {
 impl Guard {
     /// Fails if the door would be shut from the start.
     pub fn new(config: &Config, is_on_network: bool, token_file: Option<PathBuf>) -> Result<Guard, String> {
-        let guard =
-            Guard { is_on_network, token_file, was_enabled: AtomicBool::default(), issuer: Mutex::default() };
+        let guard = Guard { is_on_network, token_file, issuer: Mutex::default() };
         guard.check_setup(config)?;
         guard.token_file.as_deref().map(token_file::inspect).transpose()?;
         Ok(guard)
@@ -67,14 +64,7 @@ impl Guard {
         let cause = match (config.auth.enabled, &self.token_file) {
             (true, Some(_)) => "it enables auth, so --token-file cannot be used as well",
             (false, _) if self.is_on_network => "it must enable auth for a --host beyond this machine",
-            // An editor that saves by deleting and writing must not open the door in between.
-            (false, _) if self.was_enabled.load(Ordering::Relaxed) && !config.auth.is_written => {
-                r#"it is missing; restore it, or write {"enabled": false}"#
-            }
-            (is_enabled, _) => {
-                self.was_enabled.store(is_enabled, Ordering::Relaxed);
-                return Ok(());
-            }
+            _ => return Ok(()),
         };
         Err(format!("{}: {cause}", path().display()))
     }

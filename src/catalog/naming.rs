@@ -178,7 +178,7 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
     }
     let held =
         config.pins.get(&entry.id).and_then(|pins| match pins.as_ref().map(|pins| pins.tools.get(name)) {
-            Err(_) => Some("its upstream's pins cannot be read"),
+            Err(_) => Some("its upstream's pins are missing or cannot be read (restore them, or start afresh with `toolfunnel pin`)"),
             Ok(None) => Some("it is new since its upstream was pinned"),
             Ok(Some(pin)) => {
                 (pin.sha256 != definition.sha256()).then_some("it has changed since its upstream was pinned")

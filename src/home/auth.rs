@@ -22,9 +22,6 @@ pub struct AuthConfig {
     pub clock_tolerance_sec: u64,
     /// The scope whose holders may approve their own management calls.
     pub admin_scope: Option<String>,
-    /// False for the defaults that stand in for a missing file.
-    #[serde(skip)]
-    pub is_written: bool,
 }
 
 impl Default for AuthConfig {
@@ -38,14 +35,13 @@ impl Default for AuthConfig {
             required_scopes: Vec::new(),
             clock_tolerance_sec: 30,
             admin_scope: None,
-            is_written: false,
         }
     }
 }
 
 impl<'de> Deserialize<'de> for AuthConfig {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<AuthConfig, D::Error> {
-        let mut config = AuthConfig { is_written: true, ..AuthConfig::deserialize(source)? };
+        let mut config = AuthConfig::deserialize(source)?;
         config.clock_tolerance_sec = config.clock_tolerance_sec.min(MOST_TOLERANCE_SEC);
         if config.enabled {
             config.check().map_err(D::Error::custom)?;

@@ -17,6 +17,7 @@ use super::given::Given;
 use super::manifest::{Entry, Manifest};
 use super::offer::LocalOffer;
 use super::register::{LocalTool, Register};
+use super::required::{ConfigFile, Lost, RequiredFiles};
 use super::settings::Settings;
 use super::stamp::{Sources, is_absent};
 use super::state::{HookState, LogConfig, Pins, ToolState};
@@ -61,7 +62,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// A broken file is listed in `problems`, and keeps the contents that it last had.
+/// A broken or lost file is listed in `problems`, and keeps the contents that it last had.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub home: Home,
@@ -91,7 +92,7 @@ pub struct Config {
     registered: Arc<Registered>,
     expose: Arc<Expose>,
     mcp_files: McpFiles,
-    had_manifest: bool,
+    required: RequiredFiles,
 }
 
 /// The register's entries, which are read again only when it changes.
@@ -136,7 +137,7 @@ impl Config {
         last: Option<&Config>,
         earlier: &Sources,
     ) -> (Config, Sources) {
-        let mut loader = Loader { home, earlier, sources: Sources::default(), problems: Vec::new() };
+        let mut loader = Loader::new(home, last, earlier);
         let settings = loader.policy(file::SETTINGS, last.map(|last| &last.settings));
         let tool_state: Arc<ToolState> = loader.policy(file::TOOL_STATE, last.map(|last| &last.tool_state));
         let register: Arc<Register> = loader
@@ -155,15 +156,7 @@ impl Config {
         };
         let toolbox_digest = loader.sources.digest();
 
-        let manifest = loader.file(Path::new(file::MANIFEST), true, last.map(|last| &last.manifest));
-        let had_manifest =
-            manifest.is_some() || last.is_some_and(|last| last.had_manifest) || seed::is_seeded(home);
-        if had_manifest && manifest.is_none() {
-            let cause =
-                r#"it is missing; restore it, or write {"version": 1, "hooks": []} to have no policy"#;
-            loader.report(file::MANIFEST, cause.to_owned(), true);
-        }
-        let manifest: Arc<Manifest> = manifest.unwrap_or_default();
+        let manifest: Arc<Manifest> = loader.policy(file::MANIFEST, last.map(|last| &last.manifest));
         let switches = hooks_dir(home, &manifest).join("hooks.state.json");
 
         let mut upstreams: Vec<UpstreamEntry> = match fixed {
@@ -194,7 +187,7 @@ impl Config {
             home: home.clone(),
             hook_state: loader.policy(switches, last.map(|last| &last.hook_state)),
             auth: loader.policy(file::AUTH, last.map(|last| &last.auth)),
-            log: loader.other(file::LOG, last.map(|last| &last.log)).unwrap_or_default(),
+            log: loader.policy(file::LOG, last.map(|last| &last.log)),
             tools: registered.tools.clone(),
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
@@ -220,7 +213,7 @@ impl Config {
             expose,
             origins,
             mcp_files,
-            had_manifest,
+            required: loader.required,
         };
         overrides.given.iter().for_each(|given| given.apply_to(&mut config));
         (config, loader.sources)
@@ -231,50 +224,70 @@ fn hooks_dir(home: &Home, manifest: &Manifest) -> PathBuf {
     manifest.hooks_dir.clone().filter(|dir| dir.is_absolute()).unwrap_or_else(|| home.path("hooks"))
 }
 
-/// What a file can be read as.
-trait Shape: DeserializeOwned + Send + Sync + 'static {}
-
-impl<T: DeserializeOwned + Send + Sync + 'static> Shape for T {}
-
 struct Loader<'a> {
     home: &'a Home,
     earlier: &'a Sources,
     sources: Sources,
+    required: RequiredFiles,
     problems: Vec<Problem>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(home: &'a Home, last: Option<&'a Config>, earlier: &'a Sources) -> Loader<'a> {
+        let mut sources = Sources::default();
+        // A file may come and go between two calls, and leave only its marker.
+        RequiredFiles::folders(home).iter().for_each(|folder| sources.note(folder));
+        let mut required = RequiredFiles::read(home, last.map(|last| &last.required));
+        if !required.has(file::MANIFEST.as_ref()) && seed::is_seeded(home) {
+            required.set(file::MANIFEST.as_ref(), true);
+        }
+        Loader { home, earlier, sources, required, problems: Vec::new() }
+    }
+
     fn report(&mut self, path: impl AsRef<Path>, cause: String, stops_calls: bool) {
         self.problems.push(Problem { path: self.home.path(path), cause, stops_calls });
     }
 
-    fn parse<T: Shape>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
-        self.sources.parse(&self.home.path(path), self.earlier, jsonc::parse)
+    /// `None` if the file is absent, and may be.
+    fn parse<T: ConfigFile>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
+        let parsed = self.sources.parse::<T>(&self.home.path(path), self.earlier, jsonc::parse)?;
+        match &parsed {
+            Some(contents) => self.required.set(path, contents.restricts()),
+            None if self.required.has(path) => return Err(Lost(T::FRESH_START).to_string()),
+            None => {}
+        }
+        Ok(parsed)
     }
 
-    /// `None` if the file is absent.
-    fn file<T: Shape + Default>(
+    /// A file that stops every call while it is broken or lost.
+    fn policy<T: ConfigFile + Default>(&mut self, path: impl AsRef<Path>, last: Option<&Arc<T>>) -> Arc<T> {
+        self.parse(path.as_ref()).map(Option::unwrap_or_default).unwrap_or_else(|cause| {
+            // There is no telling what a broken file was meant to restrict.
+            if self.home.path(&path).exists() {
+                self.required.set(path.as_ref(), true);
+            }
+            self.report(path, cause, true);
+            last.cloned().unwrap_or_default()
+        })
+    }
+
+    /// A file whose last good version holds while it is broken. One that restricts stops every call if it is lost,
+    /// or if this gateway has had no good version. `None` if it is absent.
+    fn other<T: ConfigFile + Default>(
         &mut self,
-        path: &Path,
-        is_policy: bool,
+        path: impl AsRef<Path>,
         last: Option<&Arc<T>>,
     ) -> Option<Arc<T>> {
-        self.parse(path).unwrap_or_else(|cause| {
-            self.report(path, cause, is_policy);
+        let path = self.home.path(path);
+        self.parse(&path).unwrap_or_else(|cause| {
+            let has_restrictions = last.is_some_and(|last| last.restricts()) && path.exists();
+            self.report(&path, cause, self.required.has(&path) && !has_restrictions);
             Some(last.cloned().unwrap_or_default())
         })
     }
 
-    fn policy<T: Shape + Default>(&mut self, path: impl AsRef<Path>, last: Option<&Arc<T>>) -> Arc<T> {
-        self.file(path.as_ref(), true, last).unwrap_or_default()
-    }
-
-    fn other<T: Shape + Default>(&mut self, path: &str, last: Option<&Arc<T>>) -> Option<Arc<T>> {
-        self.file(Path::new(path), false, last)
-    }
-
     /// The sound entries of a list. `check` returns what must be unique about each.
-    fn entries<T: Shape>(
+    fn entries<T: DeserializeOwned>(
         &mut self,
         path: &str,
         written: &[Json],
@@ -319,11 +332,13 @@ impl Loader<'_> {
         let mut pins = HashMap::new();
         for id in upstreams.iter().map(|entry| &entry.id) {
             let path = Pins::file(id);
-            if self.home.path(&path).symlink_metadata().is_err_and(|error| is_absent(&error)) {
+            let is_there = !self.home.path(&path).symlink_metadata().is_err_and(|error| is_absent(&error));
+            if !is_there && !self.required.has(path.as_ref()) {
                 continue;
             }
             let read = match self.parse::<Pins>(Path::new(&path)) {
                 Ok(None) => continue,
+                Ok(Some(read)) if read.unpinned => continue,
                 Ok(Some(read)) if read.version == Pins::VERSION => Ok(read),
                 Ok(Some(read)) => {
                     Err(format!("this release reads version {}, not {}", Pins::VERSION, read.version))

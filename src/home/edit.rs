@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
-use serde::de::DeserializeOwned;
 
-use super::{Home, jsonc};
-use crate::common::crypto;
+use super::required::{ConfigFile, Lost, RequiredFiles};
+use super::{Home, draft, jsonc, lock};
 use crate::os::files::{self, make_private_dir};
 use crate::wire::Json;
 
@@ -24,15 +23,20 @@ impl Editor<'_> {
     }
 
     /// Applies `change` to a JSON file of the home, which is created if need be. Nothing is written unless
-    /// the file parses beforehand and reads as a `Shape` afterwards.
-    pub fn change<Shape: DeserializeOwned, T>(
+    /// the file parses beforehand and reads as a `Shape` afterwards. A required file that is lost is not created:
+    /// calls would run again, without its restrictions.
+    pub fn change<Shape: ConfigFile, T>(
         &self,
         path: impl AsRef<Path>,
         change: impl FnOnce(&CstObject) -> Result<T, String>,
     ) -> Result<T, String> {
         let path = self.home.path(path);
         let in_file = |cause: String| format!("{} was left as it is: {cause}", path.display());
+        let mut required = RequiredFiles::read(self.home, None);
         let before = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && required.has(&path) => {
+                return Err(format!("{}: {}", path.display(), Lost(Shape::FRESH_START)));
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => "{}\n".to_owned(),
             read => read.map_err(|error| in_file(error.to_string()))?,
         };
@@ -40,8 +44,9 @@ impl Editor<'_> {
         let outcome = change(&document.root())?;
         let after = document.to_string();
         if after != before {
-            jsonc::parse::<Shape>(&after).map_err(in_file)?;
+            let contents = jsonc::parse::<Shape>(&after).map_err(in_file)?;
             replace(&path, after.as_bytes()).map_err(|error| in_file(error.to_string()))?;
+            required.set(&path, contents.restricts());
         }
         Ok(outcome)
     }
@@ -98,12 +103,9 @@ pub fn set(object: &CstObject, key: &str, value: impl Into<Json>) {
     }
 }
 
-/// Waits for the lock on `path`, which holds until the file is dropped or the process ends.
+/// Takes the lock on `path` for a short edit.
 pub fn lock_file(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), make_private_dir)?;
-    let file = files::private().create(true).append(true).open(path)?;
-    file.lock()?;
-    Ok(file)
+    lock::lock_file(path, lock::USUAL_PATIENCE)
 }
 
 /// Gives `path` new contents all at once, and durably. A link stays a link, and a new file is private.
@@ -119,8 +121,9 @@ pub fn replace_unsynced(path: &Path, contents: &[u8]) -> io::Result<()> {
 fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     path.parent().map_or(Ok(()), make_private_dir)?;
-    let draft = path.with_file_name(format!(".{}.tmp", crypto::unique_name()));
+    let draft = draft::beside(&path);
     let mut file = files::private().write(true).create_new(true).open(&draft)?;
+    let _ = file.lock();
     let keep_permissions = path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
     keep_permissions.and_then(|()| fill(&mut file)).and_then(|()| fs::rename(&draft, &path)).inspect_err(
         |_| {

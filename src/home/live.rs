@@ -63,7 +63,7 @@ impl Live {
         let _alone = lock(&self.reloading);
         let old = self.loaded();
         let (config, sources) = Config::load(&self.home, &self.overrides, Some(&old.config), &old.sources);
-        let is_new = sources.digest() != old.sources.digest();
+        let is_new = sources.digest() != old.sources.digest() || config.problems != old.config.problems;
         let config = if is_new { Arc::new(config) } else { Arc::clone(&old.config) };
         // Before the new stamps are out, or another thread could find them unchanged and send its call first.
         if is_new {

@@ -2,12 +2,14 @@
 
 pub mod auth;
 mod config;
+pub mod draft;
 pub mod edit;
 mod expand;
 pub mod expose;
 pub mod given;
 pub mod jsonc;
 mod live;
+pub mod lock;
 pub mod manifest;
 pub mod mcp_json;
 pub mod offer;
@@ -15,6 +17,7 @@ mod pattern;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 pub mod register;
+pub mod required;
 mod seed;
 pub mod settings;
 mod stamp;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::edit::{self, Editor};
 use super::register::Register;
+use super::required::RequiredFiles;
 use super::{Home, file, jsonc};
 
 macro_rules! starter {
@@ -42,10 +43,13 @@ fn write_missing(home: &Home) -> io::Result<()> {
     if is_seeded(home) {
         return Ok(());
     }
-    // Switches for entries show that there was a manifest, even in a copy of the home that left `state/` behind.
-    let lost_manifest = |path: &str| path == file::MANIFEST && home.path(file::HOOK_STATE).exists();
+    let required = RequiredFiles::read(home, None);
+    // Switches for entries show that there was a manifest, even in a copy of the home that has no markers.
+    let is_lost = |path: &str| {
+        required.has(path.as_ref()) || (path == file::MANIFEST && home.path(file::HOOK_STATE).exists())
+    };
     for (path, text) in STARTER {
-        if home.path(path).symlink_metadata().is_err() && !lost_manifest(path) {
+        if home.path(path).symlink_metadata().is_err() && !is_lost(path) {
             edit::replace_unsynced(&home.path(path), text.as_bytes())?;
         }
     }

@@ -118,7 +118,7 @@ impl<const MILLIS: u64> Span<MILLIS> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Limits {
     pub message_bytes: NonZeroUsize,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::manifest::OnFailure;
 use super::settings::FormatVersion;
 use crate::wire::Json;
 
@@ -97,7 +98,7 @@ impl<'de> Deserialize<'de> for HookState {
 
 /// `logs/log.config.json`
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LogConfig {
     pub enabled: bool,
     /// A relative path starts at the home.
@@ -106,6 +107,8 @@ pub struct LogConfig {
     pub arguments: bool,
     /// The size at which the file is rotated.
     pub max_bytes: u64,
+    /// What becomes of a call that cannot be recorded.
+    pub on_failure: OnFailure,
 }
 
 impl Default for LogConfig {
@@ -115,6 +118,7 @@ impl Default for LogConfig {
             path: "logs/toolfunnel.log.jsonl".into(),
             arguments: false,
             max_bytes: 64 << 20,
+            on_failure: OnFailure::Block,
         }
     }
 }
@@ -125,6 +129,9 @@ pub struct Pins {
     /// Of the way that the hash is taken.
     pub version: u64,
     pub tools: BTreeMap<String, Pin>,
+    /// Unpinning leaves the file and sets this, since a file that is gone holds the upstream back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpinned: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, select};
 use notify::{EventKindMask, RecursiveMode, Watcher};
 
-use super::Live;
+use super::{Live, draft};
 use crate::common::{Cancel, CancelGuard, workers};
 
 /// Lets an editor finish a save that takes several steps.
@@ -24,7 +24,10 @@ pub struct Watch {
 impl Watch {
     pub fn start(live: Arc<Live>) -> std::io::Result<Watch> {
         let (guard, cancel) = Cancel::new();
-        workers::thread("config", move || while wait_for_change(&live, &cancel) {})?;
+        workers::thread("config", move || {
+            draft::clean(&live.last().home);
+            while wait_for_change(&live, &cancel) {}
+        })?;
         Ok(Watch { _guard: guard })
     }
 }

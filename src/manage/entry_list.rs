@@ -3,12 +3,12 @@
 use std::marker::PhantomData;
 
 use jsonc_parser::cst::{CstArray, CstObject};
-use serde::de::DeserializeOwned;
 
 use crate::home::edit::{self, Editor};
 use crate::home::expose::Expose;
 use crate::home::manifest::Manifest;
 use crate::home::register::Register;
+use crate::home::required::ConfigFile;
 use crate::home::{Home, file, jsonc};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
@@ -32,7 +32,7 @@ pub struct Rows {
     noun: &'static str,
 }
 
-impl<Shape: DeserializeOwned> EntryList<Shape> {
+impl<Shape: ConfigFile> EntryList<Shape> {
     const fn new(file: &'static str, key: &'static str, noun: &'static str) -> Self {
         EntryList { file, key, noun, shape: PhantomData }
     }

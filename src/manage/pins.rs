@@ -8,6 +8,7 @@ use super::{ConfigEditor, Wait, about};
 use crate::catalog::{Definition, State};
 use crate::common::crypto;
 use crate::home::edit;
+use crate::home::required::{ConfigFile, RequiredFiles};
 use crate::home::state::{Pin, Pins};
 use crate::wire::Json;
 use crate::wire::scan::Tree;
@@ -55,7 +56,8 @@ impl ConfigEditor<'_> {
             }));
         };
         let tools = parsed.tools.iter().map(|tool| (tool.name.clone(), pin_of(tool))).collect();
-        let (pins, pinned) = (Pins { version: Pins::VERSION, tools }, snapshot.catalog.config.pins.get(id));
+        let (pins, pinned) =
+            (Pins { version: Pins::VERSION, tools, unpinned: false }, snapshot.catalog.config.pins.get(id));
         let none = BTreeMap::new();
         let old = pinned.and_then(|pins| pins.as_ref().ok()).map_or(&none, |pins| &pins.tools);
         let names: BTreeSet<&String> = old.keys().chain(pins.tools.keys()).collect();
@@ -75,9 +77,7 @@ impl ConfigEditor<'_> {
     /// Records the tools of `review`. Whatever has changed since it was made is held back.
     pub fn pin(&self, review: &PinReview) -> Result<(), String> {
         let (_editor, _) = self.begin()?;
-        let path = self.home.path(Pins::file(&review.upstream));
-        edit::replace(&path, (Json::of(&review.pins).indented(2) + "\n").as_bytes())
-            .map_err(|error| format!("{}: {error}", path.display()))?;
+        self.store_pins(&review.upstream, &review.pins)?;
         self.record(
             "pin",
             about(&review.upstream).with("tools", review.tools).with("changes", review.changes.len()),
@@ -89,11 +89,23 @@ impl ConfigEditor<'_> {
     pub fn unpin(&self, id: &str) -> Result<(), String> {
         let (_editor, _) = self.begin()?;
         let path = self.home.path(Pins::file(id));
-        std::fs::remove_file(&path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => format!("no upstream {id:?} is pinned"),
-            _ => format!("{}: {error}", path.display()),
-        })?;
+        let is_pinned = match std::fs::read(&path) {
+            Ok(bytes) => serde_json::from_slice(&bytes).map_or(true, |pins: Pins| pins.restricts()),
+            Err(_) => path.symlink_metadata().is_ok() || RequiredFiles::read(self.home, None).has(&path),
+        };
+        if !is_pinned {
+            return Err(format!("no upstream {id:?} is pinned"));
+        }
+        self.store_pins(id, &Pins { version: Pins::VERSION, tools: BTreeMap::new(), unpinned: true })?;
         self.record("unpin", about(id));
+        Ok(())
+    }
+
+    fn store_pins(&self, id: &str, pins: &Pins) -> Result<(), String> {
+        let path = self.home.path(Pins::file(id));
+        edit::replace(&path, (Json::of(pins).indented(2) + "\n").as_bytes())
+            .map_err(|error| format!("{}: {error}", path.display()))?;
+        RequiredFiles::read(self.home, None).set(&path, pins.restricts());
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +11,12 @@ use super::Challenge;
 use super::token::{Terms, Tokens};
 use crate::common::crypto;
 use crate::home::expose::Remote;
+use crate::home::lock::lock_file;
 use crate::home::{Home, edit};
 use crate::wire::Json;
+
+/// The holder of the lock may be waiting for the issuer.
+const LOCK_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
@@ -45,7 +50,8 @@ impl Store {
     }
 
     pub fn lock(&self) -> Result<Locked<'_>, String> {
-        let lock = edit::lock_file(&self.path.with_extension("lock")).map_err(|error| self.fault(&error))?;
+        let lock = lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE)
+            .map_err(|error| self.fault(&error))?;
         Ok(Locked { store: self, _lock: lock })
     }
 

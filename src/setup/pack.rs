@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::secrets::Scrubber;
-use crate::common::crypto;
-use crate::home::{Config, file};
+use crate::home::{Config, draft, file};
 use crate::manage::entry_list::read_file;
 use crate::manage::{ConfigEditor, about};
 use crate::os;
@@ -277,8 +276,11 @@ fn label(order: &Order, variables: &[String]) -> String {
 }
 
 fn write(files: &BTreeMap<PathBuf, File>, out: &Path) -> io::Result<()> {
-    let draft = out.with_file_name(format!(".{}.tmp", crypto::unique_name()));
+    let draft = draft::beside(out);
     let fill = || {
+        fs::create_dir_all(&draft)?;
+        let in_use = fs::File::open(&draft)?;
+        let _ = in_use.lock();
         for (path, file) in files {
             let path = draft.join(path);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;

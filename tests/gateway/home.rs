@@ -105,6 +105,8 @@ fn a_broken_policy_file_refuses_every_call_until_it_is_mended() {
         ("hooks/hooks.state.json", r#"{"no": "off"}"#.to_owned(), "true or false"),
         ("tools/tools.state.json", "{\n\"danger\": {\"enable\": false}}".to_owned(), "at line 2"),
         ("toolfunnel.json", r#"{"managment": "deny"}"#.to_owned(), "`managment`"),
+        ("logs/log.config.json", r#"{"enabled": true, "maxBytes": "10MB"}"#.to_owned(), "expected u64"),
+        ("logs/log.config.json", r#"{"enable": true}"#.to_owned(), "`enable`"),
         ("auth/auth.config.json", r#"{"enabled": "yes"}"#.to_owned(), "expected a boolean"),
     ] {
         scratch.write(file, &text);
@@ -124,8 +126,112 @@ fn a_manifest_that_goes_missing_is_not_seeded_again() {
     let mut client = scratch.connect();
     std::fs::remove_file(scratch.home.join(MANIFEST)).unwrap();
     assert_has(&client.run("danger", json!({})).failed(), "missing");
+    std::fs::remove_dir_all(scratch.home.join("state")).unwrap();
     assert_has(&scratch.connect().run("danger", json!({})).failed(), "missing");
     assert_eq!(scratch.dangers(), "");
+}
+
+#[test]
+fn a_lost_file_that_restricted_refuses_calls_until_it_is_written_again() {
+    let filtered = json!({"upstreams": [{"id": "up", "command": "x", "lazy": true, "toolFilter": []}]});
+    let auth = json!({"enabled": true, "issuer": "https://127.0.0.1:1", "audience": "us"});
+    for (file, contents) in [
+        ("tools/tools.state.json", json!({"uuid": {"enabled": false}})),
+        ("toolfunnel.json", json!({"management": "deny"})),
+        ("toolfunnel.json", json!({"limits": {"processes": 2}})),
+        ("hooks/hooks.state.json", json!({"confirm-danger": false})),
+        ("auth/auth.config.json", auth),
+        ("logs/log.config.json", json!({"enabled": true})),
+        ("mcp/expose.json", filtered),
+    ] {
+        let scratch = Scratch::new();
+        let mut running = scratch.policy(json!([])).write(file, contents).connect();
+        std::fs::remove_file(scratch.home.join(file)).unwrap();
+        std::fs::remove_dir_all(scratch.home.join("state")).unwrap();
+        for client in [&mut running, &mut scratch.connect()] {
+            let refusal = client.run("danger", json!({})).failed();
+            assert_has(&refusal, file);
+            assert_has(&refusal, "to start afresh write {} to it");
+        }
+        assert_eq!(scratch.dangers(), "", "{file}");
+        scratch.write(file, "{}").run(&["call", "echo"]).ok();
+        running.run("echo", json!({})).ok();
+        std::fs::remove_file(scratch.home.join(file)).unwrap();
+        running.run("echo", json!({})).ok();
+    }
+}
+
+#[test]
+fn an_edit_is_remembered_at_once_and_makes_up_no_lost_file() {
+    let scratch = Scratch::new();
+    scratch.run(&["disable", "danger"]).ok();
+    std::fs::remove_file(scratch.home.join("tools/tools.state.json")).unwrap();
+    assert_has(&scratch.run(&["hot", "echo"]).failed(), "it is missing");
+    assert_has(&scratch.run(&["call", "danger"]).failed(), "it is missing");
+    assert_eq!(scratch.dangers(), "");
+}
+
+#[test]
+fn a_running_gateway_whose_home_is_replaced_still_misses_its_files() {
+    let scratch = Scratch::new();
+    let mut client = scratch.dials(json!({"danger": {"enabled": false}})).connect();
+    std::fs::rename(&scratch.home, scratch.root.join("old home")).unwrap();
+    scratch.run(&["list"]).ok();
+    assert_has(&client.run("danger", json!({})).failed(), "it is missing");
+    assert_eq!(scratch.dangers(), "");
+}
+
+#[test]
+fn lost_pins_hold_their_upstream_back_until_it_is_pinned_or_unpinned() {
+    let scratch = Scratch::new();
+    scratch.upstreams(json!([scratch.mock("up", json!({}))])).run(&["pin", "up"]).ok();
+    std::fs::remove_dir_all(scratch.home.join("state")).unwrap();
+    let mut client = scratch.connect();
+    assert_has(&client.run("up_do", json!({})).failed(), "toolfunnel pin");
+    assert_eq!(scratch.heard_of("up", "tools/call"), [0; 0]);
+    client.run("echo", json!({})).ok();
+    scratch.run(&["pin", "up", "--off"]).ok();
+    client.run("up_do", json!({})).ok();
+}
+
+#[test]
+fn a_filter_is_not_lost_to_an_entry_of_the_same_name_in_another_file() {
+    let scratch = Scratch::new();
+    let server = scratch.mock("up", json!({}));
+    scratch.write("mcp.json", json!({"mcpServers": {"up": server}}));
+    scratch.upstreams(json!([merged(server, json!({"toolFilter": []}))])).run(&["list"]).ok();
+    assert_has(&scratch.write("mcp/expose.json", "{").run(&["call", "up__do"]).failed(), "expose.json");
+    std::fs::remove_dir_all(scratch.home.join("mcp")).unwrap();
+    assert_has(&scratch.run(&["call", "up__do"]).failed(), "it is missing");
+    assert_eq!(scratch.heard_of("up", "tools/call"), [0; 0]);
+}
+
+#[test]
+fn an_edit_gives_up_on_a_lock_that_is_never_released_and_names_its_holder() {
+    let scratch = Scratch::new();
+    scratch.run(&["list"]).ok();
+    let lock =
+        std::fs::File::open(scratch.write("state/edit.lock", 4242).home.join("state/edit.lock")).unwrap();
+    lock.lock().unwrap();
+    assert_has(&scratch.run(&["disable", "danger"]).failed(), "resume it or end it (process 4242)");
+    drop(lock);
+    scratch.run(&["disable", "danger"]).ok();
+}
+
+#[test]
+fn drafts_that_a_kill_left_are_removed_and_those_in_use_are_not() {
+    let scratch = Scratch::new();
+    let [left, in_use, other] =
+        ["state/catalogs/.00000000000000aa.tmp", "tools/.00000000000000bb.tmp", "tools/.notes.tmp"];
+    scratch.write(left, "{").write(in_use, "{").write(other, "mine");
+    let writer = std::fs::File::open(scratch.home.join(in_use)).unwrap();
+    writer.lock().unwrap();
+    let _client = scratch.connect();
+    eventually("the draft to go", || (!scratch.home.join(left).exists()).then_some(()));
+    assert_eq!(scratch.read(in_use), "{");
+    drop(writer);
+    scratch.run(&["disable", "danger"]).ok();
+    assert_eq!([scratch.read(in_use), scratch.read(other)], ["", "mine"]);
 }
 
 #[test]
@@ -178,4 +284,25 @@ fn an_edit_is_announced_to_clients_of_both_eras_even_through_a_link() {
     scratch.write(&kept_in_git, json!({"uuid": {"hot": true}}));
     legacy.next("notifications/tools/list_changed");
     assert_eq!(legacy.listed().last().unwrap(), "uuid");
+}
+
+#[test]
+fn a_home_with_state_and_a_log_from_the_first_release_opens_whole() {
+    let scratch = Scratch::new();
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/released");
+    Ran::of(std::process::Command::new("cp").arg("-R").arg(released).arg(&scratch.home)).ok();
+    assert_has(&scratch.run(&["check"]).ok(), "0 errors");
+    assert_has(&scratch.run(&["pin", "up", "--check"]).ok(), "as pinned");
+
+    let mut client = scratch.connect();
+    assert_eq!(client.run("up_ping", json!({})).ok(), "pong");
+    assert_has(&client.run("danger", json!({})).failed(), "disabled");
+    assert_has(&client.run("echo", json!({})).failed(), "refused by policy");
+    client.end_input();
+    client.exit();
+    assert_lacks(&scratch.run(&["log", "--verify"]).ok(), "no longer here");
+    assert_has(&scratch.run(&["log", "--limit", "1000"]).ok(), "tool=uuid decision=allow");
+
+    std::fs::remove_file(scratch.home.join("tools/tools.state.json")).unwrap();
+    assert_has(&scratch.run(&["call", "danger"]).failed(), "it is missing");
 }

@@ -10,6 +10,7 @@ use super::Loader;
 use crate::common::crypto;
 use crate::home::expose::UpstreamEntry;
 use crate::home::mcp_json::McpJson;
+use crate::home::required::{Lost, is_limited};
 use crate::home::{Home, file, jsonc};
 
 /// The files in the format of `.mcp.json` that are read in place, from the weakest claim on a name to the strongest.
@@ -41,13 +42,13 @@ impl Loader<'_> {
     pub(super) fn mcp_files(&mut self, named: &[PathBuf], last: &[(PathBuf, Arc<McpJson>)]) -> McpFiles {
         let read = |loader: &mut Self, path: PathBuf| {
             let last = last.iter().find(|(known, _)| *known == path).map(|(_, servers)| servers);
-            loader.file(&path, false, last).map(|servers| (path, servers))
+            loader.other(&path, last).map(|servers| (path, servers))
         };
         let mut files = Vec::from_iter(read(self, self.home.path(file::MCP_JSON)));
         let project = Trusted::project_file(self.home);
         match self.trusted(&project) {
             Ok(servers) => files.extend(servers.map(|servers| (project, Arc::new(servers)))),
-            Err(cause) => self.report(project, cause, false),
+            Err(cause) => self.report(&project, cause, self.required.has(&project)),
         }
         for path in named {
             match read(self, path.clone()) {
@@ -68,6 +69,9 @@ impl Loader<'_> {
                 "it has changed since it was trusted; review it, and run `toolfunnel trust` in its folder"
                     .to_owned(),
             ),
+            None if self.required.has(path) => {
+                Err(Lost("run `toolfunnel trust --revoke` in its folder").to_string())
+            }
             None => Ok(None),
         }
     }
@@ -80,6 +84,11 @@ impl Loader<'_> {
     ) -> HashMap<String, PathBuf> {
         let mut origins = HashMap::new();
         for (path, servers) in files {
+            // A project's file comes and goes with its branches, so it is required only where it limits another's server.
+            if *path == Trusted::project_file(self.home) {
+                let is_known = |entry: UpstreamEntry| upstreams.iter().any(|known| known.id == entry.id);
+                self.required.set(path, servers.upstreams().flatten().filter(is_limited).any(is_known));
+            }
             for entry in servers.upstreams() {
                 let Ok(entry) = entry.map_err(|cause| self.report(path, cause, false)) else { continue };
                 let id = entry.id.clone();

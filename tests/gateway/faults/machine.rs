@@ -20,10 +20,11 @@ fn connect(mut command: Command) -> Client {
     Client::launch(&mut command).greeting(Era::Legacy.revision(), json!({}))
 }
 
-/// `None` on a system that does not let us set this up.
+/// `None` on a system that does not let us set this up. In CI that is a failure.
 fn connect_privately(scratch: &Scratch, prelude: &str) -> Option<Client> {
     let trial = Ran::of(&mut scratch.command_after(&PRIVATELY, &format!("{prelude}; exit")));
     if trial.code != Some(0) {
+        assert!(std::env::var_os("CI").is_none(), "this test needs user namespaces: {}", trial.stderr);
         eprintln!("skipped, for want of user namespaces: {}", trial.stderr);
         return None;
     }
