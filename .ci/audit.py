@@ -11,7 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PLATFORM = "x86_64-unknown-linux-gnu"
-MOST_CRATES = 65
+# For each build: its flags, and its budget of crates.
+BUILDS = {"Small": ("--no-default-features", 45), "Full": ("", 75)}
 LICENCES = {"Apache-2.0", "BSD-3-Clause", "BSL-1.0", "CC0-1.0", "CDLA-Permissive-2.0", "ISC", "MIT", "MIT-0"}
 LICENCES |= {"Unicode-3.0", "Unlicense"}
 ASYNC_RUNTIME = re.compile(r"tokio|async-(std|executor|io)|smol|futures|glommio|monoio|compio|actix-rt")
@@ -57,19 +58,25 @@ def drift(page: str, heading: str, found: list[Row]) -> Iterator[str]:
             yield f"{place}, add:\n| {' | '.join(row)} | {reasons.get(row[0], 'WHY')} |"
 
 
-def shipped(path: Path) -> Iterator[tuple[Path, str]]:
+def shipped(path: Path, has_http: bool) -> Iterator[tuple[Path, str]]:
     """A module and those below it, without comments and without what only tests compile."""
     for_tests = r"^#\[cfg\((?:test|any\(test, fuzzing\))\)\]\n(?:.*;|.*\{\n(?s:.*?)^\})\n"
     code = re.sub(rf"{for_tests}|^ *//.*\n", "", path.read_text(), flags=re.MULTILINE)
+    if not has_http:
+        code = re.sub(r'^#\[cfg\(feature = "http"\)\]\n.*;\n', "", code, flags=re.MULTILINE)
     yield path, code
     folder = path.parent if path.stem in ("lib", "mod") else path.with_suffix("")
     for name in re.findall(r"^(?:pub\S* )?mod (\w+);", code, flags=re.MULTILINE):
         file = folder / f"{name}.rs"
-        yield from shipped(file if file.exists() else folder / name / "mod.rs")
+        yield from shipped(file if file.exists() else folder / name / "mod.rs", has_http)
+
+
+def own_code(has_http: bool) -> list[tuple[Path, str]]:
+    return sorted([*shipped(ROOT / "src/lib.rs", has_http), *shipped(ROOT / "src/main.rs", has_http)])
 
 
 def check_effects() -> Iterator[str]:
-    sources = sorted([*shipped(ROOT / "src/lib.rs"), *shipped(ROOT / "src/main.rs")])
+    sources = own_code(has_http=True)
     for heading, calls in EFFECTS.items():
         found: list[Row] = []
         for path, code in sources:
@@ -102,12 +109,28 @@ def describe(name: str, version: str, licence: str, folder: Path, has_build_scri
     return (name, version, licence, f"{len(lines):,}", f"{unsafe:,}" if unsafe else "", has)
 
 
-def check_dependencies() -> Iterator[str]:
-    tree = cargo(f"tree --locked --edges normal,build --target {PLATFORM} --prefix none")
-    crates = {(name, version[1:]) for name, version, *_ in map(str.split, tree.splitlines())}
-    if len(crates) > MOST_CRATES:
-        yield f"{len(crates)} crates are compiled, and the budget is {MOST_CRATES}"
+def compiled(flags: str) -> set[tuple[str, str]]:
+    tree = cargo(f"tree --locked --edges normal,build --target {PLATFORM} --prefix none {flags}")
+    return {(name, version[1:]) for name, version, *_ in map(str.split, tree.splitlines())}
 
+
+def check_builds(rows: list[Row]) -> Iterator[str]:
+    totals: list[Row] = []
+    for build, (flags, budget) in BUILDS.items():
+        crates = compiled(flags)
+        if len(crates) > budget:
+            yield f"the {build.lower()} build has {len(crates)} crates, and its budget is {budget}"
+        lines = sum(int(row[3].replace(",", "")) for row in rows if row[:2] in crates)
+        own = sum(code.count("\n") for _, code in own_code(has_http=not flags))
+        totals.append((build, str(len(crates)), f"{round(lines, -3):,}", f"{round(own, -3):,}"))
+    yield from drift("dependencies.md", "Builds", totals)
+    # Rust's build scripts compile C through these.
+    for name in {"cc", "cmake"} & {name for name, _ in compiled(BUILDS["Small"][0])}:
+        yield f"the small build must not need {name}"
+
+
+def check_dependencies() -> Iterator[str]:
+    crates, small = compiled(BUILDS["Full"][0]), compiled(BUILDS["Small"][0])
     found: list[Row] = []
     for package in json.loads(cargo(f"metadata --locked --format-version 1 --filter-platform {PLATFORM}"))[
         "packages"
@@ -118,9 +141,9 @@ def check_dependencies() -> Iterator[str]:
         if unknown := set(re.findall(r"[\w.+-]+", licence)) - LICENCES - {"AND", "OR"}:
             yield f"{name} has a licence that is not on our list: {', '.join(sorted(unknown))}"
         has_build_script = any("custom-build" in target["kind"] for target in package["targets"])
-        found.append(
-            describe(name, version, licence, Path(package["manifest_path"]).parent, has_build_script)
-        )
+        row = describe(name, version, licence, Path(package["manifest_path"]).parent, has_build_script)
+        found.append((*row, "yes" if (name, version) in small else ""))
+    yield from check_builds(found)
     yield from drift("dependencies.md", "Crates", found)
 
     for package in tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]:

@@ -1,7 +1,6 @@
 //! What must hold for any input to the parsers that we wrote. `cargo test` tries seeded mutations of each property's
 //! examples, and `.ci/fuzz/run` gives the same properties to libFuzzer.
 
-use crate::serve::listener;
 use crate::{gate, home, journal, wire};
 
 /// Something that holds for all bytes.
@@ -21,7 +20,8 @@ pub fn all() -> impl Iterator<Item = &'static Property> {
         home::properties::ALL,
         gate::properties::ALL,
         journal::properties::ALL,
-        listener::properties::ALL,
+        #[cfg(feature = "http")]
+        crate::serve::listener::properties::ALL,
     ]
     .into_iter()
     .flatten()

@@ -8,11 +8,16 @@
 //!
 //! `docs/architecture.md` is the map of the code.
 
+// The small build leaves some shared code unused. The full build still reports what neither uses.
+#![cfg_attr(not(feature = "http"), allow(unused))]
+
+#[cfg(feature = "http")]
 mod auth;
 mod catalog;
 #[doc(hidden)]
 pub mod cli;
 mod common;
+#[cfg(feature = "http")]
 mod console;
 mod dispatch;
 #[cfg(any(test, fuzzing))]
@@ -22,6 +27,7 @@ mod home;
 mod journal;
 mod library;
 mod manage;
+#[cfg(feature = "http")]
 mod oauth;
 mod os;
 mod pipe;

@@ -90,7 +90,7 @@ impl Issuer {
     fn verify_anew(&self, token: &str) -> Result<Verified, Denial> {
         let header =
             jsonwebtoken::decode_header(token).map_err(|_| invalid("the token is not a signed JWT"))?;
-        if !self.config.algorithms.contains(&header.alg) {
+        if !self.config.algorithms.iter().any(|name| name.parse().ok() == Some(header.alg)) {
             return Err(invalid("the token is signed with an algorithm that is not allowed"));
         }
         let mut keys = self.keys.get(Instant::now()).map_err(Denial::Shut)?;

@@ -1,13 +1,9 @@
 //! `toolfunnel login` and `toolfunnel logout`
 
-use std::process::Stdio;
+#[cfg(feature = "http")]
+mod run;
 
-use super::args::{Args, Command, Flag};
-use super::failure::Done;
-use super::output;
-use crate::home::expose::{Endpoint, UpstreamEntry};
-use crate::home::{Live, Overrides};
-use crate::oauth::{Account, ONE_OFF_ID, SignIn};
+use super::args::{Command, Flag};
 
 const OPEN: Flag = Flag::switch("open", "Also open the link in a browser");
 
@@ -24,7 +20,7 @@ Examples:
   toolfunnel login tracker --open
   toolfunnel login https://mcp.example.com/mcp",
     flags: &[&OPEN],
-    run: login,
+    run: run::login,
 };
 
 pub const LOGOUT: Command = Command {
@@ -37,73 +33,14 @@ pub const LOGOUT: Command = Command {
 Example:
   toolfunnel logout tracker",
     flags: &[],
-    run: logout,
+    run: run::logout,
 };
 
-fn login(args: &Args) -> Done {
-    let (name, account) = account(args)?;
-    match account.sign_in().map_err(|cause| format!("cannot sign in to {name}: {cause}"))? {
-        Some(sign_in) => attend(&sign_in, &name, args.has(&OPEN)),
-        None => {
-            output::print(&format!("The client credentials of {name} work. Gateways get their own tokens."))
-        }
-    }
-}
+#[cfg(not(feature = "http"))]
+mod run {
+    pub(super) use self::login as logout;
 
-fn attend(sign_in: &SignIn, name: &str, opens_browser: bool) -> Done {
-    output::print(&format!("To sign in to {name}, open this link:\n\n  {}\n\n", sign_in.url))?;
-    if opens_browser {
-        open_browser(&sign_in.url);
-    }
-    let outcome = sign_in.outcome.recv().map_err(|error| error.to_string()).flatten();
-    outcome.map_err(|cause| format!("the sign-in to {name} failed: {cause}"))?;
-    output::print(&format!("Signed in to {name}."))
-}
-
-fn logout(args: &Args) -> Done {
-    let (name, account) = account(args)?;
-    let was_signed_in = account.is_signed_in();
-    if let Err(cause) = account.sign_out()? {
-        output::complain(&format!("the tokens are deleted here, and could not be revoked: {cause}"));
-    }
-    output::print(&if was_signed_in {
-        format!("Signed out of {name}.")
-    } else {
-        format!("Not signed in to {name}.")
-    })
-}
-
-/// The account that the operand names, and what to call it.
-fn account(args: &Args) -> Result<(String, Account), String> {
-    let (home, operand) = (args.home()?, &args.operands[0]);
-    let (name, launch) = if operand.contains("://") {
-        let entry =
-            UpstreamEntry { id: ONE_OFF_ID.to_owned(), url: operand.clone(), ..UpstreamEntry::default() };
-        ("the server".to_owned(), entry.launch(&home))
-    } else {
-        let config = Live::open(home.clone(), Overrides::default(), drop).last();
-        config.problems.iter().for_each(|problem| output::complain(&problem.to_string()));
-        let ids = config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
-        let upstream = config.upstream(operand).ok_or_else(|| {
-            format!("there is no upstream {operand:?}; there are: {}", ids.collect::<Vec<_>>().join(", "))
-        })?;
-        (operand.clone(), upstream.launch.clone())
-    };
-    let unusable = |cause: String| format!("{name} cannot be used: {cause}");
-    let Endpoint::Remote(remote) = launch.map_err(unusable)?.endpoint else {
-        return Err(format!("{name} is a local program, which takes its credentials from its \"env\""));
-    };
-    let account = Account::new(&home, &remote).map_err(unusable)?;
-    Ok((name, account))
-}
-
-/// The link is printed already, so a failure ends nothing.
-fn open_browser(url: &str) {
-    let browser = std::env::var("BROWSER").unwrap_or_else(|_| crate::os::LINK_OPENER.to_owned());
-    let mut command = std::process::Command::new(&browser);
-    if let Err(error) =
-        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-    {
-        output::complain(&format!("{browser} cannot be started: {error}"));
+    pub(super) fn login(_: &crate::cli::args::Args) -> crate::cli::failure::Done {
+        Err(crate::common::NeedsHttp("signing in").to_string().into())
     }
 }

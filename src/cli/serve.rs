@@ -1,14 +1,14 @@
 //! `toolfunnel` with no command: be a gateway.
 
 use super::args::{Args, Command, Flag};
-use super::failure::{Done, Usage};
+use super::failure::{Done, Failure, Usage};
 use super::requires;
 use super::shared::{MCP_CONFIG, PROFILE};
-use crate::dispatch::{Gateway, Options};
+use crate::dispatch::{Gateway, Handle, Options};
 use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::{Home, Overrides, is_own_descendant};
-use crate::{console, os, serve};
+use crate::{os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
 const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
@@ -41,9 +41,8 @@ Examples:
 };
 
 fn run(args: &Args) -> Done {
-    let http = http_options(args)?;
-    let console_port = if http.is_none() { args.value(&PORT)? } else { None };
-    let has_port = http.is_some() || args.has(&UI);
+    check_port_flags(args)?;
+    let has_port = args.has(&HTTP) || args.has(&UI);
     let options = Options {
         overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()?, given: None },
         has_one_client: !has_port,
@@ -54,20 +53,14 @@ fn run(args: &Args) -> Done {
     let mut gateway = Gateway::start(home, options)?;
     let handle = gateway.handle().clone();
     requires::warn_of_unmet(handle.last_config());
-    let listener = http.map(|options| serve::http::start(&handle, options)).transpose()?;
-    let console = args.has(&UI).then(|| console::start(&handle, console_port)).transpose()?;
+    let ports = if has_port { open_ports(args, &handle)? } else { Vec::new() };
     let serves_stdio = !has_port || args.has(&STDIO);
     let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;
     os::signals::on_termination(move || handle.stop())?;
     gateway.watch()?;
-    if let Some(listener) = &listener {
-        os::note(format_args!("listening on http://{}/mcp", listener.address()));
-    }
-    if let Some(console) = &console {
-        os::note(format_args!("the console is listening on {}", console.url));
-    }
+    ports.iter().for_each(|(_, announcement)| os::note(announcement));
     gateway.wait();
-    drop((serving, listener, console));
+    drop((serving, ports));
     Ok(())
 }
 
@@ -82,19 +75,43 @@ fn refuse_loop(home: &Home, overrides: &Overrides) -> Result<(), String> {
     Ok(())
 }
 
-fn http_options(args: &Args) -> Result<Option<serve::http::Options>, Usage> {
-    match (args.has(&HTTP), args.value(&HOST)?, args.value(&PORT)?, args.path(&TOKEN_FILE)) {
-        (true, host, port, token_file) => {
-            let host = host.unwrap_or_else(|| "127.0.0.1".to_owned());
-            Ok(Some(serve::http::Options { host, port, profiles: args.profiles(), token_file }))
+fn check_port_flags(args: &Args) -> Result<(), Usage> {
+    match (args.value::<String>(&HOST)?.as_deref(), args.value::<u16>(&PORT)?, args.has(&TOKEN_FILE)) {
+        _ if args.has(&HTTP) => Ok(()),
+        (None, None, false) => Ok(()),
+        (None | Some("127.0.0.1" | "localhost"), _, false) if args.has(&UI) => Ok(()),
+        (_, _, false) if args.has(&UI) => {
+            Err(args.misuse("the console can run commands, so it listens on 127.0.0.1 only"))
         }
-        (false, None, None, None) => Ok(None),
-        (false, host, _, None) if args.has(&UI) => match host.as_deref() {
-            None | Some("127.0.0.1" | "localhost") => Ok(None),
-            Some(_) => Err(args.misuse("the console can run commands, so it listens on 127.0.0.1 only")),
-        },
-        (false, ..) => Err(args.misuse("--host, --port and --token-file need --http")),
+        _ => Err(args.misuse("--host, --port and --token-file need --http")),
     }
+}
+
+/// Starts the HTTP host and the console, as asked. Each comes with the line that says where it listens.
+#[cfg(feature = "http")]
+fn open_ports(args: &Args, handle: &Handle) -> Result<Vec<(serve::listener::Listener, String)>, Failure> {
+    let (mut port, mut opened) = (args.value(&PORT)?, Vec::new());
+    if args.has(&HTTP) {
+        let options = serve::http::Options {
+            host: args.value(&HOST)?.unwrap_or_else(|| "127.0.0.1".to_owned()),
+            port: port.take(),
+            profiles: args.profiles(),
+            token_file: args.path(&TOKEN_FILE),
+        };
+        let listener = serve::http::start(handle, options)?;
+        let announcement = format!("listening on http://{}/mcp", listener.address());
+        opened.push((listener, announcement));
+    }
+    if args.has(&UI) {
+        let (listener, url) = crate::console::start(handle, port)?;
+        opened.push((listener, format!("the console is listening on {url}")));
+    }
+    Ok(opened)
+}
+
+#[cfg(not(feature = "http"))]
+fn open_ports(args: &Args, _: &Handle) -> Result<Vec<((), String)>, Failure> {
+    Err(crate::common::NeedsHttp(if args.has(&HTTP) { "--http" } else { "--ui" }).to_string().into())
 }
 
 fn wrapped(args: &Args) -> Result<Option<UpstreamEntry>, Usage> {

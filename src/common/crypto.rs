@@ -1,7 +1,5 @@
 //! Digests and unguessable names.
 
-use aws_lc_rs::digest;
-
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
     let mut text = String::with_capacity(2 * bytes.len());
@@ -11,12 +9,11 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// The SHA-256 of `bytes`, in hex.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex(digest::digest(&digest::SHA256, bytes.as_ref()).as_ref())
+    hex(&hmac_sha256::Hash::hash(bytes.as_ref()))
 }
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    // The library's own generator takes tens of milliseconds to seed, which the first client would pay.
     crate::os::fill_random(&mut bytes).expect("the system gives random bytes");
     bytes
 }

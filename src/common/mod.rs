@@ -3,6 +3,7 @@
 mod by_number;
 mod cancel;
 pub mod crypto;
+#[cfg(feature = "http")]
 pub mod http;
 mod slots;
 pub mod text;
@@ -11,6 +12,16 @@ pub mod workers;
 pub use by_number::ByNumber;
 pub use cancel::{Cancel, CancelGuard};
 pub use slots::{Slot, Slots};
+
+/// The error for something that the small build leaves out, which this names.
+#[derive(Debug)]
+pub struct NeedsHttp(pub &'static str);
+
+impl std::fmt::Display for NeedsHttp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} needs the full build; this one was made without the feature \"http\"", self.0)
+    }
+}
 
 /// A path in the system's temporary folder that no one else will choose. Nothing is made there.
 pub fn temporary_path() -> std::path::PathBuf {

@@ -28,13 +28,6 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// A console that serves until this is dropped.
-pub struct Serving {
-    /// With the token, in the fragment, which a browser sends to no server.
-    pub url: String,
-    _listener: Listener,
-}
-
 struct Console {
     handle: Handle,
     home: Home,
@@ -44,8 +37,9 @@ struct Console {
     sign_in: sign_in::Pending,
 }
 
-/// `port` stands in for `uiPort`.
-pub fn start(handle: &Handle, port: Option<u16>) -> Result<Serving, String> {
+/// Serves until the listener is dropped. The link has the token in its fragment, which a browser sends to no
+/// server. `port` overrides `uiPort`.
+pub fn start(handle: &Handle, port: Option<u16>) -> Result<(Listener, String), String> {
     let config = handle.config();
     let port = port.unwrap_or(config.settings.ui_port);
     let failure = |error| {
@@ -61,7 +55,8 @@ pub fn start(handle: &Handle, port: Option<u16>) -> Result<Serving, String> {
         sign_in: sign_in::Pending::default(),
     };
     let listener = Listener::start(socket, Arc::new(console)).map_err(failure)?;
-    Ok(Serving { url: format!("http://{}/#token={token}", listener.address()), _listener: listener })
+    let link = format!("http://{}/#token={token}", listener.address());
+    Ok((listener, link))
 }
 
 impl Site for Console {

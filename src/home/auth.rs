@@ -1,9 +1,9 @@
 //! `auth/auth.config.json`: who may use the HTTP host.
 
-use jsonwebtoken::{Algorithm, AlgorithmFamily};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+#[cfg(feature = "http")]
 use crate::common::http::Url;
 
 const MOST_TOLERANCE_SEC: u64 = 300;
@@ -17,7 +17,7 @@ pub struct AuthConfig {
     pub audience: String,
     /// Empty if it is to be discovered.
     pub jwks_uri: String,
-    pub algorithms: Vec<Algorithm>,
+    pub algorithms: Vec<String>,
     pub required_scopes: Vec<String>,
     pub clock_tolerance_sec: u64,
     /// The scope whose holders may approve their own management calls.
@@ -31,7 +31,7 @@ impl Default for AuthConfig {
             issuer: String::new(),
             audience: String::new(),
             jwks_uri: String::new(),
-            algorithms: vec![Algorithm::RS256, Algorithm::ES256],
+            algorithms: vec!["RS256".to_owned(), "ES256".to_owned()],
             required_scopes: Vec::new(),
             clock_tolerance_sec: 30,
             admin_scope: None,
@@ -43,6 +43,8 @@ impl<'de> Deserialize<'de> for AuthConfig {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<AuthConfig, D::Error> {
         let mut config = AuthConfig::deserialize(source)?;
         config.clock_tolerance_sec = config.clock_tolerance_sec.min(MOST_TOLERANCE_SEC);
+        // The small build has no HTTP host, and so no use for this file.
+        #[cfg(feature = "http")]
         if config.enabled {
             config.check().map_err(D::Error::custom)?;
         }
@@ -50,16 +52,20 @@ impl<'de> Deserialize<'de> for AuthConfig {
     }
 }
 
+#[cfg(feature = "http")]
 impl AuthConfig {
     fn check(&self) -> Result<(), String> {
+        use jsonwebtoken::{Algorithm, AlgorithmFamily};
         if self.issuer.trim().is_empty() || self.audience.trim().is_empty() {
             return Err(r#"auth needs an "issuer" and an "audience" before it is enabled"#.to_owned());
         }
         let (key, source) =
             if self.jwks_uri.is_empty() { ("issuer", &self.issuer) } else { ("jwksUri", &self.jwks_uri) };
         key_source(source).map_err(|cause| format!("{key:?}: {cause}"))?;
-        let is_symmetric = |algorithm: &Algorithm| algorithm.family() == AlgorithmFamily::Hmac;
-        if self.algorithms.is_empty() || self.algorithms.iter().any(is_symmetric) {
+        let is_asymmetric = |name: &String| {
+            name.parse().is_ok_and(|known: Algorithm| known.family() != AlgorithmFamily::Hmac)
+        };
+        if self.algorithms.is_empty() || !self.algorithms.iter().all(is_asymmetric) {
             return Err(r#""algorithms" must list asymmetric algorithms only, such as RS256"#.to_owned());
         }
         let is_plain = |byte: u8| byte.is_ascii_graphic() && !br#""\"#.contains(&byte);
@@ -72,6 +78,7 @@ impl AuthConfig {
 }
 
 /// A URL that signing keys may come from. Whoever could change them on the way could mint tokens.
+#[cfg(feature = "http")]
 pub fn key_source(url: &str) -> Result<Url, String> {
     Some(Url::parse(url)?)
         .filter(|url| url.is_https() || url.is_loopback())

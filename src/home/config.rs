@@ -216,7 +216,20 @@ impl Config {
             required: loader.required,
         };
         overrides.given.iter().for_each(|given| given.apply_to(&mut config));
+        #[cfg(not(feature = "http"))]
+        config.problems.extend(config.http_hook_problem());
         (config, loader.sources)
+    }
+
+    /// Without this, a hook that runs after a call, or may fail, would let calls run unseen.
+    #[cfg(not(feature = "http"))]
+    fn http_hook_problem(&self) -> Option<Problem> {
+        use super::manifest::{Handler, Hook, Kind};
+        let is_http =
+            |entry: &Entry| matches!(entry.kind, Kind::Hook(Hook { handler: Handler::Http { .. }, .. }));
+        let entry = self.manifest.entries.iter().find(|entry| is_http(entry) && self.is_on(entry))?;
+        let cause = format!("entry {:?}: {}", entry.id, crate::common::NeedsHttp("an HTTP hook"));
+        Some(Problem { path: self.home.path(file::MANIFEST), cause, stops_calls: true })
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, expand, yes};
-use crate::common::crypto;
+use crate::common::{NeedsHttp, crypto};
 use crate::wire::Json;
 
 /// The file with its entries still unread, since a bad one disables only itself.
@@ -239,6 +239,8 @@ impl UpstreamEntry {
             let mut env = variables.inherited(self.inherit_env.as_ref());
             env.extend(own_env.into_iter().map(|(name, value)| (name.into(), value.into())));
             (Endpoint::Process(Process { command, args, env, cwd }), identity)
+        } else if !cfg!(feature = "http") {
+            return Err(NeedsHttp("a remote upstream").to_string());
         } else {
             let url = variables.expand(&self.url)?;
             expand::url_secrets(&url).for_each(|secret| variables.secrets.add(secret));

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use aws_lc_rs::digest;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 
@@ -80,16 +79,27 @@ fn hash(given: &Given) -> Fields {
         .unwrap_or("sha256".to_owned())
         .to_ascii_lowercase()
         .replace('-', "");
-    let algorithm = match name.as_str() {
+    let text: String = given.required("text")?;
+    let digest = if name == "sha256" { crypto::sha256(text) } else { other_digest(&name, &text)? };
+    Ok(Object::new().with("algo", name).with("hexdigest", digest))
+}
+
+#[cfg(feature = "http")]
+fn other_digest(name: &str, text: &str) -> Result<String, String> {
+    use aws_lc_rs::digest;
+    let algorithm = match name {
         "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
         "sha224" => &digest::SHA224,
-        "sha256" => &digest::SHA256,
         "sha384" => &digest::SHA384,
         "sha512" => &digest::SHA512,
         _ => return Err(r#""algo" must be sha256, sha224, sha384, sha512 or sha1"#.to_owned()),
     };
-    let digest = digest::digest(algorithm, given.required::<String>("text")?.as_bytes());
-    Ok(Object::new().with("algo", name).with("hexdigest", crypto::hex(digest.as_ref())))
+    Ok(crypto::hex(digest::digest(algorithm, text.as_bytes()).as_ref()))
+}
+
+#[cfg(not(feature = "http"))]
+fn other_digest(_name: &str, _text: &str) -> Result<String, String> {
+    Err(crate::common::NeedsHttp(r#"any "algo" but sha256"#).to_string())
 }
 
 fn uuids(given: &Given) -> Fields {

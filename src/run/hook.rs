@@ -1,15 +1,9 @@
 //! The gate's I/O: runs hooks and resolves paths.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
-use std::time::Duration;
-
-use regex_lite::{Captures, Regex};
 
 use super::{Runner, command};
-use crate::common::http;
 use crate::gate::{Caller, GateIo, HookCall, HookOutput};
 use crate::home::manifest::Handler;
 use crate::os::Ending;
@@ -67,6 +61,11 @@ impl SystemIo<'_> {
         let input = Json::from(self.with_context(input.clone()));
         let timeout = hook.timeout.unwrap_or(config.settings.limits.hook_timeout_sec.get());
         let command = match &hook.handler {
+            #[cfg(not(feature = "http"))]
+            Handler::Http { .. } => {
+                return Err(format!("cannot run: {}", crate::common::NeedsHttp("an HTTP hook")));
+            }
+            #[cfg(feature = "http")]
             Handler::Http { url, headers, allowed_env_vars } => {
                 return self.post(url, headers, allowed_env_vars, &input, timeout);
             }
@@ -97,48 +96,4 @@ impl SystemIo<'_> {
             .with("tool_use_id", format!("{}-{}", self.caller.session, self.call_number))
             .with("caller", Json::of(self.caller))
     }
-
-    /// Errors leave the URL out, since it may hold a key.
-    fn post(
-        &self,
-        url: &str,
-        headers: &BTreeMap<String, String>,
-        allowed: &[String],
-        input: &Json,
-        timeout: Duration,
-    ) -> Result<HookOutput, String> {
-        let unreachable = |error: ureq::Error| match error {
-            ureq::Error::Timeout(_) => Ending::TimedOut(timeout).to_string(),
-            other => format!("could not be reached: {}", other.to_string().replace(url, "its URL")),
-        };
-        let _slot = self.runner.processes.take(1, self.runner.cancel).ok_or("was cancelled")?;
-        let agent = http::agent(url).map_err(|cause| format!("cannot start: {cause}"))?;
-        let request =
-            agent.post(url).config().timeout_global(Some(timeout)).build().content_type("application/json");
-        let request = headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(name, with_variables(value, allowed)));
-        let mut response = request.send(input.text()).map_err(unreachable)?;
-        if !response.status().is_success() {
-            return Err(format!("answered with HTTP status {}", response.status().as_u16()));
-        }
-        let limit = self.runner.config.settings.limits.output_bytes.get() as u64;
-        let body = response.body_mut().with_config().limit(limit).read_to_string().map_err(unreachable)?;
-        // A login page or a proxy's greeting is no verdict.
-        if !body.trim().is_empty() && !body.trim_start().starts_with('{') {
-            return Err("answered with something other than a JSON object".to_owned());
-        }
-        Ok(HookOutput { stdout: body, ..HookOutput::default() })
-    }
-}
-
-/// As in Claude Code, `$VAR` and `${VAR}` become empty unless the entry allows that variable.
-fn with_variables(value: &str, allowed: &[String]) -> String {
-    static REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{(\w+)\}|\$(\w+)").expect("the regex is valid"));
-    let lookup = |found: &Captures<'_>| {
-        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        std::env::var(name).ok().filter(|_| allowed.iter().any(|allowed| allowed == name)).unwrap_or_default()
-    };
-    REFERENCE.replace_all(value, lookup).into_owned()
 }

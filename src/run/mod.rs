@@ -4,6 +4,8 @@ mod command;
 mod demo;
 mod exec;
 mod hook;
+#[cfg(feature = "http")]
+mod http_hook;
 mod offer;
 mod script;
 

@@ -3,6 +3,7 @@
 mod connection;
 mod handshake;
 mod raw_listing;
+#[cfg(feature = "http")]
 mod remote;
 mod stdio;
 mod transport;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::remote::Remote;
 use super::stdio::Stdio;
 use crate::home::Home;
 use crate::home::expose::{Endpoint, Launch};
@@ -81,8 +80,14 @@ pub fn open(
 ) -> Result<Box<dyn Transport>, String> {
     match &launch.endpoint {
         Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(process, &launch.secrets, bounds, deliver)?)),
+        #[cfg(not(feature = "http"))]
+        Endpoint::Remote(_) => {
+            Err(format!("cannot start: {}", crate::common::NeedsHttp("a remote upstream")))
+        }
+        #[cfg(feature = "http")]
         Endpoint::Remote(remote) => Ok(Box::new(
-            Remote::open(home, remote, bounds, deliver).map_err(|cause| format!("cannot start: {cause}"))?,
+            super::remote::Remote::open(home, remote, bounds, deliver)
+                .map_err(|cause| format!("cannot start: {cause}"))?,
         )),
     }
 }

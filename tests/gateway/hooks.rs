@@ -162,6 +162,7 @@ fn what_runs_is_what_every_entry_saw() {
 }
 
 #[test]
+#[cfg(feature = "http")]
 fn an_http_hook_decides_by_its_body_and_fails_by_anything_else() {
     let scratch = Scratch::new();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

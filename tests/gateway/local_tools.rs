@@ -103,6 +103,7 @@ fn the_demos_compute_and_say_what_is_wrong() {
         ("add", json!({"a": 9007199254740993u64, "b": 2}), "sum", json!(9007199254740995u64)),
         ("base64", json!({"op": "encode", "text": "é"}), "result", json!("w6k=")),
         ("base64", json!({"op": "decode", "text": "w6\nk="}), "result", json!("é")),
+        #[cfg(feature = "http")]
         (
             "hash",
             json!({"text": "abc", "algo": "SHA-1"}),

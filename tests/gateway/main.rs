@@ -1,8 +1,10 @@
 //! Black-box tests: each drives the real binary in a scratch home.
+#![cfg_attr(not(feature = "http"), allow(unused))]
 
 mod approvals;
 mod bridging;
 mod cli;
+#[cfg(feature = "http")]
 mod console;
 mod faults;
 mod funnel;
@@ -14,6 +16,7 @@ mod limits;
 mod local_tools;
 mod manage;
 mod manual;
+#[cfg(feature = "http")]
 mod model;
 mod offers;
 mod processes;
@@ -22,6 +25,8 @@ mod remote;
 mod results;
 mod rules;
 mod setup;
+#[cfg(not(feature = "http"))]
+mod small_build;
 mod stdio;
 mod support;
 mod upstreams;

@@ -29,8 +29,9 @@ pub fn for_pairings(
     entry: Value,
     story: impl Fn(&mut Pairing),
 ) {
+    let transports: &[&str] = if cfg!(feature = "http") { &["stdio", "HTTP"] } else { &["stdio"] };
     let ends =
-        |eras: &[Era]| eras.iter().flat_map(|era| [(*era, "stdio"), (*era, "HTTP")]).collect::<Vec<_>>();
+        |eras: &[Era]| Vec::from_iter(eras.iter().flat_map(|era| transports.iter().map(|by| (*era, *by))));
     for (client_era, front) in ends(clients) {
         for (upstream_era, back) in ends(upstreams) {
             println!("a {client_era:?} client over {front} and a {upstream_era:?} upstream over {back}");

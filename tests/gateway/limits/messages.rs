@@ -36,6 +36,7 @@ fn an_endless_line_from_an_upstream_is_refused_within_200_mb() {
 }
 
 #[test]
+#[cfg(feature = "http")]
 fn deep_nesting_is_refused_on_every_front() {
     let scratch = Scratch::new();
     let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(50_000), "]".repeat(50_000));

@@ -2,6 +2,7 @@
 //! tests show, at lowered limits, that a refusal names its setting.
 #![cfg(target_os = "linux")]
 
+#[cfg(feature = "http")]
 mod connections;
 mod messages;
 

@@ -1,10 +1,15 @@
 //! Remote upstreams.
 
+#[cfg(feature = "http")]
 mod eras;
+#[cfg(feature = "http")]
 mod issuer;
+#[cfg(feature = "http")]
 mod network;
+#[cfg(feature = "http")]
 mod recovery;
 mod server;
+#[cfg(feature = "http")]
 mod sign_in;
 mod tls;
 
