@@ -3,7 +3,6 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Catalog, View};
-use crate::common::workers::giving_way;
 use crate::wire::{Json, List};
 
 impl Catalog {
@@ -19,7 +18,7 @@ impl Catalog {
         match &self.config.wrapped {
             Some(upstream) => upstream.hash(&mut digest),
             None => {
-                giving_way(View::whole(self).items(list)).for_each(|item| Json::from(item).hash(&mut digest))
+                View::whole(self).items(list).into_iter().for_each(|item| Json::from(item).hash(&mut digest))
             }
         }
         if list == List::Tools {

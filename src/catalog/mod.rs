@@ -21,7 +21,6 @@ pub use search::nearest;
 pub use status::{State, UpstreamStatus};
 pub use view::View;
 
-use crate::common::workers::giving_way;
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::register::LocalTool;
@@ -77,13 +76,6 @@ pub struct Catalog {
     offers: OnceLock<resources::Offers>,
     digests: OnceLock<[u64; 4]>,
     index: Arc<OnceLock<search::Index>>,
-}
-
-impl Drop for Catalog {
-    fn drop(&mut self) {
-        giving_way(self.tools.drain(..)).for_each(drop);
-        giving_way(self.by_name.drain()).for_each(drop);
-    }
 }
 
 impl Catalog {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::meta::Meta;
 use super::{Definition, Identity, ParsedListing, Source, Tool};
 use crate::common::crypto;
-use crate::common::workers::giving_way;
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::register::LocalTool;
@@ -26,20 +25,16 @@ pub fn name_all(
     local: &[Arc<LocalTool>],
     listings: &[(Arc<Upstream>, Arc<ParsedListing>)],
 ) -> Named {
-    let mut tools: Vec<Tool> = giving_way(local).map(local_tool).collect();
+    let mut tools: Vec<Tool> = local.iter().map(local_tool).collect();
     for (upstream, parsed) in listings {
         let filter: Option<HashSet<&String>> = upstream.entry.tool_filter.as_ref().map(HashSet::from_iter);
         let served =
             parsed.tools.iter().filter(|tool| filter.as_ref().is_none_or(|names| names.contains(&tool.name)));
-        tools.extend(
-            giving_way(served).map(|tool| describe_upstream_tool(config, upstream, Arc::clone(tool))),
-        );
+        tools.extend(served.map(|tool| describe_upstream_tool(config, upstream, Arc::clone(tool))));
     }
     let (mut table, mut warnings) = (Table(HashMap::with_capacity(tools.len() * 2)), Vec::new());
-    let fallbacks: Vec<String> = giving_way(&mut tools)
-        .enumerate()
-        .map(|(at, tool)| table.claim_own(at, &mut tool.identity))
-        .collect();
+    let fallbacks: Vec<String> =
+        tools.iter_mut().enumerate().map(|(at, tool)| table.claim_own(at, &mut tool.identity)).collect();
     for ((at, tool), fallback) in tools.iter_mut().enumerate().zip(fallbacks) {
         if !table.claim(tool.id(), at) {
             warnings.push(format!("the name {:?} is taken, so that tool is called {fallback:?}", tool.id()));
@@ -83,7 +78,7 @@ impl Table {
 
     fn claim_listed_names(&mut self, tools: &mut [Tool]) {
         let mut claims: HashMap<String, usize> = HashMap::new();
-        for tool in giving_way(&mut *tools) {
+        for tool in &mut *tools {
             tool.listed_name = fit(tool.id());
             if tool.listed_name != tool.id() {
                 *claims.entry(tool.listed_name.clone()).or_default() += 1;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Catalog, Identity, View};
-use crate::common::workers::giving_way;
 use crate::home::expose::Upstream;
 use crate::home::offer::LocalOffer;
 use crate::wire::{List, Object};
@@ -40,7 +39,7 @@ impl Catalog {
     fn merge(&self, list: List) -> Merged {
         let mut merged = Merged::default();
         for (upstream, parsed) in &self.listings {
-            for item in giving_way(&parsed.others[list as usize]) {
+            for item in &parsed.others[list as usize] {
                 let own_key = item.str(list.key()).unwrap_or_default().into_owned();
                 let keys = match list {
                     List::Prompts => {

@@ -16,8 +16,6 @@ pub use nearest::nearest;
 use vocabulary::{Term, Vocabulary};
 use words::{each_word, is_stop_word};
 
-use crate::common::workers::giving_way;
-
 /// BM25's customary constants: how soon repeating a word stops helping, and how much length counts.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
@@ -69,7 +67,7 @@ impl Index {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
         let mut vocabulary = Vocabulary::default();
         let (mut fields, mut sources) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (position, document) in giving_way(documents).enumerate() {
+        for (position, document) in documents.into_iter().enumerate() {
             for (place, name) in document.names.iter().enumerate() {
                 names.entry(name.to_lowercase()).or_default().push((place, position));
             }
@@ -174,15 +172,8 @@ impl Index {
 
     /// The inverse document frequency of a term that `holders` documents have; always positive.
     fn rarity(&self, holders: usize) -> f32 {
-        ln((self.documents as f64 + 1.0) / (holders as f64 + 0.5))
+        ((self.documents as f64 + 1.0) / (holders as f64 + 0.5)).ln() as f32
     }
-}
-
-/// The natural logarithm, by Briggs's repeated roots. `f64::ln` would map the C maths library, 4% of our memory.
-fn ln(number: f64) -> f32 {
-    const ROOTS: u32 = 24;
-    let root = (0..ROOTS).fold(number, |number, _| number.sqrt());
-    ((root - 1.0) * f64::from(1 << ROOTS)) as f32
 }
 
 /// Turns the terms of each document's fields into the documents of each term.
@@ -191,7 +182,7 @@ fn invert(documents: &[[Vec<Term>; 4]], terms: usize) -> Vec<Vec<Posting>> {
         documents.iter().map(|fields| fields[field].len()).sum::<usize>() as f32 / documents.len() as f32
     });
     let mut postings: Vec<Vec<Posting>> = vec![Vec::new(); terms];
-    for (document, fields) in (0..).zip(giving_way(documents)) {
+    for (document, fields) in (0..).zip(documents) {
         for (field, terms) in fields.iter().enumerate() {
             let frequency = FIELD_WEIGHTS[field] / (1.0 - B + B * terms.len() as f32 / mean_lengths[field]);
             for &term in terms {
@@ -292,13 +283,6 @@ mod tests {
     fn stop_words_count_only_when_there_is_nothing_else() {
         assert_eq!(find("what is the picture"), ["screenshot"]);
         assert_eq!(find("what is")[0], "listOpenIssues");
-    }
-
-    #[test]
-    fn the_logarithm_is_close_from_the_commonest_word_to_the_rarest() {
-        for number in [1.00005, 1.5, 40.0, 2e6] {
-            assert!((f64::from(ln(number)) / f64::ln(number) - 1.0).abs() < 1e-4, "{number}");
-        }
     }
 
     #[test]

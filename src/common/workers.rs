@@ -3,7 +3,6 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender};
@@ -77,36 +76,11 @@ pub fn giving_way<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item =
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let birthright = Birthright::here();
-    let counted = || {
+    let started = || {
         birthright.claim();
-        let _counted = Counted::new();
         work();
     };
-    std::thread::Builder::new().name(name.to_owned()).spawn(counted).map(drop)
-}
-
-/// Counts our threads, to give memory back to the system as a burst of them ebbs.
-struct Counted;
-
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-/// The most that have lived at once since memory was last given back.
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-impl Counted {
-    fn new() -> Counted {
-        PEAK.fetch_max(LIVE.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
-        Counted
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        let live = LIVE.fetch_sub(1, Ordering::Relaxed) - 1;
-        let has_halved = |peak: usize| (peak >= 32 && live <= peak / 2).then_some(live);
-        if PEAK.try_update(Ordering::Relaxed, Ordering::Relaxed, has_halved).is_ok() {
-            crate::os::release_free_memory();
-        }
-    }
+    std::thread::Builder::new().name(name.to_owned()).spawn(started).map(drop)
 }
 
 #[cfg(test)]

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use super::connection::Miss;
 use super::{Connection, Server};
 use crate::common::Cancel;
-use crate::common::workers::giving_way;
 use crate::home::expose::Launch;
 use crate::home::{Home, edit};
 use crate::wire::{Json, List, Object, code};
@@ -18,12 +17,6 @@ use crate::wire::{Json, List, Object, code};
 pub struct RawListing {
     pub server: Server,
     lists: [Vec<Object>; 4],
-}
-
-impl Drop for RawListing {
-    fn drop(&mut self) {
-        giving_way(self.lists.iter_mut().flat_map(std::mem::take)).for_each(drop);
-    }
 }
 
 impl RawListing {
@@ -67,7 +60,7 @@ impl RawListing {
             let listed = page.read::<Vec<Json>>(list.field()).unwrap_or_default();
             let is_new =
                 |item: &Object| item.str(list.key()).is_some_and(|key| keys.insert(key.into_owned()));
-            items.extend(giving_way(&listed).filter_map(Json::to_object).filter(is_new));
+            items.extend(listed.iter().filter_map(Json::to_object).filter(is_new));
             if items.len().max(cursors.len()) > most {
                 return Err(format!(
                     "lists more than {most} {} (limits.toolsPerUpstream in toolfunnel.json)",
@@ -88,7 +81,7 @@ impl RawListing {
 
     /// In a read-only home nothing is remembered, which costs only time.
     pub fn remember(&self, home: &Home, launch: &Launch) {
-        let lists: Json = self.lists.iter().map(|items| Json::from_iter(giving_way(items))).collect();
+        let lists: Json = self.lists.iter().map(|items| Json::from_iter(items)).collect();
         let whole = Json::from(Object::new().with("server", Json::of(&self.server)).with("lists", lists));
         let _ = edit::replace_unsynced(&cache(home, launch), whole.text().as_bytes());
     }

@@ -90,10 +90,6 @@ impl Upstream {
             ("tools/call", "fill", Arguments { bytes: Some(bytes), .. }) => {
                 self.fillers.entry(bytes).or_insert_with(|| json!(filler(bytes)).to_string())
             }
-            ("tools/call", "announce", _) => {
-                writeln!(output, r#"{{"jsonrpc":"2.0","method":"{TOOLS_CHANGED}"}}"#)?;
-                r#""announced""#
-            }
             _ => {
                 let outcome = match self.other_result(&method)? {
                     Some(result) => format!(r#""result":{result}"#),

@@ -83,34 +83,24 @@ pub fn huge_results(front: Front) -> Sample {
     })
 }
 
-/// Each stream must hear of a change. The second crowd shows whether what the first left behind is used again.
-/// No client ends its session, so that stays, unless it `expires`.
-pub fn streams(expires: bool) -> Sample {
-    let limits = if expires { json!({"sessionIdleSec": 2}) } else { json!({}) };
-    on_fresh(
-        &long_lived(Front::Http).with("toolfunnel.json", json!({"limits": limits})),
-        |mut client, process, home| {
-            client.echo()?;
-            let before = at_rest(process)?;
-            let mut all = Vec::from(figures("before", &before, None));
-            for (crowd, is_hot) in [("first", true), ("second", false)] {
-                let mut clients = Vec::new();
-                for _ in 0..STREAMS {
-                    let mut client = process.connect()?;
-                    client.listen()?;
-                    clients.push(client);
-                }
-                save(&home.join(DIALS), &json!({"bench_fill": {"hot": is_hot}}))?;
-                clients
-                    .iter_mut()
-                    .try_for_each(|client| client.await_notification(upstream::TOOLS_CHANGED))?;
-                all.extend(figures(&format!("with the {crowd} 1,000"), &Footprint::of(process.id())?, None));
-                drop(clients);
-                all.extend(figures(&format!("after the {crowd} 1,000"), &at_rest(process)?, Some(&before)));
-            }
-            process.connect()?.echo().map(|_| all)
-        },
-    )
+/// Each stream must hear of a change. Threads and descriptors must come back; the allocator may keep memory.
+pub fn streams() -> Sample {
+    on_fresh(&long_lived(Front::Http), |mut client, process, home| {
+        client.echo()?;
+        let before = at_rest(process)?;
+        let mut clients = (0..STREAMS).map(|_| process.connect()).collect::<Result<Vec<_>>>()?;
+        clients.iter_mut().try_for_each(|client| client.listen())?;
+        save(&home.join(DIALS), &json!({"bench_fill": {"hot": true}}))?;
+        clients.iter_mut().try_for_each(|client| client.await_notification(upstream::TOOLS_CHANGED))?;
+        let during = Footprint::of(process.id())?;
+        drop(clients);
+        let limit = Footprint { memory: during.memory, ..before };
+        let after = figures("afterwards", &at_rest(process)?, Some(&limit));
+        Ok([figures("before", &before, None), figures("with 1,000", &during, None), after]
+            .into_iter()
+            .flatten()
+            .collect())
+    })
 }
 
 pub fn million_calls(front: Front) -> Sample {

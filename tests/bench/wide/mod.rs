@@ -39,19 +39,17 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 24] = [
+pub static ROWS: [Row; 22] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
     row("token", "time that a valid token adds to a call", Quick(policy::token)),
     row("hook", "time that a command hook adds to a call", Quick(policy::hook)),
     row("search", "a search among 10,000 tools", Quick(scale::search)),
-    row("changes", "the slowest call during a change, at 10,000 tools", Quick(scale::changes)),
     row("cached-catalogs", "launch to first search, 70 cached upstreams", Long(scale::upstreams)),
     row("huge-stdio", "50 MB results", Long(|| endurance::huge_results(Stdio))),
     row("huge-http", "50 MB results", Long(|| endurance::huge_results(Http))),
-    row("streams", "1,000 HTTP clients holding streams, twice", Long(|| endurance::streams(false))),
-    row("streams-expiring", "the same, with sessions that expire", Long(|| endurance::streams(true))),
+    row("streams", "1,000 HTTP clients holding streams", Long(endurance::streams)),
     row("million-stdio", "a million calls, 32 in flight", Long(|| endurance::million_calls(Stdio))),
     row("million-http", "a million calls, 16 clients", Long(|| endurance::million_calls(Http))),
     row("idle", "processor time in five idle seconds", Long(endurance::idle)),

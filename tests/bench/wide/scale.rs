@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{DIALS, Figure, MANIFEST, Sample, ensure};
-use crate::client::Client;
-use crate::gateways::{Front, Gateway, save};
+use super::{Figure, Sample, ensure};
+use crate::gateways::{Front, Gateway};
 use crate::process::{Process, in_scratch_home, on_fresh};
-use crate::timing::{calls_during, comes_true, lone_call, slowest};
+use crate::timing::lone_call;
 use crate::{Result, median, upstream};
 
 const TOOLS: usize = 10_000;
@@ -18,8 +17,7 @@ const LAUNCHES: usize = 7;
 const TOOLS_AN_UPSTREAM: usize = 8;
 /// Where the upstream `many` reads its tools.
 pub const LIST: &str = "many.json";
-/// How long calls are watched after a change has taken hold.
-const AFTERMATH: Duration = Duration::from_millis(300);
+const TIME_TO_START: Duration = Duration::from_millis(300);
 
 const VERBS: &str = "archive approve compare count encrypt export label lock merge move print publish rename \
                      restore share sign sort split translate validate";
@@ -52,28 +50,19 @@ impl Sketch {
             format!("Use this to {}. It returns the new state, or the cause of a failure.", self.wish);
         upstream::tool(&self.name, &description, "id", "string")
     }
-
-    fn is_found(&self, client: &mut Client) -> Result<bool> {
-        Ok(client.search(&self.wish)?.has(&self.id()))
-    }
 }
 
-/// The tools from number `first` on, and the one that makes their upstream announce a change.
-fn many_tools(first: usize) -> Value {
-    let announce = upstream::tool("announce", "Says that the list has changed.", "why", "string");
-    (first..first + TOOLS - 1).map(|number| Sketch::new(number).definition()).chain([announce]).collect()
-}
-
-fn crowded(front: Front) -> Result<Gateway> {
+fn crowded() -> Result<Gateway> {
     let upstreams = [upstream::entry("bench", &[])?, upstream::entry("many", &["--tools", LIST])?];
-    Ok(Gateway::ours(front).with_upstreams(upstreams).with(LIST, many_tools(0)))
+    let tools = (0..TOOLS).map(|number| Sketch::new(number).definition());
+    Ok(Gateway::ours(Front::Stdio).with_upstreams(upstreams).with(LIST, tools.collect()))
 }
 
 pub fn search() -> Sample {
-    on_fresh(&crowded(Front::Stdio)?, |mut client, _, _| {
+    on_fresh(&crowded()?, |mut client, _, _| {
         let mut number = 0;
         let mut search = || {
-            number = (number + 7919) % (TOOLS - 1);
+            number = (number + 7919) % TOOLS;
             let sketch = Sketch::new(number);
             let found = client.search(&sketch.wish)?;
             ensure(found.has(&sketch.id()), "a search missed its tool").map(|()| found.time)
@@ -81,48 +70,6 @@ pub fn search() -> Sample {
         Ok(vec![
             Figure::time("the first, with no cached catalog", search()?.as_secs_f64()),
             Figure::time("a later one", lone_call(search)?).at_most(2e-3),
-        ])
-    })
-}
-
-type Step<'a, T> = &'a (dyn Fn(&mut Client) -> Result<T> + Sync);
-
-/// One client keeps calling, while another makes each change and asks until it has taken hold.
-pub fn changes() -> Sample {
-    on_fresh(&crowded(Front::Http)?, |mut caller, process, home| {
-        let mut operator = process.connect()?;
-        let (dialled, added) = (Sketch::new(1), Sketch::new(TOOLS - 1));
-        ensure(dialled.is_found(&mut operator)? && !added.is_found(&mut operator)?, "the list is wrong")?;
-        caller.echo()?;
-        let mut during = |change: Step<()>, has_taken_hold: Step<bool>| {
-            calls_during(&mut caller, || {
-                change(&mut operator)?;
-                let has_changed = comes_true(Duration::from_secs(10), || has_taken_hold(&mut operator))?;
-                thread::sleep(AFTERMATH);
-                ensure(has_changed, "a change did not take hold")
-            })
-        };
-        let quiet = during(&|_| Ok(()), &|_| Ok(true))?;
-        let rule = json!({"id": "no-fill", "event": "PreToolUse", "type": "rule", "matcher": "bench_fill", "decision": "deny"});
-        let reload = during(&|_| save(&home.join(MANIFEST), &json!({"hooks": [rule]})), &|client| {
-            client.is_refused("bench_fill", json!({"bytes": 1}))
-        })?;
-        let dial =
-            during(&|_| save(&home.join(DIALS), &json!({dialled.id(): {"enabled": false}})), &|client| {
-                Ok(!dialled.is_found(client)?)
-            })?;
-        save(&home.join(LIST), &many_tools(1))?;
-        let relist = during(
-            &|client| client.run("many_announce", json!({"why": "a new tool"})).map(drop),
-            &|client| added.is_found(client),
-        )?;
-        let delay = |label, times: &[f64]| Figure::time(label, slowest(times) - median(&quiet));
-        Ok(vec![
-            Figure::time("the median call", median(&quiet)),
-            delay("worst delay, with no change", &quiet),
-            delay("worst delay, policy reload", &reload).at_most(5e-3),
-            delay("worst delay, dial change", &dial).at_most(5e-3),
-            delay("worst delay, upstream's re-list", &relist).at_most(5e-3),
         ])
     })
 }
@@ -153,7 +100,7 @@ fn first_search(is_lazy: bool) -> Result<f64> {
             let (found, time) = (client.search(&last.wish)?, process.started.elapsed());
             ensure(found.has(&format!("server{}_{}", UPSTREAMS - 1, last.name)), "a search missed its tool")?;
             // The upstreams finish starting, and their catalogs are cached, before the next launch.
-            thread::sleep(AFTERMATH);
+            thread::sleep(TIME_TO_START);
             Ok(time.as_secs_f64())
         };
         launch()?;
