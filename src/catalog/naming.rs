@@ -168,6 +168,9 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
             identity.id.clone_from(&promotion.alias);
         }
     }
+    if let Some(in_client) = entry.in_place.as_ref().filter(|in_client| **in_client != entry.id) {
+        identity.borrowed_names.extend([format!("{in_client}_{name}"), format!("mcp__{in_client}__{name}")]);
+    }
     if config.wraps(&entry.id) {
         identity.borrowed_names.push(name.clone());
     }

@@ -5,12 +5,14 @@ use super::failure::{Done, Failure, Usage};
 use super::requires;
 use super::shared::{MCP_CONFIG, PROFILE};
 use crate::dispatch::{Gateway, Handle, Options};
-use crate::home::expose::{Inherit, Scalar, UpstreamEntry};
-use crate::home::mcp_json::PROJECT_DIR;
+use crate::home::expose::{Inherit, Scalar, Selection, UpstreamEntry};
 use crate::home::{Home, Overrides, is_own_descendant};
 use crate::{os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
+const UPSTREAM: Flag =
+    Flag::value("upstream", "ID", "Serve this upstream alone, as it is; `toolfunnel protect` writes this");
+const WITHOUT: Flag = Flag::value("without", "ID", "Leave this upstream out; may be repeated");
 const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
 const UI: Flag =
     Flag::switch("ui", "Serve the console, a page to see and steer the gateway, on this machine");
@@ -36,19 +38,24 @@ Examples:
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &MCP_CONFIG, &URL, &HTTP, &UI, &HOST, &PORT, &TOKEN_FILE, &STDIO],
+    flags: &[&PROFILE, &MCP_CONFIG, &URL, &UPSTREAM, &WITHOUT, &HTTP, &UI, &HOST, &PORT, &TOKEN_FILE, &STDIO],
     run,
 };
 
 fn run(args: &Args) -> Done {
     check_port_flags(args)?;
     let has_port = args.has(&HTTP) || args.has(&UI);
+    let home = args.home()?;
     let options = Options {
-        overrides: Overrides { wrapped: wrapped(args)?, mcp_configs: args.mcp_configs()?, given: None },
+        overrides: Overrides {
+            wrapped: wrapped(args, &home)?,
+            selection: selection(args)?,
+            mcp_configs: args.mcp_configs()?,
+            given: None,
+        },
         has_one_client: !has_port,
         ..Options::default()
     };
-    let home = args.home()?;
     refuse_loop(&home, &options.overrides)?;
     let mut gateway = Gateway::start(home, options)?;
     let handle = gateway.handle().clone();
@@ -114,8 +121,19 @@ fn open_ports(args: &Args, _: &Handle) -> Result<Vec<((), String)>, Failure> {
     Err(crate::common::NeedsHttp(if args.has(&HTTP) { "--http" } else { "--ui" }).to_string().into())
 }
 
-fn wrapped(args: &Args) -> Result<Option<UpstreamEntry>, Usage> {
-    let entry = UpstreamEntry { id: "wrapped".to_owned(), ..UpstreamEntry::default() };
+fn selection(args: &Args) -> Result<Selection, Usage> {
+    let without = args.values(&WITHOUT).map(|id| id.to_string_lossy().into_owned()).collect();
+    match args.value(&UPSTREAM)? {
+        Some(_) if args.has(&URL) => Err(args.misuse("give --url or --upstream, not both")),
+        Some(id) => Ok(Selection::One(id)),
+        None if args.has(&UI) && !args.has(&HTTP) && !args.has(&STDIO) => Ok(Selection::All),
+        None => Ok(Selection::Funnel { without }),
+    }
+}
+
+fn wrapped(args: &Args, home: &Home) -> Result<Option<UpstreamEntry>, Usage> {
+    let timeout_ms = Some(UpstreamEntry::LEFT_TO_THE_CLIENT);
+    let entry = UpstreamEntry { id: "wrapped".to_owned(), timeout_ms, ..UpstreamEntry::default() };
     match (args.program.as_deref(), args.value(&URL)?) {
         (None, None) => Ok(None),
         (None, Some(url)) => Ok(Some(UpstreamEntry { url, ..entry })),
@@ -125,7 +143,7 @@ fn wrapped(args: &Args) -> Result<Option<UpstreamEntry>, Usage> {
             has_literal_args: true,
             // The client meant its environment and folder for this server.
             inherit_env: Some(Inherit::All(true)),
-            cwd: PROJECT_DIR.to_owned(),
+            cwd: home.launch_dir().to_string_lossy().replace("${", "$${"),
             ..entry
         })),
         (Some([]), None) => Err(args.misuse("-- must be followed by the server's command")),

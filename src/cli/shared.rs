@@ -11,6 +11,7 @@ use crate::catalog::State;
 use crate::common::Cancel;
 use crate::dispatch::{Gateway, Handle, Options, Start};
 use crate::gate::{Caller, Front};
+use crate::home::expose::Selection;
 use crate::home::{Home, Overrides};
 use crate::manage::{ConfigEditor, Gateway as _, Snapshot, Wait};
 
@@ -33,7 +34,8 @@ impl Args {
 
     /// A gateway for this command alone, which starts only the upstreams that the command turns out to need.
     pub fn gateway(&self) -> Result<Gateway, Failure> {
-        let overrides = Overrides { mcp_configs: self.mcp_configs()?, ..Overrides::default() };
+        let overrides =
+            Overrides { mcp_configs: self.mcp_configs()?, selection: Selection::All, ..Overrides::default() };
         Ok(Gateway::start(self.home()?, Options { overrides, start: Start::OnDemand, ..Options::default() })?)
     }
 

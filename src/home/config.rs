@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use self::in_place::McpFiles;
 pub use self::in_place::Trusted;
 use super::auth::AuthConfig;
-use super::expose::{Endpoint, Expose, Launch, Promotion, Upstream, UpstreamEntry};
+use super::expose::{Endpoint, Expose, Launch, Promotion, Selection, Upstream, UpstreamEntry};
 use super::given::Given;
 use super::manifest::{Entry, Manifest};
 use super::offer::LocalOffer;
@@ -27,8 +27,9 @@ use crate::wire::Json;
 /// What the command line, or a program that embeds the gateway, adds to the files.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    /// The one server to gate, in place of the home's upstreams.
+    /// The one server to gate, in place of the home's upstreams. With [`Selection::One`], how to launch that one.
     pub wrapped: Option<UpstreamEntry>,
+    pub selection: Selection,
     pub given: Option<Given>,
     /// Files in the format of `.mcp.json`, by absolute path. A later one wins.
     pub mcp_configs: Vec<PathBuf>,
@@ -145,14 +146,16 @@ impl Config {
             .unwrap_or_else(|| seed::register(home));
         let expose: Arc<Expose> =
             loader.other(file::EXPOSE, last.map(|last| &last.expose)).unwrap_or_default();
+        let only = if let Selection::One(id) = &overrides.selection { Some(id) } else { None };
         let fixed = overrides
             .wrapped
             .clone()
+            .filter(|_| only.is_none())
             .map(|entry| vec![entry])
             .or_else(|| Some(overrides.given.as_ref()?.upstreams.clone()));
-        let mcp_files = match fixed {
-            Some(_) => Vec::new(),
-            None => loader.mcp_files(&overrides.mcp_configs, last.map_or(&[], |last| &last.mcp_files)),
+        let mcp_files = match fixed.is_some() || only.is_some() {
+            true => Vec::new(),
+            false => loader.mcp_files(&overrides.mcp_configs, last.map_or(&[], |last| &last.mcp_files)),
         };
         let toolbox_digest = loader.sources.digest();
 
@@ -166,6 +169,12 @@ impl Config {
             }),
         };
         let origins = loader.merge(&mut upstreams, &mcp_files);
+        upstreams.retain(|entry| overrides.selection.takes(entry, home));
+        if only.is_some() {
+            upstreams = Vec::from_iter(
+                upstreams.pop().map(|entry| entry.in_clients_place(overrides.wrapped.as_ref())),
+            );
+        }
         let launch = |entry: &UpstreamEntry| {
             let mut launch = entry.launch(home);
             // A gateway around one command reads no upstreams from its home, so it can close no loop.
@@ -198,10 +207,9 @@ impl Config {
                 .into_iter()
                 .map(|entry| Arc::new(Upstream { launch: launch(&entry), entry }))
                 .collect(),
-            wrapped: overrides
-                .wrapped
-                .as_ref()
-                .map(|entry| entry.id.clone())
+            wrapped: only
+                .or(overrides.wrapped.as_ref().map(|entry| &entry.id))
+                .cloned()
                 .or_else(|| tool_state.passthrough.clone().filter(|_| overrides.given.is_none())),
             problems: loader.problems,
             settings,

@@ -1,11 +1,14 @@
 //! `mcp/expose.json`: the upstreams, and which of their tools are promoted or renamed.
 
+mod selection;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub use self::selection::Selection;
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, expand, yes};
 use crate::common::{NeedsHttp, crypto};
@@ -127,6 +130,10 @@ pub struct UpstreamEntry {
     /// The only tools that are served, by their own names.
     pub tool_filter: Option<Vec<String>>,
     pub permissions: Option<Vec<String>>,
+    /// The name under which a client reaches it through a gateway of its own. No funnel serves it.
+    pub in_place: Option<String>,
+    /// The only projects in which a funnel serves it.
+    pub projects: Option<Vec<PathBuf>>,
     /// The arguments come from a command line, which has had its own expansion.
     #[serde(skip)]
     pub has_literal_args: bool,

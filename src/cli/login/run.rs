@@ -6,7 +6,7 @@ use super::OPEN;
 use crate::cli::args::Args;
 use crate::cli::failure::Done;
 use crate::cli::output;
-use crate::home::expose::{Endpoint, UpstreamEntry};
+use crate::home::expose::{Endpoint, Selection, UpstreamEntry};
 use crate::home::{Live, Overrides};
 use crate::oauth::{Account, ONE_OFF_ID, SignIn};
 
@@ -51,7 +51,8 @@ fn account(args: &Args) -> Result<(String, Account), String> {
             UpstreamEntry { id: ONE_OFF_ID.to_owned(), url: operand.clone(), ..UpstreamEntry::default() };
         ("the server".to_owned(), entry.launch(&home))
     } else {
-        let config = Live::open(home.clone(), Overrides::default(), drop).last();
+        let overrides = Overrides { selection: Selection::All, ..Overrides::default() };
+        let config = Live::open(home.clone(), overrides, drop).last();
         config.problems.iter().for_each(|problem| output::complain(&problem.to_string()));
         let ids = config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
         let upstream = config.upstream(operand).ok_or_else(|| {
