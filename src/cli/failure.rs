@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::setup::clients::FileError;
+
 /// Why a command ends with a code other than 0.
 pub enum Failure {
     /// The command line is at fault: code 2.
@@ -15,6 +17,12 @@ pub enum Failure {
 impl From<String> for Failure {
     fn from(message: String) -> Failure {
         Failure::Error(message)
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Failure {
+        Failure::Error(error.to_string())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `mcpServers` format of `.mcp.json`, with the spellings that other clients have added to it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -7,7 +8,7 @@ use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::expose::UpstreamEntry;
+use super::expose::{Inherit, UpstreamEntry};
 use super::{Variables, jsonc};
 use crate::common::text;
 use crate::wire::{Json, Object};
@@ -44,6 +45,11 @@ const RENAMED_KEYS: [(&str, &str); 5] = [
     ("timeout", "timeoutMs"),
     ("includeTools", "toolFilter"),
 ];
+/// Keys that are read one by one.
+const OTHER_KEYS: [&str; 6] = ["type", "transport", "cwd", "disabled", "oauth", "auth"];
+/// Names that an input could have, and that every shell has set to something else.
+const SHELL_VARIABLES: [&str; 10] =
+    ["PATH", "HOME", "USER", "USERNAME", "HOST", "HOSTNAME", "PWD", "SHELL", "LANG", "PROJECT_DIR"];
 /// Lists of tools that must not run.
 const DENYING_KEYS: [&str; 2] = ["disabledTools", "excludeTools"];
 /// Without these a server would fail, or run with more freedom than it was given.
@@ -124,8 +130,10 @@ pub struct Translated {
     pub entry: Object,
     /// Tools that must not run, by their own names.
     pub denied: Vec<String>,
-    /// Variables that stand in for what the client would have asked its user.
-    pub inputs: Vec<String>,
+    /// Variables that stand in for what the client would have asked its user, each with the client's own reference.
+    pub inputs: Vec<(String, String)>,
+    /// Keys that we do not know.
+    pub unread: Vec<String>,
     /// What could not be put in our terms.
     pub gaps: Vec<String>,
 }
@@ -166,7 +174,8 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             None if UNSUPPORTED_KEYS.contains(&key) && value.text() != "false" => {
                 done.gaps.push(format!("the gateway has nothing like its {key:?}"));
             }
-            None => {}
+            None if OTHER_KEYS.contains(&key) || UNSUPPORTED_KEYS.contains(&key) => {}
+            None => done.unread.push(key.to_owned()),
         }
     }
     if let Some(oauth) = oauth_of(&server) {
@@ -240,6 +249,25 @@ pub fn map_strings(value: &Json, change: &mut dyn FnMut(&str) -> String) -> Json
     }
 }
 
+/// The variables that an upstream reads from the gateway's environment, which some clients pass only on request.
+pub fn variables_of(entry: &UpstreamEntry) -> BTreeSet<String> {
+    const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+    let values = entry.args.iter().chain(entry.env.values()).chain(entry.headers.values());
+    let oauth = entry.oauth.client_id.iter().chain(&entry.oauth.client_secret);
+    let texts = values.map(|value| &value.0).chain(oauth).chain([&entry.command, &entry.cwd, &entry.url]);
+    let mut names: BTreeSet<String> =
+        texts.flat_map(|text| Variables::named_in(text)).map(str::to_owned).collect();
+    if !entry.url.is_empty() {
+        let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+        names.extend(proxies.filter(|name| std::env::var_os(name).is_some()));
+    }
+    if let Some(Inherit::Named(inherited)) = &entry.inherit_env {
+        names.extend(inherited.iter().cloned());
+    }
+    names.remove("PROJECT_DIR");
+    names
+}
+
 /// `name` as a variable could be called.
 pub fn variable_name(name: &str) -> String {
     name.chars()
@@ -262,8 +290,11 @@ impl Translated {
                 _ if found[0].starts_with("$$") => found[0].to_owned(),
                 (Some("env"), name) => format!("${{{name}}}"),
                 (Some("input"), id) => {
-                    self.inputs.push(variable_name(id));
-                    format!("${{{}}}", variable_name(id))
+                    let name = variable_name(id);
+                    // `${input:path}` is not the `PATH`.
+                    let name = if SHELL_VARIABLES.contains(&&*name) { format!("INPUT_{name}") } else { name };
+                    self.inputs.push((name.clone(), found[0].to_owned()));
+                    format!("${{{name}}}")
                 }
                 (None, "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR") => project.to_owned(),
                 (None, "userHome") => "${HOME}".to_owned(),

@@ -1,5 +1,9 @@
-//! Moving in and out: the config files of MCP clients, importing their servers, and packing a home.
+//! Moving in and out: the config files of MCP clients, protecting and importing their servers, and packing a home.
 
 pub mod clients;
+pub mod connect;
 pub mod import;
+mod matching;
 pub mod pack;
+pub mod protect;
+mod trial;

@@ -1,29 +1,30 @@
 //! `toolfunnel connect` and `toolfunnel disconnect`
 
-use std::path::Path;
-
+use super::protect::{FILE, config_files, print_reports};
 use crate::catalog::View;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::{Done, Failure};
 use crate::cli::output;
 use crate::cli::shared::{DRY_RUN, JSON, PROFILE};
-use crate::home::mcp_json;
-use crate::manage::Wait;
+use crate::manage::{ConfigEditor, Wait};
 use crate::setup::clients::connection::{Connection, NAME, Plan};
 use crate::setup::clients::{Client, ConfigFile};
+use crate::setup::connect::{self, Connected, Options};
 use crate::setup::import::Importer;
+use crate::setup::protect::Report;
 use crate::wire::{Json, Object};
 
-const MOVE: Flag = Flag::switch("move", "Also take out the imported servers, which would bypass the gate");
-const FILE: Flag = Flag::value("file", "FILE", "The client's config [default: the user's]");
+const MOVE: Flag =
+    Flag::switch("move", "Also move the imported servers into the funnel, and protect the others");
 
 pub const CONNECT: Command = Command {
     name: "connect",
     operands: "CLIENT",
     operand_count: 1..=1,
-    summary: "Add the gateway to a client's config",
-    details: "CLIENT is claude-code, claude-desktop, codex, cursor, vscode, gemini or windsurf. The rest of the file
-stays as it is, comments too, and a copy of it is kept. `toolfunnel disconnect` undoes the change.
+    summary: "Add the funnel to a client's config",
+    details: "CLIENT is claude-code, claude-desktop, codex, cursor, vscode, gemini, windsurf or opencode. A server moves
+only if all that the client holds it to is in force in the funnel; any other is protected in place. The rest of
+the file stays as it is, comments too, and a copy of it is kept. `toolfunnel disconnect` undoes the change.
 
 Examples:
   toolfunnel connect claude-code --move
@@ -35,88 +36,89 @@ Examples:
 
 pub const DISCONNECT: Command = Command {
     name: "disconnect",
-    operands: "CLIENT",
-    operand_count: 1..=1,
-    summary: "Take the gateway out of a client's config, and put its servers back",
-    details: "Whatever else has changed in the file since `connect` is kept.
+    operands: "[CLIENT]",
+    operand_count: 0..=1,
+    summary: "Undo `protect` and `connect` in a client's config",
+    details:
+        "Whatever else has changed in the file since then is kept. With no CLIENT it takes the user's file of
+every client.
 
-Example:
-  toolfunnel disconnect claude-code",
+Examples:
+  toolfunnel disconnect claude-code
+  toolfunnel disconnect --file .mcp.json",
     flags: &[&FILE, &DRY_RUN, &JSON],
     run: disconnect,
 };
 
-fn config_file(args: &Args) -> Result<ConfigFile, Failure> {
-    let client: Client = args.operands[0].parse().map_err(|cause: String| args.misuse(cause))?;
-    Ok(match args.absolutes(&FILE)?.pop() {
-        Some(path) => ConfigFile::at(path, Some(client)),
-        None => ConfigFile::of_user(client),
-    })
+/// What is shown of a change to one file.
+#[derive(Default)]
+struct Summary {
+    /// The fields that the funnel's entry gains.
+    entry: Object,
+    in_place: Vec<Report>,
+    notes: Vec<String>,
 }
 
 fn connect(args: &Args) -> Done {
-    let file = config_file(args)?;
-    args.with_editor(|editor| {
-        let catalog = editor.gateway.snapshot(Wait::Nothing)?.catalog;
-        if let Some(fault) = catalog.config.policy_fault() {
-            return Err(format!("the gateway would refuse every call: {fault}").into());
-        }
-        View::new(&catalog, &args.profiles())?;
-        let (connection, importer) = (Connection::open(editor.home, &file)?, Importer::new(editor, true)?);
-        let (mut movable, mut notes) = (Vec::new(), connection.notes.clone());
-        for server in connection.servers.iter().filter(|server| !mcp_json::is_gateway(&server.written)) {
-            match importer.reason_to_stay(file.client, server) {
-                None => movable.push(server),
-                Some(reason) if args.has(&MOVE) => notes.push(format!("{} stays, outside the gate: {reason}.", server.place.name)),
-                Some(_) => {}
-            }
-        }
-        if !args.has(&MOVE) && !movable.is_empty() {
-            let names: Vec<&str> = movable.drain(..).map(|server| server.place.name.as_str()).collect();
-            notes.push(format!("The client still reaches {} without the gate; --move takes them out.", names.join(", ")));
-        }
-        notes.extend(bypass_in_project(&file, &editor.home.project_dir()));
-        let variables = importer.variables();
-        if file.client == Client::ClaudeDesktop && !variables.is_empty() {
-            let names = Vec::from_iter(variables.iter().map(String::as_str)).join(", ");
-            notes.push(format!(r#"This client does not pass on your shell's variables; set {names} in the "env" of its entry."#));
-        }
-        finish(args, &file, &connection, connection.connect(&args.profiles(), &variables, &movable)?, notes)
-    })
+    let files = config_files(args)?;
+    args.with_editor(|editor| files.iter().try_for_each(|file| connect_file(args, editor, file)))
 }
 
-fn bypass_in_project(file: &ConfigFile, here: &Path) -> Option<String> {
-    let sibling = file.sibling_in(here)?;
-    let has_others =
-        sibling.read(here).ok()?.servers.iter().any(|server| !mcp_json::is_gateway(&server.written));
-    has_others.then(|| {
-        format!(
-            "The client also starts the servers of {}, outside the gate; see --file.",
-            sibling.path.display()
-        )
-    })
+fn connect_file(args: &Args, editor: &ConfigEditor<'_>, file: &ConfigFile) -> Done {
+    let profiles = args.profiles();
+    View::new(&editor.gateway.snapshot(Wait::Nothing)?.catalog, &profiles)?;
+    let connection = Connection::open(editor.home, file)?;
+    let options = Options { profiles: &profiles, moves: args.has(&MOVE), is_dry_run: args.has(&DRY_RUN) };
+    let Connected { changes, in_place, mut notes } = connect::connect(editor, &connection, options)?;
+    let variables = Vec::from_iter(Importer::new(editor, true)?.variables()).join(", ");
+    if file.client == Client::ClaudeDesktop && !variables.is_empty() {
+        notes.push(format!(r#"This client does not pass on your shell's variables; set {variables} in the "env" of its entry."#));
+    }
+    let old = connection.funnel().cloned().unwrap_or_default();
+    let fields = changes.funnel.iter().flat_map(Object::iter);
+    let new =
+        fields.filter(|(key, value)| old.get(key).map(|old| old.indented(0)) != Some(value.indented(0)));
+    let entry = new.map(|(key, value)| (key, value.clone())).collect();
+    let now = connection.reopened()?;
+    finish(args, &now, now.plan(&changes)?, Summary { entry, in_place, notes })
 }
 
 fn disconnect(args: &Args) -> Done {
-    let (home, file) = (args.home()?, config_file(args)?);
-    let connection = Connection::open(&home, &file)?;
-    finish(args, &file, &connection, connection.disconnect()?, Vec::new())
+    let (files, mut outcome) = (config_files(args)?, Ok(()));
+    for file in &files {
+        // One broken file does not keep the others connected.
+        if let Err(failure) = disconnect_file(args, file) {
+            if let Failure::Error(cause) = failure {
+                output::complain(&cause);
+            }
+            outcome = Err(Failure::Reported);
+        }
+    }
+    outcome
+}
+
+fn disconnect_file(args: &Args, file: &ConfigFile) -> Done {
+    let home = args.home()?;
+    let connection = Connection::open(&home, file)?;
+    let uses = connection.sole_uses()?;
+    finish(args, &connection, connection.disconnect()?, Summary::default())?;
+    if args.has(&DRY_RUN) || (uses.upstreams.is_empty() && uses.rules.is_empty()) {
+        return Ok(());
+    }
+    args.with_editor(|editor| match connect::release(editor, &uses)? {
+        removed if removed.is_empty() || args.has(&JSON) => Ok(()),
+        removed => output::lines(&[format!("Removed from the home: {}.", removed.join(", "))]),
+    })
 }
 
 /// Makes the change and shows it. Of the servers that go or come back it shows the names alone: they may hold secrets.
-fn finish(
-    args: &Args,
-    file: &ConfigFile,
-    connection: &Connection<'_>,
-    plan: Plan,
-    mut notes: Vec<String>,
-) -> Done {
+fn finish(args: &Args, connection: &Connection<'_>, plan: Plan, summary: Summary) -> Done {
+    let (Summary { mut entry, in_place, mut notes }, file) = (summary, connection.file);
     let is_change = connection.is_changed_by(&plan);
-    let mut shown = plan.entry.clone();
-    if let Some(env) = shown.read::<Object>("env") {
-        shown.set("env", env.iter().map(|(name, _)| name).collect::<Json>());
+    if let Some(env) = entry.read::<Object>("env") {
+        entry.set("env", env.iter().map(|(name, _)| name).collect::<Json>());
     }
-    let added = (!shown.is_empty()).then(|| format!("  + {NAME} {}", Json::from(&shown)));
+    let added = (!entry.is_empty()).then(|| format!("  + {NAME} {}", Json::from(&entry)));
     let changes: Vec<String> = (added.into_iter())
         .chain(plan.restored.iter().map(|name| format!("  + {name}")))
         .chain(plan.removed.iter().map(|name| format!("  - {name}")))
@@ -124,9 +126,10 @@ fn finish(
     let report = Object::new()
         .with("path", &*file.path.to_string_lossy())
         .with("changed", is_change && !args.has(&DRY_RUN))
-        .with("entry", shown)
+        .with("entry", entry)
         .with("removed", Json::of(&plan.removed))
-        .with("restored", Json::of(&plan.restored));
+        .with("restored", Json::of(&plan.restored))
+        .with("inPlace", Json::of(&in_place));
     let backup = if is_change && !args.has(&DRY_RUN) { connection.carry_out(plan)? } else { None };
     if args.has(&JSON) {
         let report =
@@ -140,5 +143,7 @@ fn finish(
         (true, false) => format!("Restart {} for this to take effect.", file.client.name()),
     });
     output::heading(&file.path.to_string_lossy())?;
-    output::lines(&[changes, notes].concat())
+    output::lines(&changes)?;
+    print_reports(&in_place, args.has(&DRY_RUN))?;
+    output::lines(&notes)
 }

@@ -1,10 +1,13 @@
 //! `toolfunnel import`
 
+use std::collections::BTreeSet;
+
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::{Done, Failure};
 use crate::cli::output;
 use crate::cli::shared::{DRY_RUN, JSON};
 use crate::manage::ConfigEditor;
+use crate::setup::clients::connection::Connection;
 use crate::setup::clients::{Client, ConfigFile};
 use crate::setup::import::{Imported, ImportedHooks, Importer, Outcome};
 use crate::wire::{Json, Object};
@@ -21,8 +24,8 @@ pub const IMPORT: Command = Command {
     summary: "Add the servers of your MCP clients as upstreams",
     details:
         "With no FILE it reads the user's config of each client: claude-code, claude-desktop, codex, cursor,
-vscode, gemini and windsurf. A project's file is read only when it is named. The clients' files are
-not changed, and a second run adds nothing.
+vscode, gemini, windsurf and opencode. A project's file is read only when it is named. The clients'
+files are not changed, and a second run adds nothing.
 
 Examples:
   toolfunnel import --dry-run
@@ -48,12 +51,20 @@ fn run(args: &Args) -> Done {
         importer.hooks_to_come.extend(hooks.iter().flat_map(|imported| imported.added.clone()));
         let (mut reports, mut errors) = (Vec::new(), Vec::new());
         for file in files {
-            match file.read(&editor.home.project_dir()) {
-                Ok(contents) => {
+            match Connection::open(editor.home, &file).map(|connection| connection.contents) {
+                Ok(mut contents) => {
+                    let others =
+                        BTreeSet::from_iter(contents.elsewhere.iter().flat_map(|server| &server.project));
+                    contents.notes.extend(others.iter().map(|project| {
+                        format!(
+                            "The project {} has servers of its own; run this there to include them.",
+                            project.display()
+                        )
+                    }));
                     let servers = importer.import(file.client, &contents.servers);
                     reports.push(Report { file, servers, notes: contents.notes });
                 }
-                Err(cause) => errors.push(cause),
+                Err(cause) => errors.push(cause.to_string()),
             }
         }
         if args.has(&JSON) {
@@ -79,7 +90,7 @@ fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
         if !file.path.exists() {
             return Err(format!("there is no file {}", file.path.display()).into());
         }
-        if file.read(&args.home()?.project_dir())?.servers.is_empty() {
+        if Connection::open(&args.home()?, &file)?.contents.servers.is_empty() {
             let tables = r#""mcpServers", "servers" or [mcp_servers]"#;
             return Err(format!("{} has no servers under {tables}", file.path.display()).into());
         }
@@ -88,19 +99,7 @@ fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
     if args.has(&HOOKS) && client.is_none() {
         return Ok(Vec::new());
     }
-    let all = Client::ALL
-        .into_iter()
-        .filter(|known| client.is_none_or(|client| client == *known))
-        .map(ConfigFile::of_user);
-    let (found, absent): (Vec<_>, Vec<_>) = all.partition(|file| file.path.exists());
-    if found.is_empty() {
-        let places: String = absent.iter().map(|file| format!("\n  {}", file.path.display())).collect();
-        return Err(format!(
-            "found no client's config; name one, as in `toolfunnel import .mcp.json`. Looked for:{places}"
-        )
-        .into());
-    }
-    Ok(found)
+    Ok(ConfigFile::of_users(client)?)
 }
 
 fn import_hooks(args: &Args, editor: &ConfigEditor<'_>) -> Result<Vec<ImportedHooks>, Failure> {

@@ -6,6 +6,7 @@ mod connect;
 mod entries;
 mod import;
 mod pack;
+mod protect;
 mod show;
 mod status;
 mod trust;
@@ -13,6 +14,7 @@ mod trust;
 use super::args::Command;
 
 pub const COMMANDS: &[&Command] = &[
+    &protect::PROTECT,
     &show::SHOW,
     &status::STATUS,
     &status::REFRESH,

@@ -1,145 +1,151 @@
-//! What Claude Code keeps beside its table of servers: servers for one project, switches, permissions and hooks.
+//! What Claude Code keeps beside its servers: switches, permissions, and lists of the servers that may run.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use regex_lite::Regex;
 use serde::Deserialize;
 
-use super::document::{self, Format};
-use super::{Carried, Client, ConfigFile, Contents, Hook, Restriction, folder_in, servers_in, user_dir};
+use super::document::FileError;
+use super::settings::{Layout, SettingsFile};
+use super::{Carried, Restriction, entry};
 use crate::home::jsonc;
 use crate::home::manifest::Decision;
 use crate::wire::Object;
+
+pub const LAYOUT: Layout = Layout {
+    system: ["claude-code", "ClaudeCode"],
+    in_project: &[".claude"],
+    files: &[
+        "settings.json",
+        "settings.local.json",
+        "remote-settings.json",
+        "managed-settings.json",
+        "managed-settings.d",
+        "agents",
+        "commands",
+        "skills/*/SKILL.md",
+        "skills/*/hooks",
+        "plugins/cache/*/*/*/.claude-plugin/plugin.json",
+        "plugins/cache/*/*/*/hooks",
+        "plugins/cache/*/*/*/agents",
+        "plugins/cache/*/*/*/skills/*/SKILL.md",
+    ],
+    read: &["permissions", "disabledMcpServers", "disabledMcpjsonServers", "enabledMcpjsonServers"],
+    restrict,
+};
 
 /// What concerns us of a `settings.json`, or of a project's entry in `~/.claude.json`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     permissions: Permissions,
-    hooks: Hooks,
     disabled_mcp_servers: Vec<String>,
     disabled_mcpjson_servers: Vec<String>,
+    allowed_mcp_servers: Option<Vec<Listed>>,
+    denied_mcp_servers: Vec<Listed>,
+    allow_managed_permission_rules_only: bool,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Permissions {
-    deny: Vec<String>,
+    allow: Vec<String>,
     ask: Vec<String>,
+    deny: Vec<String>,
+    default_mode: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Hooks {
-    pre_tool_use: Vec<HookGroup>,
-    post_tool_use: Vec<HookGroup>,
-}
-
+/// An entry of `allowedMcpServers` or `deniedMcpServers`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct HookGroup {
-    matcher: String,
-    hooks: Vec<Object>,
+struct Listed {
+    #[serde(rename = "serverName")]
+    name: Option<String>,
+    #[serde(rename = "serverCommand")]
+    command: Option<Vec<String>>,
+    #[serde(rename = "serverUrl")]
+    url: Option<String>,
 }
 
-/// Adds the servers that `root` has for the project `here`, and to every server what the settings say of it.
-pub fn complete(
-    contents: &mut Contents,
-    file: &ConfigFile,
-    root: &Object,
-    here: &Path,
-) -> Result<(), String> {
+/// Whether `path` has settings, and is no agent, skill or plugin.
+pub fn is_settings(path: &Path) -> bool {
+    ["settings.json", "settings.local.json", "managed-settings.json"].iter().any(|name| path.ends_with(name))
+}
+
+pub fn check(path: &Path, fields: Object) -> Result<Object, FileError> {
+    let read = jsonc::parse_entry::<Settings>(&(&fields).into());
+    read.map(|_| fields).map_err(|cause| FileError::new(path, cause))
+}
+
+/// The settings in `~/.claude.json`, each with its project. The rest of that file is history.
+pub fn parts_of_user_file(root: &Object) -> Vec<(Result<Object, FileError>, Option<PathBuf>)> {
+    const KEYS: [&str; 4] = ["mcpServers", "allowedTools", "disabledMcpServers", "disabledMcpjsonServers"];
     let projects = root.object("projects");
-    // Claude Code files a project under the root of its repository.
-    let repository = here.ancestors().find(|folder| folder.join(".git").exists());
-    let local =
-        [here].into_iter().chain(repository).find(|folder| projects.get(&folder.to_string_lossy()).is_some());
-    for (path, project) in projects.iter() {
-        if Some(Path::new(path)) == local {
-            let table = ["projects", path, "mcpServers"].map(str::to_owned).to_vec();
-            let servers = servers_in(root, table, |name, server| Carried::new(name, server, local))?;
-            // They come first, as they do for the client.
-            contents.servers.splice(..0, servers);
-        } else if !project.to_object().unwrap_or_default().object("mcpServers").is_empty() {
-            contents
-                .notes
-                .push(format!("The project {path} has servers of its own; run this there to include them."));
-        }
+    let parts =
+        projects.iter().map(|(path, fields)| (fields.to_object().unwrap_or_default(), Some(path.into())));
+    parts
+        .chain([(root.clone(), None)])
+        .map(|(fields, project)| (Ok(entry::split(&fields, &KEYS).0), project))
+        .collect()
+}
+
+/// A server's name as it stands in the names of its tools.
+pub fn fit(name: &str) -> String {
+    name.chars()
+        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' })
+        .collect()
+}
+
+fn restrict(file: &SettingsFile, name: &str, entry: &Object, carried: &mut Carried) {
+    let Ok(settings) = jsonc::parse_entry::<Settings>(&(&file.fields).into()) else {
+        return carried.doubt(&file.path, "cannot be read");
+    };
+    settings.permissions.apply(file, &format!("mcp__{}__", fit(name)), carried);
+    if settings.allow_managed_permission_rules_only {
+        carried.doubt(&file.path, "sets other permissions aside");
+    }
+    let is_off = settings.disabled_mcp_servers.iter().any(|off| off == name)
+        || (carried.is_of_project_file && settings.disabled_mcpjson_servers.iter().any(|off| off == name))
+        || settings.denied_mcp_servers.iter().any(|denied| denied.name.as_deref() == Some(name));
+    match (is_off, file.holds_here) {
+        (true, true) => carried.switch_off(),
+        (true, false) => carried.doubt(&file.path, "switches it off in one project"),
+        (false, _) => {}
     }
 
-    let project = file.project.as_deref().or(local).unwrap_or(here);
-    let mut settings = settings_for(project)?;
-    // In the gateway a server is the same in every project, so it keeps the restrictions of them all.
-    let mut elsewhere = Vec::new();
-    for other in projects.iter().map(|(path, _)| Path::new(path)).filter(|other| *other != project) {
-        match files_in(other).into_iter().map(read).collect::<Result<Vec<_>, _>>() {
-            Ok(found) => elsewhere.extend(found),
-            Err(cause) => {
-                contents.notes.push(format!("The permissions of one project were not read: {cause}"))
-            }
-        }
+    // A list that goes by command or URL would no longer know the server, and one by name does not know the gateway.
+    let (program, is_remote) = (entry::command_line(entry).into_iter().next(), carried.is_remote());
+    let is_by_url = |listed: &Listed| is_remote && listed.url.is_some();
+    let is_by_program =
+        |listed: &Listed| listed.command.as_ref().is_some_and(|line| line.first() == program.as_ref());
+    if settings.denied_mcp_servers.iter().any(|denied| is_by_url(denied) || is_by_program(denied)) {
+        let obstacle = format!("deniedMcpServers in {} goes by command or URL", file.path.display());
+        carried.doubts.push(obstacle.clone());
+        carried.obstacles.push(format!("{obstacle}; list the server by its name"));
     }
-    settings
-        .push(jsonc::parse_entry(&root.into()).map_err(|cause| format!("{}: {cause}", file.path.display()))?);
-    for server in &mut contents.servers {
-        let Ok(carried) = &mut server.carried else { continue };
-        let name = &server.place.name;
-        let is_for_all_projects = server.place.table.len() == 1;
-        let restricting = settings.iter().chain(elsewhere.iter().filter(|_| is_for_all_projects));
-        restricting.for_each(|settings| settings.restrict(name, carried));
-        let mut switched_off = settings.iter().flat_map(|settings| {
-            settings
-                .disabled_mcp_servers
-                .iter()
-                .chain(settings.disabled_mcpjson_servers.iter().filter(|_| file.project.is_some()))
-        });
-        if switched_off.any(|off| off == name) {
-            carried.switch_off();
-        }
+    if settings.denied_mcp_servers.iter().any(|denied| denied.name.as_deref() == Some("toolfunnel")) {
+        carried.doubt(&file.path, "denies the gateway");
     }
-    Ok(())
+    let Some(allowed) = settings.allowed_mcp_servers else { return };
+    carried.doubt(&file.path, "has allowedMcpServers");
+    let commands = Vec::from_iter(allowed.iter().filter_map(|listed| listed.command.clone()));
+    if !commands.is_empty() || allowed.iter().any(is_by_url) {
+        carried.allowed_commands.push((file.path.clone(), commands));
+    } else if file.holds_here && allowed.iter().all(|listed| listed.name.as_deref() != Some(name)) {
+        let unlisted = format!("allowedMcpServers in {} does not list it", file.path.display());
+        carried.translated.gaps.push(unlisted.clone());
+        carried.obstacles.push(unlisted);
+    }
 }
 
-fn files_in(project: &Path) -> [PathBuf; 2] {
-    [".claude/settings.json", ".claude/settings.local.json"].map(|file| project.join(file))
-}
-
-fn settings_for(project: &Path) -> Result<Vec<Settings>, String> {
-    let user =
-        folder_in("CLAUDE_CONFIG_DIR").unwrap_or_else(|| user_dir().join(".claude")).join("settings.json");
-    let files: BTreeSet<PathBuf> = files_in(project).into_iter().chain([user]).collect();
-    let mut settings = files.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let path = Client::ClaudeCode.user_file();
-    let entry = parse(&path)?.object("projects").object(&project.to_string_lossy());
-    settings.push(jsonc::parse_entry(&entry.into()).map_err(|cause| format!("{}: {cause}", path.display()))?);
-    Ok(settings)
-}
-
-fn parse(path: &Path) -> Result<Object, String> {
-    let text = document::read(path)?.unwrap_or_default();
-    Format::Json.parse(&text).map_err(|cause| format!("{}: {cause}", path.display()))
-}
-
-fn read(path: PathBuf) -> Result<Settings, String> {
-    jsonc::parse_entry(&parse(&path)?.into()).map_err(|cause| format!("{}: {cause}", path.display()))
-}
-
-impl Settings {
-    fn restrict(&self, name: &str, carried: &mut Carried) {
-        let fit = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
-        let server = format!("mcp__{}", name.chars().map(fit).collect::<String>());
-        for (decision, rules) in
-            [(Decision::Deny, &self.permissions.deny), (Decision::Ask, &self.permissions.ask)]
-        {
+impl Permissions {
+    fn apply(&self, file: &SettingsFile, prefix: &str, carried: &mut Carried) {
+        for (decision, rules) in [(Decision::Deny, &self.deny), (Decision::Ask, &self.ask)] {
             for rule in rules {
                 let (tool, condition) = rule.split_once('(').unzip();
-                match tools_of(tool.unwrap_or(rule).trim(), &server) {
+                match tools_of(tool.unwrap_or(rule).trim(), prefix) {
                     Some(_) if condition.is_some() => {
-                        carried
-                            .translated
-                            .gaps
-                            .push(format!("the gateway has no rule like the permission {rule:?}"));
+                        let gap = format!("the gateway has no rule like the permission {rule:?}");
+                        carried.translated.gaps.push(gap);
                     }
                     tools => {
                         carried.restrictions.extend(tools.map(|tools| Restriction::new(decision, tools)))
@@ -147,48 +153,33 @@ impl Settings {
                 }
             }
         }
-        for (event, groups) in
-            [("PreToolUse", &self.hooks.pre_tool_use), ("PostToolUse", &self.hooks.post_tool_use)]
-        {
-            for HookGroup { matcher, hooks } in
-                groups.iter().filter(|group| singles_out(&group.matcher, &server))
-            {
-                carried.hooks.extend(hooks.iter().map(|handler| Hook {
-                    event,
-                    matcher: matcher.clone(),
-                    handler: handler.clone(),
-                }));
+        // An allow rule counts only if it spells the server's name out.
+        let own = self.allow.iter().filter(|rule| format!("{rule}__").starts_with(prefix));
+        for rule in own {
+            match tools_of(rule, prefix) {
+                Some(tools) if file.project.is_none() && !rule.contains('(') => {
+                    carried.unasked.push(tools.to_owned())
+                }
+                _ => carried
+                    .doubt(&file.path, &format!("allows {rule}, which holds for some calls or one project")),
             }
+        }
+        if ["bypassPermissions", "auto"].contains(&&*self.default_mode) {
+            carried.doubt(&file.path, "lets tools run without a prompt");
         }
     }
 }
 
-/// The tools of `server` that a permission rule covers, or more where a wildcard leaves doubt.
-fn tools_of<'a>(rule: &'a str, server: &str) -> Option<&'a str> {
-    let prefix = format!("{server}__");
-    if rule == server {
+/// The tools that a permission rule covers among those whose names begin with `prefix`, or more where a wildcard
+/// leaves doubt.
+pub fn tools_of<'a>(rule: &'a str, prefix: &str) -> Option<&'a str> {
+    if prefix.strip_suffix("__") == Some(rule) {
         return Some("*");
     }
-    rule.strip_prefix(&prefix).or_else(|| {
+    rule.strip_prefix(prefix).or_else(|| {
         let (start, rest) = rule.split_once('*').filter(|(start, _)| prefix.starts_with(start))?;
         Some(rest.strip_prefix("__").unwrap_or(&rule[start.len()..]))
     })
-}
-
-/// Whether a hook sees this server's tools by name, which it cannot once they run through the gateway.
-fn singles_out(matcher: &str, server: &str) -> bool {
-    let is_list = matcher.chars().all(|letter| letter.is_ascii_alphanumeric() || "_- ,|".contains(letter));
-    let names_a_tool = matcher.contains(&format!("{server}__"));
-    let mut branches = matcher.split('|').filter(|branch| !is_list && branch.contains("mcp_"));
-    names_a_tool
-        || branches.any(|branch| {
-            // What follows the server's part names tools, which are not known yet.
-            let of_server = branch
-                .rsplit_once("__")
-                .filter(|(start, _)| start.contains("__"))
-                .map_or(branch, |(start, _)| start);
-            Regex::new(of_server).map_or(true, |regex| regex.is_match(&format!("{server}__")))
-        })
 }
 
 #[cfg(test)]
@@ -207,19 +198,7 @@ mod tests {
             ("mcp__github__*", None),
             ("Bash", None),
         ] {
-            assert_eq!(tools_of(rule, "mcp__git"), tools, "{rule}");
-        }
-    }
-
-    #[test]
-    fn a_hook_for_all_tools_or_for_others_singles_nothing_out() {
-        for matcher in
-            ["mcp__git__push", "Bash|mcp__git__.*", "mcp__.*", "mcp__.*__write.*", "mcp__(git|db)__.*"]
-        {
-            assert!(singles_out(matcher, "mcp__git"), "{matcher}");
-        }
-        for matcher in ["", "*", ".*", "Bash", "mcp__github__.*", "mcp__db__query"] {
-            assert!(!singles_out(matcher, "mcp__git"), "{matcher}");
+            assert_eq!(tools_of(rule, "mcp__git__"), tools, "{rule}");
         }
     }
 }

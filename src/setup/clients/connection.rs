@@ -1,45 +1,68 @@
-//! Putting the gateway into a client's config, and undoing that.
+//! Changing a client's config so that it starts the gateway, and undoing that.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::{self, Change, Place};
-use super::{Client, ConfigFile, Server};
+use super::document::{self, Change, FileError, Place};
+use super::entry::{self, Launcher};
+use super::file::Contents;
+use super::{ConfigFile, Server};
 use crate::common::crypto;
-use crate::home::{Home, edit, jsonc, mcp_json};
+use crate::home::{Home, edit, jsonc};
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
-/// What the gateway is called in a client's config.
+/// What the funnel is called in a client's config.
 pub const NAME: &str = "toolfunnel";
+const CHANGED_MEANWHILE: &str = "another program has just changed it; try again";
 
 /// What `disconnect` needs, kept under `state/connections/`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Receipt {
     /// The entries that were taken out or changed, as they were.
     displaced: Vec<(Place, Object)>,
+    /// What protecting took out of the entries of remote servers.
+    remote: Vec<(Place, Object)>,
+    uses: Uses,
     /// The digest of the file as we left it. Absent once someone else has edited between our edits.
     written: Option<String>,
     /// The copy from before our first edit, if there was a file.
     original: Option<PathBuf>,
 }
 
+/// The entries of the home that are there for a client's file, by their ids.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Uses {
+    pub upstreams: BTreeSet<String>,
+    pub rules: BTreeSet<String>,
+}
+
 /// A client's config, read once so that what is shown is what gets written.
 pub struct Connection<'a> {
     home: &'a Home,
-    file: &'a ConfigFile,
+    pub file: &'a ConfigFile,
     text: Option<String>,
     receipt: Option<Receipt>,
-    pub servers: Vec<Server>,
-    pub notes: Vec<String>,
+    pub contents: Contents,
+}
+
+/// What is to change in a client's config.
+#[derive(Default)]
+pub struct Changes<'a> {
+    /// The funnel's whole entry.
+    pub funnel: Option<Object>,
+    pub moved: Vec<&'a Server>,
+    /// Each with its new entry.
+    pub protected: Vec<(&'a Server, Object)>,
+    pub uses: Uses,
 }
 
 /// An edit that is yet to be made.
 pub struct Plan {
-    /// The fields that the gateway's entry gains.
-    pub entry: Object,
     pub removed: Vec<String>,
     pub restored: Vec<String>,
     /// `None` removes the file.
@@ -48,137 +71,133 @@ pub struct Plan {
 }
 
 impl<'a> Connection<'a> {
-    pub fn open(home: &'a Home, file: &'a ConfigFile) -> Result<Connection<'a>, String> {
-        let text = document::read(&file.path)?;
-        let contents = file.contents(text.as_deref().unwrap_or_default(), &home.project_dir())?;
-        let path = receipt_path(home, file);
-        let receipt = document::read(&path)?.map(|text| jsonc::parse(&text)).transpose();
-        let receipt = receipt.map_err(|cause| format!("{}: {cause}", path.display()))?;
-        Ok(Connection { home, file, text, receipt, servers: contents.servers, notes: contents.notes })
+    pub fn open(home: &'a Home, file: &'a ConfigFile) -> Result<Connection<'a>, FileError> {
+        let (text, receipt) = (document::read(&file.path)?, Receipt::read(&receipt_path(home, file))?);
+        let remote = receipt.as_ref().map_or(&[][..], |receipt| &receipt.remote);
+        let contents = file.contents(text.as_deref().unwrap_or_default(), home, remote)?;
+        Ok(Connection { home, file, text, receipt, contents })
+    }
+
+    /// The file as it is now. A running client may have rewritten it while servers were being tried.
+    pub fn reopened(&self) -> Result<Connection<'a>, FileError> {
+        Connection::open(self.home, self.file)
+    }
+
+    fn fault(&self, cause: impl ToString) -> FileError {
+        FileError::new(&self.file.path, cause)
+    }
+
+    fn root(&self) -> Object {
+        self.file.format().parse(self.text.as_deref().unwrap_or_default()).unwrap_or_default()
     }
 
     fn own_place(&self) -> Place {
-        Place { table: vec![self.file.client.table().to_owned()], name: NAME.to_owned() }
+        Place { table: self.file.main_table(&self.root()), name: NAME.to_owned() }
     }
 
-    fn written_at(&self, place: &Place) -> Option<&Json> {
-        self.servers.iter().find(|server| server.place == *place).map(|server| &server.written)
+    fn at(&self, place: &Place) -> Option<&Server> {
+        self.contents.all().find(|server| server.place == *place)
     }
 
-    fn is_as_we_left_it(&self, receipt: &Receipt) -> bool {
-        receipt.written.is_some() && receipt.written == self.text.as_ref().map(crypto::sha256)
+    /// The entry that serves this home's funnel, if the file has one.
+    pub fn funnel(&self) -> Option<&Object> {
+        let server = self.at(&self.own_place()).filter(|server| server.is_gateway)?;
+        let is_for_one_server =
+            |word: &String| word == "--" || word.starts_with("--url") || word == "--upstream";
+        Some(&server.original).filter(|entry| !entry::command_line(entry).iter().any(is_for_one_server))
     }
 
-    fn edited(&self, changes: &[Change]) -> Result<Option<String>, String> {
-        if changes.is_empty() {
-            return Ok(self.text.clone());
-        }
-        let edited = self.file.format().edit(self.text.as_deref().unwrap_or_default(), changes);
-        edited.map(Some).map_err(|cause| format!("{} was left as it is: {cause}", self.file.path.display()))
-    }
-
-    /// Adds the gateway, which needs `variables` from the client, and takes `moved` out.
-    pub fn connect(
+    /// The funnel's entry, which serves all but the upstreams `without` and needs `variables` from the client.
+    pub fn new_funnel(
         &self,
         profiles: &[String],
+        without: &BTreeSet<String>,
         variables: &BTreeSet<String>,
-        moved: &[&Server],
-    ) -> Result<Plan, String> {
-        let place = self.own_place();
-        let old = self.written_at(&place);
-        if old.is_some_and(|old| !is_plain_gateway(old)) {
-            return Err(format!(
-                "{} has another server called {NAME:?}; rename it first",
-                self.file.path.display()
-            ));
+    ) -> Result<Object, FileError> {
+        if self.funnel().is_none() && self.at(&self.own_place()).is_some() {
+            return Err(self.fault(format!("it has another server called {NAME:?}; rename that first")));
         }
-        let old = old.and_then(Json::to_object);
-        let known = old.clone().unwrap_or_default();
-        let wanted = self.entry(&known, profiles, variables)?;
-        let is_new = |(key, value): &(&str, &Json)| {
-            known.get(key).map(|old| old.indented(0)) != Some(value.indented(0))
-        };
-        let entry: Object = wanted.iter().filter(is_new).map(|(key, value)| (key, value.clone())).collect();
-
-        let mut changes: Vec<Change> = moved.iter().map(|server| (server.place.clone(), None)).collect();
-        changes.extend((!entry.is_empty()).then(|| (place.clone(), Some(known.clone().with_all(&entry)))));
-        let text = self.edited(&changes)?;
-
-        let mut displaced = match &self.receipt {
-            Some(receipt) => receipt.displaced.clone(),
-            None => Vec::from_iter(old.map(|old| (place, old))),
-        };
-        displaced.retain(|(place, _)| moved.iter().all(|server| server.place != *place));
-        displaced.extend(
-            moved.iter().filter_map(|server| Some((server.place.clone(), server.written.to_object()?))),
-        );
-        let is_unbroken = self.receipt.as_ref().is_none_or(|receipt| self.is_as_we_left_it(receipt));
-        let receipt = Receipt {
-            displaced,
-            written: text.as_ref().filter(|_| is_unbroken).map(crypto::sha256),
-            original: self.receipt.as_ref().and_then(|receipt| receipt.original.clone()),
-        };
-        let removed = moved.iter().map(|server| server.place.name.clone()).collect();
-        Ok(Plan { entry, removed, restored: Vec::new(), text, receipt: Some(receipt) })
-    }
-
-    /// The fields of the gateway's entry that are ours to set.
-    fn entry(
-        &self,
-        old: &Object,
-        profiles: &[String],
-        variables: &BTreeSet<String>,
-    ) -> Result<Object, String> {
-        let program =
-            std::env::current_exe().map_err(|error| format!("this program cannot find itself: {error}"))?;
-        let mut args = vec!["--config-dir".to_owned(), self.home.root().to_string_lossy().into_owned()];
-        args.extend(profiles.iter().flat_map(|profile| ["--profile".to_owned(), profile.clone()]));
+        let old = self.funnel().cloned().unwrap_or_default();
+        let flags =
+            profiles.iter().map(|name| ("--profile", name)).chain(without.iter().map(|id| ("--without", id)));
+        let mut args: Vec<String> =
+            flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]).collect();
         // Dropping a profile would widen what the client may call.
         let kept = [profiles.is_empty().then_some("--profile"), Some("--mcp-config")];
-        let mut old_args = old.read::<Vec<String>>("args").unwrap_or_default().into_iter();
+        let mut old_args = entry::command_line(&old).into_iter();
         while let Some(arg) = old_args.next() {
             if kept.contains(&arg.split('=').next()) {
                 let value = if arg.contains('=') { None } else { old_args.next() };
                 args.extend([arg].into_iter().chain(value));
             }
         }
-        let client = self.file.client;
-        let mut entry = Object::new()
-            .with_some("type", matches!(client, Client::ClaudeCode | Client::VsCode).then_some("stdio"))
-            .with("command", &*program.to_string_lossy())
-            .with("args", Json::of(&args));
-        match client {
-            _ if variables.is_empty() => {}
-            Client::Codex => {
-                let mut listed: Vec<Json> = old.read("env_vars").unwrap_or_default();
-                let missing: Vec<Json> =
-                    variables.iter().map(Json::of).filter(|name| !listed.contains(name)).collect();
-                listed.extend(missing);
-                entry.set("env_vars", Json::of(&listed));
-            }
-            // It withholds what looks like a secret, unless the entry asks for it.
-            Client::Gemini => {
-                let asked: Object =
-                    variables.iter().map(|name| (name, format!("${{{name}}}").into())).collect();
-                entry.set("env", asked.with_all(&old.object("env")));
-            }
-            _ => {}
+        Ok(self.launcher()?.gateway(old, &args, variables))
+    }
+
+    pub fn launcher(&self) -> Result<Launcher, FileError> {
+        let launcher = Launcher::new(self.file.client, self.home);
+        launcher.map_err(|error| self.fault(format!("this program cannot find itself: {error}")))
+    }
+
+    fn is_as_we_left_it(&self, receipt: &Receipt) -> bool {
+        receipt.written.is_some() && receipt.written == self.text.as_ref().map(crypto::sha256)
+    }
+
+    /// The text with those of `changes` that make a difference.
+    fn edited(&self, mut changes: Vec<Change>) -> Result<Option<String>, FileError> {
+        changes.retain(|(place, fields)| {
+            let old = self.at(place).map(|server| Tree::of(&server.written).canonical());
+            old != fields.as_ref().map(|fields| Tree::of(&fields.into()).canonical())
+        });
+        if changes.is_empty() {
+            return Ok(self.text.clone());
         }
-        Ok(entry)
+        let edited = self.file.format().edit(self.text.as_deref().unwrap_or_default(), &changes);
+        edited.map(Some).map_err(|cause| self.fault(cause))
+    }
+
+    pub fn plan(&self, Changes { funnel, moved, protected, uses }: &Changes<'_>) -> Result<Plan, FileError> {
+        let touched = || moved.iter().chain(protected.iter().map(|(server, _)| server));
+        let is_unchanged = |server: &&Server| {
+            self.at(&server.place).is_some_and(|now| Tree::of(&now.written) == Tree::of(&server.written))
+        };
+        if !touched().all(is_unchanged) {
+            return Err(self.fault(CHANGED_MEANWHILE));
+        }
+        let changes = (moved.iter().map(|server| (server.place.clone(), None)))
+            .chain(protected.iter().map(|(server, entry)| (server.place.clone(), Some(entry.clone()))))
+            .chain(funnel.iter().map(|entry| (self.own_place(), Some(entry.clone()))));
+        let text = self.edited(changes.collect())?;
+
+        let mut receipt = self.receipt.clone().unwrap_or_else(|| Receipt {
+            displaced: Vec::from_iter(self.funnel().map(|old| (self.own_place(), old.clone()))),
+            ..Receipt::default()
+        });
+        for list in [&mut receipt.displaced, &mut receipt.remote] {
+            list.retain(|(place, _)| touched().all(|server| server.place != *place));
+        }
+        receipt.displaced.extend(moved.iter().map(|server| (server.place.clone(), server.original.clone())));
+        let remote = protected.iter().filter(|(server, _)| server.original.get("command").is_none());
+        receipt.remote.extend(remote.map(|(server, _)| {
+            (server.place.clone(), entry::split(&server.original, &entry::REMOTE_KEYS).0)
+        }));
+        receipt.uses.upstreams.extend(uses.upstreams.iter().cloned());
+        receipt.uses.rules.extend(uses.rules.iter().cloned());
+        let is_unbroken = self.receipt.as_ref().is_none_or(|receipt| self.is_as_we_left_it(receipt));
+        receipt.written = text.as_ref().filter(|_| is_unbroken).map(crypto::sha256);
+        let removed = moved.iter().map(|server| server.place.name.clone()).collect();
+        Ok(Plan { removed, restored: Vec::new(), text, receipt: Some(receipt) })
     }
 
     /// Takes the gateway out, and puts back what it displaced. Edits by others since then are kept.
-    pub fn disconnect(&self) -> Result<Plan, String> {
-        let own = self.own_place();
-        let is_there = self.written_at(&own).is_some_and(is_plain_gateway);
+    pub fn disconnect(&self) -> Result<Plan, FileError> {
+        let (own, is_there) = (self.own_place(), self.funnel().is_some());
         let displaced = self.receipt.iter().flat_map(|receipt| &receipt.displaced);
-        let root = self.file.format().parse(self.text.as_deref().unwrap_or_default())?;
-        let is_free = |place: &Place| {
-            document::table_at(&root, &place.table).is_ok_and(|table| table.get(&place.name).is_none())
-        };
+        let protected = self.contents.all().filter(|server| server.protected_as.is_some());
         let mut changes: Vec<Change> = displaced
-            .filter(|(place, _)| is_free(place) || (*place == own && is_there))
+            .filter(|(place, _)| self.at(place).is_none() || (*place == own && is_there))
             .map(|(place, fields)| (place.clone(), Some(fields.clone())))
+            .chain(protected.map(|server| (server.place.clone(), Some(server.original.clone()))))
             .collect();
         let restored = changes.iter().map(|(place, _)| place.name.clone()).collect();
         let is_removed = is_there && changes.iter().all(|(place, _)| *place != own);
@@ -186,10 +205,27 @@ impl<'a> Connection<'a> {
         let text = match self.receipt.as_ref().filter(|receipt| self.is_as_we_left_it(receipt)) {
             Some(Receipt { original: None, .. }) => None,
             Some(Receipt { original: Some(copy), .. }) if copy.exists() => document::read(copy)?,
-            _ => self.edited(&changes)?,
+            _ => self.edited(changes)?,
         };
-        let removed = Vec::from_iter(is_removed.then(|| NAME.to_owned()));
-        Ok(Plan { entry: Object::new(), removed, restored, text, receipt: None })
+        Ok(Plan {
+            removed: Vec::from_iter(is_removed.then(|| NAME.to_owned())),
+            restored,
+            text,
+            receipt: None,
+        })
+    }
+
+    /// What the home has for this file, and for no other.
+    pub fn sole_uses(&self) -> Result<Uses, FileError> {
+        let (own, mut uses) =
+            (receipt_path(self.home, self.file), self.receipt.clone().unwrap_or_default().uses);
+        let receipts = own.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let is_other = |path: &PathBuf| *path != own && path.extension() == own.extension();
+        for path in receipts.map(|found| found.path()).filter(is_other) {
+            let other = Receipt::read(&path)?.unwrap_or_default().uses;
+            uses = Uses { upstreams: &uses.upstreams - &other.upstreams, rules: &uses.rules - &other.rules };
+        }
+        Ok(uses)
     }
 
     pub fn is_changed_by(&self, plan: &Plan) -> bool {
@@ -197,9 +233,9 @@ impl<'a> Connection<'a> {
     }
 
     /// Makes the edit, and returns where the file as it was has been kept.
-    pub fn carry_out(&self, mut plan: Plan) -> Result<Option<PathBuf>, String> {
+    pub fn carry_out(&self, mut plan: Plan) -> Result<Option<PathBuf>, FileError> {
         let (path, receipt_path) = (&self.file.path, receipt_path(self.home, self.file));
-        let untouched = |error: std::io::Error| format!("{} was left as it is: {error}", path.display());
+        let untouched = |error: std::io::Error| self.fault(format!("it was left as it is: {error}"));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let backup = self.home.state(format!(
@@ -217,7 +253,7 @@ impl<'a> Connection<'a> {
         }
         // A running client rewrites its config whenever it likes.
         if document::read(path)? != self.text {
-            return Err(format!("{} has just been changed by another program; try again", path.display()));
+            return Err(self.fault(CHANGED_MEANWHILE));
         }
         match &plan.text {
             Some(text) => edit::replace(path, text.as_bytes()),
@@ -225,17 +261,17 @@ impl<'a> Connection<'a> {
         }
         .map_err(untouched)?;
         if plan.receipt.is_none() && self.receipt.is_some() {
-            std::fs::remove_file(&receipt_path)
-                .map_err(|error| format!("{}: {error}", receipt_path.display()))?;
+            std::fs::remove_file(&receipt_path).map_err(|error| FileError::new(&receipt_path, error))?;
         }
         Ok(backup)
     }
 }
 
-/// Whether `server` is ToolFunnel serving a home, and not a gate around one other server.
-fn is_plain_gateway(server: &Json) -> bool {
-    let args: Vec<String> = server.to_object().and_then(|server| server.read("args")).unwrap_or_default();
-    mcp_json::is_gateway(server) && args.iter().all(|arg| arg != "--" && !arg.starts_with("--url"))
+impl Receipt {
+    fn read(path: &Path) -> Result<Option<Receipt>, FileError> {
+        let receipt = document::read(path)?.map(|text| jsonc::parse(&text));
+        receipt.transpose().map_err(|cause| FileError::new(path, cause))
+    }
 }
 
 fn receipt_path(home: &Home, file: &ConfigFile) -> PathBuf {

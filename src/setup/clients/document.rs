@@ -1,7 +1,8 @@
 //! A client's config as text: reading it, and changing single servers while all else stays as it is.
 
+use std::fmt;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,31 @@ use super::toml;
 use crate::home::edit::{self, Document};
 use crate::home::jsonc;
 use crate::wire::Object;
+
+/// A file that cannot be read or written, and so is left as it is.
+#[derive(Debug)]
+pub struct FileError {
+    pub path: PathBuf,
+    pub cause: String,
+}
+
+impl FileError {
+    pub fn new(path: &Path, cause: impl ToString) -> FileError {
+        FileError { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.cause)
+    }
+}
+
+impl From<FileError> for String {
+    fn from(error: FileError) -> String {
+        error.to_string()
+    }
+}
 
 /// Where a server stands in a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,15 +54,19 @@ pub enum Format {
 }
 
 /// `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<String>, String> {
+pub fn read(path: &Path) -> Result<Option<String>, FileError> {
     match std::fs::read_to_string(path) {
         Ok(text) => Ok(Some(text)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) if error.kind() == ErrorKind::InvalidData => {
-            Err(format!("{}: it is not UTF-8; save it as UTF-8", path.display()))
+            Err(FileError::new(path, "it is not UTF-8; save it as UTF-8"))
         }
-        Err(error) => Err(format!("{}: {error}", path.display())),
+        Err(error) => Err(FileError::new(path, error)),
     }
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 /// The table that `keys` lead to. One that is absent is empty.

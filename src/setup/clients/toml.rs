@@ -5,6 +5,8 @@ use std::ops::Range;
 use toml_span::value::{Key, Value, ValueInner};
 
 use super::document::{Change, Place};
+use crate::home::jsonc::BYTE_ORDER_MARK;
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 pub fn parse(text: &str) -> Result<Object, String> {
@@ -32,18 +34,23 @@ fn to_json(value: &Value<'_>) -> Json {
     }
 }
 
-/// Takes the server's lines out, and appends its new table if it is to have one.
+/// Rewrites the keys that change, below the server's header. A server that has none is written anew at the end.
 pub fn edit(text: &str, (place, fields): &Change) -> Result<String, String> {
-    let mut spans = Vec::new();
-    let root = tree(text)?;
-    let table = place.table.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
-    if let Some((key, server)) = table.and_then(|table| table.as_table()?.get_key_value(place.name.as_str()))
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let (rest, old) = split(text, place)?;
+    let is_right = |edited: &String| {
+        let wanted = fields.as_ref().map(|fields| Tree::of(&fields.into()).canonical());
+        split(edited, place).is_ok_and(|(new_rest, new)| {
+            new_rest == rest && new.map(|new| Tree::of(&new).canonical()) == wanted
+        })
+    };
+    if let Some((old, new)) = old.and_then(|old| old.to_object()).zip(fields.as_ref())
+        && let Some(edited) = with_keys_changed(text, place, &old, new, newline).filter(is_right)
     {
-        collect_spans(text, key, server, &mut spans);
+        return Ok(edited);
     }
-    let mut edited = without_lines(text, &spans, place);
+    let mut edited = without(text, place)?;
     if let Some(fields) = fields {
-        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
         while !edited.is_empty() && !edited.ends_with(&newline.repeat(2)) && !edited.ends_with("\n\n") {
             edited.push_str(newline);
         }
@@ -51,14 +58,41 @@ pub fn edit(text: &str, (place, fields): &Change) -> Result<String, String> {
         edited.push_str(&format!("[{}]{newline}", header.join(".")));
         edited.extend(fields.iter().map(|field| write_field(field) + newline));
     }
-    let (rest, server) = split(&edited, place).unwrap_or_default();
-    if rest != split(text, place)?.0 || server.is_some() != fields.is_some() {
-        return Err(format!(
-            "its servers share lines; give each a [{}.NAME] table of its own",
-            place.table.join(".")
-        ));
+    Some(edited).filter(is_right).ok_or_else(|| {
+        format!("its servers share lines; give each a [{}.NAME] table of its own", place.table.join("."))
+    })
+}
+
+fn with_keys_changed(text: &str, place: &Place, old: &Object, new: &Object, newline: &str) -> Option<String> {
+    let table = [&place.table[..], std::slice::from_ref(&place.name)].concat();
+    let mut stale = old.iter().filter(|(key, value)| new.get(key) != Some(value));
+    let kept = stale.try_fold(text.to_owned(), |text, (key, _)| {
+        without(&text, &Place { table: table.clone(), name: key.to_owned() }).ok()
+    })?;
+    let lines: Vec<&str> = kept.split_inclusive('\n').collect();
+    let header =
+        lines.iter().position(|line| header_of(line, place).is_some_and(|own| own.text() == "{}"))?;
+    let fresh = new.iter().filter(|(key, value)| old.get(key) != Some(value));
+    let fresh: String = fresh.map(|field| write_field(field) + newline).collect();
+    Some(lines[..=header].concat() + &fresh + &lines[header + 1..].concat())
+}
+
+/// What `line` alone says of `place`, if it is the header of that table or of one inside it.
+fn header_of(line: &str, place: &Place) -> Option<Json> {
+    line.trim_start_matches(BYTE_ORDER_MARK)
+        .trim_start()
+        .starts_with('[')
+        .then(|| split(line, place).ok()?.1)?
+}
+
+/// `text` without the lines of `place`.
+fn without(text: &str, place: &Place) -> Result<String, String> {
+    let (root, mut spans) = (tree(text)?, Vec::new());
+    let table = place.table.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
+    if let Some((key, value)) = table.and_then(|table| table.as_table()?.get_key_value(place.name.as_str())) {
+        collect_spans(text, key, value, &mut spans);
     }
-    Ok(edited)
+    Ok(without_lines(text, &spans, place))
 }
 
 /// All of the file but one server, and that server.
@@ -89,16 +123,16 @@ fn collect_spans(text: &str, key: &Key<'_>, value: &Value<'_>, spans: &mut Vec<R
 
 /// A table's header has no span of its own if a table inside it came first, so headers are told by reading them.
 fn without_lines(text: &str, spans: &[Range<usize>], place: &Place) -> String {
-    let body = text.trim_start_matches(crate::home::jsonc::BYTE_ORDER_MARK);
+    let body = text.trim_start_matches(BYTE_ORDER_MARK);
     let mut at = text.len() - body.len();
     let mut kept = text[..at].to_owned();
     let mut follows_a_cut = false;
     for line in body.split_inclusive('\n') {
-        let is_its_header = line.trim_start().starts_with('[')
-            && split(line, place).is_ok_and(|(_, server)| server.is_some());
+        let is_its_header = header_of(line, place).is_some();
         let is_cut = is_its_header || spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
-        follows_a_cut = is_cut || (follows_a_cut && line.trim().is_empty());
-        if !follows_a_cut {
+        // A table's blank lines go with it.
+        follows_a_cut = is_its_header || (follows_a_cut && (is_cut || line.trim().is_empty()));
+        if !is_cut && !follows_a_cut {
             kept.push_str(line);
         }
         at += line.len();

@@ -9,6 +9,7 @@ use crate::common::crypto;
 use crate::home::jsonc;
 use crate::manage::entry_list::POLICY;
 use crate::manage::{ConfigEditor, policy};
+use crate::setup::clients::Hook;
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
@@ -62,7 +63,11 @@ pub fn import_hooks(
                 "The {event} hook{}",
                 if matcher.is_empty() { String::new() } else { format!(" for {matcher:?}") }
             );
-            match entry_for(event, matcher, handler) {
+            match entry_for(&Hook {
+                event: event.clone(),
+                matcher: matcher.to_owned(),
+                handler: handler.clone(),
+            }) {
                 Err(cause) => report.notes.push(format!("{hook} is left out: {cause}.")),
                 Ok((id, _)) if present.iter().any(|(own, _)| *own == id) || report.added.contains(&id) => {
                     report.notes.push(format!("{hook} is there already, as {id:?}."));
@@ -102,9 +107,9 @@ pub fn import_hooks(
 }
 
 /// The entry and its id, or why there can be none.
-pub(super) fn entry_for(event: &str, matcher: &str, handler: &Object) -> Result<(String, Object), String> {
+pub(super) fn entry_for(Hook { event, matcher, handler }: &Hook) -> Result<(String, Object), String> {
     let kind = handler.str("type").unwrap_or("command".into());
-    if !TOOL_EVENTS.contains(&event) {
+    if !TOOL_EVENTS.contains(&&**event) {
         return Err("a gateway sees only tool calls".to_owned());
     } else if !["command", "http"].contains(&&*kind) {
         return Err(format!("its type is {kind:?}, and only command and http hooks run here"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::home::manifest::Decision;
 use crate::setup::clients::{Carried, Client, Restriction};
+use crate::setup::matching::agree;
 use crate::wire::{Json, Object};
 
 /// The rules for the upstream `id`, by their ids. An id says what its rule does, so a second import finds it.
@@ -15,7 +16,7 @@ pub fn of(client: Client, id: &str, carried: &Carried) -> Vec<(String, Object)> 
 /// Whether two rules decide the same for the same calls, while they are switched on.
 pub fn are_alike(a: &Object, b: &Object) -> bool {
     let mut keys = a.iter().chain(b.iter()).map(|(key, _)| key);
-    keys.all(|key| ["reason", "description", "enabled"].contains(&key) || super::is_same(key, a, b))
+    keys.all(|key| ["reason", "description", "enabled"].contains(&key) || agree(&[key], a, b))
 }
 
 fn rule(

@@ -7,6 +7,8 @@ mod issuer;
 #[cfg(feature = "http")]
 mod network;
 #[cfg(feature = "http")]
+mod protect;
+#[cfg(feature = "http")]
 mod recovery;
 mod server;
 #[cfg(feature = "http")]

@@ -1,7 +1,5 @@
 //! `toolfunnel connect` and `toolfunnel disconnect`
 
-use std::process::Command;
-
 use super::*;
 
 const CURSOR: &str = "\u{feff}{\r\n  // My servers\r\n  \"mcpServers\": {\r\n    \"fs\": {\"command\": \"fs\", \"env\": {\"KEY\": \"s3cret-value\"}}, // files\r\n    \
@@ -13,10 +11,7 @@ fn the_entry_that_connect_writes_starts_this_gateway_from_anywhere() {
     scratch.upstreams(json!([scratch.mock("up", json!({}))]));
     scratch.run(&["connect", "claude-code"]).ok();
     let entry = parsed(&scratch.file(".claude.json"))["mcpServers"]["toolfunnel"].take();
-    let mut command = Command::new(entry["command"].as_str().unwrap());
-    command.args(entry["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()));
-    command.env_clear().env("HOME", &scratch.root).current_dir(&scratch.root);
-    Client::launch(&mut command).greeting("2025-11-25", json!({})).run("up_do", json!({})).ok();
+    assert!(scratch.start_as_client(&entry).search("up").contains(&"up_do".to_owned()));
 
     scratch.keeps("project/.mcp.json", json!({"mcpServers": {"direct": {"command": "x"}}}));
     let said = scratch.run(&["connect", "claude-code"]).ok();
@@ -37,7 +32,7 @@ fn moving_keeps_the_rest_of_the_file_and_disconnect_restores_every_byte() {
     assert_eq!(scratch.read(first["backup"].as_str().unwrap()), CURSOR);
     assert_has(&first["notes"].to_string(), "still reaches fs");
     let said = scratch.run(&["connect", "cursor", "--move"]).ok();
-    assert_has(&said, r#"boxed stays, outside the gate: the gateway has nothing like its "envFile""#);
+    assert_has(&said, r#"outside the gate  not moved, since the gateway has nothing like its "envFile""#);
     assert_lacks(&said, "s3cret");
     let edited = scratch.file(".cursor/mcp.json");
     for kept in ["\u{feff}{\r\n  // My servers", "12345678901234567890123", "\"boxed\"", "\"toolfunnel\""] {
@@ -109,7 +104,7 @@ fn a_server_stays_unless_the_gateway_has_it_with_its_restrictions() {
     scratch.keeps(".gemini/settings.json", config("staging"));
     assert_has(
         &scratch.run(&["connect", "gemini", "--move"]).ok(),
-        "db stays, outside the gate: it has not been imported",
+        "not moved, since it has not been imported",
     );
 
     scratch.run(&["import"]).ok();
@@ -131,7 +126,7 @@ fn a_rule_that_the_agent_adds_under_an_imported_rules_id_does_not_stand_in_for_i
 
     assert_has(&scratch.run(&["import"]).ok(), "is not the client's rule");
     assert_eq!(scratch.upstream("git")["enabled"], false);
-    assert_has(&scratch.run(&["connect", "gemini", "--move"]).ok(), "git stays");
+    assert_has(&scratch.run(&["connect", "gemini", "--move"]).ok(), "not moved");
 }
 
 #[test]

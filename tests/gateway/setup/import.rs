@@ -28,12 +28,25 @@ fn every_clients_servers_arrive_with_their_references_and_a_second_run_changes_n
     assert_has(&said, "set API_KEY");
     assert_has(&said, "the variable F_KEY is not set");
     let here = "${PROJECT_DIR}";
+    let mut upstreams = parsed(&scratch.read("mcp/expose.json"))["upstreams"].take();
+    let mut take = |key| {
+        Value::from_iter(
+            upstreams
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .map(|entry| entry.as_object_mut().unwrap().remove(key)),
+        )
+    };
+    let long = 100_000_000;
+    assert_eq!(take("timeoutMs"), json!([9000, long, 1500, long, long, 600_000, long]));
+    assert_eq!(take("roots"), json!([true, null, null, true, true, true, true]));
     assert_eq!(
-        parsed(&scratch.read("mcp/expose.json"))["upstreams"],
+        upstreams,
         json!([
-            {"id": "a", "command": "a", "env": {"KEY": "${A_KEY:-none}"}, "timeoutMs": 9000, "cwd": here},
+            {"id": "a", "command": "a", "env": {"KEY": "${A_KEY:-none}"}, "cwd": here},
             {"id": "b", "command": "b", "cwd": here},
-            {"id": "c", "url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer ${C_TOKEN}"}, "timeoutMs": 1500, "enabled": false},
+            {"id": "c", "url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer ${C_TOKEN}"}, "enabled": false},
             {"id": "d", "command": "d", "args": [here, "${D}", "${HOME}/x"], "cwd": here},
             {"id": "e", "command": "e", "env": {"K": "${API_KEY}", "N": 1}, "cwd": here},
             {"id": "f", "command": "f", "env": {"K": "${F_KEY}"}, "toolFilter": ["x"], "cwd": "${PROJECT_DIR}/sub", "enabled": false},

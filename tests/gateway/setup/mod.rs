@@ -7,6 +7,7 @@ mod import;
 mod in_place;
 mod node_home;
 mod pack;
+mod protect;
 
 use crate::support::*;
 

@@ -139,6 +139,7 @@ impl Scratch {
         command.current_dir(&self.project).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.root);
         command.env("TOOLFUNNEL_HOME", &self.home).env("TOOLFUNNEL_DANGER_LOG", self.root.join("danger.log"));
+        command.env("TOOLFUNNEL_SYSTEM_DIR", self.root.join("etc"));
         // SAFETY: `setsid` touches no memory, and may be called between `fork` and `exec`.
         #[allow(unsafe_code)]
         unsafe {
@@ -157,6 +158,16 @@ impl Scratch {
     /// A legacy client with no capabilities, over stdio.
     pub fn connect(&self) -> Client {
         self.connect_as(Era::Legacy, json!({}))
+    }
+
+    /// Starts an entry of a client's config as that client would, and greets it.
+    pub fn start_as_client(&self, entry: &Value) -> Client {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let mut command = Command::new(text(&entry["command"]));
+        self.isolate(command.args(entry["args"].as_array().unwrap().iter().map(text)))
+            .env_remove("TOOLFUNNEL_HOME");
+        command.envs(entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, text(value))));
+        Client::launch(&mut command).greeting(Era::Legacy.revision(), json!({}))
     }
 
     pub fn connect_as(&self, era: Era, capabilities: Value) -> Client {
