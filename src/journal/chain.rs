@@ -5,6 +5,7 @@
 use crate::common::crypto;
 use crate::wire::Json;
 
+pub const RECORD_START: &[u8] = br#"{"ts":"#;
 const HASH_KEY: &str = r#","hash":""#;
 const PREV_KEY: &str = r#","prev":""#;
 const SEQ_KEY: &str = r#","seq":"#;
@@ -30,10 +31,20 @@ impl Head {
         (line, Head { seq, hash })
     }
 
-    /// Takes in a line that stood in the file before the chain began, so that the first record covers it.
+    /// Makes the next record cover a line that has no seal: a torn one, or one from before the chain began.
     pub fn absorb(&mut self, line: &[u8]) {
         self.hash = crypto::sha256([self.hash.as_bytes(), line].concat());
     }
+}
+
+/// Whether `line` is the start of a record and no more, as a writer that is killed leaves it.
+pub fn is_torn(line: &[u8]) -> bool {
+    !line.is_empty()
+        && line.iter().zip(RECORD_START).all(|(own, wanted)| own == wanted)
+        && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| {
+            // A number that is cut after its sign or point counts as invalid, and not as unfinished.
+            error.is_eof() || (error.column() == line.len() && !line.ends_with(b"}"))
+        })
 }
 
 pub struct Seal<'a> {
@@ -53,5 +64,21 @@ impl Seal<'_> {
 
     pub fn is_intact(&self) -> bool {
         crypto::sha256(self.covered) == self.head.hash
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_that_is_cut_at_any_byte_is_torn_and_a_whole_one_is_not() {
+        let body = r#"{"ts":"é\u00e9\"","a":[-1.5e-3,true,null,{"b":1,"seq":7,"prev":"","hash":"x"}]}"#;
+        let (line, _) = Head::default().seal(&Json::parse(body).unwrap());
+        let line = line.trim_end().as_bytes();
+        for length in 1..line.len() {
+            assert!(is_torn(&line[..length]), "{}", String::from_utf8_lossy(&line[..length]));
+        }
+        assert!(!is_torn(line) && !is_torn(b"") && !is_torn(br#"{"type":"gate""#));
     }
 }

@@ -1,10 +1,11 @@
 //! The audit log: one JSON record a line, each sealed with a hash that covers the one before it.
 //!
 //! [`Journal::record`] only queues. A writer, which exists while there is something to write, does the rest in
-//! batches. What cannot be queued or written is counted, and the count becomes a `gap` record.
+//! groups: at once if a call waits for a record. What cannot be queued or written is counted in a `gap` record.
 
 mod chain;
 mod file;
+mod gap;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod reader;
@@ -12,8 +13,10 @@ mod time;
 mod verify;
 mod writer;
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{RecvTimeoutError, Sender};
@@ -21,7 +24,8 @@ pub use file::LogFile;
 pub use reader::Reader;
 pub use verify::Report;
 
-use self::writer::{Gap, Record, Target};
+use self::gap::Gap;
+use self::writer::{Record, Target};
 use crate::common::{lock, workers};
 use crate::gate::Caller;
 use crate::home::Home;
@@ -35,6 +39,22 @@ const QUEUED_BYTES: usize = 64 << 20;
 const RECORD_OVERHEAD: usize = 512;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
 
+/// Why a record is not in the log.
+#[derive(Clone, Debug)]
+pub struct Unrecorded {
+    path: PathBuf,
+    cause: String,
+}
+
+impl fmt::Display for Unrecorded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the audit log {} cannot be written: {}", self.path.display(), self.cause)
+    }
+}
+
+/// Is called on the writer's thread, once a record has reached the system or has failed to.
+pub type OnWritten = Box<dyn FnOnce(Result<(), Unrecorded>) + Send>;
+
 /// The dispatcher calls these methods, so none but [`Journal::flush`] may wait.
 #[derive(Clone)]
 pub struct Journal(Arc<Shared>);
@@ -44,7 +64,7 @@ struct Shared {
     is_on: AtomicBool,
     /// Never held across I/O.
     queue: Mutex<Queue>,
-    flush_wanted: Condvar,
+    wake: Condvar,
 }
 
 #[derive(Default)]
@@ -57,13 +77,15 @@ struct Queue {
     overflow: Option<Gap>,
     /// Dropped when what was queued before them is written.
     flushes: Vec<Sender<()>>,
+    /// A call or a flush waits, so the writer must not.
+    is_awaited: bool,
     has_writer: bool,
 }
 
 impl Journal {
     pub fn new(home: &Home) -> Journal {
         let (is_on, queue) = (AtomicBool::new(false), Mutex::default());
-        Journal(Arc::new(Shared { home: home.clone(), is_on, queue, flush_wanted: Condvar::new() }))
+        Journal(Arc::new(Shared { home: home.clone(), is_on, queue, wake: Condvar::new() }))
     }
 
     /// Called at start and after every reload. What is queued still goes where it was meant to.
@@ -74,22 +96,56 @@ impl Journal {
         self.0.is_on.store(config.enabled, Ordering::Relaxed);
     }
 
+    pub fn is_on(&self) -> bool {
+        self.0.is_on.load(Ordering::Relaxed)
+    }
+
     /// Adds a record of type `kind`. While the log is off, `fields` is not called.
     pub fn record(&self, kind: &'static str, caller: Option<&Arc<Caller>>, fields: impl FnOnce() -> Object) {
-        if !self.0.is_on.load(Ordering::Relaxed) {
-            return;
+        if self.is_on() {
+            let _ = self.enqueue(kind, caller, fields(), None);
         }
-        let (fields, time) = (fields(), SystemTime::now());
-        let mut queue = lock(&self.0.queue);
-        let Some(target) = queue.target.clone() else { return };
-        if queue.bytes < QUEUED_BYTES {
-            queue.bytes += fields.size() + RECORD_OVERHEAD;
-            queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target });
-        } else {
-            let cause = || "records came faster than the disk took them".to_owned();
-            queue.overflow.get_or_insert_with(|| Gap { lost: 0, since: time, cause: cause() }).lost += 1;
-        }
+    }
+
+    /// Adds a record that a call waits for. `on_written` is called if and only if this returns `Ok(true)`; false means
+    /// that the log is off.
+    pub fn record_awaited(
+        &self,
+        kind: &'static str,
+        caller: &Arc<Caller>,
+        fields: Object,
+        on_written: OnWritten,
+    ) -> Result<bool, Unrecorded> {
+        self.enqueue(kind, Some(caller), fields, Some(on_written))
+    }
+
+    fn enqueue(
+        &self,
+        kind: &'static str,
+        caller: Option<&Arc<Caller>>,
+        fields: Object,
+        on_written: Option<OnWritten>,
+    ) -> Result<bool, Unrecorded> {
+        let (mut queue, time) = (lock(&self.0.queue), SystemTime::now());
+        let Some(target) = queue.target.clone() else { return Ok(false) };
         self.ensure_writer(&mut queue);
+        if queue.bytes >= QUEUED_BYTES || !queue.has_writer {
+            let cause = if queue.has_writer {
+                "records came faster than the disk took them"
+            } else {
+                "no thread could be started"
+            };
+            queue.overflow = Gap::join(queue.overflow.take(), Some(Gap::new(1, time, &cause)));
+            return Err(Unrecorded { path: target.file.path().to_owned(), cause: cause.to_owned() });
+        }
+        let must_wake = on_written.is_some() && !std::mem::replace(&mut queue.is_awaited, true);
+        queue.bytes += fields.size() + RECORD_OVERHEAD;
+        queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target, on_written });
+        drop(queue);
+        if must_wake {
+            self.0.wake.notify_one();
+        }
+        Ok(true)
     }
 
     /// Waits until every record is written, or has failed to be.
@@ -97,13 +153,13 @@ impl Journal {
         let (done, written) = crossbeam_channel::bounded(0);
         {
             let mut queue = lock(&self.0.queue);
-            if !queue.has_writer && queue.records.is_empty() {
+            if !queue.has_writer {
                 return;
             }
             queue.flushes.push(done);
-            self.ensure_writer(&mut queue);
+            queue.is_awaited = true;
         }
-        self.0.flush_wanted.notify_one();
+        self.0.wake.notify_one();
         if written.recv_timeout(FLUSH_PATIENCE) == Err(RecvTimeoutError::Timeout) {
             os::note(
                 "the audit log's last records are still unwritten: its disk or its lock does not answer",
@@ -111,8 +167,7 @@ impl Journal {
         }
     }
 
-    /// If no thread can be had, the records stay queued for the next attempt.
-    fn ensure_writer(&self, queue: &mut MutexGuard<'_, Queue>) {
+    fn ensure_writer(&self, queue: &mut Queue) {
         if !queue.has_writer {
             let shared = Arc::clone(&self.0);
             queue.has_writer = workers::thread("log", move || writer::run(&shared)).is_ok();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 
 use super::LogFile;
-use super::chain::Seal;
+use super::chain::{Seal, is_torn};
 use crate::os::files::{FileExt, inode};
 
 pub struct Reader {
@@ -19,14 +19,14 @@ pub struct Reader {
 impl Reader {
     /// Starts `count` lines before the end.
     pub fn open(log: LogFile, mut count: usize) -> io::Result<Reader> {
-        let still = log.still()?;
+        let files = log.snapshot()?;
         let seen =
-            still.rotated.last().map(|(seq, _)| *seq).max(still.head.map(|head| head.seq)).unwrap_or(0);
+            files.rotated.last().map(|(seq, _)| *seq).max(files.head.map(|head| head.seq)).unwrap_or(0);
         let mut reader = Reader { log, file: None, line: Vec::new(), seen };
-        if let Some((file, length)) = still.current {
+        if let Some((file, length)) = files.current {
             reader.file = Some(rewound(file, length, &mut count)?);
         }
-        for (seq, path) in still.rotated.into_iter().rev() {
+        for (seq, path) in files.rotated.into_iter().rev() {
             if count == 0 {
                 break;
             }
@@ -37,7 +37,7 @@ impl Reader {
         Ok(reader)
     }
 
-    /// The next record, or `None` if there is none yet.
+    /// The next record, or `None` if there is none yet. Torn lines are skipped.
     pub fn next_line(&mut self) -> io::Result<Option<String>> {
         loop {
             // Asked before reading: a file that had been rotated by then has nothing more to come.
@@ -48,8 +48,12 @@ impl Reader {
             }
             if self.line.pop_if(|byte| *byte == b'\n').is_some() {
                 let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
-                self.seen = self.seen.max(Seal::of(&line).map_or(0, |seal| seal.head.seq));
-                return Ok(Some(line));
+                let seq = Seal::of(&line).map(|seal| seal.head.seq);
+                self.seen = self.seen.max(seq.unwrap_or(0));
+                if seq.is_some() || !is_torn(line.as_bytes()) {
+                    return Ok(Some(line));
+                }
+                continue;
             }
             if is_drained && !(is_finished && self.advance()?) {
                 return Ok(None);
@@ -65,14 +69,14 @@ impl Reader {
 
     /// Opens the file after this one, if there is one yet.
     fn advance(&mut self) -> io::Result<bool> {
-        let still = self.log.still()?;
+        let files = self.log.snapshot()?;
         self.line.clear();
-        self.file = match still.rotated.into_iter().find(|(seq, _)| *seq > self.seen) {
+        self.file = match files.rotated.into_iter().find(|(seq, _)| *seq > self.seen) {
             Some((seq, path)) => {
                 self.seen = seq;
                 Some(BufReader::new(File::open(path)?))
             }
-            None => still.current.map(|(file, _)| BufReader::new(file)),
+            None => files.current.map(|(file, _)| BufReader::new(file)),
         };
         Ok(self.file.is_some())
     }

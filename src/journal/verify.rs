@@ -5,8 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::LogFile;
-use super::chain::{Head, Seal};
+use super::chain::{Head, Seal, is_torn};
 use super::file::ROTATION;
+use super::gap::GAP;
 use crate::wire::Object;
 
 /// One change can disturb every later line, and the first few tell the story.
@@ -20,19 +21,26 @@ pub struct Report {
     pub faults: Vec<String>,
     /// What limits the check without being a sign of tampering.
     pub remarks: Vec<String>,
+    /// The records that gateways could not write, and counted.
+    pub lost: u64,
+    /// Lines whose write was cut short.
+    pub torn: usize,
+    /// What the next record must follow: `head`, and the lines without a seal that came after it.
+    #[serde(skip)]
+    covered: Head,
 }
 
 impl LogFile {
     pub fn verify(&self) -> io::Result<Report> {
-        let (still, mut report) = (self.still()?, Report::default());
-        for (_, path) in &still.rotated {
+        let (files, mut report) = (self.snapshot()?, Report::default());
+        for (_, path) in &files.rotated {
             report.read(path, File::open(path)?)?;
         }
-        if let Some((file, length)) = still.current {
+        if let Some((file, length)) = files.current {
             report.read(self.path(), file.take(length))?;
         }
         let end = report.head.clone();
-        match still.head {
+        match files.head {
             Some(noted) if noted.seq > end.seq => {
                 report.fault(format!("at the end, {}", missing(end.seq, noted.seq)))
             }
@@ -42,8 +50,19 @@ impl LogFile {
             None if report.records > 0 => {
                 report.remarks.push("The head file is gone, so a cut at the end would not show.".to_owned())
             }
-            None if !end.hash.is_empty() => report.fault("no line is sealed".to_owned()),
+            None if !report.covered.hash.is_empty() && report.torn == 0 => {
+                report.fault("no line is sealed".to_owned())
+            }
             _ => {}
+        }
+        report.lost += files.gap.map_or(0, |gap| gap.lost as u64);
+        if report.lost > 0 {
+            report.remarks.push(format!("The log has gaps: {} records could not be written.", report.lost));
+        }
+        if report.torn > 0 && report.faults.is_empty() {
+            let remark =
+                "A write was torn, as when a gateway is killed. That is not an edit: the chain is whole.";
+            report.remarks.push(remark.to_owned());
         }
         Ok(report)
     }
@@ -60,23 +79,28 @@ impl Report {
     }
 
     fn check(&mut self, line: &[u8]) -> Option<String> {
-        let Some((seal, text)) = str::from_utf8(line).ok().and_then(|text| Some((Seal::of(text)?, text)))
-        else {
-            if self.records > 0 {
+        let text = str::from_utf8(line).unwrap_or_default();
+        let seal = Seal::of(text);
+        let is_intact = seal.as_ref().is_some_and(Seal::is_intact);
+        let is_torn = !is_intact && is_torn(line);
+        let Some(seal) = seal.filter(|_| !is_torn) else {
+            if self.records > 0 && !is_torn {
                 return Some("it is no sealed record".to_owned());
             }
-            self.head.absorb(line);
+            self.torn += usize::from(is_torn);
+            self.covered.absorb(line);
             return None;
         };
-        let (last, seq) = (std::mem::replace(&mut self.head, seal.head.clone()), seal.head.seq);
+        let (last, seq) = (std::mem::replace(&mut self.covered, seal.head.clone()), seal.head.seq);
+        self.head.clone_from(&seal.head);
         self.records += 1;
-        let is_rotation = || {
-            serde_json::from_str(text)
-                .is_ok_and(|record: Object| record.str("type").as_deref() == Some(ROTATION))
-        };
-        if !seal.is_intact() {
+        self.lost += record_of_type(text, GAP).and_then(|gap| gap.read("lost")).unwrap_or(0);
+        if !is_intact {
             Some(format!("record {seq} was edited"))
-        } else if last == Head::default() && is_rotation() {
+        } else if self.records == 1
+            && (last.hash.is_empty() || self.torn > 0)
+            && record_of_type(text, ROTATION).is_some()
+        {
             self.remarks
                 .push(format!("The records before number {seq} were in files that are no longer here."));
             None
@@ -94,6 +118,11 @@ impl Report {
             self.faults.push(fault);
         }
     }
+}
+
+fn record_of_type(line: &str, kind: &str) -> Option<Object> {
+    let record: Object = serde_json::from_str(Some(line).filter(|line| line.contains(kind))?).ok()?;
+    (record.str("type").as_deref() == Some(kind)).then_some(record)
 }
 
 fn missing(after: u64, last: u64) -> String {

@@ -1,17 +1,21 @@
-//! Takes the queued records to disk in batches, and owns up to those that it loses.
+//! Writes the queued records in groups, answers the calls that wait for them, and counts those that it loses.
 
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use super::{LogFile, Shared, time};
+use super::gap::Gap;
+use super::{LogFile, OnWritten, Shared, Unrecorded, time};
 use crate::common::lock;
 use crate::gate::Caller;
 use crate::os;
 use crate::wire::{Json, Object};
 
-/// How long records gather, so that many share one lock and one write.
+/// How long records that no call waits for gather, so that many share one lock and one write.
 const GATHERING: Duration = Duration::from_millis(25);
 const RETRY: Duration = Duration::from_millis(200);
+/// The wait for another process's lock. It is short once the log is known to fail.
+const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE_WHEN_FAILING: Duration = Duration::from_millis(50);
 
 pub struct Target {
     pub file: LogFile,
@@ -24,13 +28,7 @@ pub struct Record {
     pub caller: Option<Arc<Caller>>,
     pub fields: Object,
     pub target: Arc<Target>,
-}
-
-/// Records that are lost.
-pub struct Gap {
-    pub lost: usize,
-    pub since: SystemTime,
-    pub cause: String,
+    pub on_written: Option<OnWritten>,
 }
 
 /// What every record starts with.
@@ -54,71 +52,75 @@ fn bodies(records: &[Record]) -> impl Iterator<Item = Json> {
     })
 }
 
-impl Gap {
-    fn body(&self) -> Json {
-        let gap = heading(SystemTime::now(), "gap").with("lost", self.lost);
-        gap.with("since", time::iso(self.since)).with("cause", &self.cause).into()
-    }
-
-    fn join(earlier: Option<Gap>, later: Option<Gap>) -> Option<Gap> {
-        earlier.into_iter().chain(later).reduce(|first, next| Gap { lost: first.lost + next.lost, ..first })
-    }
+#[derive(Default)]
+struct Writer {
+    /// What was lost, and could not even be noted in the head file.
+    gap: Option<Gap>,
+    is_failing: bool,
 }
 
 /// Ends when nothing is left to write.
 pub fn run(shared: &Arc<Shared>) {
-    let mut gap: Option<Gap> = None;
+    let mut writer = Writer::default();
     loop {
-        let pause = if gap.is_some() { RETRY } else { GATHERING };
-        let waited = shared
-            .flush_wanted
-            .wait_timeout_while(lock(&shared.queue), pause, |queue| queue.flushes.is_empty());
+        let pause = if writer.is_failing { RETRY } else { GATHERING };
+        let waited = shared.wake.wait_timeout_while(lock(&shared.queue), pause, |queue| !queue.is_awaited);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        let (records, flushes) = (std::mem::take(&mut queue.records), std::mem::take(&mut queue.flushes));
+        let (mut records, flushes) = (std::mem::take(&mut queue.records), std::mem::take(&mut queue.flushes));
         let (overflow, target) = (queue.overflow.take(), queue.target.clone());
+        (queue.bytes, queue.is_awaited) = (0, false);
         let is_abandoned = Arc::strong_count(shared) == 1;
-        if records.is_empty() && ((gap.is_none() && overflow.is_none()) || target.is_none() || is_abandoned) {
-            (queue.overflow, queue.has_writer) = (Gap::join(gap, overflow), false);
+        let owes_gap = (writer.is_failing || overflow.is_some()) && target.is_some() && !is_abandoned;
+        if records.is_empty() && !owes_gap {
+            (queue.overflow, queue.has_writer) = (Gap::join(writer.gap, overflow), false);
             return;
         }
-        queue.bytes = 0;
         drop(queue);
 
-        for batch in records.chunk_by(|a, b| Arc::ptr_eq(&a.target, &b.target)) {
-            gap = write(&batch[0].target, gap, batch);
+        for group in records.chunk_by_mut(|a, b| Arc::ptr_eq(&a.target, &b.target)) {
+            writer.write(&Arc::clone(&group[0].target), group);
         }
-        gap = Gap::join(gap, overflow);
-        if let Some(target) = target.filter(|_| gap.is_some()) {
-            gap = write(&target, gap, &[]);
+        let needs_retry = records.is_empty() || overflow.is_some();
+        writer.gap = Gap::join(writer.gap.take(), overflow);
+        if let Some(target) = target.filter(|_| needs_retry) {
+            writer.write(&target, &mut []);
         }
-        if let Some(Gap { lost, .. }) = gap.as_ref().filter(|_| !flushes.is_empty()) {
-            os::note(format!("the audit log lacks {lost} records, and cannot yet be told so"));
+        if let Some(Gap { lost, .. }) = writer.gap.as_ref().filter(|_| !flushes.is_empty()) {
+            os::note(format!("the audit log lacks {lost} records, and their count cannot be written either"));
         }
     }
 }
 
-/// Writes the gap, and then the records. Returns what is now missing.
-fn write(target: &Target, mut gap: Option<Gap>, mut records: &[Record]) -> Option<Gap> {
-    let bodies: Vec<Json> = gap.iter().map(Gap::body).chain(bodies(records)).collect();
-    let mut rest = &bodies[..];
-    while !rest.is_empty() {
-        match target.file.append(rest, target.max_bytes) {
-            Ok(count) => {
-                rest = &rest[count..];
-                records = &records[count - usize::from(gap.take().is_some())..];
-            }
-            Err(error) => {
-                if gap.is_none() {
-                    os::note(format!(
-                        "the audit log {} cannot be written: {error}",
-                        target.file.path().display()
-                    ));
+impl Writer {
+    fn write(&mut self, target: &Target, records: &mut [Record]) {
+        let (bodies, mut written) = (Vec::from_iter(bodies(records)), 0);
+        let patience = if self.is_failing { PATIENCE_WHEN_FAILING } else { PATIENCE };
+        loop {
+            match target.file.append(self.gap.clone(), &bodies[written..], target.max_bytes, patience) {
+                Ok(count) => {
+                    *self = Writer::default();
+                    answer(&mut records[written..written + count], &Ok(()));
+                    written += count;
                 }
-                let lost =
-                    |first: &Record| Gap { lost: records.len(), since: first.time, cause: error.to_string() };
-                return Gap::join(gap, records.first().map(lost));
+                Err(error) => return self.lose(target, &mut records[written..], error.to_string()),
+            }
+            if written == records.len() {
+                return;
             }
         }
     }
-    None
+
+    fn lose(&mut self, target: &Target, records: &mut [Record], cause: String) {
+        let lost = records.first().map(|first| Gap::new(records.len(), first.time, &cause));
+        self.gap = Gap::join(self.gap.take(), lost).filter(|gap| target.file.note_gap(gap.clone()).is_err());
+        let error = Unrecorded { path: target.file.path().to_owned(), cause };
+        if !std::mem::replace(&mut self.is_failing, true) {
+            os::note(&error);
+        }
+        answer(records, &Err(error));
+    }
+}
+
+fn answer(records: &mut [Record], outcome: &Result<(), Unrecorded>) {
+    records.iter_mut().filter_map(|record| record.on_written.take()).for_each(|tell| tell(outcome.clone()));
 }

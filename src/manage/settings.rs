@@ -51,7 +51,7 @@ impl ConfigEditor<'_> {
 
     /// Sets these keys of the log's config, where `null` brings a default back. Returns the whole of it.
     pub fn set_log(&self, fields: &Object) -> Result<LogConfig, String> {
-        let known = ["enabled", "path", "arguments", "maxBytes"];
+        let known = ["enabled", "path", "arguments", "maxBytes", "onFailure"];
         if let Some((key, _)) = fields.iter().find(|(key, _)| !known.contains(key)) {
             return Err(super::unknown("setting of the log named", key, known.into_iter()));
         }

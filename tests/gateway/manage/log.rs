@@ -96,6 +96,43 @@ fn verify_finds_each_edit_removal_and_move() {
 }
 
 #[test]
+fn a_torn_write_is_told_from_an_edit_and_forks_no_chain() {
+    let scratch = Scratch::new();
+    let head = format!("{LOG}.head");
+    scratch.logging(json!({})).run(&["call", "echo"]).ok();
+    let early_head = scratch.read(&head);
+    echo_and_leave(vec![scratch.connect()], 2);
+    let whole = scratch.read(LOG);
+    let cut = &whole[..whole.len() - 30];
+    assert_has(&scratch.write(LOG, cut).run(&["log", "--verify"]).failed(), "record 6 is missing");
+
+    // A kill in the middle of a group leaves whole records, a part of one, and the head from before them.
+    assert_has(&scratch.write(&head, early_head).run(&["log", "--verify"]).ok(), "torn");
+    scratch.run(&["call", "uuid"]).ok();
+    assert_has(&scratch.run(&["log", "--verify"]).ok(), "torn");
+    assert_eq!(each(&shown(&scratch, "100"), "seq"), Vec::from_iter(1..=7));
+
+    let mended = scratch.read(LOG);
+    assert!(mended.starts_with(cut));
+    for tampered in [mended.replacen(cut, &cut[..cut.len() - 1], 1), mended.replacen('\n', "\n{\"ts\":\n", 1)]
+    {
+        assert_has(&scratch.write(LOG, tampered).run(&["log", "--verify"]).failed(), "was changed");
+    }
+}
+
+#[test]
+fn a_gap_is_recorded_even_if_its_gateway_has_ended() {
+    let scratch = Scratch::new();
+    std::fs::create_dir_all(scratch.logging(json!({"onFailure": "continue"})).home.join(LOG)).unwrap();
+    echo_and_leave(vec![scratch.connect(), scratch.connect()], 3);
+    std::fs::remove_dir(scratch.home.join(LOG)).unwrap();
+    assert_has(&scratch.run(&["log", "--verify"]).ok(), "12 records could not be written");
+    scratch.run(&["call", "echo"]).ok();
+    assert_eq!(each(&scratch.records("gap"), "lost"), [12]);
+    assert_has(&scratch.run(&["log", "--verify"]).ok(), "12 records could not be written");
+}
+
+#[test]
 fn gateways_share_one_chain_across_rotation() {
     let scratch = Scratch::new();
     scratch.logging(json!({"maxBytes": 20_000}));
@@ -129,7 +166,7 @@ fn follow_misses_nothing_and_repeats_nothing_across_rotation() {
 #[test]
 fn a_log_that_cannot_be_written_fails_no_call_and_owns_up_afterwards() {
     let scratch = Scratch::new();
-    std::fs::create_dir_all(scratch.logging(json!({})).home.join(LOG)).unwrap();
+    std::fs::create_dir_all(scratch.logging(json!({"onFailure": "continue"})).home.join(LOG)).unwrap();
     let mut client = scratch.connect();
     client.run("echo", json!({})).ok();
     client.await_stderr("cannot be written");
