@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::BASE64_STANDARD;
+use base64::{Engine, alphabet};
 
 use crate::home::Pattern;
 use crate::home::manifest::{Entry, Kind};
@@ -12,10 +14,12 @@ use crate::wire::{Json, Object, Outcome, RpcError};
 
 const MARK: &str = "[REDACTED]";
 /// Fields whose inner shape is the sender's own, so that any key or number in them could be a secret.
-const FREE_FORM: [&str; 3] = ["structuredContent", "data", "_meta"];
+const FREE_FORM: [&str; 4] = ["structuredContent", "data", "_meta", "input"];
 /// Fields whose values a client needs exactly as they are.
 const STRUCTURAL: [&str; 8] =
     ["type", "role", "mimeType", "resultType", "requestState", "level", "method", "mode"];
+/// Shorter text that happens to be Base64 is a word.
+const SHORTEST_BASE64: usize = 12;
 
 pub struct Redactor<'a>(Vec<&'a Pattern>);
 
@@ -43,33 +47,51 @@ impl<'a> Redactor<'a> {
     }
 
     fn json<'v>(&self, value: &'v Json, field: &'v str) -> Json {
-        let is_free_form = FREE_FORM.contains(&field);
         let mut last_key = Some(Cow::Borrowed(field));
+        // How many free-form containers are open.
+        let mut free_depth = usize::from(FREE_FORM.contains(&field));
         value.rewrite(|token| match (token, last_key.take().as_deref()) {
+            (Token::OpenObject | Token::OpenArray, key) => {
+                free_depth += usize::from(free_depth > 0 || key.is_some_and(|key| FREE_FORM.contains(&key)));
+                None
+            }
+            (Token::Close, _) => {
+                free_depth = free_depth.saturating_sub(1);
+                None
+            }
             (Token::Key(key), _) => {
                 let key = last_key.insert(scan::unquote(key));
-                is_free_form.then(|| self.text(key))?
+                (free_depth > 0).then(|| self.text(key))?
             }
-            (Token::Text(_), Some(key)) if !is_free_form && STRUCTURAL.contains(&key) => None,
-            (Token::Text(literal), Some("data" | "blob")) => {
-                self.encoded(&scan::unquote(literal), is_free_form)
+            (Token::Text(_), Some(key)) if free_depth == 0 && STRUCTURAL.contains(&key) => None,
+            (Token::Text(literal), key) => {
+                self.string(&scan::unquote(literal), free_depth == 0 && matches!(key, Some("data" | "blob")))
             }
-            (Token::Text(literal), _) => self.text(&scan::unquote(literal)),
-            (Token::Bare(word), _) if is_free_form => self.text(word),
-            _ => None,
+            (Token::Bare(word), _) => (free_depth > 0).then(|| self.text(word))?,
         })
     }
 
     /// A text file may come as Base64. An image does too, and a match among its letters would only ruin it.
-    fn encoded(&self, text: &str, may_be_plain: bool) -> Option<String> {
-        let Ok(bytes) = BASE64_STANDARD.decode(text) else { return self.text(text) };
-        let within = self.bytes(&bytes).map(|redacted| BASE64_STANDARD.encode(redacted));
-        within.or_else(|| may_be_plain.then(|| self.text(text))?)
+    fn string(&self, text: &str, is_blob: bool) -> Option<String> {
+        let data_url = text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
+        let encoded = data_url.map_or(text, |(_, encoded)| encoded);
+        let decoded = (is_blob || encoded.len() >= SHORTEST_BASE64).then(|| decode_base64(encoded, is_blob));
+        let Some((engine, bytes)) = decoded.flatten() else { return self.text(text) };
+        let within = self.utf16(&bytes).or_else(|| self.ascii_superset(&bytes, is_blob));
+        let within =
+            within.map(|bytes| [&text[..text.len() - encoded.len()], &engine.encode(bytes)].concat());
+        if is_blob && BASE64_STANDARD.encode(&bytes) == encoded.replace(['\r', '\n'], "") {
+            return within;
+        }
+        match (self.text(text), within) {
+            (Some(_), Some(_)) => Some(MARK.to_owned()),
+            (plain, within) => plain.or(within),
+        }
     }
 
-    /// Takes them for text, in UTF-8 or another superset of ASCII, unless they are not UTF-8 and have a zero among them.
-    fn bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        if bytes.contains(&0) && str::from_utf8(bytes).is_err() {
+    /// Takes `bytes` for text if they are UTF-8, or are a blob that has no zero.
+    fn ascii_superset(&self, bytes: &[u8], is_blob: bool) -> Option<Vec<u8>> {
+        if str::from_utf8(bytes).is_err() && (!is_blob || bytes.contains(&0)) {
             return None;
         }
         let mut redacted = Vec::new();
@@ -78,6 +100,18 @@ impl<'a> Redactor<'a> {
             redacted.extend(chunk.invalid());
         }
         (redacted != bytes).then_some(redacted)
+    }
+
+    /// Tries both byte orders, since a file need not have a mark.
+    fn utf16(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let (pairs, odd_byte) = Some(bytes).filter(|bytes| bytes.contains(&0))?.as_chunks::<2>();
+        [false, true].into_iter().find_map(|is_swapped| {
+            let ordered = |unit: u16| if is_swapped { unit.swap_bytes() } else { unit };
+            let units = pairs.iter().map(|pair| ordered(u16::from_le_bytes(*pair)));
+            let redacted = self.text(&char::decode_utf16(units).collect::<Result<String, _>>().ok()?)?;
+            let encoded = redacted.encode_utf16().flat_map(|unit| ordered(unit).to_le_bytes());
+            Some(encoded.chain(odd_byte.iter().copied()).collect())
+        })
     }
 
     /// `None` if nothing matches. All patterns see the original, so one cannot hide a match from another.
@@ -104,4 +138,19 @@ impl<'a> Redactor<'a> {
         }
         (!matches.is_empty()).then(|| redacted + &text[copied..])
     }
+}
+
+/// Takes either alphabet, with or without padding and line breaks. Only a blob may have spaces, which prose has too.
+fn decode_base64(text: &str, is_blob: bool) -> Option<(GeneralPurpose, Vec<u8>)> {
+    let is_gap = |byte: &u8| byte.is_ascii_whitespace() && (is_blob || *byte != b' ');
+    let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || b"+/-_=".contains(&byte);
+    let letters = text.bytes().filter(|byte| !is_gap(byte)).map(|byte| is_letter(byte).then_some(byte));
+    let letters: Vec<u8> = letters.collect::<Option<_>>()?;
+    let lenient = GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true);
+    let is_for_urls = memchr::memchr2(b'-', b'_', &letters).is_some();
+    let engine =
+        GeneralPurpose::new(if is_for_urls { &alphabet::URL_SAFE } else { &alphabet::STANDARD }, lenient);
+    engine.decode(letters).ok().map(|bytes| (engine, bytes))
 }

@@ -163,3 +163,42 @@ fn redaction_covers_all_that_an_upstream_says() {
         assert_lacks(&line, "4242");
     }
 }
+
+#[test]
+fn redaction_reads_base64_in_each_form_and_the_keys_of_a_blocks_meta() {
+    use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, Engine};
+    let (scratch, mut client) = with_upstream();
+    scratch.policy(json!([{"event": "PostToolUse", "type": "rule", "redact": [r"sk-live-\w+"]}]));
+    let forms = |word: &str| {
+        let text = format!("???>>> key: {word} ..");
+        let utf16 = |order: fn(u16) -> [u8; 2], mark: &str| {
+            BASE64_STANDARD
+                .encode(Vec::from_iter(mark.encode_utf16().chain(text.encode_utf16()).flat_map(order)))
+        };
+        let plain = BASE64_STANDARD.encode(&text);
+        [
+            format!("{}\r\n{}\n", &plain[..20], &plain[20..]),
+            BASE64_STANDARD_NO_PAD.encode(&text),
+            BASE64_URL_SAFE.encode(&text),
+            utf16(u16::to_le_bytes, "\u{feff}"),
+            utf16(u16::to_be_bytes, ""),
+            format!("data:text/plain;base64,{plain}"),
+        ]
+    };
+    for (sent, wanted) in forms("sk-live-4242").into_iter().zip(forms("[REDACTED]")) {
+        let block = json!({"type": "resource", "resource": {"uri": "x:y", "blob": sent}, "_meta": {"a": {"sk-live-1": 1}}});
+        let reply = client
+            .run("up_do", returning(json!({"content": [block], "structuredContent": {"content": sent}})));
+        let bare = |text: &str| text.replace(['\r', '\n', '='], "");
+        for got in [
+            &reply.result()["content"][0]["resource"]["blob"],
+            &reply.result()["structuredContent"]["content"],
+        ] {
+            assert_eq!(bare(got.as_str().unwrap()), bare(&wanted));
+        }
+        assert_lacks(&reply.line, "sk-live");
+    }
+    let not_encoded =
+        json!({"content": [{"type": "image", "mimeType": "image/png", "data": "sk-live-4242"}]});
+    assert_lacks(&client.run("up_do", returning(not_encoded)).line, "sk-live");
+}
