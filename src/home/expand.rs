@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use super::Home;
 use super::expose::Inherit;
+use super::secret::{Secrets, is_secret_name};
 use crate::common::crypto;
 
 /// Marks the homes of the gateways above a process, so that one can tell when it has been started by itself.
@@ -54,7 +55,6 @@ const NETWORK: [&str; 19] = [
     "UV_EXTRA_INDEX_URL",
     "UV_NATIVE_TLS",
 ];
-const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
 
 fn mark_of(home: &Home) -> String {
     let root = home.root().canonicalize().unwrap_or_else(|_| home.root().to_owned());
@@ -71,49 +71,9 @@ pub fn is_own_descendant(home: &Home) -> bool {
     std::env::var(ANCESTORS).is_ok_and(|marks| marks.contains(&mark_of(home)))
 }
 
-/// Values that must not appear in our own errors, logs and stderr tails.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Secrets(Vec<String>);
-
-impl Secrets {
-    pub const MASK: &str = "***";
-    /// Masking `1` or `true` would garble messages and protect nothing.
-    const SHORTEST: usize = 6;
-
-    /// Whether the name of a variable, header or flag says that its value is a secret.
-    pub fn is_suggested_by(name: &str) -> bool {
-        let upper = name.to_ascii_uppercase();
-        SECRET_WORDS.iter().any(|word| upper.contains(word))
-    }
-
-    pub fn add(&mut self, secret: &str) {
-        // A server may print one line of a key, or a credential without its `Bearer`.
-        for part in secret.lines().chain(secret.split_once(' ').map(|(_scheme, credential)| credential)) {
-            if part.len() >= Secrets::SHORTEST && !self.0.iter().any(|known| known == part) {
-                self.0.push(part.to_owned());
-            }
-        }
-        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    }
-
-    pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, Secrets::MASK))
-    }
-}
-
-impl std::fmt::Debug for Secrets {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(Secrets::MASK)
-    }
-}
-
-/// The credentials and query values in `url`.
+/// What in `url` may hold a secret: its user, its path and its query.
 pub fn url_secrets(url: &str) -> impl Iterator<Item = &str> {
-    let authority = url.split('/').nth(2).unwrap_or_default();
-    let credentials =
-        authority.rsplit_once('@').into_iter().flat_map(|(credentials, _host)| credentials.split(':'));
-    let query = url.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-    credentials.chain(query.map(|pair| pair.split_once('=').map_or(pair, |(_name, value)| value)))
+    url.contains(['@', '?']).then_some(url).into_iter()
 }
 
 /// Expands references, and remembers what they stood for.
@@ -171,6 +131,7 @@ impl Variables {
                 Piece::Reference { name: "PROJECT_DIR", .. } => Ok(self.project_dir.clone()),
                 Piece::Reference { name, default } => match (std::env::var(name), default) {
                     (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.keep(name, value)),
+                    (_, Some(default)) if is_secret_name(name) => Ok(self.keep(name, default.to_owned())),
                     (_, Some(default)) => Ok(default.to_owned()),
                     (_, None) => Err(format!("the variable {name} is not set in the gateway's environment")),
                 },
@@ -186,7 +147,7 @@ impl Variables {
 
     fn keep(&mut self, name: &str, value: String) -> String {
         if !LOCATION.contains(&name) {
-            self.secrets.add(&value);
+            self.secrets.add_as(&value, is_secret_name(name));
         }
         value
     }
@@ -201,13 +162,13 @@ impl Variables {
                     (true, false)
                 }
                 Some(Inherit::Named(names)) => (names.iter().any(|named| *named == name), true),
-                Some(Inherit::All(true)) => (true, Secrets::is_suggested_by(&name)),
+                Some(Inherit::All(true)) => (true, is_secret_name(&name) && name != "PWD"),
                 Some(Inherit::All(false)) | None => (false, false),
             };
             if is_passed && is_secret {
-                self.secrets.add(&value);
+                self.secrets.add_as(&value, is_secret_name(&name));
             } else if is_passed && value.contains("://") {
-                url_secrets(&value).for_each(|secret| self.secrets.add(secret));
+                self.secrets.add_found_in([&*value]);
             }
             is_passed
         });
@@ -231,13 +192,5 @@ mod tests {
         );
         assert_eq!(expand("a$${TF_UNSET} $$").unwrap(), "a${TF_UNSET} $$");
         assert!(expand("${TF_UNSET}").unwrap_err().contains("TF_UNSET"));
-    }
-
-    #[test]
-    fn credentials_are_masked_with_or_without_their_scheme() {
-        let mut secrets = Secrets::default();
-        secrets.add("Bearer abcdef1");
-        url_secrets("https://me:hunter22@host/p?key=qwerty99&v=1").for_each(|secret| secrets.add(secret));
-        assert_eq!(secrets.mask("abcdef1 hunter22 qwerty99 v=1"), "*** *** *** v=1");
     }
 }

@@ -18,6 +18,7 @@ mod pattern;
 pub mod properties;
 pub mod register;
 pub mod required;
+pub mod secret;
 mod seed;
 pub mod settings;
 mod stamp;
@@ -28,9 +29,10 @@ mod watch;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Overrides, Refreshes, Trusted};
-pub use expand::{Secrets, Variables, is_own_descendant};
+pub use expand::{Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};
+pub use secret::Secrets;
 pub use watch::Watch;
 
 /// The files that people keep in a home, by their path in it.

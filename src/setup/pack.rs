@@ -200,7 +200,7 @@ impl Contents<'_> {
     }
 
     /// Writes the config files anew, wherever they link to. Their comments go, since an old secret may be in one.
-    fn rewrite_configuration(&mut self, order: &Order, scrubber: &mut Scrubber<'_>) -> Result<(), String> {
+    fn rewrite_configuration(&mut self, order: &Order, scrubber: &mut Scrubber) -> Result<(), String> {
         let home = &self.config.home;
         let switches = self.config.hooks_dir().join("hooks.state.json");
         for name in [
@@ -231,7 +231,7 @@ impl Contents<'_> {
                     each_entry(&mut root, key, |id, entry| Ok(scrubber.upstream(id, entry)))
                 })?,
                 file::REGISTER => each_entry(&mut root, "tools", |id, entry| {
-                    scrubber.check_lines(id, &entry.object("invoke")).map(|()| entry)
+                    secrets::check_command(id, &entry.object("invoke")).map(|()| entry)
                 })?,
                 file::MANIFEST => {
                     root.remove("hooksDir");

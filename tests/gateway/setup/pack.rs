@@ -128,6 +128,14 @@ fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
         &["--auth", "hush-4", "--credentials", "hush-5", "postgres://me:a@hush-6@db/x"],
         &["--header", "X-Tenant: hush-7", "-H", "Authorization:hush-8", r#"{"apiKey": "hush-9"}"#],
         &[r#"TOKEN='hush-10' x --api_key hush-11 --access-token "hush 12""#],
+        &[
+            "${GH_PAT:-hush-17}",
+            "${HOST};Password=hush-18",
+            "https://me:hush/19@host/x",
+            "${DB:-pg://u:hush-20@h}",
+        ],
+        &["--headers", "X-API-Key", "hush-21", "user:hush-22@tcp(h:3306)/db", "-u", "me:hush-23"],
+        &["-e", "API_KEY", "hush-24", "ghp_hush0123456789abcdef", "--headers", "X-Tenant", "hush-25"],
     ];
     let plain = [
         "--token-file",
@@ -138,9 +146,17 @@ fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
         "http://auth:8080/",
         "-H",
         "Authorization:$${T}",
+        "npm:name@1.2.3",
+        "http://localhost:4873/@scope/name",
+        "--port=${PORT:-808080}",
+        "run",
+        "-e",
+        "GITHUB_TOKEN",
+        "ghcr.io/org/auth:latest",
     ];
     scratch.upstreams(json!([
-        {"id": "a", "enabled": false, "command": "x", "args": secret.concat(), "Env": {"K": "hush-13"}, "apiKey": "hush-14"},
+        {"id": "a", "enabled": false, "command": "x", "args": secret.concat(), "Env": {"K": "hush-13"}, "apiKey": "hush-14",
+            "env": {"A": "${GH_PAT:-hush-26}", "B": "${HOST};Password=hush-27"}, "cwd": "/${PASS:-hush-28}"},
         {"id": "b", "enabled": false, "url": "http://127.0.0.1:1/s/hush-15-0123456789abcdefghij/mcp"},
         {"id": "c", "enabled": false, "command": "x", "args": plain},
     ]));

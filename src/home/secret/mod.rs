@@ -1,0 +1,125 @@
+//! What counts as a secret. Listings, errors, the log, results and packs all go by this module.
+//!
+//! A value is *certain* if its name or its shape says that it is a credential. Otherwise it only stands where one
+//! could, as every value of `env` does.
+
+mod entry;
+mod places;
+
+pub use self::entry::{Found, Origin, replace_in_entry};
+pub use self::places::is_secret_name;
+use crate::wire::Json;
+
+/// The values of an upstream's secrets, to be kept out of what we show.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets(Vec<Secret>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Secret {
+    text: String,
+    is_certain: bool,
+}
+
+impl Secrets {
+    pub const MASK: &str = "***";
+    /// A shorter value is masked only if it is certain, and only as a whole word.
+    const SHORT: usize = 6;
+    /// Masking `1` or `on` would garble messages and protect nothing.
+    const SHORTEST: usize = 3;
+
+    /// Adds a value that may be a secret.
+    pub fn add(&mut self, value: &str) {
+        self.add_as(value, false);
+    }
+
+    /// Adds a value, and the secrets within it, such as the password of a URL.
+    pub fn add_as(&mut self, value: &str, is_certain: bool) {
+        self.add_forms(value, is_certain);
+        self.add_found_in([value]);
+    }
+
+    /// Adds the secrets in a URL, or in the words of a command.
+    pub fn add_found_in<'a>(&mut self, words: impl IntoIterator<Item = &'a str>) {
+        let line = places::join(words);
+        for place in places::find(&line) {
+            self.add_forms(&line[place.range], place.is_certain);
+        }
+    }
+
+    /// Adds each form in which a server may print `value`.
+    fn add_forms(&mut self, value: &str, is_certain: bool) {
+        // `KEY=/etc/app/key.pem` says where a secret is.
+        let is_certain = is_certain && !(value.starts_with('/') && std::path::Path::new(value).exists());
+        let without_scheme = value.split_once(' ').map(|(_scheme, credential)| credential);
+        let password = value.split_once(':').map(|(_user, password)| password).filter(|_| is_certain);
+        let first_of_list = value.split_once(';').map(|(first, _)| first).filter(|_| is_certain);
+        for part in value.lines().chain(without_scheme).chain(password).chain(first_of_list) {
+            let (quoted, decoded) = (Json::from(part), percent_encoding::percent_decode_str(part));
+            for text in [part, &quoted.text()[1..quoted.text().len() - 1], &decoded.decode_utf8_lossy()] {
+                let secret = Secret { text: text.to_owned(), is_certain };
+                let shortest = if is_certain { Secrets::SHORTEST } else { Secrets::SHORT };
+                if text.len() >= shortest && !self.0.contains(&secret) {
+                    self.0.push(secret);
+                }
+            }
+        }
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.text.len()));
+    }
+
+    /// The secrets that no text has by chance, as it might the password `postgres`.
+    pub fn credentials(&self) -> impl Iterator<Item = &str> {
+        let certain = self.0.iter().filter(|secret| secret.is_certain).map(|secret| secret.text.as_str());
+        certain.filter(|text| text.len() >= if text.chars().all(char::is_alphabetic) { 12 } else { 8 })
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| mask_one(&text, &secret.text))
+    }
+}
+
+fn mask_one(text: &str, secret: &str) -> String {
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let is_in_a_word =
+            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= Secrets::SHORT || !is_in_a_word {
+            masked.extend([&text[copied..start], Secrets::MASK]);
+            copied = end;
+        }
+    }
+    masked + &text[copied..]
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(Secrets::MASK)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_in_each_form_that_a_server_may_print() {
+        let mut secrets = Secrets::default();
+        secrets.add("Bearer abcdef1");
+        secrets.add_found_in(["https://me:hunter%4022@host/p?q=qwerty99&v=1", "--password", r#"a"b-cdef"#]);
+        secrets.add_found_in(["--api-key=pass"]);
+        assert_eq!(
+            secrets.mask(r#"abcdef1 hunter@22 qwerty99 v=1 "a\"b-cdef" pass password"#),
+            r#"*** *** *** v=1 "***" *** password"#
+        );
+    }
+
+    #[test]
+    fn a_name_is_read_by_its_words() {
+        for name in ["GH_PAT", "apiKey", "X-API-Key", "PGPASSWORD", "GITHUB_TOKEN_WORK", "KEY2", "--auth"] {
+            assert!(is_secret_name(name), "{name}");
+        }
+        for name in ["PATH", "AUTHOR", "--token-file", "--no-auth", "--max-tokens", "keyboard", "/token"] {
+            assert!(!is_secret_name(name), "{name}");
+        }
+    }
+}
