@@ -99,41 +99,8 @@ impl Catalog {
         self
     }
 
-    /// How many tools, prompts and resources a catalog of these would have.
-    pub fn size_of(config: &Config, listings: &Listings) -> usize {
-        config.tools.len() + listings.iter().map(|(_, parsed)| parsed.size()).sum::<usize>()
-    }
-
-    pub fn size(&self) -> usize {
-        Catalog::size_of(&self.config, &self.listings)
-    }
-
     pub fn without_tools(config: Arc<Config>) -> Catalog {
         Catalog::of(config, &[], Listings::new())
-    }
-
-    /// A catalog of the one tool that goes by `name` here, as it is under a later configuration and later listings.
-    /// `None` if its names have changed, or depend on those of other tools.
-    pub fn excerpt(&self, name: &str, config: Arc<Config>, listings: &Listings) -> Option<Catalog> {
-        let known = if config.wrapped.is_some() { self.find_wrapped(name) } else { self.find(name) }?;
-        let excerpt = match known.upstream() {
-            None => {
-                let local = Arc::clone(config.tools.iter().find(|tool| tool.id == known.id())?);
-                Catalog::of(config, &[local], Listings::new())
-            }
-            Some(old) => {
-                let (upstream, parsed) =
-                    listings.iter().find(|(upstream, _)| upstream.entry.id == old.entry.id)?;
-                let definition = parsed.tools.iter().find(|tool| tool.name == known.definition.name)?;
-                let parsed = ParsedListing {
-                    tools: vec![Arc::clone(definition)],
-                    instructions: None,
-                    others: Default::default(),
-                };
-                Catalog::of(config, &[], vec![(Arc::clone(upstream), Arc::new(parsed))])
-            }
-        };
-        (excerpt.tools.first()?.identity == known.identity).then_some(excerpt)
     }
 
     fn of(config: Arc<Config>, local: &[Arc<LocalTool>], listings: Listings) -> Catalog {

@@ -1,15 +1,14 @@
 //! Small things that every layer uses, and that know nothing of MCP.
 
-mod by_number;
 mod cancel;
 pub mod crypto;
 #[cfg(feature = "http")]
 pub mod http;
 mod slots;
+pub mod suspend;
 pub mod text;
 pub mod workers;
 
-pub use by_number::ByNumber;
 pub use cancel::{Cancel, CancelGuard};
 pub use slots::{Slot, Slots};
 

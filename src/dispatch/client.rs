@@ -7,8 +7,8 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Handle;
 use super::event::{Event, Input};
-use super::intake::Request;
-use super::session::SessionId;
+use super::intake::ClientRequest;
+use super::sessions::SessionId;
 use crate::common::{Cancel, Slots, lock};
 use crate::gate::Caller;
 use crate::pipe::Pipe;
@@ -102,7 +102,7 @@ impl Client {
                 let (exchange, settings) =
                     (via.exchange.clone(), Arc::clone(&self.handle.last_config().settings));
                 let slot = self.unanswered.as_ref().and_then(|slots| slots.take(weight, &Cancel::never()));
-                match Request::read(id.clone(), method, params, via, slot, &settings) {
+                match ClientRequest::read(id.clone(), method, params, via, slot, &settings) {
                     Ok(request) => {
                         self.note_handshake(&request);
                         Input::Request(Box::new(request))
@@ -161,7 +161,7 @@ impl Client {
         closed
     }
 
-    fn note_handshake(&self, request: &Request) {
+    fn note_handshake(&self, request: &ClientRequest) {
         if request.method == "initialize" && request.peer.is_none() {
             *lock(&self.revision) = Peer::from_initialize(&request.params).ok().map(|peer| peer.revision);
         }

@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use crossbeam_channel::Sender;
-
-use super::call::CallId;
-use super::inspection::Inspection;
-use super::intake::Request;
-use super::link::LinkId;
-use super::session::SessionId;
-use super::stock::CachedListing;
+use super::calls::CallId;
+use super::intake::ClientRequest;
+use super::questions::Question;
+use super::sessions::SessionId;
+use super::upstreams::{CachedListing, Inspection, LinkId};
 use super::{Handle, Outlet};
-use crate::catalog::Catalog;
 use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement};
 use crate::home::Config;
@@ -23,14 +19,14 @@ use crate::wire::{Id, Message, Object, Outcome};
 pub enum Event {
     Client(SessionId, Input),
     Call(CallId, Work),
+    /// A local tool wants something from the client.
+    Question(CallId, Question),
     Link(LinkId, Report),
-    /// The cached catalog of every upstream that is launched this way has been looked for.
-    Recalled {
+    /// The cached listing of every upstream that is launched this way has been looked for.
+    CacheRead {
         fingerprint: String,
-        stock: Option<CachedListing>,
+        listing: Option<CachedListing>,
     },
-    /// `None` if the job failed.
-    Built(Option<Arc<Catalog>>),
     Reloaded(Arc<Config>),
     Inspect(Inspection),
     Stop,
@@ -44,7 +40,7 @@ pub enum Input {
     },
     /// A new place for messages that belong to no request's exchange.
     Attached(Outlet),
-    Request(Box<Request>),
+    Request(Box<ClientRequest>),
     Notification {
         method: String,
         params: Object,
@@ -67,17 +63,13 @@ pub enum Input {
 /// From a job that works on a call.
 pub enum Work {
     Judged(Box<Judgement>),
-    /// What the ticket store says of the call's request.
+    /// What the ticket store says of the call's approval request.
     Ticket(Result<Standing, String>),
-    /// A local tool wants something from the client.
-    Asks {
-        method: String,
-        params: Object,
-        answer: Sender<Outcome>,
-    },
     Ran(Produced),
-    /// The reply itself: a reviewed result, a listing, or a failure of the job.
+    /// A reviewed result, or a reply that took time to make.
     Done(Outcome),
+    /// The job panicked, or found no thread.
+    Failed,
 }
 
 /// From the threads of one connection to an upstream.
@@ -85,9 +77,10 @@ pub enum Report {
     Connected(Result<Arc<Connection>, StartError>),
     /// What could not be listed is as it was, and `failure` says why.
     Listed {
-        stock: CachedListing,
+        listing: CachedListing,
         failure: Option<String>,
     },
+    /// Requests and notifications come redacted.
     Heard(News),
 }
 

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, TrySendError};
 
 use super::event::{Event, Job};
-use super::inspection::Inspection;
+use super::upstreams::Inspection;
 use super::{Client, Dispatcher, Outlet};
-use crate::common::{Cancel, CancelGuard, workers};
+use crate::common::{Cancel, CancelGuard, suspend, workers};
 use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
 use crate::journal::Journal;
@@ -113,7 +113,7 @@ impl Drop for Gateway {
 }
 
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
-    let mut crowded_until = dispatcher.now;
+    let mut crowded_until = dispatcher.cx.now;
     loop {
         dispatcher.end_turn();
         if !dispatcher.jobs.is_empty() {
@@ -129,15 +129,19 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
         }
 
         if dispatcher.calls_under_way() >= CROWD {
-            crowded_until = dispatcher.now + CROWD_MEMORY;
+            crowded_until = dispatcher.cx.now + CROWD_MEMORY;
         }
-        if dispatcher.now < crowded_until {
+        if dispatcher.cx.now < crowded_until {
             handle.dispatcher.roam()
         } else {
             handle.dispatcher.await_summons()
         }
-        let first = workers::receive(&inbox, dispatcher.next_deadline());
+        let deadline = dispatcher.next_deadline();
+        let first = workers::receive(&inbox, deadline);
         let now = Instant::now();
+        if let Some(extended) = deadline.and_then(|deadline| suspend::extension(deadline, now)) {
+            dispatcher.calls.postpone_deadlines(extended);
+        }
         dispatcher.step(now, first);
         for event in inbox.try_iter().take(TURN) {
             dispatcher.step(now, Some(event));

@@ -11,7 +11,7 @@ use crate::wire::{Id, Object, Peer, RpcError, content, meta, scan};
 /// The params that decide what runs.
 const DECISIVE: [&str; 3] = ["name", "arguments", "uri"];
 
-pub struct Request {
+pub struct ClientRequest {
     pub id: Id,
     pub method: String,
     /// Without the client's terms and progress token, which do not travel on as they are.
@@ -25,7 +25,7 @@ pub struct Request {
     pub slot: Option<Slot>,
 }
 
-impl Request {
+impl ClientRequest {
     pub fn read(
         id: Id,
         method: String,
@@ -33,7 +33,7 @@ impl Request {
         via: Via,
         slot: Option<Slot>,
         settings: &Settings,
-    ) -> Result<Request, RpcError> {
+    ) -> Result<ClientRequest, RpcError> {
         refuse_ambiguity(&params)?;
         let (mut peer, mut progress) = (Ok(None), None);
         params.edit("_meta", |request_meta| {
@@ -42,7 +42,7 @@ impl Request {
         });
         let runs_tool = method == "tools/call" && params.str("name").as_deref() == Some(Meta::Run.name());
         let inner = runs_tool.then(|| Inner::read(&content::arguments(&params), settings.limits.nesting));
-        Ok(Request { id, method, params, peer: peer?, progress, inner, via, slot })
+        Ok(ClientRequest { id, method, params, peer: peer?, progress, inner, via, slot })
     }
 }
 

@@ -1,256 +1,335 @@
-//! The dispatcher: one thread that owns all state, and takes every call through the same phases.
-//!
-//! ```text
-//! intake → route → judge → (approval) → run or forward → (questions) → review → reply
-//! ```
+//! The dispatcher: one thread that owns all state, and takes every call along the path in `pipeline`.
 //!
 //! It never waits on a pipe, socket, child or lock. Slow work becomes a [`Job`], whose result comes back as an
 //! [`Event`]. It never reads the clock either: each step is told the time.
+//!
+//! Each part keeps its state to itself, and emits an [`Effect`] for what it needs of another. Only this file,
+//! `pipeline`, `forwarding`, `asking` and `notices` combine the parts.
 
-mod addressee;
-mod announce;
-mod approval;
-mod call;
-mod cataloguing;
+mod asking;
+mod calls;
+mod catalogs;
 mod client;
+mod context;
 mod event;
-mod expiring;
-mod forward;
+mod forwarding;
 mod gateway;
-mod inquiry;
-mod inspection;
 mod intake;
-mod introduction;
-mod isolation;
-mod judge;
-mod link;
-mod logging;
-mod notice;
-mod parking;
-mod question;
-mod readiness;
-mod record;
-mod rounds;
+mod notices;
+mod pipeline;
+mod questions;
+mod redaction;
 mod route;
-mod route_offers;
-mod route_subscription;
-mod route_tools;
-mod route_wrap;
-mod session;
+mod sessions;
 #[cfg(test)]
 mod simulation;
-mod stock;
-mod subscription;
+mod subscriptions;
 mod upstreams;
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 pub use client::{Client, Outlet, Via};
 pub use gateway::{Gateway, Handle, Options, Start};
 
-use self::announce::Announcer;
-use self::call::{Call, CallId};
-use self::cataloguing::Cataloguer;
-use self::event::{Event, Job};
-use self::inspection::Inspection;
-use self::link::{Link, LinkId};
-use self::question::Relayed;
-use self::session::{Session, SessionId};
-use self::upstreams::UpstreamState;
-use crate::common::{ByNumber, Slots};
-use crate::gate::ToolPolicy;
+use self::calls::record::Counters;
+use self::calls::{CallId, Calls, Stage};
+use self::catalogs::Catalogs;
+use self::context::{Check, Context, Effect};
+use self::event::{Event, Input, Job, Report};
+use self::questions::Questions;
+use self::sessions::{SessionId, Sessions};
+use self::subscriptions::Subscriptions;
+use self::upstreams::{Inspection, LinkId, Upstreams};
+use crate::common::Slots;
 use crate::home::Config;
 use crate::journal::Journal;
-use crate::manage::Counter;
+use crate::manage::{Snapshot, Wait};
 use crate::os;
-use crate::wire::{Json, Peer};
-
-/// Something that is due at a time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Timer {
-    Call(CallId),
-    Session(SessionId),
-    Upstream(String),
-    /// Look again at everything that waits.
-    Wake,
-}
+use crate::upstream::News;
+use crate::wire::{Message, Object, RpcError};
 
 struct Dispatcher {
-    now: Instant,
-    launched: Instant,
-    options: Options,
-    config: Arc<Config>,
-    server_info: Json,
-    cataloguer: Cataloguer,
-    /// By tool id, for the present catalog.
-    policies: RefCell<HashMap<String, Arc<ToolPolicy>>>,
-    announcer: Announcer,
-
-    sessions: ByNumber<SessionId, Session>,
-    /// The client that launched us over stdio, or the program that embeds us.
-    launcher: Option<SessionId>,
-    first_client: Option<Arc<Peer>>,
-
-    /// The one table of pending requests. Only the removal of an entry sends a reply.
-    calls: ByNumber<CallId, Call>,
-    /// Calls that wait for an upstream, oldest first.
-    waiting: BTreeSet<CallId>,
-    /// Calls whose modern client has been sent away for input, by their `requestState`.
-    parked: HashMap<String, CallId>,
-    /// Our requests to legacy clients, by their id.
-    relayed: ByNumber<u64, Relayed>,
-    listeners: BTreeSet<CallId>,
-
-    /// In the order of the configuration.
-    upstreams: Vec<UpstreamState>,
-    links: ByNumber<LinkId, Link>,
-    /// Each with the time at which it is answered, however things stand.
-    inspections: Vec<(Inspection, Instant)>,
-
-    timers: BTreeSet<(Instant, Timer)>,
-    /// Set when something that calls wait for may have happened.
-    should_wake: bool,
-    /// For the loop to start once the step is over.
-    jobs: Vec<Job>,
+    cx: Context,
+    sessions: Sessions,
+    calls: Calls,
+    questions: Questions,
+    subscriptions: Subscriptions,
+    upstreams: Upstreams,
+    catalogs: Catalogs,
+    counters: Counters,
+    /// For hooks and local tools.
     processes: Slots,
-    journal: Journal,
-    counters: HashMap<String, Counter>,
-    last_id: u64,
+
+    timers: BTreeSet<(Instant, Check)>,
+    /// For the loop to start once the turn is over.
+    jobs: Vec<Job>,
+    /// Something that calls wait for may have happened.
+    should_wake: bool,
     is_stopping: bool,
 }
 
 impl Dispatcher {
     fn new(now: Instant, options: Options, config: Arc<Config>, journal: Journal) -> Dispatcher {
+        config.problems.iter().for_each(os::note);
+        journal.configure(&config.log);
+        let (server_info, effects) = (config.settings.server_info(), Default::default());
         let mut dispatcher = Dispatcher {
-            now,
-            launched: now,
-            options,
-            server_info: config.settings.server_info(),
             processes: Slots::new(config.settings.limits.processes.get()),
-            config,
-            cataloguer: Cataloguer::default(),
-            policies: RefCell::default(),
-            announcer: Announcer::default(),
-            sessions: ByNumber::default(),
-            launcher: None,
-            first_client: None,
-            calls: ByNumber::default(),
-            waiting: BTreeSet::new(),
-            parked: HashMap::new(),
-            relayed: ByNumber::default(),
-            listeners: BTreeSet::new(),
-            upstreams: Vec::new(),
-            links: ByNumber::default(),
-            inspections: Vec::new(),
+            cx: Context { now, options, config, server_info, journal, effects },
+            sessions: Sessions::default(),
+            calls: Calls::default(),
+            questions: Questions::default(),
+            subscriptions: Subscriptions::default(),
+            upstreams: Upstreams::new(now),
+            catalogs: Catalogs::default(),
+            counters: Counters::new(),
             timers: BTreeSet::new(),
-            should_wake: false,
             jobs: Vec::new(),
-            journal,
-            counters: HashMap::new(),
-            last_id: 0,
+            should_wake: true,
             is_stopping: false,
         };
-        dispatcher.config.problems.iter().for_each(os::note);
-        dispatcher.journal.configure(&dispatcher.config.log);
-        dispatcher.reconcile_upstreams();
-        dispatcher.forget_catalog();
+        dispatcher.catalogs.invalidate(false);
+        dispatcher.upstreams.reconcile(&mut dispatcher.cx);
+        dispatcher.apply_effects();
         dispatcher
     }
 
     /// Takes one event, or only the passing of time.
     fn step(&mut self, now: Instant, event: Option<Event>) {
-        self.now = now;
+        self.cx.now = now;
         match event {
             None => {}
-            Some(Event::Client(session, input)) => self.on_input(session, input),
+            Some(Event::Client(session, input)) => {
+                // Calls that have waited go ahead of a new one.
+                self.wake();
+                self.on_input(session, input);
+            }
             Some(Event::Call(call, work)) => self.on_work(call, work),
+            Some(Event::Question(call, question)) => self.ask(call, vec![question]),
             Some(Event::Link(link, report)) => self.on_report(link, report),
-            Some(Event::Recalled { fingerprint, stock }) => self.on_recalled(&fingerprint, stock),
-            Some(Event::Built(catalog)) => self.on_built(catalog),
+            Some(Event::CacheRead { fingerprint, listing }) => {
+                self.upstreams.on_cache_read(&fingerprint, listing, &mut self.cx)
+            }
             Some(Event::Reloaded(config)) => self.reload(config),
-            Some(Event::Inspect(inspection)) => self.inspect(inspection),
+            Some(Event::Inspect(inspection)) => self.upstreams.inspect(inspection, &mut self.cx),
             Some(Event::Stop) => self.stop(),
         }
+        self.apply_effects();
+        while let Some(call) = self.calls.take_due(now) {
+            self.on_deadline(call);
+            self.apply_effects();
+        }
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
-            match self.timers.pop_first().map(|(_, timer)| timer) {
-                Some(Timer::Call(call)) => self.on_deadline(call),
-                Some(Timer::Session(id)) => self.look_for_room(id),
-                Some(Timer::Upstream(id)) => self.tend(&id),
-                Some(Timer::Wake) | None => self.should_wake = true,
+            self.cx.effects.extend(self.timers.pop_first().map(|(_, check)| Effect::Now(check)));
+            self.apply_effects();
+        }
+    }
+
+    fn apply_effects(&mut self) {
+        while let Some(effect) = self.cx.effects.pop_front() {
+            match effect {
+                Effect::Start(job) => self.jobs.push(job),
+                Effect::Later(due, check) => drop(self.timers.insert((due, check))),
+                Effect::Now(Check::Waiting) => self.should_wake = true,
+                Effect::Now(Check::Session(id)) => self.sessions.check_reader(id, &mut self.cx),
+                Effect::Now(Check::Upstream(id)) => {
+                    self.upstreams.check(&id, self.calls.demand_for(&id), &mut self.cx)
+                }
+                // By way of the waiting list, so that a long queue of quick calls is no deep recursion.
+                Effect::Admitted(calls) => {
+                    calls.into_iter().for_each(|call| self.calls.wait(call));
+                    self.should_wake = true;
+                }
+                Effect::Listed { has_other_tools } => {
+                    self.catalogs.invalidate(has_other_tools);
+                    self.should_wake = true;
+                }
+                Effect::Sync(link) => {
+                    self.upstreams.sync(link, &self.subscriptions, self.sessions.lowest_level(), &mut self.cx)
+                }
+                Effect::Closed { link, calls, message } => {
+                    self.withdraw_from(link, None);
+                    calls.into_iter().for_each(|call| self.on_lost(call, &message));
+                }
             }
         }
+    }
+
+    /// Looks again at everything that waits. Changes that came together cost one catalog.
+    fn wake(&mut self) {
         while std::mem::take(&mut self.should_wake) {
-            self.wake();
+            // Before any list is answered, so that every later change is measured against what clients saw.
+            for list in self.catalogs.take_changes(&self.upstreams, &self.cx) {
+                self.announce(list);
+            }
+            for call in self.calls.take_waiting() {
+                self.route(call);
+            }
+            for reply in self.upstreams.due_inspections(&mut self.cx) {
+                let _ = reply.try_send(Snapshot {
+                    catalog: self.catalogs.current(&self.upstreams, &self.cx),
+                    upstreams: self.upstreams.statuses(&self.cx),
+                    counters: self.counters.clone(),
+                    stderr_tail: self.upstreams.stderr_tail(),
+                });
+            }
+            self.apply_effects();
         }
     }
 
     /// Ends a run of steps: whatever they have to say leaves together.
     fn end_turn(&mut self) {
-        self.announce_changes();
-        self.links.values().filter_map(Link::connection).for_each(|connection| connection.flush());
-        if let Some(launcher) = self.launcher.and_then(|id| self.sessions.get(&id)) {
-            launcher.flush();
-        }
+        self.wake();
+        self.upstreams.links().filter_map(|link| link.connection()).for_each(|connection| connection.flush());
+        self.sessions.flush();
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.timers.first().map(|(due, _)| *due)
+        self.timers.first().map(|(due, _)| *due).into_iter().chain(self.calls.next_deadline()).min()
     }
 
-    fn wake(&mut self) {
-        for call in std::mem::take(&mut self.waiting) {
-            self.advance(call);
+    fn on_deadline(&mut self, id: CallId) {
+        let Some(call) = self.calls.get(id) else { return };
+        match call.stage {
+            _ if call.is_suspended() => self.abandon(id, "the client did not come back with the input"),
+            _ if self.questions.has_open(id) => self.fail_questions(id, "the client did not answer in time"),
+            Stage::Routing(_) => self.should_wake = true,
+            _ => self.time_out(id),
         }
-        self.answer_inspections();
+    }
+
+    fn on_input(&mut self, id: SessionId, input: Input) {
+        match input {
+            Input::Opened { caller, outlet } => self.sessions.open(id, caller, outlet, &self.cx),
+            _ if !self.sessions.contains(id) => {}
+            Input::Attached(outlet) => self.sessions.attach(id, outlet),
+            Input::Request(request) => self.admit(id, *request),
+            Input::Notification { method, params } => self.on_client_notification(id, &method, params),
+            Input::Answer { id: request, outcome } => {
+                if let Some(open) = self.questions.take_sent(id, &request) {
+                    self.deliver(open.call, open.question, outcome);
+                }
+            }
+            Input::Refusal { message, exchange } => self.sessions.respond(id, exchange.as_ref(), message),
+            Input::Ended(guard) => {
+                self.sessions.end_input(id, guard);
+                self.fail_questions_to(id);
+                self.sessions.calls_of(id).into_iter().for_each(|call| self.end_listening(call));
+                self.release_session(id);
+            }
+            Input::Gone => self.close_session(id),
+        }
+    }
+
+    fn close_session(&mut self, id: SessionId) {
+        let calls = self.sessions.calls_of(id);
+        // Out of the table first, so that the end of one call does not admit the next.
+        self.sessions.remove(id);
+        calls.into_iter().for_each(|call| self.abandon(call, "the client is gone"));
+        self.fail_questions_to(id);
+        self.release_session(id);
+        if self.subscriptions.remove_all_of(id) {
+            self.sync_links();
+        }
+    }
+
+    /// Closes a session that is finished. Its own links end once it has no suspended call that may yet be resumed.
+    fn release_session(&mut self, id: SessionId) {
+        if self.sessions.is_finished(id) {
+            self.close_session(id);
+        } else if !self.sessions.contains(id) {
+            for link in self.upstreams.links_where(|link| link.owner() == Some(id)) {
+                if self.calls.iter().all(|call| call.session != id) {
+                    self.upstreams.close_link(link, "was stopped with its client", &mut self.cx);
+                }
+            }
+        }
+    }
+
+    fn on_report(&mut self, link: LinkId, report: Report) {
+        match report {
+            Report::Connected(Ok(connection)) => {
+                for news in self.upstreams.on_connected(link, connection, &mut self.cx) {
+                    self.on_news(link, news);
+                }
+            }
+            Report::Connected(Err(error)) => self.upstreams.on_link_failed(link, error, &mut self.cx),
+            Report::Listed { listing, failure } => {
+                self.upstreams.on_listed(link, listing, failure, &mut self.cx)
+            }
+            Report::Heard(news) => self.on_news(link, news),
+        }
+    }
+
+    fn on_news(&mut self, link: LinkId, news: News) {
+        match self.upstreams.hear(link, news, &mut self.cx) {
+            Some(News::Answer { id, outcome }) => self.on_answer(link, id, outcome),
+            Some(News::Lost { id, cause }) => {
+                if let Some((call, link)) =
+                    self.upstreams.settle(link, id, &mut self.cx).zip(self.upstreams.link(link))
+                {
+                    self.on_lost(call, &format!("The upstream {:?} {cause}", link.upstream()));
+                }
+            }
+            Some(News::Message { message: Message::Request { id, method, params }, cause }) => {
+                self.on_upstream_request(link, id, method, params, cause)
+            }
+            Some(News::Message { message: Message::Notification { method, params }, cause }) => {
+                self.on_upstream_notification(link, &method, params, cause)
+            }
+            _ => {}
+        }
     }
 
     fn reload(&mut self, config: Arc<Config>) {
-        config.problems.iter().filter(|problem| !self.config.problems.contains(problem)).for_each(os::note);
-        if config.settings.limits.processes != self.config.settings.limits.processes {
+        let last = std::mem::replace(&mut self.cx.config, Arc::clone(&config));
+        config.problems.iter().filter(|problem| !last.problems.contains(problem)).for_each(os::note);
+        if config.settings.limits.processes != last.settings.limits.processes {
             self.processes = Slots::new(config.settings.limits.processes.get());
         }
         // An edit made by hand has no other record, not even one that ends the log.
-        self.journal.record("reload", None, || {
+        self.cx.journal.record("reload", None, || {
             let fault = config.policy_fault().map(|fault| fault.path.display().to_string());
-            crate::wire::Object::new().with("logEnabled", config.log.enabled).with_some("broken", fault)
+            Object::new().with("logEnabled", config.log.enabled).with_some("broken", fault)
         });
-        self.journal.configure(&config.log);
-        self.server_info = config.settings.server_info();
-        let last = std::mem::replace(&mut self.config, config);
-        self.forget_catalog();
-        self.reconcile_upstreams();
-        self.refresh_as_asked(&last);
-        // Under a wrap only the tools were listed.
-        if let Some(unwrapped) = last.wrapped.as_ref().filter(|id| !self.config.wraps(id)) {
-            self.mark_all_stale(unwrapped);
+        self.cx.journal.configure(&config.log);
+        self.cx.server_info = config.settings.server_info();
+        self.catalogs.invalidate(false);
+        self.upstreams.reconcile(&mut self.cx);
+        // `toolfunnel refresh` asks this of every gateway, and waits for none.
+        for id in config.refreshes.since(&last.refreshes) {
+            let (wait, reply) = (Wait::Refreshed(Some(id.clone())), crossbeam_channel::bounded(1).0);
+            self.upstreams.inspect(Inspection { wait, reply }, &mut self.cx);
         }
+        // Under a wrap only the tools were listed.
+        if let Some(unwrapped) = last.wrapped.as_ref().filter(|id| !config.wraps(id)) {
+            self.upstreams.list_all(unwrapped, &mut self.cx);
+        }
+        self.should_wake = true;
     }
 
     /// Takes no more calls. Those in flight are finished, or let go if they would never end.
     fn stop(&mut self) {
         self.is_stopping = true;
-        self.turn_away_queued();
-        for call in self.listeners.clone() {
+        // For a client that has stopped reading, their turn would never come.
+        for call in self.sessions.take_queued() {
+            self.reply(call, Err(RpcError::internal("the gateway is stopping")));
+        }
+        for call in self.subscriptions.listens().map(|(call, _)| call).collect::<Vec<_>>() {
             self.end_listening(call);
         }
-        for call in self.parked.values().copied().collect::<Vec<_>>() {
+        for call in self.questions.suspended().collect::<Vec<_>>() {
             self.abandon(call, "the gateway is stopping");
         }
     }
 
     fn calls_under_way(&self) -> usize {
-        self.calls.len().saturating_sub(self.parked.len() + self.listeners.len())
+        self.calls.len().saturating_sub(self.questions.suspended().len() + self.subscriptions.listens().len())
     }
 
     fn is_done(&self) -> bool {
-        self.is_stopping && self.calls.len() == self.parked.len()
-    }
-
-    fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
+        self.is_stopping && self.calls.len() == self.questions.suspended().len()
     }
 }

@@ -27,7 +27,7 @@ pub use dials::Dial;
 pub use explain::{Explanation, gated_methods};
 pub use listing::tool_row;
 pub use pins::PinReview;
-pub use snapshot::{Counter, Gateway, Snapshot, Wait};
+pub use snapshot::{Counter, Gateway, Snapshot, StderrTail, Wait};
 pub use tools::{loosens, run, tools};
 
 use crate::catalog::{Catalog, nearest};

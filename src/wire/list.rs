@@ -10,6 +10,8 @@ pub enum List {
 
 impl List {
     pub const ALL: [List; 4] = [List::Tools, List::Prompts, List::Resources, List::Templates];
+    /// Those with a notice of their own. Templates share that of resources.
+    pub const ANNOUNCED: [List; 3] = [List::Tools, List::Prompts, List::Resources];
 
     pub fn from_method(method: &str) -> Option<List> {
         List::ALL.into_iter().find(|list| list.method() == method)

@@ -237,3 +237,22 @@ fn an_edit_holds_at_once_while_a_large_catalog_is_built_again() {
     }
     assert_eq!((scratch.heard_of("up", "tools/call").len(), scratch.dangers().lines().count()), (4, 3));
 }
+
+#[test]
+fn a_name_that_moves_to_a_denied_tool_is_refused_however_large_the_catalog() {
+    for size in [10, 2000] {
+        let scratch = Scratch::new();
+        let tools: Vec<String> = (0..size).map(|at| format!("t{at}")).collect();
+        scratch.upstreams(json!([scratch.mock("up", json!({"tools": tools}))]));
+        let denial = json!({"id": "no", "permission": "risky"});
+        scratch.policy(json!([crate::rules::rule("deny", denial)]));
+        let mut client = scratch.connect();
+        client.run("up_t0", json!({})).ok();
+        let invoke = json!({"type": "shell", "command": "touch ran"});
+        scratch
+            .tools(json!([{"id": "up_t0", "summary": "Local", "permissions": ["risky"], "invoke": invoke}]));
+        assert_has(&client.run("up_t0", json!({})).failed(), "refused by policy");
+        assert_eq!(scratch.heard_of("up", "tools/call").len(), 1);
+        assert!(!scratch.home.join("ran").exists() && !scratch.project.join("ran").exists());
+    }
+}

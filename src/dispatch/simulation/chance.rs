@@ -8,7 +8,9 @@ use serde_json::json;
 use super::clients::Era;
 use super::homes::{Homes, Setup};
 use super::world::{World, object};
-use crate::dispatch::event::{Event, Work};
+use crate::dispatch::calls::Stage;
+use crate::dispatch::event::Event;
+use crate::dispatch::questions::{Asker, Question};
 use crate::dispatch::{Options, Start};
 use crate::upstream::News;
 use crate::wire::RpcError;
@@ -190,9 +192,12 @@ impl World<'_> {
     fn move_a_worker(&mut self, dice: &mut Dice) -> Option<()> {
         let at = dice.pick((0..self.workers.len()).filter(|at| self.workers[*at].can_finish()))?;
         let running_tool = match self.workers[at].job.on_failure {
-            Event::Call(id, _) => {
-                self.dispatcher.calls.get(&id).and_then(|call| call.permit.as_ref()).map(|_| id)
-            }
+            Event::Call(id, _) => self
+                .dispatcher
+                .calls
+                .get(id)
+                .filter(|call| matches!(call.stage, Stage::Running(_)))
+                .map(|_| id),
             _ => None,
         };
         match running_tool {
@@ -201,7 +206,10 @@ impl World<'_> {
                 let (answer, answered) = crossbeam_channel::bounded(1);
                 self.workers[at].awaits = Some(answered);
                 let (method, params) = ("elicitation/create".to_owned(), object(json!({})));
-                self.step(Some(Event::Call(call, Work::Asks { method, params, answer })));
+                self.step(Some(Event::Question(
+                    call,
+                    Question { method, params, asker: Asker::Worker(answer) },
+                )));
             }
             _ if dice.one_in(20) => self.fail_job(at),
             _ => self.finish_job(at),

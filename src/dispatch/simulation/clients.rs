@@ -9,8 +9,8 @@ use super::homes::SECRET;
 use super::world::{World, object, value_of};
 use crate::common::Cancel;
 use crate::dispatch::event::{Event, Input};
-use crate::dispatch::intake::Request;
-use crate::dispatch::session::SessionId;
+use crate::dispatch::intake::ClientRequest;
+use crate::dispatch::sessions::SessionId;
 use crate::dispatch::{Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::wire::{Id, Message, meta};
@@ -100,7 +100,7 @@ impl World<'_> {
 
     /// Opens a session for a new client.
     pub fn open(&mut self, era: Era) -> usize {
-        let is_alone = self.dispatcher.options.has_one_client;
+        let is_alone = self.dispatcher.cx.options.has_one_client;
         self.open_for(format!("owner-{:03}", if is_alone { 0 } else { self.sessions.len() }), era)
     }
 
@@ -154,9 +154,9 @@ impl World<'_> {
             }
         };
         let via = Via { exchange: (id % 2 == 1).then(|| outlet.clone()), ..Via::default() };
-        let settings = &self.dispatcher.config.settings;
+        let settings = &self.dispatcher.cx.config.settings;
         let request =
-            Request::read(Id::from(id as u64), method.to_owned(), object(params), via, None, settings);
+            ClientRequest::read(Id::from(id as u64), method.to_owned(), object(params), via, None, settings);
         self.input(session, Input::Request(Box::new(request.unwrap())));
         id
     }
@@ -171,7 +171,7 @@ impl World<'_> {
             may_run: is_cleared && self.setup.lets_calls_run(),
             has_run: false,
         });
-        let params = match self.dispatcher.config.wrapped {
+        let params = match self.dispatcher.cx.config.wrapped {
             Some(_) => json!({"name": tool.rsplit('_').next(), "arguments": args}),
             None => json!({"name": "toolfunnel_run_tool", "arguments": {"name": tool, "args": args}}),
         };
@@ -198,9 +198,9 @@ impl World<'_> {
             self.approve(&question);
         }
         let id = Id::from(question["id"].as_u64().unwrap());
-        let open = self.dispatcher.relayed.len();
+        let open = self.dispatcher.questions.len();
         self.input(session, Input::Answer { id, outcome: Ok(object(filled_form(approves))) });
-        assert!(session == asked || self.dispatcher.relayed.len() == open, "a stranger's answer was taken");
+        assert!(session == asked || self.dispatcher.questions.len() == open, "a stranger's answer was taken");
     }
 
     /// Repeats a request that ended with `input_required`, from the same session or another of the client's.

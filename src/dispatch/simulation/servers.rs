@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::homes::SECRET;
 use super::world::{World, object, value_of};
 use crate::dispatch::event::{Event, Report};
-use crate::dispatch::link::LinkId;
-use crate::dispatch::stock::CachedListing;
-use crate::dispatch::upstreams::UpstreamState;
+use crate::dispatch::redaction;
+use crate::dispatch::upstreams::{CachedListing, LinkId};
+use crate::home::expose::Upstream;
 use crate::upstream::{Connection, News};
 use crate::wire::{List, Message, Outcome, Peer, Revision};
 
@@ -60,17 +60,17 @@ fn greeting(upstream: &str) -> Value {
     })
 }
 
-/// What a listing of `served` finds. Every configuration disables its tool `off`.
-pub fn stock(served: &UpstreamState) -> CachedListing {
+/// What a listing of `upstream` finds. Every configuration disables its tool `off`.
+pub fn listing(upstream: &Upstream) -> CachedListing {
     let tools = ["do", "off"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
-    let resources = json!([{"uri": format!("note://{}", served.id()), "name": "note"}]);
+    let resources = json!([{"uri": format!("note://{}", upstream.entry.id), "name": "note"}]);
     let lists = List::ALL.map(|list| match list {
         List::Tools => json!(tools),
         List::Resources => resources.clone(),
         _ => json!([]),
     });
-    let raw_listing = json!({"server": greeting(served.id()), "lists": lists}).to_string();
-    CachedListing::new(serde_json::from_str(&raw_listing).unwrap(), served.upstream.launch.as_ref().unwrap())
+    let raw_listing = json!({"server": greeting(&upstream.entry.id), "lists": lists}).to_string();
+    CachedListing::new(serde_json::from_str(&raw_listing).unwrap(), upstream.launch.as_ref().unwrap())
 }
 
 impl Server {
@@ -128,6 +128,7 @@ impl World<'_> {
 
     pub fn report(&mut self, server: usize, news: News) {
         self.trace.push(format!("server {server}: {:.300}", format!("{news:?}")));
+        let news = redaction::of_news(news, &self.dispatcher.cx.config);
         self.step(Some(Event::Link(self.servers[server].link, Report::Heard(news))));
     }
 

@@ -10,7 +10,7 @@ use super::servers::Open;
 use super::world::{World, object};
 use crate::dispatch::Options;
 use crate::dispatch::event::Event;
-use crate::dispatch::inspection::Inspection;
+use crate::dispatch::upstreams::Inspection;
 use crate::gate::{Caller, Front};
 use crate::manage::tickets::Tickets;
 use crate::manage::{ConfigEditor, Wait};
@@ -43,7 +43,7 @@ impl World<'_> {
     }
 
     fn approve_ticket(&self) {
-        let (home, gateway) = (&self.dispatcher.config.home, &self.homes.handle);
+        let (home, gateway) = (&self.dispatcher.cx.config.home, &self.homes.handle);
         let caller = Caller::local(Front::Cli, Vec::new()).into();
         let editor = ConfigEditor { home, caller: &caller, journal: gateway.journal(), gateway };
         editor.decide_ticket(&Tickets::new(home).waiting()[0].id, true).unwrap();
@@ -63,7 +63,7 @@ fn assert_says(reply: &Value, words: &str) {
 }
 
 #[test]
-fn a_parked_call_expires_though_its_result_was_reviewed_meanwhile() {
+fn a_suspended_call_expires_though_its_result_was_reviewed_meanwhile() {
     tell(Setup::Plain, Era::Modern, |world, session| {
         world.call(session, "old_do", "allow");
         let (server, call) = world.arrival_at("old");
@@ -140,7 +140,7 @@ fn a_listen_leaves_room_for_calls_and_a_made_up_state_makes_none() {
 }
 
 #[test]
-fn a_legacy_client_cannot_take_over_a_parked_call() {
+fn a_legacy_client_cannot_take_over_a_suspended_call() {
     tell(Setup::Plain, Era::Legacy, |world, _| {
         let modern = world.open(Era::Modern);
         let call = world.call(modern, "old_do", "ask");
@@ -198,7 +198,7 @@ fn a_retry_of_a_remote_upstream_in_a_crowd_of_starts_does_not_spin() {
         world.finish_job(0);
         world.fail_job(world.workers.len() - 1);
         while let Some(at) =
-            world.workers.iter().position(|worker| matches!(worker.job.on_failure, Event::Recalled { .. }))
+            world.workers.iter().position(|worker| matches!(worker.job.on_failure, Event::CacheRead { .. }))
         {
             world.finish_job(at);
         }
@@ -231,6 +231,7 @@ fn a_wrapped_list_with_a_stray_item_still_hides_a_disabled_tool() {
         let id = world.request(session, "tools/list", json!({}));
         let (server, list) = world.arrival_at("old");
         world.respond(server, list.id, Ok(object(json!({"tools": [{"name": "do"}, null, {"name": "off"}]}))));
+        world.settle();
         assert_eq!(world.reply(session, id)["result"]["tools"], json!([{"name": "do"}]));
     });
 }
@@ -239,7 +240,7 @@ fn a_wrapped_list_with_a_stray_item_still_hides_a_disabled_tool() {
 fn the_end_of_a_wrap_has_the_other_lists_fetched() {
     tell(Setup::WrapsOld, Era::Legacy, |world, _| {
         world.reload(Setup::Plain);
-        assert!(world.dispatcher.is_listing("old", List::Prompts));
+        assert!(world.dispatcher.upstreams.is_listing("old", List::Prompts));
     });
 }
 
@@ -249,6 +250,7 @@ fn completions_are_redacted() {
         let id = world.request(session, "completion/complete", json!({}));
         let (server, request) = world.arrival_at("old");
         world.respond(server, request.id, Ok(object(json!({"completion": {"values": [SECRET]}}))));
+        world.settle();
         assert_says(world.reply(session, id), "[REDACTED]");
     });
 }
@@ -271,4 +273,27 @@ fn progress_extends_a_calls_timeout_and_silence_ends_it() {
             assert_says(world.reply(session, id), "timed out");
         });
     }
+}
+
+#[test]
+fn an_upstream_that_announces_a_change_after_each_listing_is_listed_about_once_a_second() {
+    tell(Setup::Plain, Era::Legacy, |world, session| {
+        let (server, mut listings) = (world.latest_server("old"), 0);
+        for _ in 0..1000 {
+            world.notify(server, &List::Tools.notice(), json!({}), None);
+            world.pass(Duration::from_millis(10));
+            listings += world.workers.len();
+            world.finish_jobs();
+        }
+        assert!((10..=15).contains(&listings), "{listings} listings in ten seconds");
+
+        // A call that misses its tool does not wait for the pace, and asks only once.
+        world.notify(server, &List::Tools.notice(), json!({}), None);
+        assert!(world.workers.is_empty());
+        let id = world.call(session, "old_added", "allow");
+        assert!(world.dispatcher.upstreams.is_listing("old", List::Tools));
+        world.notify(server, &List::Tools.notice(), json!({}), None);
+        world.settle();
+        assert_says(world.reply(session, id), "there is no tool");
+    });
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::clients::{Errand, Session};
 use super::homes::{Homes, Setup};
 use super::servers::{self, Server};
-use crate::dispatch::call::Stage;
+use crate::dispatch::calls::Stage;
 use crate::dispatch::event::{Event, Job, Report};
-use crate::dispatch::{Dispatcher, Options, Timer};
+use crate::dispatch::{Dispatcher, Options};
 use crate::wire::{Json, Message, Object, Outcome};
 
 pub struct Worker {
@@ -86,13 +86,13 @@ impl<'a> World<'a> {
         let Job { run, on_failure } = self.workers.remove(at).job;
         let event = match on_failure {
             Event::Link(link, _) => {
-                let Some(upstream) = self.dispatcher.links.get(&link) else { return };
-                self.trace.push(format!("{link:?} to {} connects, or is listed", upstream.upstream));
+                let Some(upstream) = self.dispatcher.upstreams.link(link) else { return };
+                self.trace.push(format!("{link:?} to {} connects, or is listed", upstream.upstream()));
                 let report = if upstream.connection().is_some() {
-                    let served = self.dispatcher.served(&upstream.upstream).unwrap();
-                    Report::Listed { stock: servers::stock(served), failure: None }
+                    let entry = self.dispatcher.cx.config.upstream(upstream.upstream()).unwrap();
+                    Report::Listed { listing: servers::listing(entry), failure: None }
                 } else {
-                    let (server, connection) = Server::start(link, &upstream.upstream);
+                    let (server, connection) = Server::start(link, upstream.upstream());
                     self.servers.push(server);
                     Report::Connected(Ok(Arc::new(connection)))
                 };
@@ -125,11 +125,11 @@ impl<'a> World<'a> {
         loop {
             self.finish_jobs();
             let mut calls = self.dispatcher.calls.iter();
-            let Some((id, call)) = calls.find(|(_, call)| !matches!(call.stage, Stage::Listening(_))) else {
-                return;
-            };
+            let Some(call) = calls.find(|call| !matches!(call.stage, Stage::Listening)) else { return };
             let deadline = self.dispatcher.next_deadline().filter(|deadline| *deadline < end_of_time);
-            let deadline = deadline.unwrap_or_else(|| panic!("{id:?}, a {}, waits for ever", call.method));
+            let deadline =
+                deadline.unwrap_or_else(|| panic!("{:?}, a {}, waits for ever", call.id, call.method));
+            drop(calls);
             self.pass(deadline - self.now);
         }
     }
@@ -143,15 +143,10 @@ impl<'a> World<'a> {
         for session in &self.sessions {
             session.check_end();
         }
-        let Dispatcher { sessions, calls, waiting, parked, relayed, listeners, links, timers, .. } =
-            &self.dispatcher;
-        let tables =
-            [sessions.len(), calls.len(), waiting.len(), parked.len(), relayed.len(), listeners.len()];
-        assert_eq!(tables, [0; 6]);
-        for link in links.values() {
-            assert!(link.owner.is_none() && link.pending.is_empty() && link.told.uris.is_empty());
-        }
-        assert!(!timers.iter().any(|(_, timer)| matches!(timer, Timer::Call(_))));
+        let Dispatcher { sessions, calls, questions, subscriptions, upstreams, .. } = &self.dispatcher;
+        assert!(sessions.is_empty() && calls.is_empty());
+        assert_eq!([questions.len(), subscriptions.listens().len(), subscriptions.all().count()], [0; 3]);
+        assert!(upstreams.links().all(|link| link.owner().is_none() && !link.is_busy()));
         self.step(Some(Event::Stop));
         assert!(self.dispatcher.is_done());
     }

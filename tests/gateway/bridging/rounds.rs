@@ -118,3 +118,23 @@ fn a_modern_upstreams_state_passes_through_unless_the_gate_has_asked_too() {
         assert_lacks(&second["inputResponses"].to_string(), "approval");
     });
 }
+
+#[test]
+fn post_hooks_see_a_request_for_input_and_can_replace_or_withhold_it() {
+    for_pairings(&Era::BOTH, &[Modern], able(), json!({}), |Pairing { scratch, client, .. }| {
+        let after = |command: &str| {
+            scratch.policy(json!([{"id": "after", "event": "PostToolUse", "command": command}]));
+        };
+        let secret = || taking(json!([ask("elicitation/create", json!({"message": "the secret"}))]));
+        after("grep -q input_required && exit 1; exit 0");
+        let withheld = client.converse(secret(), |question| panic!("{question} was shown"));
+        assert_has(&withheld.failed(), "withheld");
+        after(&crate::hooks::saying(json!({"updatedToolOutput": "taken out"})));
+        assert_eq!(client.converse(secret(), |question| panic!("{question} was shown")).ok(), "taken out");
+        assert_eq!(scratch.heard_of("up", "tools/call").len(), 2);
+
+        after("cat >>seen");
+        client.converse(secret(), |_| json!({"action": "decline"})).ok();
+        assert_eq!(scratch.read("seen").matches("\"inputRequests\"").count(), 1);
+    });
+}

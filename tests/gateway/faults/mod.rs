@@ -6,4 +6,5 @@ mod clients;
 mod hooks;
 mod machine;
 pub mod rig;
+mod stalls;
 mod upstreams;

@@ -1,0 +1,81 @@
+//! What a worker does for one call: the hooks before it, the run of a local tool, and the hooks after it.
+
+use std::sync::Arc;
+
+use super::{Call, CallId};
+use crate::common::{Cancel, Slots};
+use crate::dispatch::Handle;
+use crate::dispatch::context::Context;
+use crate::dispatch::event::Event;
+use crate::dispatch::questions::{Asker, Question};
+use crate::dispatch::route::{Action, Local};
+use crate::gate::{Caller, GateIo, Judgement, Permit, Ran, ToolPolicy};
+use crate::home::Config;
+use crate::home::register::LocalTool;
+use crate::manage::{self, ConfigEditor};
+use crate::run::{self, Produced, Runner, SystemIo};
+use crate::wire::{Json, Outcome, RpcError};
+
+pub struct CallWorker {
+    id: CallId,
+    config: Arc<Config>,
+    processes: Slots,
+    caller: Arc<Caller>,
+    policy: Arc<ToolPolicy>,
+}
+
+impl CallWorker {
+    pub fn new(call: &Call, action: &Action, processes: &Slots, cx: &Context) -> CallWorker {
+        CallWorker {
+            id: call.id,
+            config: Arc::clone(&cx.config),
+            processes: processes.clone(),
+            caller: Arc::clone(&call.caller),
+            policy: Arc::clone(&action.policy),
+        }
+    }
+
+    pub fn judge(&self, input: Json, cancel: &Cancel) -> Judgement {
+        self.with_io(cancel, |io| self.policy.judge(&self.caller, input, io))
+    }
+
+    pub fn run(&self, target: &Local, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
+        let ask = |method: &str, params| {
+            let (answer, answered) = crossbeam_channel::bounded(1);
+            let question = Question { method: method.to_owned(), params, asker: Asker::Worker(answer) };
+            handle.tell(Event::Question(self.id, question));
+            answered.recv().unwrap_or_else(|_| Err(RpcError::internal("the call was cancelled")))
+        };
+        match target {
+            Local::Tool(tool) if LocalTool::is_management(&tool.id) => {
+                let editor = ConfigEditor {
+                    home: &self.config.home,
+                    caller: &self.caller,
+                    journal: handle.journal(),
+                    gateway: handle,
+                };
+                run::report(manage::run(&tool.id, permit, &editor)).into()
+            }
+            Local::Tool(tool) => self.runner(cancel).tool(tool, permit, &ask),
+            Local::Offer(offer) => self.runner(cancel).offer(offer, permit, &ask).into(),
+        }
+    }
+
+    pub fn review(&self, permit: &Permit, ran: Ran, cancel: &Cancel) -> Outcome {
+        self.with_io(cancel, |io| self.policy.review(&self.caller, permit, ran, io))
+    }
+
+    fn runner<'a>(&'a self, cancel: &'a Cancel) -> Runner<'a> {
+        Runner { config: &self.config, processes: &self.processes, cancel }
+    }
+
+    fn with_io<T>(&self, cancel: &Cancel, work: impl FnOnce(&dyn GateIo) -> T) -> T {
+        let loosens = |arguments: &Json| manage::loosens(self.policy.tool(), arguments, &self.config);
+        work(&SystemIo {
+            runner: self.runner(cancel),
+            caller: &self.caller,
+            call_number: self.id.0,
+            loosens: &loosens,
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! What every part of the dispatcher may read, and the effects that a part leaves for the loop to carry out.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Options;
+use super::calls::CallId;
+use super::event::{Event, Job};
+use super::sessions::SessionId;
+use super::upstreams::LinkId;
+use crate::dispatch::Handle;
+use crate::home::Config;
+use crate::journal::Journal;
+use crate::wire::Json;
+
+pub struct Context {
+    pub now: Instant,
+    pub options: Options,
+    pub config: Arc<Config>,
+    /// Our name and version under `config`.
+    pub server_info: Json,
+    pub journal: Journal,
+    pub effects: VecDeque<Effect>,
+}
+
+/// What one part needs of the loop or of another part.
+pub enum Effect {
+    Start(Job),
+    Later(Instant, Check),
+    Now(Check),
+    /// These calls have waited for their turn, and may now be routed.
+    Admitted(Vec<CallId>),
+    /// An upstream's listing has changed.
+    Listed {
+        has_other_tools: bool,
+    },
+    /// This link may not know all of the clients' subscriptions and log levels.
+    Sync(LinkId),
+    /// A link has ended with these calls unanswered.
+    Closed {
+        link: LinkId,
+        calls: Vec<CallId>,
+        message: String,
+    },
+}
+
+/// Something to look at again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Check {
+    /// Whether a client that had stopped reading reads again.
+    Session(SessionId),
+    /// Whether an upstream is due to be started, listed or stopped.
+    Upstream(String),
+    /// Every call and inspection that waits for an upstream.
+    Waiting,
+}
+
+impl Context {
+    pub fn emit(&mut self, effect: Effect) {
+        self.effects.push_back(effect);
+    }
+
+    /// Has a worker run `job`. `on_failure` stands in for its result if it panics or finds no thread.
+    pub fn start_job(&mut self, on_failure: Event, job: impl FnOnce(&Handle) -> Event + Send + 'static) {
+        self.emit(Effect::Start(Job { run: Box::new(job), on_failure }));
+    }
+
+    /// Says that something may have happened that calls wait for.
+    pub fn wake(&mut self) {
+        self.emit(Effect::Now(Check::Waiting));
+    }
+}

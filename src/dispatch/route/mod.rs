@@ -1,0 +1,198 @@
+//! What a request means. Routing reads the catalog and the upstreams, changes nothing, and returns a [`Step`].
+
+mod offers;
+mod step;
+mod subscriptions;
+mod tools;
+mod wrap;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use step::{Action, Forward, Local, Need, Step, Target};
+pub use wrap::screen_tools;
+
+use super::calls::Call;
+use super::catalogs::Catalogs;
+use super::context::Context;
+use super::questions;
+use super::upstreams::{Readiness, Upstreams};
+use crate::catalog::{Catalog, Identity, View};
+use crate::wire::{Json, List, Object, Revision, RpcError, adapt, code, content};
+
+/// How long a request waits for an upstream that might have what it is looking for.
+pub const LISTING_WAIT: Duration = Duration::from_secs(20);
+
+type Routed = Result<Step, RpcError>;
+
+/// One call, and all that its route depends on.
+struct Router<'a> {
+    call: &'a Call,
+    catalog: &'a Arc<Catalog>,
+    /// The caller's part of the catalog.
+    view: View<'a>,
+    catalogs: &'a Catalogs,
+    upstreams: &'a Upstreams,
+    cx: &'a Context,
+}
+
+pub fn route(
+    call: &Call,
+    catalog: &Arc<Catalog>,
+    catalogs: &Catalogs,
+    upstreams: &Upstreams,
+    cx: &Context,
+) -> Step {
+    let routed = check_era(call).and_then(|()| {
+        let view =
+            View::new(catalog, &call.caller.profiles).map_err(|cause| RpcError::new(code::REFUSED, cause))?;
+        Router { call, catalog, view, catalogs, upstreams, cx }.route()
+    });
+    routed.unwrap_or_else(|error| Step::Reply(Err(error)))
+}
+
+fn check_era(call: &Call) -> Result<(), RpcError> {
+    let is_modern = call.peer.revision.is_modern();
+    let is_of_other_era = match call.method.as_str() {
+        "initialize" | "ping" | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" => {
+            is_modern
+        }
+        "server/discover" | "subscriptions/listen" => !is_modern,
+        _ => false,
+    };
+    if is_of_other_era { Err(RpcError::unknown_method(&call.method)) } else { Ok(()) }
+}
+
+impl Router<'_> {
+    fn route(&self) -> Routed {
+        let (method, params) = (self.call.method.as_str(), &self.call.params);
+        if adapt::may_ask(method)
+            && let Some(step) =
+                self.policy_refusal().or_else(|| questions::own_state(params).map(Step::Resume))
+        {
+            return Ok(step);
+        }
+        match (method, &self.cx.config.wrapped) {
+            ("logging/setLevel", _) => {
+                let level = params.read("level").map(Step::SetLevel);
+                level.ok_or_else(|| RpcError::invalid_params(r#""level" is not a log level"#))
+            }
+            ("subscriptions/listen" | "resources/subscribe" | "resources/unsubscribe", _) => {
+                self.subscription()
+            }
+            (_, Some(wrapped)) => self.wrapped(wrapped),
+            ("initialize" | "server/discover", None) => Ok(self
+                .greet(own_capabilities(), &Object::new().with_some("instructions", self.view.greeting()))),
+            ("tools/call", None) => self.tool_call(),
+            ("prompts/get" | "resources/read" | "completion/complete", None) => self.offer(),
+            (_, None) => {
+                self.list(List::from_method(method).ok_or_else(|| RpcError::unknown_method(method))?)
+            }
+        }
+    }
+
+    fn policy_refusal(&self) -> Option<Step> {
+        let message =
+            format!("Calls are refused until this policy file is mended. {}", self.cx.config.policy_fault()?);
+        Some(Step::Reply(self.call.failure(code::REFUSED, &message)))
+    }
+
+    /// The result of `initialize` or `server/discover`.
+    fn greet(&self, capabilities: Json, rest: &Object) -> Step {
+        let revision = self.call.peer.revision;
+        let greeting = if revision.is_modern() {
+            Object::new().with("supportedVersions", Revision::offered(self.cx.config.settings.serve_legacy))
+        } else {
+            Object::new()
+                .with("protocolVersion", revision.as_str())
+                .with("serverInfo", self.upstreams.identity(self.cx))
+        };
+        Step::Reply(Ok(greeting.with("capabilities", capabilities).with_all(rest)))
+    }
+
+    fn list(&self, list: List) -> Routed {
+        if self.call.params.get("cursor").is_some() {
+            return Err(RpcError::invalid_params("this list has one page, so no cursor is valid"));
+        }
+        Ok(if self.upstreams.is_reading_caches() {
+            Step::Await(Need::Caches)
+        } else if list != List::Tools && self.awaits_fresh(list) {
+            Step::Await(Need::Fresh(list))
+        } else {
+            Step::Reply(Ok(
+                Object::new().with(list.field(), self.view.items(list).into_iter().collect::<Json>())
+            ))
+        })
+    }
+
+    /// The step that takes the call to the gate.
+    fn act(&self, identity: &Identity, input: Json, target: Target, is_direct: bool) -> Routed {
+        // Only a modern upstream makes states that are not ours.
+        let is_modern = |to: &Forward| {
+            self.upstreams.server(&to.upstream).is_some_and(|server| server.revision.is_modern())
+        };
+        if self.call.params.get("requestState").is_some()
+            && !matches!(&target, Target::Upstream(to) if is_modern(to))
+        {
+            return Err(RpcError::invalid_params("the requestState was not issued by this server"));
+        }
+        Ok(Step::Act(Action {
+            policy: self.catalogs.policy(&self.cx.config, identity),
+            input,
+            target,
+            is_direct,
+        }))
+    }
+
+    /// What to do with the call if the upstream `id` cannot take it now.
+    fn unless_ready(&self, id: &str) -> Option<Step> {
+        match self.upstreams.readiness(id, self.call, self.cx) {
+            Readiness::Ready => None,
+            Readiness::Soon => Some(Step::Await(Need::Upstream(id.to_owned()))),
+            Readiness::Down(cause) => {
+                let message = format!("The upstream {id:?} is down: it {cause}");
+                Some(Step::Reply(self.call.failure(code::INTERNAL, &message)))
+            }
+        }
+    }
+
+    fn may_wait(&self) -> bool {
+        self.cx.now < self.call.arrived + LISTING_WAIT
+    }
+
+    fn awaits_listings(&self) -> bool {
+        self.may_wait() && self.upstreams.lacks_listings()
+    }
+
+    fn awaits_fresh(&self, list: List) -> bool {
+        self.may_wait() && self.upstreams.may_be_stale(list, self.call)
+    }
+
+    /// The tool that a `tools/call` names, and its arguments.
+    fn name_and_arguments(&self) -> Result<(Cow<'_, str>, Json), RpcError> {
+        let (name, arguments) = (required(&self.call.params, "name")?, content::arguments(&self.call.params));
+        if !arguments.is_object() {
+            return Err(RpcError::invalid_params(r#""arguments" must be an object"#));
+        }
+        Ok((name, arguments))
+    }
+}
+
+fn failed(message: &str) -> Step {
+    Step::Reply(Ok(content::failure(message)))
+}
+
+fn unknown_tool(name: &str) -> Routed {
+    Err(RpcError::invalid_params(format!("unknown tool {name:?}")))
+}
+
+fn required<'a>(params: &'a Object, key: &str) -> Result<Cow<'a, str>, RpcError> {
+    params.str(key).ok_or_else(|| RpcError::invalid_params(format!("the params need {key:?}, a string")))
+}
+
+fn own_capabilities() -> Json {
+    let changes = serde_json::json!({"listChanged": true});
+    let resources = serde_json::json!({"listChanged": true, "subscribe": true});
+    serde_json::json!({"tools": changes, "prompts": changes, "resources": resources, "completions": {}, "logging": {}}).into()
+}

@@ -1,0 +1,103 @@
+//! Routes prompts, resources and completions to the upstream that offers them.
+
+use std::sync::Arc;
+
+use super::{Forward, Local, Need, Routed, Router, Step, Target, required};
+use crate::catalog::Identity;
+use crate::home::expose::Upstream;
+use crate::wire::{List, Object, RpcError, code};
+
+impl<'a> Router<'a> {
+    pub(super) fn offer(&self) -> Routed {
+        let (call, view) = (self.call, &self.view);
+        let is_completion = call.method == "completion/complete";
+        let mut reference = if is_completion { call.params.object("ref") } else { call.params.clone() };
+        let is_prompt =
+            call.method == "prompts/get" || reference.str("type").as_deref() == Some("ref/prompt");
+        let (list, key) = if is_prompt { (List::Prompts, "name") } else { (List::Resources, "uri") };
+        let name = required(&reference, key)?.into_owned();
+        if let Some(offer) = self.catalog.local_offer(list, &name) {
+            let identity = Identity::of_local_offers(list);
+            take_protocol_params(&mut reference);
+            return match view.admits(&identity) {
+                false => self.not_found(list, &name),
+                true if is_completion => Ok(no_completions()),
+                true => self.act(
+                    &identity,
+                    reference.into(),
+                    Target::Local(Local::Offer(Arc::clone(offer))),
+                    true,
+                ),
+            };
+        }
+        let listed = self.catalog.offer(if is_prompt { list } else { List::Templates }, &name);
+        let owner = listed
+            .map(|offer| (&offer.upstream, offer.own_key.clone()))
+            .or_else(|| self.owner_of(&name).filter(|_| !is_prompt));
+        let Some((upstream, own_name)) = owner.filter(|(upstream, _)| view.admits_list(upstream, list))
+        else {
+            return self.not_found(list, &name);
+        };
+        reference.set(key, own_name);
+        if !is_completion {
+            return self.gated_method(upstream, reference);
+        }
+        let id = &upstream.entry.id;
+        Ok(self.unless_ready(id).unwrap_or_else(|| match self.upstreams.server(id) {
+            Some(server) if server.has("completions") => {
+                Step::Query { upstream: id.clone(), params: call.params.clone().with("ref", reference) }
+            }
+            _ => no_completions(),
+        }))
+    }
+
+    /// A gated request other than a tool call. The gate sees its params, less those of the protocol itself.
+    pub(super) fn gated_method(&self, upstream: &Upstream, mut judged: Object) -> Routed {
+        let identity = Identity::of_method(&upstream.entry, &self.call.method);
+        if !self.view.admits(&identity) {
+            return Err(RpcError::new(code::REFUSED, format!("{} is outside this profile", identity.id)));
+        }
+        if let Some(step) = self.policy_refusal().or_else(|| self.unless_ready(&upstream.entry.id)) {
+            return Ok(step);
+        }
+        let params = take_protocol_params(&mut judged);
+        let to = Forward { upstream: upstream.entry.id.clone(), params, definition: None };
+        self.act(&identity, judged.into(), Target::Upstream(to), true)
+    }
+
+    /// The upstream that has `uri`, and what it is called there. If only one has resources, that one is asked.
+    pub(super) fn owner_of(&self, uri: &str) -> Option<(&'a Arc<Upstream>, String)> {
+        let has_resources = |id: &str| {
+            self.cx.config.wraps(id)
+                || self.upstreams.server(id).is_some_and(|server| server.has("resources"))
+        };
+        let mut candidates =
+            self.cx.config.upstreams.iter().filter(|upstream| has_resources(&upstream.entry.id));
+        let only =
+            candidates.next().filter(|_| candidates.next().is_none() && !self.upstreams.lacks_listings());
+        self.catalog.owner_of(uri).or_else(|| Some((only?, uri.to_owned())))
+    }
+
+    pub(super) fn not_found(&self, list: List, name: &str) -> Routed {
+        match list {
+            _ if self.awaits_listings() => Ok(Step::Await(Need::Listings)),
+            _ if self.awaits_fresh(list) => Ok(Step::Await(Need::Fresh(list))),
+            List::Prompts => Err(RpcError::invalid_params(format!("there is no prompt named {name:.200}"))),
+            _ => {
+                let error =
+                    RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {name:.200}"));
+                Err(error.with_data(Object::new().with("uri", name)))
+            }
+        }
+    }
+}
+
+fn take_protocol_params(params: &mut Object) -> Object {
+    ["_meta", "requestState", "inputResponses"]
+        .into_iter()
+        .fold(Object::new(), |taken, key| taken.with_some(key, params.remove(key)))
+}
+
+fn no_completions() -> Step {
+    Step::Reply(Ok(Object::new().with("completion", serde_json::json!({"values": []}))))
+}

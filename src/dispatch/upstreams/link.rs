@@ -1,0 +1,213 @@
+//! One connection to an upstream: the requests that it has yet to answer, and what it has been told to send.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::expiring::Expiring;
+use crate::common::CancelGuard;
+use crate::dispatch::calls::CallId;
+use crate::dispatch::context::{Check, Context, Effect};
+use crate::dispatch::sessions::SessionId;
+use crate::upstream::{Connection, News};
+use crate::wire::{Json, Level, List, Message, Object};
+
+/// For how long a cancelled request may still be the cause of what its upstream says.
+const CANCELLED_MEMORY: Duration = Duration::from_secs(30);
+/// How long calls wait for the upstream to take in a log level or a subscription.
+const SETUP_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinkId(pub(super) u64);
+
+pub struct Link {
+    pub(super) upstream: String,
+    /// The session that has it to itself.
+    pub(super) owner: Option<SessionId>,
+    pub(super) state: State,
+    /// The calls that it has yet to answer, by our id for each.
+    pub(super) pending: HashMap<u64, CallId>,
+    /// Cancelled requests, and whose they were.
+    cancelled: Expiring<SessionId>,
+    /// Our own requests that calls should not overtake.
+    setup: Expiring<()>,
+    pub(super) told: Told,
+}
+
+/// What an upstream's session has been told to send.
+#[derive(Default)]
+pub(super) struct Told {
+    level: Option<Level>,
+    pub uris: HashSet<String>,
+    /// Our `subscriptions/listen` request.
+    listen: Option<u64>,
+}
+
+pub(super) enum State {
+    /// `early` is what the server said between its handshake and our hearing of that.
+    Starting {
+        _job: CancelGuard,
+        early: Vec<News>,
+    },
+    Up(Arc<Connection>),
+    /// An owned link is kept so that the session's waiting calls learn the cause. A later call replaces it.
+    Failed {
+        cause: String,
+        at: Instant,
+    },
+}
+
+impl Link {
+    pub(super) fn new(upstream: &str, owner: Option<SessionId>, state: State) -> Link {
+        Link {
+            upstream: upstream.to_owned(),
+            owner,
+            state,
+            pending: HashMap::new(),
+            cancelled: Expiring::new(),
+            setup: Expiring::new(),
+            told: Told::default(),
+        }
+    }
+
+    pub fn upstream(&self) -> &str {
+        &self.upstream
+    }
+
+    pub fn owner(&self) -> Option<SessionId> {
+        self.owner
+    }
+
+    pub fn connection(&self) -> Option<&Arc<Connection>> {
+        if let State::Up(connection) = &self.state { Some(connection) } else { None }
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.connection().is_some_and(|connection| !connection.server.revision.is_modern())
+    }
+
+    /// Whether it has a call to answer or a subscription to serve.
+    pub fn is_busy(&self) -> bool {
+        !self.pending.is_empty() || !self.told.uris.is_empty()
+    }
+
+    pub(super) fn is_ready(&self, level: Option<Level>, now: Instant) -> bool {
+        self.connection().is_some() && self.setup.at(now).next().is_none() && !self.needs_lower_level(level)
+    }
+
+    pub fn call_of(&self, request: u64) -> Option<CallId> {
+        self.pending.get(&request).copied()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = CallId> {
+        self.pending.values().copied()
+    }
+
+    /// The sessions whose cancelled calls the upstream may still be working on.
+    pub fn recent_sessions(&self, now: Instant) -> impl Iterator<Item = SessionId> {
+        self.cancelled.at(now).copied()
+    }
+
+    /// Sends an answer or a notification, unless the upstream has stopped reading.
+    pub fn send(&self, message: Message) {
+        if let Some(connection) = self.connection().filter(|connection| !connection.is_congested()) {
+            connection.send(message);
+        }
+    }
+
+    pub(super) fn cancel(&mut self, request: u64, session: SessionId, reason: &str, now: Instant) {
+        self.cancelled.insert(request, session, now, now + CANCELLED_MEMORY);
+        if let Some(connection) = self.connection() {
+            connection.send(Message::cancellation(request, reason));
+        }
+    }
+
+    /// Notes the end of our request, and returns the call that it was for.
+    pub(super) fn settle(&mut self, request: u64, cx: &mut Context) -> Option<CallId> {
+        let call = self.pending.remove(&request);
+        if call.is_none() {
+            self.cancelled.remove(request);
+            self.end_setup(request, cx);
+            self.end_listen(request, cx);
+        }
+        call
+    }
+
+    /// Whether `request` was our listen. If so, another is sent a little later.
+    pub fn end_listen(&mut self, request: u64, cx: &mut Context) -> bool {
+        let was_listen = self.told.listen.take_if(|listen| *listen == request).is_some();
+        if was_listen {
+            self.end_setup(request, cx);
+            cx.emit(Effect::Later(cx.now + SETUP_WAIT, Check::Upstream(self.upstream.clone())));
+        }
+        was_listen
+    }
+
+    pub fn on_listen_acknowledged(&mut self, cx: &mut Context) {
+        if let Some(listen) = self.told.listen {
+            self.end_setup(listen, cx);
+        }
+    }
+
+    fn end_setup(&mut self, request: u64, cx: &mut Context) {
+        if self.setup.remove(request) {
+            cx.wake();
+        }
+    }
+
+    /// Sends a request of our own, which calls on this link wait a little for.
+    fn set_up(&mut self, method: &str, params: Object, cx: &mut Context) -> Option<u64> {
+        let request = self.connection()?.next_id();
+        self.connection()?.post(request, method, params, None);
+        self.setup.insert(request, (), cx.now, cx.now + SETUP_WAIT);
+        cx.emit(Effect::Later(cx.now + SETUP_WAIT, Check::Waiting));
+        Some(request)
+    }
+
+    fn needs_lower_level(&self, level: Option<Level>) -> bool {
+        level.is_some_and(|level| self.told.level.is_none_or(|told| level < told))
+            && self.is_legacy()
+            && self.connection().is_some_and(|connection| connection.server.has("logging"))
+    }
+
+    /// A legacy upstream has one log level for all clients, so it gets the most verbose one, and we filter.
+    pub(super) fn lower_level(&mut self, level: Option<Level>, cx: &mut Context) {
+        if self.needs_lower_level(level) {
+            self.told.level = level;
+            self.set_up("logging/setLevel", Object::new().with("level", Json::of(&level)), cx);
+        }
+    }
+
+    /// Tells the upstream whatever it has not been told yet.
+    pub(super) fn sync(&mut self, uris: HashSet<String>, level: Option<Level>, cx: &mut Context) {
+        let Some(connection) = self.connection().cloned() else { return };
+        let told = std::mem::replace(&mut self.told.uris, uris.clone());
+        if self.is_legacy() {
+            for (method, uris) in
+                [("resources/subscribe", &uris - &told), ("resources/unsubscribe", &told - &uris)]
+            {
+                for uri in uris {
+                    self.set_up(method, Object::new().with("uri", uri), cx);
+                }
+            }
+            self.lower_level(level, cx);
+        } else if self.told.listen.is_none() || uris != told {
+            self.replace_listen(&connection, cx);
+        }
+    }
+
+    /// A modern upstream's filter cannot be edited, so a new listen replaces the old.
+    fn replace_listen(&mut self, connection: &Connection, cx: &mut Context) {
+        let is_offered = |list: &List| connection.server.offers(list.capability(), "listChanged");
+        let mut filter: Object =
+            List::ANNOUNCED.into_iter().filter(is_offered).map(|list| (list.filter(), true.into())).collect();
+        if !self.told.uris.is_empty() {
+            filter.set("resourceSubscriptions", self.told.uris.iter().collect::<Json>());
+        }
+        let params = (!filter.is_empty()).then(|| Object::new().with("notifications", filter));
+        let listen = params.and_then(|params| self.set_up("subscriptions/listen", params, cx));
+        if let Some(old) = std::mem::replace(&mut self.told.listen, listen) {
+            connection.send(Message::cancellation(old, "the filter has changed"));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Opening and closing links. An upstream has one that all sessions share, and if it is isolated, one more for
+//! each session.
+
+use std::sync::Arc;
+
+use super::Upstreams;
+use super::link::{Link, LinkId, State, Told};
+use crate::common::Cancel;
+use crate::dispatch::calls::CallId;
+use crate::dispatch::context::{Context, Effect};
+use crate::dispatch::event::{Event, Report};
+use crate::dispatch::redaction;
+use crate::dispatch::sessions::SessionId;
+use crate::dispatch::subscriptions::{Subscription, Subscriptions};
+use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
+use crate::wire::Level;
+
+const MOST_EARLY_NEWS: usize = 256;
+
+impl Upstreams {
+    pub fn link(&self, id: LinkId) -> Option<&Link> {
+        self.links.get(&id)
+    }
+
+    pub fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.links.get_mut(&id)
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.links.values()
+    }
+
+    pub fn links_where(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {
+        self.links.iter().filter(|(_, link)| is_wanted(link)).map(|(id, _)| *id).collect()
+    }
+
+    /// The link that `session` uses to reach `upstream`.
+    pub fn link_for(&self, session: SessionId, upstream: &str, cx: &Context) -> Option<LinkId> {
+        let state = self.state(upstream)?;
+        if cx.options.has_one_client || !state.upstream.entry.isolate {
+            return state.link;
+        }
+        self.links_where(|link| link.owner == Some(session) && link.upstream == upstream).pop()
+    }
+
+    pub(super) fn start_link(
+        &mut self,
+        upstream: &str,
+        owner: Option<SessionId>,
+        hello: Hello,
+        cx: &mut Context,
+    ) -> LinkId {
+        self.last_link += 1;
+        let (id, (job, cancel)) = (LinkId(self.last_link), Cancel::new());
+        self.links.insert(id, Link::new(upstream, owner, State::Starting { _job: job, early: Vec::new() }));
+        cx.start_job(no_thread(id, "started"), move |handle| {
+            let handle = handle.clone();
+            let listener: Listener = Arc::new(move |news| {
+                handle.tell(Event::Link(id, Report::Heard(redaction::of_news(news, &handle.last_config()))))
+            });
+            Event::Link(id, Report::Connected(upstream::connect(&hello, &listener, &cancel).map(Arc::new)))
+        });
+        id
+    }
+
+    /// Returns what the server has said since its handshake.
+    pub fn on_connected(&mut self, id: LinkId, connection: Arc<Connection>, cx: &mut Context) -> Vec<News> {
+        let Some(link) = self.links.get_mut(&id) else { return Vec::new() };
+        let State::Starting { early, .. } = std::mem::replace(&mut link.state, State::Up(connection)) else {
+            return Vec::new();
+        };
+        if link.owner.is_none() {
+            let upstream = link.upstream.clone();
+            self.list_all(&upstream, cx);
+        }
+        cx.emit(Effect::Sync(id));
+        cx.wake();
+        early
+    }
+
+    /// Takes the news that concerns only the link, and returns any other.
+    pub fn hear(&mut self, id: LinkId, news: News, cx: &mut Context) -> Option<News> {
+        let link = self.links.get_mut(&id)?;
+        match (news, &mut link.state) {
+            (news, State::Starting { early, .. }) => {
+                if early.len() < MOST_EARLY_NEWS || matches!(news, News::Closed(_)) {
+                    early.push(news);
+                }
+            }
+            (_, State::Failed { .. }) => {}
+            (News::Renewed, _) => {
+                link.told = Told::default();
+                let upstream = link.upstream.clone();
+                cx.emit(Effect::Sync(id));
+                self.list_all(&upstream, cx);
+            }
+            (News::Closed(cause), _) => self.on_link_failed(id, StartError::Failed(cause), cx),
+            (news, _) => return Some(news),
+        }
+        None
+    }
+
+    pub fn on_link_failed(&mut self, id: LinkId, error: StartError, cx: &mut Context) {
+        let (StartError::Failed(cause) | StartError::Incompatible(cause)) = &error;
+        let Some(mut link) = self.close_link(id, cause, cx) else { return };
+        if link.owner.is_none() {
+            self.on_down(&link.upstream, error, cx);
+        } else if link.connection().is_none() {
+            link.state = State::Failed { cause: cause.clone(), at: cx.now };
+            self.links.insert(id, link);
+        }
+    }
+
+    /// Ends a link and fails its calls. None is sent again, since any may have been carried out.
+    pub fn close_link(&mut self, id: LinkId, cause: &str, cx: &mut Context) -> Option<Link> {
+        let mut link = self.links.remove(&id)?;
+        let mut calls: Vec<CallId> = link.pending.drain().map(|(_, call)| call).collect();
+        calls.sort_unstable();
+        let message = format!(
+            "The outcome of the request is unknown, and any state is lost: the upstream {:?} {cause}",
+            link.upstream
+        );
+        cx.emit(Effect::Closed { link: id, calls, message });
+        cx.wake();
+        Some(link)
+    }
+
+    /// A modern client's retry over HTTP is a new session, which takes over from the old.
+    pub fn transfer_links(&mut self, from: SessionId, to: SessionId) {
+        for link in self.links.values_mut().filter(|link| link.owner == Some(from)) {
+            link.owner = Some(to);
+        }
+    }
+
+    /// Tells one link of the subscriptions that it serves, and of the lowest log level.
+    pub fn sync(
+        &mut self,
+        id: LinkId,
+        subscriptions: &Subscriptions,
+        level: Option<Level>,
+        cx: &mut Context,
+    ) {
+        let served = subscriptions
+            .all()
+            .filter(|(wanted, session, _)| self.link_for(*session, &wanted.upstream, cx) == Some(id));
+        let uris = served.map(|(wanted, ..)| wanted.own_uri.clone()).collect();
+        if let Some(link) = self.links.get_mut(&id) {
+            link.sync(uris, level, cx);
+        }
+    }
+
+    /// Whether a legacy upstream has yet to be told of `wanted`. From here on it counts as told.
+    pub fn claim_subscription(&mut self, session: SessionId, wanted: &Subscription, cx: &Context) -> bool {
+        let link = self.link_for(session, &wanted.upstream, cx).and_then(|id| self.links.get_mut(&id));
+        link.is_some_and(|link| link.is_legacy() && link.told.uris.insert(wanted.own_uri.clone()))
+    }
+}
+
+/// The result of a link's job that could not run.
+pub(super) fn no_thread(link: LinkId, task: &str) -> Event {
+    let cause = format!("could not be {task}: the gateway found no thread for it");
+    Event::Link(link, Report::Connected(Err(StartError::Failed(cause))))
+}
