@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::common::workers::giving_way;
 use crate::common::{crypto, text};
+use crate::home::expose::Override;
 use crate::home::register::LocalTool;
 use crate::wire::mirror::Mirror;
 use crate::wire::scan::{self, Tree};
@@ -57,8 +58,17 @@ impl Definition {
             Object::new()
                 .with("name", &tool.id)
                 .with_some("description", description)
-                .with("inputSchema", tool.schema()),
+                .with("inputSchema", tool.schema())
+                .with_some("annotations", tool.annotations.as_ref().filter(|json| json.is_object())),
         )
+    }
+
+    pub(super) fn corrected(&self, Override { description, annotations }: &Override) -> Definition {
+        let mut json = self.json.clone().with_some("description", description.as_ref());
+        if !annotations.is_empty() {
+            json.set("annotations", json.object("annotations").with_all(annotations));
+        }
+        Definition::new(json)
     }
 
     /// The description's first sentence.

@@ -1,12 +1,16 @@
 //! The names by which policy knows a tool.
 
+use serde::{Deserialize, Serialize};
+
 use crate::home::Matcher;
 use crate::home::expose::UpstreamEntry;
-use crate::wire::List;
+use crate::home::manifest::Hints;
+use crate::wire::{List, Object};
 
 /// Any name can bring a restriction on a tool. Only its own names can win it anything, or renaming a tool
 /// would be a way round the gate.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Identity {
     pub id: String,
     pub own_names: Vec<String>,
@@ -14,24 +18,43 @@ pub struct Identity {
     pub borrowed_names: Vec<String>,
     /// For a rule's `permission`.
     pub labels: Vec<String>,
+    /// Its upstream's id, and its name there.
+    #[serde(skip)]
+    pub upstream: Option<(String, String)>,
+    /// After the operator's `overrides`.
+    #[serde(skip)]
+    pub annotations: Object,
+    pub hints: Hints,
 }
 
 impl Identity {
     /// A gated method of an upstream other than `tools/call`.
     pub fn of_method(upstream: &UpstreamEntry, method: &str) -> Identity {
         let id = Identity::claude_name(upstream, method);
-        Identity {
+        let identity = Identity {
             own_names: vec![id.clone()],
             id,
-            borrowed_names: Vec::new(),
             labels: Identity::labels_of(upstream),
-        }
+            upstream: Some((upstream.id.clone(), method.to_owned())),
+            ..Identity::default()
+        };
+        let is_reading = [List::Resources, List::Prompts].iter().any(|list| list.use_method() == method);
+        identity.annotated(Object::new().with_some("readOnlyHint", is_reading.then_some(true)))
+    }
+
+    pub(super) fn annotated(self, annotations: Object) -> Identity {
+        Identity { hints: Hints::of(&annotations), annotations, ..self }
+    }
+
+    /// For what only hands out the operator's own text.
+    pub(super) fn harmless() -> Object {
+        Object::new().with("readOnlyHint", true).with("openWorldHint", false)
     }
 
     /// The reading or getting of what the register offers in `list`.
     pub fn of_local_offers(list: List) -> Identity {
         let id = format!("mcp__toolfunnel__{}", list.use_method());
-        Identity { own_names: vec![id.clone()], id, ..Identity::default() }
+        Identity { own_names: vec![id.clone()], id, ..Identity::default() }.annotated(Identity::harmless())
     }
 
     /// The name that Claude Code would give an upstream's tool.

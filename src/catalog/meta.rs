@@ -122,6 +122,9 @@ impl Inner {
         let Written { name, args } = Meta::Run.read(arguments)?;
         let arguments = match args.as_ref().map(|args| (args, args.as_str())) {
             Some((args, None)) => Ok(args.clone()),
+            Some((args, _)) if scan::has_half_surrogate(args.text()) => {
+                Err("holds half of a surrogate pair".to_owned())
+            }
             // Some models send the object as a string, which no one has looked into yet.
             Some((_, Some(text))) if !text.trim().is_empty() => match scan::repeated_key(&text) {
                 Some((key, _)) => Err(format!("repeats the key {key:?}")),

@@ -130,13 +130,13 @@ fn local_tool(tool: &Arc<LocalTool>) -> Tool {
         own_names: vec![tool.id.clone()],
         borrowed_names: tool.name.iter().cloned().collect(),
         labels: tool.permissions.clone(),
+        ..Identity::default()
     };
-    Tool::new(
-        identity,
-        tool.category.clone(),
-        Arc::new(Definition::of_local(tool)),
-        Source::Local(Arc::clone(tool)),
-    )
+    let definition = Definition::of_local(tool);
+    let annotations =
+        if tool.runs().is_none() { Identity::harmless() } else { definition.json.object("annotations") };
+    let identity = identity.annotated(annotations);
+    Tool::new(identity, tool.category.clone(), Arc::new(definition), Source::Local(Arc::clone(tool)))
 }
 
 /// One tool of an upstream, outside any table.
@@ -151,8 +151,9 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
     let mut identity = Identity {
         id: entry.qualify(name),
         own_names: vec![format!("{}_{name}", entry.id), Identity::claude_name(entry, name)],
-        borrowed_names: Vec::new(),
         labels: Identity::labels_of(entry),
+        upstream: Some((entry.id.clone(), name.clone())),
+        ..Identity::default()
     };
     if let Some(prefix) = &entry.tool_prefix {
         // A prefix that does not name the upstream makes what amounts to an alias.
@@ -182,6 +183,10 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
                 (pin.sha256 != definition.sha256()).then_some("it has changed since its upstream was pinned")
             }
         });
+    // After the pin, which is of the server's own words.
+    let definition =
+        entry.overrides.get(name).map(|own| Arc::new(definition.corrected(own))).unwrap_or(definition);
+    let identity = identity.annotated(definition.json.object("annotations"));
     let tool =
         Tool::new(identity, format!("mcp:{}", entry.id), definition, Source::Upstream(Arc::clone(upstream)));
     Tool { is_hot: promotion.is_some_and(|promotion| promotion.enabled), held, ..tool }

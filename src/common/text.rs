@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// At most `limit` characters of `text`, ending in `…` where it was cut.
 pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     let mut ends = text.char_indices().map(|(at, _)| at).skip(limit.saturating_sub(1));
@@ -35,10 +37,28 @@ pub fn visible_lines(text: &str) -> String {
 
 /// Whether two keys are one to a reader that ignores letter case, as Go's JSON decoder does.
 pub fn same_but_for_case(a: &str, b: &str) -> bool {
-    fn folded(text: &str) -> impl Iterator<Item = char> {
-        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+    a != b
+        && if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { caseless(a) == caseless(b) }
+}
+
+/// One text for all that differ only in letter case or Unicode form.
+pub fn caseless(text: &str) -> Cow<'_, str> {
+    match (text.is_ascii(), text.bytes().any(|byte| byte.is_ascii_uppercase())) {
+        (true, false) => text.into(),
+        (true, true) => text.to_ascii_lowercase().into(),
+        (false, _) => text
+            .nfd()
+            .flat_map(char::to_lowercase)
+            .flat_map(char::to_uppercase)
+            .flat_map(char::to_lowercase)
+            .nfc()
+            .collect(),
     }
-    a != b && if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { folded(a).eq(folded(b)) }
+}
+
+/// `text` in Unicode's composed form, NFC.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }
 
 fn is_unseen(character: char) -> bool {

@@ -1,11 +1,13 @@
 //! The decision on a call. Only this file and `consent` make a [`Permit`].
 
-use std::cell::LazyCell;
+use std::sync::Arc;
 
+use super::condition::{CallFacts, Cause};
 use super::verdict::Verdict;
-use super::{ApprovalRequest, Caller, GateIo, HookCall, Selected, ToolPolicy, rule};
-use crate::home::manifest::{Decision, Kind, OnFailure};
-use crate::wire::scan::Tree;
+use super::{ApprovalRequest, Caller, GateIo, History, HookCall, Selected, ToolPolicy};
+use crate::catalog::Identity;
+use crate::home::manifest::{Decision, Entry, Kind, OnFailure, Selector};
+use crate::wire::scan::{self, Tree};
 use crate::wire::{Json, Object};
 
 /// Leave to run one call with exactly these arguments. Nothing runs without one.
@@ -15,6 +17,8 @@ pub struct Permit {
     /// What hooks want the agent to be told with the result.
     pub(super) notes: Vec<String>,
     lifts_management: bool,
+    /// The entries whose `limit` the call counts towards, and whether it had been reached.
+    limits: Vec<(Arc<Entry>, bool)>,
 }
 
 impl Permit {
@@ -26,6 +30,11 @@ impl Permit {
     /// Whether a person was asked on account of the `management` setting.
     pub fn lifts_management(&self) -> bool {
         self.lifts_management
+    }
+
+    /// Whether it must pass [`ToolPolicy::count`] before the call runs.
+    pub fn is_uncounted(&self) -> bool {
+        !self.limits.is_empty()
     }
 
     /// Completes the params of a request with what was judged: a tool's arguments, or another method's params.
@@ -53,52 +62,68 @@ pub enum Ruling {
 }
 
 /// What one entry said of the final arguments.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Finding {
-    /// The entry's id, or `management`.
+    /// The entry's id, `management`, or `arguments` for those that the gate cannot read.
     pub entry: String,
     pub decision: Option<Decision>,
     pub reason: Option<String>,
-    /// The decision is that of a hook that failed.
+    pub cause: Cause,
+    /// The entry would have allowed the call, had it applied.
+    pub is_missed_allow: bool,
+    /// The decision comes of a fault, such as a hook that failed.
     pub is_fault: bool,
 }
 
 #[derive(Debug)]
 pub struct Judgement {
     pub ruling: Ruling,
-    /// Of the hooks, and of the rules that held, in manifest order.
+    /// Of the entries that applied, and of those that can say why they did not, in manifest order.
     pub findings: Vec<Finding>,
     /// The finding that decided, unless the default did.
     pub decisive: Option<usize>,
 }
 
+/// Why a call that was permitted could not be counted.
+pub enum Uncounted {
+    /// Other calls have reached a limit since it was judged, so it must be judged again.
+    Outdated,
+    Refused(Refusal),
+}
+
 impl ToolPolicy {
     pub fn judge(&self, caller: &Caller, arguments: Json, io: &dyn GateIo) -> Judgement {
-        let (mut permit, mut findings) = self.consult(caller, arguments, io);
-        let by_policy = findings.iter().filter_map(|finding| finding.decision).max().unwrap_or(self.default);
-
+        if scan::has_half_surrogate(arguments.text()) {
+            return self.unreadable(r"They hold half of a surrogate pair (\uD800 to \uDFFF), which programs read in different ways.");
+        }
+        let is_too_large = scan::has_more_values(arguments.text(), self.most_values);
+        let too_large = || {
+            self.unreadable(&format!(
+                "They hold more than {} values (limits.argumentValues).",
+                self.most_values
+            ))
+        };
+        if is_too_large && self.before(caller).any(|selected| decodes_arguments(&selected.entry)) {
+            return too_large();
+        }
+        let (permit, findings) = self.consult(caller, arguments, io);
+        let entries = &findings[..findings.len() - usize::from(permit.lifts_management)];
+        let by_policy = entries.iter().filter_map(|finding| finding.decision).max().unwrap_or(self.default);
         // This comes on top of the policy: no `allow` lifts it, and it allows nothing that the policy would not.
-        let setting = self.management.filter(|setting| *setting != Decision::Allow);
-        let governed = setting.and_then(|setting| Some((setting, io.loosens(&permit.arguments)?)));
-        permit.lifts_management = governed.is_some();
-        let needs_ticket = governed.is_some() && !self.trusts_form_for_management(caller);
-        let decision = governed.as_ref().map_or(by_policy, |(setting, _)| by_policy.max(*setting));
-        findings.extend(governed.map(|(setting, reason)| Finding {
-            entry: "management".to_owned(),
-            decision: Some(setting),
-            reason: Some(reason),
-            is_fault: false,
-        }));
+        let decision = if permit.lifts_management { by_policy.max(self.management) } else { by_policy };
+        let needs_ticket = permit.lifts_management && !self.trusts_form_for_management(caller);
 
         let deciding = |finding: &&Finding| finding.decision == Some(decision);
         let decisive = findings.iter().position(|finding| deciding(&finding));
         let ruling = match decision {
             Decision::Allow => Ruling::Allow(permit),
-            Decision::Deny => Ruling::Deny(self.refusal(decisive.map(|at| &findings[at]))),
+            Decision::Deny => Ruling::Deny(self.refusal(decisive.map(|at| &findings[at]), &findings)),
+            // Consent is bound to the decoded arguments.
+            Decision::Ask if is_too_large => return too_large(),
             Decision::Ask => {
                 let reasons: Vec<String> = findings.iter().filter(deciding).map(Finding::describe).collect();
                 let reason = if reasons.is_empty() {
-                    "The policy's default is to ask.".to_owned()
+                    format!("The policy's default is to ask.{}", missed_allows(&findings))
                 } else {
                     reasons.join(" ")
                 };
@@ -108,15 +133,42 @@ impl ToolPolicy {
         Judgement { ruling, findings, decisive }
     }
 
-    /// Consults every entry until all have seen the same arguments, or one denies.
+    /// Enters a permitted call in the ledger. Of calls that race for the last place under a limit, one gets it.
+    pub fn count(&self, mut permit: Permit, io: &dyn GateIo) -> Result<Permit, Uncounted> {
+        let (limits, mut is_outdated) = (std::mem::take(&mut permit.limits), false);
+        let limits = limits.iter().filter_map(|(entry, was_over)| Some((&entry.id, entry.limit?, *was_over)));
+        let counted = io.update_history(&mut |history: &mut History| {
+            is_outdated = limits
+                .clone()
+                .any(|(id, limit, was_over)| !was_over && history.counted(id, limit).1.is_some());
+            limits.clone().filter(|_| !is_outdated).for_each(|(id, limit, _)| history.count(id, limit));
+        });
+        match counted {
+            Err(error) => Err(Uncounted::Refused(
+                self.refusal(Some(&Finding::fault("ledger", format!("{error}."))), &[]),
+            )),
+            Ok(()) if is_outdated => Err(Uncounted::Outdated),
+            Ok(()) => Ok(permit),
+        }
+    }
+
+    fn unreadable(&self, why: &str) -> Judgement {
+        let findings = vec![Finding::fault("arguments", format!("its arguments cannot be judged. {why}"))];
+        Judgement { ruling: Ruling::Deny(self.refusal(findings.first(), &[])), findings, decisive: Some(0) }
+    }
+
+    /// Consults every entry until all have seen the same arguments, or one denies. If the call falls under
+    /// `management`, that finding comes last.
     fn consult(&self, caller: &Caller, mut arguments: Json, io: &dyn GateIo) -> (Permit, Vec<Finding>) {
         // The hook whose rewrite is being judged keeps its verdict, and is not asked about its own work.
         let mut author: Option<(&Selected, Verdict)> = None;
         let mut past_authors = Vec::new();
         loop {
-            let mut verdicts = self.verdicts(caller, &arguments, author.take(), io);
+            let call = CallFacts::new(self, &arguments, io);
+            let mut verdicts = self.verdicts(caller, &call, author.take());
             let is_denied = verdicts.iter().any(|(_, verdict)| verdict.decision == Some(Decision::Deny));
-            let is_change = |new: &Json| Tree::of(new) != Tree::of(&arguments);
+            let is_too_large = |new: &Json| scan::has_more_values(new.text(), self.most_values);
+            let is_change = |new: &Json| is_too_large(new) || Tree::of(new) != *call.tree();
             let rewriting = verdicts
                 .iter_mut()
                 .find(|(_, verdict)| !is_denied && verdict.rewrite.as_ref().is_some_and(is_change));
@@ -126,7 +178,12 @@ impl ToolPolicy {
                         "rewrote the arguments a second time, so the hooks do not agree on them",
                     );
                 }
+                Some((_, verdict)) if verdict.rewrite.as_ref().is_some_and(is_too_large) => {
+                    *verdict =
+                        Verdict::fault("gave an updatedInput with more values than limits.argumentValues");
+                }
                 Some((selected, verdict)) => {
+                    drop(call);
                     arguments = verdict.rewrite.take().unwrap_or(arguments);
                     past_authors.push(selected.entry.id.clone());
                     author = Some((selected, verdict.clone()));
@@ -134,56 +191,90 @@ impl ToolPolicy {
                 }
                 None => {}
             }
-            let notes = verdicts.iter_mut().filter_map(|(_, verdict)| verdict.context.take()).collect();
-            let permit = Permit { arguments, notes, lifts_management: false };
-            return (permit, verdicts.into_iter().map(Finding::new).collect());
+            let governed = self.management_finding(&call);
+            let limit = |(selected, verdict): &(&Selected, Verdict)| {
+                Some((Arc::clone(&selected.entry), verdict.cause.is_over_limit?))
+            };
+            let permit = Permit {
+                arguments: arguments.clone(),
+                notes: verdicts.iter_mut().filter_map(|(_, verdict)| verdict.context.take()).collect(),
+                lifts_management: governed.is_some(),
+                limits: verdicts.iter().filter_map(limit).collect(),
+            };
+            return (permit, verdicts.into_iter().map(Finding::new).chain(governed).collect());
         }
+    }
+
+    fn management_finding(&self, call: &CallFacts<'_>) -> Option<Finding> {
+        let (reason, cause) = match self.identity.upstream {
+            _ if self.management == Decision::Allow => return None,
+            None if self.is_management_tool => (call.io.loosens(call.arguments)?, Cause::plain()),
+            None => return None,
+            Some(_) => {
+                let cause = call.reach_of_own_files()?;
+                ("It could reach the gateway's own files, which hold its policy and keys.".to_owned(), cause)
+            }
+        };
+        let (entry, decision) = ("management".to_owned(), Some(self.management));
+        Some(Finding { entry, decision, reason: Some(reason), cause, ..Finding::default() })
     }
 
     fn verdicts<'a>(
         &'a self,
         caller: &Caller,
-        arguments: &Json,
+        call: &CallFacts<'_>,
         author: Option<(&Selected, Verdict)>,
-        io: &dyn GateIo,
     ) -> Vec<(&'a Selected, Verdict)> {
-        let kept =
-            |selected: &Selected| author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
-        let decoded = LazyCell::new(|| Tree::of(arguments));
-        let hook_calls = self.before(caller).filter(|selected| kept(selected).is_none());
-        let hook_calls = hook_calls.filter_map(|selected| selected.hook_call(&Object::new(), arguments));
-        let mut outputs = io.hear(hook_calls.collect()).into_iter();
-        let verdicts = self.before(caller).filter_map(|selected| {
-            let verdict = match (&selected.entry.kind, kept(selected)) {
-                (_, Some((_, verdict))) => verdict.clone(),
-                (Kind::Rule(rule), _) if rule.when.is_empty() || rule::holds(rule, &decoded, io) => Verdict {
+        let mut verdicts = Vec::new();
+        // Each hook to run, and its place in `verdicts`.
+        let (mut hook_calls, mut places) = (Vec::new(), Vec::new());
+        for selected in self.before(caller) {
+            let kept = author.as_ref().filter(|(author, _)| std::ptr::eq(*author, selected));
+            let verdict = match (call.weigh(&selected.entry), &selected.entry.kind) {
+                _ if let Some((_, verdict)) = kept => verdict.clone(),
+                (Err(error), _) => {
+                    Verdict { reason: None, cause: Cause::of(format!("{error}.")), ..Verdict::fault("") }
+                }
+                (Ok(cause), _) if !cause.applies && cause.facts.is_empty() => continue,
+                (Ok(cause), Kind::Rule(rule)) if cause.applies => Verdict {
                     decision: Some(rule.decision),
                     reason: rule.reason.clone(),
+                    cause,
                     ..Verdict::default()
                 },
-                (Kind::Rule(_) | Kind::Redact(_), _) => return None,
-                (Kind::Hook(hook), _) => {
-                    match Verdict::before(outputs.next().unwrap_or(Err("was not run".to_owned()))) {
-                        Err(fault) if hook.on_failure == OnFailure::Continue => {
-                            Verdict { decision: None, ..Verdict::fault(&fault) }
-                        }
-                        heard => heard.unwrap_or_else(|fault| Verdict::fault(&fault)),
-                    }
+                (Ok(cause), Kind::Hook(hook)) if cause.applies => {
+                    hook_calls.extend(selected.hook_call(&self.identity, &Object::new(), call.arguments));
+                    places.push((verdicts.len(), hook.on_failure));
+                    Verdict { cause, ..Verdict::default() }
                 }
+                (Ok(cause), _) => Verdict { cause, ..Verdict::default() },
             };
-            Some((selected, verdict))
-        });
-        verdicts.collect()
+            verdicts.push((selected, verdict));
+        }
+        let mut outputs = call.io.run_hooks(hook_calls).into_iter();
+        for (place, on_failure) in places {
+            let said = match Verdict::before(outputs.next().unwrap_or(Err("was not run".to_owned()))) {
+                Err(fault) if on_failure == OnFailure::Continue => {
+                    Verdict { decision: None, ..Verdict::fault(&fault) }
+                }
+                said => said.unwrap_or_else(|fault| Verdict::fault(&fault)),
+            };
+            let verdict = &mut verdicts[place].1;
+            *verdict = Verdict { cause: std::mem::take(&mut verdict.cause), ..said };
+        }
+        verdicts
     }
 
-    fn refusal(&self, decisive: Option<&Finding>) -> Refusal {
+    fn refusal(&self, decisive: Option<&Finding>, findings: &[Finding]) -> Refusal {
         let message = match decisive {
-            None => "is refused: no policy entry allows it, and the default is to deny.".to_owned(),
+            None => format!(
+                "is refused: no policy entry allows it, and the default is to deny.{}",
+                missed_allows(findings)
+            ),
             Some(finding) if finding.is_fault => {
-                format!(
-                    "is refused because the gate could not decide: {} The operator should check that hook.",
-                    finding.describe()
-                )
+                let advice =
+                    if finding.reason.is_some() { " The operator should check that hook." } else { "" };
+                format!("is refused because the gate could not decide: {}{advice}", finding.describe())
             }
             Some(finding) => format!("is refused by policy. {}", finding.describe()),
         };
@@ -191,33 +282,63 @@ impl ToolPolicy {
     }
 }
 
+/// Whether judging by `entry` may take a [`Tree`], which is many times the size of the text.
+fn decodes_arguments(entry: &Entry) -> bool {
+    let Kind::Rule(rule) = &entry.kind else { return true };
+    rule.when.iter().any(|(selector, _)| matches!(selector, Selector::AnyString | Selector::Pointer(_)))
+}
+
+/// Why the first few entries that could have allowed the call did not.
+fn missed_allows(findings: &[Finding]) -> String {
+    let missed = findings.iter().filter(|finding| finding.is_missed_allow).take(3);
+    missed
+        .map(|finding| format!(" The entry {:?} does not allow it. {}", finding.entry, finding.cause))
+        .collect()
+}
+
 impl Selected {
     /// `None` unless the entry is a hook. `more` is what the event adds to the input.
-    pub(super) fn hook_call(&self, more: &Object, arguments: &Json) -> Option<HookCall<'_>> {
+    pub(super) fn hook_call(&self, tool: &Identity, more: &Object, arguments: &Json) -> Option<HookCall<'_>> {
         let Kind::Hook(hook) = &self.entry.kind else { return None };
         let input = more.clone().with("hook_event_name", Json::of(&self.entry.event));
-        Some(HookCall { hook, input: input.with("tool_name", &self.name).with("tool_input", arguments) })
+        let input = input.with("tool_name", &self.name).with("tool_annotations", &tool.annotations);
+        Some(HookCall { hook, input: input.with("tool_input", arguments) })
     }
 }
 
 impl Finding {
     fn new((selected, verdict): (&Selected, Verdict)) -> Finding {
         let decision = verdict.decision.filter(|decision| *decision != Decision::Allow || selected.may_allow);
+        let is_allow = matches!(&selected.entry.kind, Kind::Rule(rule) if rule.decision == Decision::Allow);
         Finding {
             entry: selected.entry.id.clone(),
             decision,
             reason: verdict.reason,
+            is_missed_allow: is_allow && selected.may_allow && !verdict.cause.applies,
+            cause: verdict.cause,
             is_fault: verdict.is_fault,
         }
     }
 
+    fn fault(entry: &str, fact: String) -> Finding {
+        let (entry, decision) = (entry.to_owned(), Some(Decision::Deny));
+        Finding { entry, decision, cause: Cause::of(fact), is_fault: true, ..Finding::default() }
+    }
+
+    /// Its reason and its cause.
+    pub fn grounds(&self) -> String {
+        Vec::from_iter(self.reason.iter().chain(&self.cause.facts).map(String::as_str)).join(" ")
+    }
+
     pub fn describe(&self) -> String {
+        let (entry, facts) = (&self.entry, self.cause.to_string());
         match &self.reason {
-            Some(fault) if self.is_fault => {
-                format!("the hook {:?} {}.", self.entry, fault.trim_end_matches('.'))
-            }
-            Some(reason) => format!("{reason} (entry {:?})", self.entry),
-            None => format!("The entry {:?} gives no reason.", self.entry),
+            Some(fault) if self.is_fault => format!("the hook {entry:?} {}.", fault.trim_end_matches('.')),
+            None if self.is_fault => facts,
+            Some(reason) if facts.is_empty() => format!("{reason} (entry {entry:?})"),
+            Some(reason) => format!("{reason} (entry {entry:?}) {facts}"),
+            None if facts.is_empty() => format!("The entry {entry:?} gives no reason."),
+            None => format!("{facts} (entry {entry:?})"),
         }
     }
 }

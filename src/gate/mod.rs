@@ -1,27 +1,37 @@
 //! The policy gate: it decides whether a call may run, and what of its result may be seen.
 //!
 //! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`]. To audit the gate, read
-//! `tool_policy` (which entries apply), `judge` (the decision), `rule` and `verdict` (what each entry says),
-//! `consent`, and then `review` and `redact` (the result).
+//! `tool_policy` (which entries select a tool), `judge` (the decision), `condition`, `rule` and `verdict` (what each
+//! entry says), `consent`, and then `review` and `redact` (the result). `paths`, `resolve`, `glob` and `own_files` read
+//! the paths in a call, `destinations` its addresses, and `history` the ledger.
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod caller;
+mod condition;
 mod consent;
+mod destinations;
+mod folders;
+mod glob;
+mod history;
 mod judge;
+mod own_files;
+mod paths;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 mod redact;
+mod resolve;
 mod review;
 mod rule;
 mod tool_policy;
 mod verdict;
 
-use std::path::{Path, PathBuf};
-
 pub use caller::{Caller, Front};
 pub use consent::{ApprovalRequest, Consent, Reply};
-pub use judge::{Judgement, Permit, Ruling};
+pub use history::{Grant, History, LedgerError, LedgerFault};
+pub use judge::{Judgement, Permit, Ruling, Uncounted};
 pub use redact::Redactor;
+pub use resolve::Node;
 pub use review::Ran;
 pub use tool_policy::{Selected, ToolPolicy};
 pub use verdict::HookOutput;
@@ -35,31 +45,52 @@ pub struct HookCall<'a> {
     pub input: Object,
 }
 
-/// The I/O that the gate needs, done for it.
+/// The I/O that the gate needs, done for it. Each default does none, and fails closed.
 pub trait GateIo {
     /// Runs hooks side by side. An error says why a hook has no output, completing "the hook …".
-    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>>;
-
-    /// Where an absolute path leads once links are followed, or `None` if that cannot be told.
-    fn resolve(&self, path: &Path) -> Option<PathBuf>;
-
-    /// For a management call that could loosen policy, what a person should know before approving it.
-    fn loosens(&self, arguments: &Json) -> Option<String>;
-}
-
-/// For a decision that needs no I/O. Should it be asked after all, the call fails closed.
-pub struct NoIo;
-
-impl GateIo for NoIo {
-    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         hooks.iter().map(|_| Err("could not be run".to_owned())).collect()
     }
 
-    fn resolve(&self, _path: &Path) -> Option<PathBuf> {
-        None
+    /// What is at an absolute path.
+    fn look(&self, _path: &str) -> Node {
+        Node::Unknown
     }
 
+    fn names_in(&self, _folder: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The folders that clients have given the tool's server as their roots.
+    fn roots(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// See [`Config::own_files`](crate::home::Config::own_files).
+    fn own_files(&self) -> Vec<String> {
+        vec!["/".to_owned()]
+    }
+
+    /// The caller's part of the ledger.
+    fn history(&self) -> Result<History, LedgerError> {
+        Err(LedgerError {
+            path: Default::default(),
+            cause: LedgerFault::System("it was not read".to_owned()),
+        })
+    }
+
+    /// Changes that part, while no one else can.
+    fn update_history(&self, _change: &mut dyn FnMut(&mut History)) -> Result<(), LedgerError> {
+        self.history().map(drop)
+    }
+
+    /// For a management call that could loosen policy, what a person should know before approving it.
     fn loosens(&self, _arguments: &Json) -> Option<String> {
         Some("It may change the gateway's configuration.".to_owned())
     }
 }
+
+/// For a decision that needs no I/O.
+pub struct NoIo;
+
+impl GateIo for NoIo {}

@@ -1,11 +1,10 @@
 //! Properties of hook verdicts, rules and redaction.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Caller, Front, GateIo, HookCall, HookOutput, Redactor, Ruling, ToolPolicy};
+use super::{Caller, Front, GateIo, HookCall, HookOutput, Node, Redactor, Ruling, ToolPolicy};
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
 use crate::home::manifest::Manifest;
@@ -45,12 +44,12 @@ pub const ALL: &[Property] = &[
 struct Rigged(HookOutput);
 
 impl GateIo for Rigged {
-    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         hooks.iter().map(|_| Ok(self.0.clone())).collect()
     }
 
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        Some(path.to_owned())
+    fn look(&self, _path: &str) -> Node {
+        Node::Plain
     }
 
     fn loosens(&self, _arguments: &Json) -> Option<String> {

@@ -1,7 +1,7 @@
 //! What happens to a result: hooks may comment on it or replace it, and `redact` runs last.
 
 use super::verdict::Verdict;
-use super::{Caller, GateIo, Permit, Redactor, Selected, ToolPolicy};
+use super::{Caller, GateIo, History, LedgerError, Permit, Redactor, Selected, ToolPolicy};
 use crate::home::manifest::{Decision, Event, Kind, OnFailure};
 use crate::wire::{Json, Object, Outcome, code, content};
 
@@ -72,13 +72,17 @@ impl Ran {
 impl ToolPolicy {
     /// Whether [`ToolPolicy::review`] could change anything.
     pub fn reviews(&self, caller: &Caller, permit: &Permit) -> bool {
-        !permit.notes.is_empty() || self.after(caller).next().is_some()
+        !permit.notes.is_empty()
+            || self.after(caller).next().is_some()
+            || self.marking(caller).next().is_some()
     }
 
     /// Whether [`ToolPolicy::review`] needs no I/O and no time to speak of.
     pub fn reviews_quickly(&self, caller: &Caller, outcome: &Outcome) -> bool {
         let is_small = outcome.as_ref().is_ok_and(|result| result.size() <= 4 << 10);
-        is_small && self.after(caller).all(|selected| matches!(selected.entry.kind, Kind::Redact(_)))
+        is_small
+            && self.marking(caller).next().is_none()
+            && self.after(caller).all(|selected| matches!(selected.entry.kind, Kind::Redact(_)))
     }
 
     pub fn redactor(&self, caller: &Caller) -> Redactor<'_> {
@@ -86,7 +90,8 @@ impl ToolPolicy {
     }
 
     pub fn review(&self, caller: &Caller, permit: &Permit, mut ran: Ran, io: &dyn GateIo) -> Outcome {
-        match self.hear_hooks(caller, permit, &mut ran, io) {
+        let marked = self.mark(caller, io).map_err(|error| error.to_string());
+        match marked.and_then(|()| self.apply_hooks(caller, permit, &mut ran, io)) {
             Ok(notes) => ran.add_notes(&notes),
             Err(fault) => {
                 let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
@@ -96,8 +101,20 @@ impl ToolPolicy {
         self.redactor(caller).outcome(ran.outcome)
     }
 
+    /// The ledger learns of a result before the caller does, so no call that follows from it can come first.
+    fn mark(&self, caller: &Caller, io: &dyn GateIo) -> Result<(), LedgerError> {
+        if self.marking(caller).next().is_none() {
+            return Ok(());
+        }
+        io.update_history(&mut |history: &mut History| {
+            for entry in self.marking(caller) {
+                entry.after.iter().for_each(|after| history.mark(&entry.id, after, &self.identity));
+            }
+        })
+    }
+
     /// Applies the hooks' replacements to `ran`, and returns their notes.
-    fn hear_hooks(
+    fn apply_hooks(
         &self,
         caller: &Caller,
         permit: &Permit,
@@ -109,11 +126,11 @@ impl ToolPolicy {
             matches!(selected.entry.kind, Kind::Hook(_))
                 && (has_failed || selected.entry.event == Event::PostToolUse)
         };
-        let hear = |hooks: &[&Selected], ran: &Ran| {
-            let hook_call = hooks
-                .iter()
-                .filter_map(|hook| hook.hook_call(&ran.hook_input(hook.entry.event), permit.arguments()));
-            let mut outputs = io.hear(hook_call.collect()).into_iter();
+        let run = |hooks: &[&Selected], ran: &Ran| {
+            let hook_call = hooks.iter().filter_map(|hook| {
+                hook.hook_call(&self.identity, &ran.hook_input(hook.entry.event), permit.arguments())
+            });
+            let mut outputs = io.run_hooks(hook_call.collect()).into_iter();
             let verdict =
                 |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".to_owned())));
             hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()
@@ -123,10 +140,10 @@ impl ToolPolicy {
             return Ok(permit.notes.clone());
         }
         let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
-        for (hook, mut verdict) in hooks.iter().zip(hear(&hooks, ran)?) {
+        for (hook, mut verdict) in hooks.iter().zip(run(&hooks, ran)?) {
             if is_replaced && verdict.rewrite.is_some() {
                 // It saw the original. Taking its version would undo what an earlier hook took out.
-                verdict = hear(&[hook], ran)?.pop().unwrap_or_default();
+                verdict = run(&[hook], ran)?.pop().unwrap_or_default();
             }
             if let Some(output) = &verdict.rewrite {
                 let unusable =

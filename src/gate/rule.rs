@@ -1,15 +1,22 @@
 //! Whether a rule's `when` holds. Doubt always counts against the call.
 
-use std::path::{Component, Path, PathBuf};
-
-use super::GateIo;
-use crate::common::text::same_but_for_case;
-use crate::home::manifest::{Decision, Rule, Selector, Test};
+use super::arguments::Role;
+use super::condition::{CallFacts, Cause};
+use super::glob;
+use super::paths::NamedPath;
+use crate::common::text::{self, same_but_for_case};
+use crate::home::manifest::{Decision, Glob, Rule, Selector, Test};
+use crate::wire::Json;
 use crate::wire::scan::Tree;
+
+/// How many paths or destinations a message names.
+const MOST_NAMED: usize = 5;
+/// A tool with one of these words in its name takes a folder along with all that is in it.
+const MOVING_WORDS: [&str; 8] = ["move", "mv", "rename", "copy", "cp", "delete", "remove", "rm"];
 
 /// In order, so that `max` is "or" and `min` is "and".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Truth {
+pub enum Truth {
     No,
     Doubt,
     Yes,
@@ -21,6 +28,18 @@ impl From<bool> for Truth {
     }
 }
 
+impl std::ops::Not for Truth {
+    type Output = Truth;
+
+    fn not(self) -> Truth {
+        match self {
+            Truth::No => Truth::Yes,
+            Truth::Doubt => Truth::Doubt,
+            Truth::Yes => Truth::No,
+        }
+    }
+}
+
 enum Found<'a> {
     Value(&'a Tree<'a>),
     Absent,
@@ -28,78 +47,186 @@ enum Found<'a> {
     Unclear,
 }
 
-struct Trial<'a> {
+impl CallFacts<'_> {
+    pub fn try_rule(&self, rule: &Rule) -> Cause {
+        let (is_allow, mut cause) = (rule.decision == Decision::Allow, Cause::plain());
+        for (selector, test) in &rule.when {
+            let (test, is_negated) = test.innermost();
+            let mut trial = Trial { call: self, test, is_negated, is_allow, cause: Cause::default() };
+            if !trial.holds(selector) {
+                // It is worth telling why an `allow` did not help.
+                return trial.cause;
+            }
+            cause.facts.append(&mut trial.cause.facts);
+            cause.destinations.append(&mut trial.cause.destinations);
+        }
+        cause
+    }
+}
+
+/// One condition of a rule.
+struct Trial<'a, 'c> {
+    call: &'a CallFacts<'c>,
+    /// Never a `not`.
+    test: &'a Test,
+    is_negated: bool,
     /// An `allow` needs certainty about every value; the others need only a suspicion about one.
     is_allow: bool,
-    io: &'a dyn GateIo,
+    cause: Cause,
 }
 
-pub fn holds(rule: &Rule, arguments: &Tree<'_>, io: &dyn GateIo) -> bool {
-    let trial = Trial { is_allow: rule.decision == Decision::Allow, io };
-    rule.when.iter().all(|(selector, test)| match selector {
-        Selector::AnyString => trial.over(strings(arguments), test),
-        Selector::Pointer(steps) => match find(arguments, steps) {
-            Found::Value(Tree::Array(items)) if !expects_array(test) => trial.over(items, test),
-            Found::Value(value) => trial.over([value], test),
-            Found::Absent => !trial.is_allow && is_negated(test),
-            Found::Unclear => !trial.is_allow,
-        },
-    })
-}
-
-impl Trial<'_> {
-    fn over<'v>(&self, values: impl IntoIterator<Item = &'v Tree<'v>>, test: &Test) -> bool {
-        let mut truths = values.into_iter().map(|value| self.put(test, value, self.is_allow)).peekable();
-        if self.is_allow {
-            truths.peek().is_some() && truths.all(|truth| truth == Truth::Yes)
-        } else {
-            truths.any(|truth| truth != Truth::No)
+impl Trial<'_, '_> {
+    fn holds(&mut self, selector: &Selector) -> bool {
+        let call = self.call;
+        match selector {
+            Selector::AnyString => self.over_values(strings(call.tree()), Role::Unknown),
+            Selector::Pointer(steps) => {
+                let key = steps.iter().rfind(|step| step.parse::<usize>().is_err());
+                let is_for_paths = matches!(self.test, Test::Under(_) | Test::Glob(_));
+                let role = key.filter(|_| is_for_paths).map_or(Role::Unknown, |key| Role::of(key));
+                match find(call.tree(), steps) {
+                    Found::Value(Tree::Array(items)) if !expects_array(self.test) => {
+                        self.over_values(items, role)
+                    }
+                    Found::Value(value) => self.over_values([value], role),
+                    Found::Absent => !self.is_allow && self.is_negated,
+                    Found::Unclear => !self.is_allow,
+                }
+            }
+            Selector::Paths => {
+                let (holds, paths) = self.over(call.paths.all(), |path| self.of_path(path));
+                self.tell("path", paths.iter().map(ToString::to_string));
+                holds
+            }
+            Selector::Destinations => {
+                let truth = |(name, is_in_doubt): &(&String, &bool)| {
+                    if **is_in_doubt { Truth::Doubt } else { self.of_text(name, true) }
+                };
+                let (holds, met) = self.over(&call.destinations().0, truth);
+                self.tell(
+                    "destination",
+                    met.iter().map(|(name, is_in_doubt)| {
+                        let doubt =
+                            if **is_in_doubt { ", which programs could read in different ways" } else { "" };
+                        format!("{:?}{doubt}", text::shorten(name, 200))
+                    }),
+                );
+                self.cause.destinations = met.into_iter().map(|(name, _)| name.clone()).collect();
+                holds
+            }
         }
     }
 
-    fn put(&self, test: &Test, value: &Tree<'_>, must_cover: bool) -> Truth {
-        match (test, value) {
+    /// Whether the condition holds, and the values that count against the call.
+    fn over<V>(&self, values: impl IntoIterator<Item = V>, truth: impl Fn(&V) -> Truth) -> (bool, Vec<V>) {
+        let mut values = values.into_iter().peekable();
+        let has_values = values.peek().is_some();
+        let harmless = Truth::from(self.is_allow != self.is_negated);
+        let against: Vec<V> = values.filter(|value| truth(value) != harmless).collect();
+        (if self.is_allow { has_values && against.is_empty() } else { !against.is_empty() }, against)
+    }
+
+    fn over_values<'v>(&mut self, values: impl IntoIterator<Item = &'v Tree<'v>>, role: Role) -> bool {
+        let is_for_paths = match self.test {
+            Test::Under(globs) | Test::Glob(globs) => {
+                role.is_path() || globs.iter().any(|glob| glob.text.is_none())
+            }
+            _ => false,
+        };
+        if !is_for_paths {
+            return self.over(values, |value| self.of_value(value)).0;
+        }
+        let read = |value: &Tree<'_>| match value {
+            Tree::Text(written) => Some(self.call.paths.read(role, written)),
+            _ => None,
+        };
+        let truth =
+            |path: &Option<NamedPath>| match path.as_ref().map(|path| (self.of_path(path), path.is_relative))
+            {
+                // Only `@paths` knows that a value is a path. Any other could be a name in a folder that we know nothing of.
+                Some((Truth::No, true)) if matches!(self.test, Test::Under(_)) => Truth::Doubt,
+                Some((truth, _)) => truth,
+                None => Truth::Doubt,
+            };
+        let (holds, paths) = self.over(values.into_iter().map(read), truth);
+        self.tell("path", paths.iter().flatten().map(ToString::to_string));
+        holds
+    }
+
+    fn of_value(&self, value: &Tree<'_>) -> Truth {
+        match (self.test, value) {
             (Test::Equals(expected), _) => equals(&Tree::of(expected), value),
             (Test::OneOf(choices), _) => {
                 let choices = choices.iter().map(Tree::of).filter(|choice| kind(choice) == kind(value));
                 choices.map(|choice| equals(&choice, value)).max().unwrap_or(Truth::Doubt)
             }
-            (Test::Matches(pattern), Tree::Text(text)) if must_cover => pattern.covers(text).into(),
-            (Test::Matches(pattern), Tree::Text(text)) => pattern.find(text, 0).is_some().into(),
-            (Test::Under(folder), Tree::Text(path)) => self.is_under(folder, Path::new(path.as_ref())),
-            (Test::Matches(_) | Test::Under(_), _) => Truth::Doubt,
-            // To allow what does not match a pattern, the pattern must be nowhere in it.
-            (Test::Not(inner), _) => match self.put(inner, value, self.is_allow && !must_cover) {
-                Truth::Yes => Truth::No,
-                Truth::Doubt => Truth::Doubt,
-                Truth::No => Truth::Yes,
-            },
-        }
-    }
-
-    /// The system follows a link before the `..` behind it, and many tools drop both unseen. The two must agree.
-    fn is_under(&self, folder: &Path, path: &Path) -> Truth {
-        let Some(folder) = self.io.resolve(folder).filter(|_| path.is_absolute()) else {
-            return Truth::Doubt;
-        };
-        let inside = |path: &Path| self.io.resolve(path).map(|resolved| resolved.starts_with(&folder));
-        match (inside(path), inside(&without_parent_steps(path))) {
-            (Some(followed), Some(folded)) if followed == folded => followed.into(),
+            (_, Tree::Text(text)) => self.of_text(text, false),
             _ => Truth::Doubt,
         }
     }
-}
 
-fn without_parent_steps(path: &Path) -> PathBuf {
-    let mut folded = PathBuf::new();
-    for step in path.components() {
-        if step == Component::ParentDir {
-            folded.pop();
-        } else {
-            folded.push(step);
+    /// `is_lower_case` makes the test's own letter case count for nothing.
+    fn of_text(&self, text: &str, is_lower_case: bool) -> Truth {
+        let wanted = |text: &str| if is_lower_case { text.to_lowercase() } else { text.to_owned() };
+        let is =
+            |json: &Json| json.as_str().map_or(Truth::Doubt, |expected| (wanted(&expected) == text).into());
+        match self.test {
+            Test::Equals(expected) => is(expected),
+            Test::OneOf(choices) => choices.iter().map(is).max().unwrap_or(Truth::Doubt),
+            // To allow what does not match a pattern, the pattern must be nowhere in it.
+            Test::Matches(pattern) if self.is_allow && !self.is_negated => pattern.covers(text).into(),
+            Test::Matches(pattern) => pattern.find(text, 0).is_some().into(),
+            Test::Glob(globs) => glob::any(globs, |glob| {
+                glob.text
+                    .as_ref()
+                    .map_or(Truth::Doubt, |pattern| glob::text_matches(&wanted(pattern), text).into())
+            }),
+            Test::Under(_) | Test::Not(_) => Truth::Doubt,
         }
     }
-    folded
+
+    fn of_path(&self, path: &NamedPath) -> Truth {
+        let (reader, policy) = (&self.call.paths, self.call.policy);
+        let (Test::Under(globs) | Test::Glob(globs)) = self.test else {
+            let truth =
+                |exact: &str| match [exact, &text::composed(exact)].map(|form| self.of_text(form, false)) {
+                    [exact, composed] if exact == composed => exact,
+                    _ => Truth::Doubt,
+                };
+            return path.truth(|place| truth(&place.exact));
+        };
+        let moves = || {
+            policy.words.iter().any(|word| MOVING_WORDS.contains(&&**word))
+                && path.role != Role::WorkingFolder
+        };
+        let is_held =
+            |glob: &Glob| !glob.is_exception && reader.holds(path, &reader.policy_folder(&glob.folder));
+        match reader.matches(globs, path) {
+            Truth::No if moves() && globs.iter().any(is_held) => Truth::Doubt,
+            truth => truth,
+        }
+    }
+
+    /// Notes the values that count against the call, and what would pass.
+    fn tell(&mut self, noun: &str, values: impl Iterator<Item = String>) {
+        let mut named: Vec<String> = values.take(MOST_NAMED + 1).collect();
+        if named.is_empty() {
+            return;
+        }
+        named.iter_mut().skip(MOST_NAMED).for_each(|last| *last = "more".to_owned());
+        self.cause.facts.push(format!("It names the {noun} {}.", named.join(", and ")));
+        let written = |globs: &[Glob]| globs.iter().map(|glob| &*glob.written).collect::<Vec<_>>().join(", ");
+        let must_match = self.is_allow != self.is_negated;
+        let advice = match (self.test, must_match) {
+            (Test::Glob(globs), false) if written(globs) == "*" => return,
+            (Test::Under(globs), true) => format!("can only lead under {}", written(globs)),
+            (Test::Under(globs), false) => format!("cannot reach {}", written(globs)),
+            (Test::Glob(globs), true) => format!("matches {}", written(globs)),
+            (Test::Glob(globs), false) => format!("matches none of {}", written(globs)),
+            _ => return,
+        };
+        self.cause.facts.push(format!("A {noun} passes if it {}.", text::shorten(&advice, 200)));
+    }
 }
 
 fn find<'a>(value: &'a Tree<'a>, steps: &[String]) -> Found<'a> {
@@ -169,16 +296,11 @@ fn equals(expected: &Tree<'_>, value: &Tree<'_>) -> Truth {
     }
 }
 
-fn is_negated(test: &Test) -> bool {
-    matches!(test, Test::Not(inner) if !is_negated(inner))
-}
-
 /// Whether an array is compared whole, and not element by element.
 fn expects_array(test: &Test) -> bool {
     match test {
         Test::Equals(expected) => expected.text().starts_with('['),
         Test::OneOf(choices) => choices.iter().any(|choice| choice.text().starts_with('[')),
-        Test::Not(inner) => expects_array(inner),
-        Test::Matches(_) | Test::Under(_) => false,
+        _ => false,
     }
 }

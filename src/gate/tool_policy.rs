@@ -1,11 +1,12 @@
 //! The policy entries that apply to one tool. They are picked once per tool, not once per call.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{Caller, Front};
+use super::folders::Folders;
+use super::{Caller, Front, GateIo, paths};
 use crate::catalog::Identity;
 use crate::home::Config;
-use crate::home::manifest::{Decision, Entry, Event, Kind, Test};
+use crate::home::manifest::{Decision, Entry, Event, Kind, Selector, Test, ToolSelector};
 use crate::home::register::LocalTool;
 use crate::wire::Json;
 
@@ -25,22 +26,56 @@ pub struct Selected {
 impl Selected {
     /// Whether or not the entry is switched on.
     pub fn of(entry: &Arc<Entry>, tool: &Identity) -> Option<Selected> {
-        let name = tool.name_matching(&entry.matcher)?;
-        let is_labelled =
-            entry.permission.is_empty() || entry.permission.iter().any(|label| tool.labels.contains(label));
-        let except = entry.except.as_ref();
-        if !is_labelled || except.is_some_and(|except| tool.owns_name_matching(except)) {
-            return None;
-        }
-        let may_allow = tool.owns_name_matching(&entry.matcher)
-            && except.is_none_or(|except| tool.name_matching(except).is_none());
+        let (name, may_allow) = Selected::take(&entry.tools, tool)?;
         Some(Selected { entry: Arc::clone(entry), name: name.to_owned(), may_allow })
     }
 
+    /// The `name` and `may_allow` with which `selector` takes the tool, if it does.
+    pub fn take<'a>(selector: &ToolSelector, tool: &'a Identity) -> Option<(&'a str, bool)> {
+        let ToolSelector { matcher, except, permission, hints } = selector;
+        let name = tool.name_matching(matcher)?;
+        let is_labelled = permission.is_empty() || permission.iter().any(|label| tool.labels.contains(label));
+        let except = except.as_ref();
+        if !is_labelled
+            || !hints.select(&tool.hints)
+            || except.is_some_and(|except| tool.owns_name_matching(except))
+        {
+            return None;
+        }
+        let may_allow = tool.owns_name_matching(matcher)
+            && except.is_none_or(|except| tool.name_matching(except).is_none());
+        Some((name, may_allow))
+    }
+
     fn concerns(&self, caller: &Caller) -> bool {
-        let Entry { subject, scope, .. } = &*self.entry;
-        (subject.is_empty() || caller.subject.as_ref().is_some_and(|own| subject.contains(own)))
-            && (scope.is_empty() || caller.scopes.iter().any(|own| scope.contains(own)))
+        is_for(&self.entry, caller)
+    }
+}
+
+fn is_for(Entry { subject, scope, .. }: &Entry, caller: &Caller) -> bool {
+    (subject.is_empty() || caller.subject.as_ref().is_some_and(|own| subject.contains(own)))
+        && (scope.is_empty() || caller.scopes.iter().any(|own| scope.contains(own)))
+}
+
+/// What an entry needs from outside the gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Nothing,
+    /// The disk, if the call names a path.
+    Paths,
+    Io,
+}
+
+impl Need {
+    fn of(entry: &Entry) -> Need {
+        let Kind::Rule(rule) = &entry.kind else { return Need::Io };
+        let need = |(selector, test): &(Selector, Test)| match (selector, test.innermost().0) {
+            (Selector::Paths, _) => Need::Paths,
+            (Selector::AnyString | Selector::Pointer(_), Test::Under(_) | Test::Glob(_)) => Need::Io,
+            _ => Need::Nothing,
+        };
+        let remembers = entry.after.is_some() || entry.limit.is_some();
+        rule.when.iter().map(need).chain(remembers.then_some(Need::Io)).max().unwrap_or(Need::Nothing)
     }
 }
 
@@ -48,37 +83,58 @@ impl Selected {
 pub struct ToolPolicy {
     pub identity: Identity,
     pub(super) default: Decision,
-    /// For a management tool, what becomes of a call that could loosen policy.
-    pub(super) management: Option<Decision>,
+    /// What becomes of a call that could loosen policy.
+    pub(super) management: Decision,
+    pub(super) is_management_tool: bool,
+    pub(super) folders: Folders,
+    /// Those of the tool's name at its server, in lower case.
+    pub(super) words: Vec<String>,
+    /// The most JSON values in arguments that the gate decodes.
+    pub(super) most_values: usize,
+    own_files: OnceLock<Vec<String>>,
     admin_scope: Option<String>,
     before: Vec<Selected>,
     after: Vec<Selected>,
-    is_quick: bool,
+    /// The entries whose `after` takes this tool, whichever tools they are for.
+    marking: Vec<Arc<Entry>>,
+    need: Need,
 }
 
 impl ToolPolicy {
     pub fn new(config: &Config, tool: &Identity) -> ToolPolicy {
         let entries = config.manifest.entries.iter().filter(|entry| config.is_on(entry));
+        let is_marking = |entry: &&Arc<Entry>| {
+            entry.after.as_ref().is_some_and(|after| Selected::take(&after.tools, tool).is_some())
+        };
+        let marking = entries.clone().filter(is_marking).cloned().collect();
         let (before, mut after): (Vec<_>, Vec<_>) = entries
             .filter_map(|entry| Selected::of(entry, tool))
             .partition(|selected| selected.entry.event == Event::PreToolUse);
         after.retain(|selected| {
             matches!(selected.entry.event, Event::PostToolUse | Event::PostToolUseFailure)
         });
-        let is_management =
-            LocalTool::is_management(&tool.id) && tool.labels.iter().all(|label| label != "mcp");
-        let needs_io = |selected: &Selected| match &selected.entry.kind {
-            Kind::Rule(rule) => rule.when.iter().any(|(_, test)| looks_at_files(test)),
-            Kind::Hook(_) | Kind::Redact(_) => true,
+        let is_management_tool = LocalTool::is_management(&tool.id) && tool.upstream.is_none();
+        let management = config.settings.management;
+        let for_management = match tool.upstream {
+            _ if management == Decision::Allow => Need::Nothing,
+            None if is_management_tool => Need::Io,
+            None => Need::Nothing,
+            Some(_) => Need::Paths,
         };
         ToolPolicy {
             identity: tool.clone(),
             default: config.manifest.default,
-            management: is_management.then_some(config.settings.management),
+            management,
+            is_management_tool,
+            folders: Folders::new(config, tool),
+            words: words_of(tool.upstream.as_ref().map_or(&tool.id, |(_, name)| name)),
+            most_values: config.settings.limits.argument_values.get(),
+            own_files: OnceLock::new(),
             admin_scope: config.auth.admin_scope.clone(),
-            is_quick: !is_management && !before.iter().any(needs_io),
+            need: before.iter().map(|selected| Need::of(&selected.entry)).fold(for_management, Need::max),
             before,
             after,
+            marking,
         }
     }
 
@@ -88,7 +144,22 @@ impl ToolPolicy {
 
     /// Whether these arguments can be judged without I/O, and in no time to speak of.
     pub fn is_quick(&self, arguments: &Json) -> bool {
-        self.is_quick && self.before.len() * arguments.text().len() <= QUICK_WORK
+        let is_small = (1 + self.before.len()) * arguments.text().len() <= QUICK_WORK;
+        match self.need {
+            Need::Nothing => is_small,
+            Need::Paths => is_small && paths::named_in(arguments).next().is_none(),
+            Need::Io => false,
+        }
+    }
+
+    /// Listed once for each configuration. Where each leads is looked up at every call.
+    pub(super) fn own_files(&self, io: &dyn GateIo) -> &[String] {
+        self.own_files.get_or_init(|| io.own_files())
+    }
+
+    /// The entries that must learn of it when `caller` is shown a result of this tool.
+    pub(super) fn marking<'a>(&'a self, caller: &Caller) -> impl Iterator<Item = &'a Arc<Entry>> {
+        self.marking.iter().filter(move |entry| is_for(entry, caller))
     }
 
     /// The PreToolUse entries, in manifest order.
@@ -108,10 +179,11 @@ impl ToolPolicy {
     }
 }
 
-fn looks_at_files(test: &Test) -> bool {
-    match test {
-        Test::Under(_) => true,
-        Test::Not(inner) => looks_at_files(inner),
-        Test::Equals(_) | Test::OneOf(_) | Test::Matches(_) => false,
-    }
+/// Splits `move_file`, `move-file` and `moveFile` alike.
+fn words_of(name: &str) -> Vec<String> {
+    let letters: Vec<char> = name.chars().take(200).collect();
+    let is_one_word = |a: &char, b: &char| {
+        a.is_alphabetic() && b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
+    };
+    letters.chunk_by(is_one_word).map(|word| String::from_iter(word).to_lowercase()).collect()
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::condition::Cause;
 use crate::common::text;
 use crate::home::manifest::Decision;
 use crate::wire::{Json, scan};
@@ -17,7 +18,7 @@ pub struct HookOutput {
     pub stderr: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub decision: Option<Decision>,
     pub reason: Option<String>,
@@ -25,6 +26,7 @@ pub struct Verdict {
     pub rewrite: Option<Json>,
     pub context: Option<String>,
     pub is_fault: bool,
+    pub cause: Cause,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +60,7 @@ impl Verdict {
             decision: Some(Decision::Deny),
             reason: Some(fault.to_owned()),
             is_fault: true,
+            cause: Cause::plain(),
             ..Verdict::default()
         }
     }
@@ -69,6 +72,9 @@ impl Verdict {
         match &verdict.rewrite {
             Some(arguments) if !arguments.is_object() => {
                 Err("gave an updatedInput that is not an object".to_owned())
+            }
+            Some(arguments) if scan::has_half_surrogate(arguments.text()) => {
+                Err("gave an updatedInput with half of a surrogate pair".to_owned())
             }
             _ => Ok(verdict),
         }

@@ -1,6 +1,7 @@
 //! One consistent reading of a home.
 
 mod in_place;
+mod own_files;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;

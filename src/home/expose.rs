@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::selection::Selection;
+use super::manifest::Hints;
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, expand, yes};
 use crate::common::{NeedsHttp, crypto};
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 /// The file with its entries still unread, since a bad one disables only itself.
 #[derive(Debug, Default, Deserialize)]
@@ -99,6 +100,16 @@ impl OAuth {
     }
 }
 
+/// The operator's correction of what a server says of one tool.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = r#"an object with "description" or "annotations""#)]
+pub struct Override {
+    pub description: Option<String>,
+    /// Each replaces the server's of the same key.
+    #[serde(deserialize_with = "Hints::annotations")]
+    pub annotations: Object,
+}
+
 /// An upstream as it is written, with its variables unexpanded.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an upstream")]
@@ -130,6 +141,8 @@ pub struct UpstreamEntry {
     /// The only tools that are served, by their own names.
     pub tool_filter: Option<Vec<String>>,
     pub permissions: Option<Vec<String>>,
+    /// By the tools' own names.
+    pub overrides: BTreeMap<String, Override>,
     /// The name under which a client reaches it through a gateway of its own. No funnel serves it.
     pub in_place: Option<String>,
     /// The only projects in which a funnel serves it.

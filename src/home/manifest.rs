@@ -1,5 +1,8 @@
 //! `hooks/hooks.manifest.json`: the policy. Reading is strict, so that a typo cannot drop a rule.
 
+mod glob;
+mod tools;
+
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,6 +11,8 @@ use std::time::Duration;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+pub use self::glob::Glob;
+pub use self::tools::{After, Hints, Limit, ToolSelector};
 use super::settings::FormatVersion;
 use super::{Matcher, Pattern};
 use crate::wire::Json;
@@ -73,12 +78,12 @@ pub struct Entry {
     pub event: Event,
     /// As the manifest has it. `hooks.state.json` has the last word.
     pub enabled: bool,
-    pub matcher: Matcher,
-    pub except: Option<Matcher>,
-    /// Labels, of which the tool must carry one. Empty selects every tool; so for `subject` and `scope`.
-    pub permission: Vec<String>,
+    pub tools: ToolSelector,
+    /// The caller must have one of these, unless there are none; so for `scope`.
     pub subject: Vec<String>,
     pub scope: Vec<String>,
+    pub after: Option<After>,
+    pub limit: Option<Limit>,
     pub kind: Kind,
 }
 
@@ -101,6 +106,8 @@ pub struct Rule {
 #[serde(try_from = "String")]
 pub enum Selector {
     AnyString,
+    Paths,
+    Destinations,
     Pointer(Vec<String>),
 }
 
@@ -108,12 +115,16 @@ impl TryFrom<String> for Selector {
     type Error = String;
 
     fn try_from(text: String) -> Result<Selector, String> {
-        if text == "*" {
-            return Ok(Selector::AnyString);
-        }
-        let steps = text
-            .strip_prefix('/')
-            .ok_or_else(|| format!(r#"{text:?} is neither "*" nor a JSON pointer such as "/{text}""#))?;
+        let steps = match text.as_str() {
+            "*" => return Ok(Selector::AnyString),
+            "@paths" => return Ok(Selector::Paths),
+            "@destinations" => return Ok(Selector::Destinations),
+            _ => text.strip_prefix('/').ok_or_else(|| {
+                format!(
+                    r#"{text:?} is not "*", "@paths", "@destinations" or a JSON pointer such as "/{text}""#
+                )
+            })?,
+        };
         if steps.split('/').any(|step| step == "*") {
             return Err(format!(
                 r#"a pointer has no wildcards ({text:?}); point at the array itself, or use "*""#
@@ -126,21 +137,23 @@ impl TryFrom<String> for Selector {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "one of equals, oneOf, matches, under or not")]
+#[serde(rename_all = "camelCase", expecting = "one of equals, oneOf, matches, under, glob or not")]
 pub enum Test {
     Equals(Json),
     OneOf(Vec<Json>),
     Matches(Pattern),
-    Under(#[serde(deserialize_with = "absolute")] PathBuf),
+    Under(#[serde(deserialize_with = "Glob::folders")] Vec<Glob>),
+    Glob(#[serde(deserialize_with = "Glob::patterns")] Vec<Glob>),
     Not(Box<Test>),
 }
 
-fn absolute<'de, D: serde::Deserializer<'de>>(source: D) -> Result<PathBuf, D::Error> {
-    let path = PathBuf::deserialize(source)?;
-    if path.is_relative() {
-        return Err(serde::de::Error::custom(format!(r#""under" needs an absolute path, not {path:?}"#)));
+impl Test {
+    /// The test inside any `not`s, and whether they negate it.
+    pub fn innermost(&self) -> (&Test, bool) {
+        let Test::Not(inner) = self else { return (self, false) };
+        let (test, is_negated) = inner.innermost();
+        (test, !is_negated)
     }
-    Ok(path)
 }
 
 #[derive(Clone, Debug)]
@@ -181,11 +194,21 @@ enum Type {
     Rule,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a string or a list of strings")]
-enum Strings {
-    One(String),
-    Many(Vec<String>),
+/// One string or a list. Only an absent one is empty.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+struct Strings(Vec<String>);
+
+impl TryFrom<Json> for Strings {
+    type Error = &'static str;
+
+    fn try_from(json: Json) -> Result<Strings, Self::Error> {
+        match json.decode().or_else(|_| json.decode().map(|one| vec![one])) {
+            Ok(strings) if !Vec::is_empty(&strings) => Ok(Strings(strings)),
+            Ok(_) => Err("an empty list would select nothing"),
+            Err(_) => Err("expected a string or a list of strings"),
+        }
+    }
 }
 
 /// An entry as it stands in the file, before its keys are checked against its type.
@@ -204,6 +227,10 @@ struct Written {
     permission: Option<Strings>,
     subject: Option<Strings>,
     scope: Option<Strings>,
+    #[serde(default)]
+    hints: Hints,
+    after: Option<After>,
+    limit: Option<Limit>,
     #[serde(rename = "description")]
     _description: Option<String>,
     /// Tells editors which file the command runs.
@@ -259,6 +286,19 @@ impl Written {
         Ok(Kind::Hook(Hook { handler, timeout: timeout.transpose()?, on_failure }))
     }
 
+    /// Why the words of the entry cannot go together.
+    fn conflict(&self) -> Option<&'static str> {
+        let is_under = |test: &Test| matches!(test.innermost().0, Test::Under(_));
+        if self.event != Event::PreToolUse && (self.after.is_some() || self.limit.is_some()) {
+            Some(r#""after" and "limit" are for the event PreToolUse"#)
+        } else if self.limit.is_some() && self.decision == Some(Decision::Allow) {
+            Some(r#"an entry applies once its "limit" is reached, so it must deny or ask"#)
+        } else {
+            let test = self.when.as_ref()?.get(&Selector::Destinations)?;
+            is_under(test).then_some(r#""under" is for paths; use "glob" for "@destinations""#)
+        }
+    }
+
     /// A key that is still there after [`Written::take_kind`], and so would be ignored.
     fn unused_key(&self) -> Option<&'static str> {
         let keys = [
@@ -284,26 +324,28 @@ impl TryFrom<Written> for Entry {
     fn try_from(mut written: Written) -> Result<Entry, String> {
         let id = written.id.take().unwrap_or_default();
         let in_entry = |cause: String| format!("entry {id:?}: {cause}");
+        if let Some(conflict) = written.conflict() {
+            return Err(in_entry(conflict.to_owned()));
+        }
         let kind = written.take_kind().map_err(in_entry)?;
         if let Some(key) = written.unused_key() {
             return Err(in_entry(format!("{key:?} means nothing for its type and event")));
         }
-        let list = |key: &str, strings: Option<Strings>| match strings {
-            None => Ok(Vec::new()),
-            Some(Strings::One(one)) => Ok(vec![one]),
-            Some(Strings::Many(many)) if many.is_empty() => {
-                Err(in_entry(format!("{key:?} is an empty list")))
-            }
-            Some(Strings::Many(many)) => Ok(many),
-        };
+        let [permission, subject, scope] =
+            [written.permission, written.subject, written.scope].map(|list| list.unwrap_or_default().0);
         Ok(Entry {
             event: written.event,
             enabled: written.enabled.unwrap_or(true),
-            matcher: written.matcher,
-            except: written.except,
-            permission: list("permission", written.permission)?,
-            subject: list("subject", written.subject)?,
-            scope: list("scope", written.scope)?,
+            tools: ToolSelector {
+                matcher: written.matcher,
+                except: written.except,
+                permission,
+                hints: written.hints,
+            },
+            subject,
+            scope,
+            after: written.after,
+            limit: written.limit,
             kind,
             id,
         })

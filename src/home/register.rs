@@ -35,6 +35,8 @@ pub struct LocalTool {
     pub timeout_ms: Option<Millis>,
     /// Labels for a rule's `permission`.
     pub permissions: Vec<String>,
+    /// MCP's, for a rule's `hints`.
+    pub annotations: Option<Json>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -169,5 +169,8 @@ impl ConfigFile for McpJson {
 
 /// An entry with the same id in another file would take this one's place, without its limits.
 pub(super) fn is_limited(entry: &UpstreamEntry) -> bool {
-    !entry.is_enabled() || entry.tool_filter.is_some() || entry.permissions.is_some()
+    !entry.is_enabled()
+        || entry.tool_filter.is_some()
+        || entry.permissions.is_some()
+        || !entry.overrides.is_empty()
 }

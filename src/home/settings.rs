@@ -124,6 +124,8 @@ pub struct Limits {
     pub message_bytes: NonZeroUsize,
     #[serde(deserialize_with = "within_the_stack")]
     pub nesting: usize,
+    /// The most JSON values in arguments that the gate decodes.
+    pub argument_values: NonZeroUsize,
     pub header_bytes: NonZeroUsize,
     pub headers: NonZeroUsize,
     pub connections: NonZeroUsize,
@@ -150,6 +152,7 @@ impl Default for Limits {
         Limits {
             message_bytes: count(64 << 20),
             nesting: 128,
+            argument_values: count(250_000),
             header_bytes: count(64 << 10),
             headers: count(100),
             connections: count(1024),

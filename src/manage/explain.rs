@@ -119,10 +119,11 @@ impl ConfigEditor<'_> {
                 _ if !is_before => "it sees the result".to_owned(),
                 (None, _) => r#"its "when" does not hold"#.to_owned(),
                 (Some(found), _) if found.is_fault => found.describe(),
+                (Some(found), _) if !found.cause.applies => format!("it does not apply. {}", found.cause),
                 (Some(_), Kind::Rule(_)) if decision.is_none() && !may_allow => {
                     format!("the name {name:?} cannot win the tool an allow")
                 }
-                (Some(found), _) if decision.is_some() => found.reason.clone().unwrap_or_default(),
+                (Some(found), _) if decision.is_some() => found.grounds(),
                 (Some(_), _) => "it gives no verdict".to_owned(),
             };
             let kind = match entry.kind {
@@ -132,11 +133,12 @@ impl ConfigEditor<'_> {
             };
             Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
         });
-        let needs_approval = finding("management").map(|found| Opinion {
+        let settings = ["management", "arguments"].into_iter().filter(|id| !consulted.contains(id));
+        let needs_approval = settings.filter_map(finding).map(|found| Opinion {
             id: found.entry.clone(),
             kind: "setting",
             decision: found.decision,
-            note: found.reason.clone().unwrap_or_default(),
+            note: config.mask(&found.grounds()),
         });
         opinions.chain(needs_approval).collect()
     }

@@ -17,8 +17,11 @@ pub fn check_rename(config: &Config, tool: &Identity, old: &str, new: Option<&st
     let mut restrictions = config.manifest.entries.iter().filter(|entry| {
         config.is_on(entry) && !matches!(&entry.kind, Kind::Rule(rule) if rule.decision == Decision::Allow)
     });
+    let is_shed = |tools| Selected::take(tools, tool).is_some() && Selected::take(tools, &renamed).is_none();
     let entry = restrictions
-        .find(|entry| Selected::of(entry, tool).is_some() && Selected::of(entry, &renamed).is_none())
+        .find(|entry| {
+            is_shed(&entry.tools) || entry.after.as_ref().is_some_and(|after| is_shed(&after.tools))
+        })
         .map(|entry| format!("the policy entry {:?}", entry.id));
     let is_disabled = |tool: &Identity| {
         tool.names()

@@ -218,7 +218,7 @@ fn imported_matchers_mean_what_they_meant_and_what_is_left_out_is_named() {
     assert!(import_hooks(&office.editor(), &path, false).unwrap().added.is_empty());
 
     let entries = &office.live.current().manifest.entries;
-    let taking = |name| Vec::from_iter(entries.iter().map(|entry| entry.matcher.matches(name)));
+    let taking = |name| Vec::from_iter(entries.iter().map(|entry| entry.tools.matcher.matches(name)));
     assert_eq!(taking("mcp__db__drop"), [true, false, false]);
     assert_eq!(taking("mcp__fs__write_file"), [false, true, false]);
     assert_eq!([taking("echo"), taking("my_uuid_tool")], [[false, false, true]; 2]);

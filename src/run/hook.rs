@@ -1,10 +1,9 @@
-//! The gate's I/O: runs hooks and resolves paths.
+//! The gate's I/O: runs hooks, looks at paths, and keeps the ledger.
 
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::io::ErrorKind;
 
-use super::{Runner, command};
-use crate::gate::{Caller, GateIo, HookCall, HookOutput};
+use super::{Ledger, Runner, command};
+use crate::gate::{Caller, GateIo, History, HookCall, HookOutput, LedgerError, Node};
 use crate::home::manifest::Handler;
 use crate::os::Ending;
 use crate::wire::{Json, Object};
@@ -20,13 +19,13 @@ pub struct SystemIo<'a> {
 }
 
 impl GateIo for SystemIo<'_> {
-    fn hear(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
         let Some((first, others)) = hooks.split_first() else { return Vec::new() };
         std::thread::scope(|scope| {
-            let start = |summons| {
+            let start = |hook| {
                 std::thread::Builder::new()
                     .name("hook".to_owned())
-                    .spawn_scoped(scope, move || self.run(summons))
+                    .spawn_scoped(scope, move || self.run(hook))
             };
             let others: Vec<_> = others.iter().map(start).collect();
             let others = others.into_iter().map(|thread| {
@@ -39,15 +38,36 @@ impl GateIo for SystemIo<'_> {
         })
     }
 
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        // A file that is yet to be written has a place all the same. A link to nowhere has none that we can tell.
-        let is_absent = |path: &&Path| {
-            path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-        };
-        let existing = path.ancestors().find(|ancestor| !is_absent(ancestor))?;
-        let missing = path.strip_prefix(existing).ok()?;
-        let is_plain = missing.components().all(|step| matches!(step, Component::Normal(_)));
-        existing.canonicalize().ok().filter(|_| is_plain).map(|resolved| resolved.join(missing))
+    fn look(&self, path: &str) -> Node {
+        match std::fs::read_link(path).map_err(|error| error.kind()) {
+            Ok(target) => target.into_os_string().into_string().map_or(Node::Unknown, Node::Link),
+            Err(ErrorKind::InvalidInput) => Node::Plain,
+            // A tool runs as the same user, so it gets no further than we do.
+            Err(
+                ErrorKind::NotFound
+                | ErrorKind::NotADirectory
+                | ErrorKind::InvalidFilename
+                | ErrorKind::PermissionDenied,
+            ) => Node::Absent,
+            Err(_) => Node::Unknown,
+        }
+    }
+
+    fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    fn own_files(&self) -> Vec<String> {
+        self.runner.config.own_files().iter().map(|path| path.to_string_lossy().into_owned()).collect()
+    }
+
+    fn history(&self) -> Result<History, LedgerError> {
+        Ledger { home: &self.runner.config.home }.read(self.caller)
+    }
+
+    fn update_history(&self, change: &mut dyn FnMut(&mut History)) -> Result<(), LedgerError> {
+        Ledger { home: &self.runner.config.home }.update(self.caller, change)
     }
 
     fn loosens(&self, arguments: &Json) -> Option<String> {

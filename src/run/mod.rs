@@ -6,6 +6,7 @@ mod exec;
 mod hook;
 #[cfg(feature = "http")]
 mod http_hook;
+mod ledger;
 mod offer;
 mod script;
 
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use script::by_path as script_command;
 
 pub use hook::SystemIo;
+pub use ledger::Ledger;
 pub use offer::{prompt, resource, sample};
 
 use crate::common::{Cancel, Slots};

@@ -93,6 +93,31 @@ pub fn nests_deeper(text: &str, limit: usize) -> bool {
     could && with_depth(text).any(|(depth, _)| depth > limit)
 }
 
+/// Whether there are more than `limit` values, at all depths together.
+pub fn has_more_values(text: &str, limit: usize) -> bool {
+    let could = text.len() > 2 * limit;
+    could
+        && tokens(text)
+            .filter(|(_, token)| !matches!(token, Token::Close | Token::Key(_)))
+            .nth(limit)
+            .is_some()
+}
+
+/// Whether a string has an escape for half of a surrogate pair, without the other half.
+pub fn has_half_surrogate(text: &str) -> bool {
+    let unit_at = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let mut done = 0;
+    memchr::memchr_iter(b'\\', text.as_bytes()).any(|at| {
+        let (length, is_half) = match unit_at(at) {
+            _ if at < done => return false,
+            Some(0xd800..0xdc00) => (12, !matches!(unit_at(at + 6), Some(0xdc00..0xe000))),
+            unit => (2, matches!(unit, Some(0xdc00..0xe000))),
+        };
+        done = at + length;
+        is_half
+    })
+}
+
 /// The first token of each key and value in the outermost container.
 pub fn items(text: &str) -> impl Iterator<Item = Token<'_>> {
     with_depth(text).filter(|&(depth, token)| depth == 1 && token != Token::Close).map(|(_, token)| token)
@@ -183,6 +208,20 @@ mod tests {
     fn repeated_keys_are_found_at_any_depth_and_in_any_spelling() {
         assert_eq!(repeated_key(r#"{"a":[{"b":1,"\u0062":2}]}"#), Some(("b".into(), 13)));
         assert_eq!(repeated_key(r#"{"a":{"a":"\"a\":"},"b":[{"a":1},{"a":"\\"}]}"#), None);
+    }
+
+    #[test]
+    fn only_an_unpaired_surrogate_is_half_of_one() {
+        for text in [
+            r#""\udcc3""#,
+            r#""a\uD83D""#,
+            r#""\ud83d\u0041""#,
+            r#""\\\ude00\ud83d""#,
+            r#""\ud83d\ude00\ude00""#,
+        ] {
+            assert!(has_half_surrogate(text), "{text}");
+        }
+        assert!(!has_half_surrogate(r#"["\ud83d\uDE00", "\\ud83d", "\u00e9\n", "\\"]"#));
     }
 
     #[test]

@@ -1,5 +1,11 @@
 //! Rules: which tools they select, and when their conditions hold.
 
+mod arguments;
+mod destinations;
+mod hints;
+mod own_files;
+mod paths;
+
 use std::os::unix::fs::symlink;
 
 use crate::support::*;
@@ -94,7 +100,7 @@ fn under_follows_links_and_parent_steps() {
         ("/in/file", YES),
         ("/docs-old/file", NO),
         ("/docs/../file", NO),
-        ("/docs/out/file", NO),
+        ("/docs/out/file", DOUBT),
         ("/docs/dangling", DOUBT),
         ("/docs/new/../../file", DOUBT),
         ("/docs/out/../file", DOUBT),

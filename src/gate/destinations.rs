@@ -1,0 +1,226 @@
+//! `@destinations`: the hosts, mail addresses and recipients that a call names.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::arguments::{self, Role};
+use crate::wire::Json;
+use crate::wire::scan::{self, Token};
+
+/// Browsers need no slashes after these.
+const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
+/// The longest name that DNS and mail allow, with room for a port and a password.
+const LONGEST: usize = 1024;
+/// Beyond these, a call has one more destination, which is in doubt.
+const MOST: usize = 100_000;
+
+/// By name, in lower case, each with whether two readers could take it for different places. Such a one is named as it
+/// was written.
+#[derive(Debug, Default, PartialEq)]
+pub struct Destinations(pub BTreeMap<String, bool>);
+
+impl Destinations {
+    pub fn of(arguments: &Json) -> Destinations {
+        let mut found = Destinations::default();
+        for (role, token) in arguments::values(arguments) {
+            match token {
+                Token::Key(literal) | Token::Text(literal) => found.add_value(role, &scan::unquote(literal)),
+                Token::Bare(number) if role == Role::Recipient && number.parse::<f64>().is_ok() => {
+                    found.add(number, false)
+                }
+                _ => {}
+            }
+            if found.0.len() > MOST {
+                found.0.insert(
+                    format!("more than {MOST} others, {}", crate::common::crypto::sha256(arguments.text())),
+                    true,
+                );
+                break;
+            }
+        }
+        found
+    }
+
+    fn add(&mut self, name: &str, is_in_doubt: bool) {
+        if self.0.len() <= MOST {
+            *self.0.entry(name.to_lowercase()).or_default() |= is_in_doubt;
+        }
+    }
+
+    fn add_value(&mut self, role: Role, value: &str) {
+        if role == Role::Recipient {
+            for recipient in value.split([',', ';', '\n']).map(str::trim).filter(|part| !part.is_empty()) {
+                let named = self.add_those_in(recipient);
+                if named == 0 || named < recipient.matches('@').count() {
+                    self.add(recipient, named > 0);
+                }
+            }
+        }
+        if role != Role::Prose {
+            self.add_whole_link(value, role == Role::Link);
+        }
+        self.add_those_in(value);
+    }
+
+    /// Reads all of `value` as one link, as a tool would that fetches it. Only `is_link` makes one without a scheme.
+    fn add_whole_link(&mut self, value: &str, is_link: bool) {
+        let value = value.trim_matches(|c: char| c <= ' ');
+        let head = &value[..value.floor_char_boundary(LONGEST)];
+        // Browsers drop these wherever they stand.
+        let plain = head.replace(['\t', '\r', '\n'], "");
+        let scheme = plain.split_once(':').filter(|(scheme, rest)| {
+            is_web_scheme(scheme) || rest.starts_with("//") && scheme.chars().all(is_scheme_letter)
+        });
+        let rest = match scheme {
+            Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => return,
+            Some((_, rest)) => rest,
+            None if !is_link || plain.starts_with('/') && !plain[1..].starts_with(['/', '\\']) => return,
+            None if ["data:", "file:", "mailto:", "about:"]
+                .iter()
+                .any(|scheme| plain.starts_with(scheme)) =>
+            {
+                return;
+            }
+            None => &plain,
+        };
+        let rest = rest.trim_start_matches(['/', '\\']);
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let is_cut = head.len() < value.len() && authority.len() == rest.len();
+        // No reader takes a space into a host, so that is a text which starts with a link.
+        if !is_link && authority.contains(' ') && !authority.contains('@') {
+            return;
+        }
+        self.add_authority(authority, is_cut || !head.contains(authority));
+    }
+
+    /// Finds links and mail addresses in running text, and returns how many.
+    fn add_those_in(&mut self, text: &str) -> usize {
+        let (mut count, mut done) = (0, 0);
+        let starts = memchr::memchr3_iter(b':', b'@', b'/', text.as_bytes());
+        for at in starts {
+            if at < done {
+                continue;
+            }
+            let (before, after) = (&text[done..at], &text[at + 1..]);
+            let link = match text.as_bytes()[at] {
+                b'@' => {
+                    count += usize::from(self.add_address(&text[..at], after));
+                    continue;
+                }
+                b':' => {
+                    let scheme = last_word(before, |c| c.is_ascii_alphanumeric());
+                    let has_slashes = after.starts_with("//") && !scheme.is_empty();
+                    (is_web_scheme(scheme) || has_slashes && !scheme.eq_ignore_ascii_case("file"))
+                        .then_some(after)
+                }
+                // As in `![](//host/picture)`
+                _ => after.strip_prefix('/').filter(|host| {
+                    before.ends_with(['(', '"', '\'', '=']) && first_word(host, is_host_letter).contains('.')
+                }),
+            };
+            if let Some(link) = link.map(|link| link.trim_start_matches(['/', '\\'])) {
+                let (length, is_added) = self.add_link_in_text(link);
+                (count, done) = (count + usize::from(is_added), text.len() - link.len() + length);
+            }
+        }
+        // Mail readers and chats make links of these.
+        for at in memchr::memmem::find_iter(text.as_bytes(), "www.") {
+            if !text[..at].ends_with(|c: char| is_host_letter(c) || "/\\@".contains(c)) {
+                count += usize::from(self.add_link_in_text(&text[at..]).1);
+            }
+        }
+        count
+    }
+
+    /// `text` starts with a link's authority. Returns that one's length, and whether it names a host.
+    fn add_link_in_text(&mut self, text: &str) -> (usize, bool) {
+        let word = first_word(text, |c| !c.is_whitespace() && !"/?#".contains(c));
+        let brackets = if word.starts_with('[') { word.find(']').map_or(0, |at| at + 1) } else { 0 };
+        let length =
+            brackets + first_word(&word[brackets..], |c| !"<>()[]{}\"'`,;|*，。、）」".contains(c)).len();
+        let (authority, beyond) = word.split_at(length);
+        // A reader that does not stop at the punctuation could find another host behind it.
+        let goes_on = beyond.contains('@')
+            || !beyond.contains(['<', '>', '[', ']', '|'])
+                && beyond.trim_end_matches(|c: char| !c.is_alphanumeric()).contains(['.', '。']);
+        let authority = if goes_on { word } else { authority.trim_end_matches(['.', ':', '!']) };
+        self.add_authority(authority, goes_on || word.len() >= LONGEST);
+        (authority.len(), !authority.is_empty())
+    }
+
+    fn add_authority(&mut self, authority: &str, is_in_doubt: bool) {
+        match host_of(authority).filter(|_| !is_in_doubt) {
+            _ if authority.is_empty() && !is_in_doubt => {}
+            Some(host) => self.add(&host, false),
+            None => self.add(authority, true),
+        }
+    }
+
+    /// Returns whether the `@` between `before` and `after` is that of a mail address.
+    fn add_address(&mut self, before: &str, after: &str) -> bool {
+        let local = last_word(before, |c| c.is_alphanumeric() || "._%+-!=&$#~^".contains(c));
+        let domain = first_word(after, |c| is_host_letter(c) || "[]".contains(c) && after.starts_with('['))
+            .trim_end_matches('.');
+        let is_quoted = local.is_empty()
+            && before.ends_with(|c: char| "\")'".contains(c))
+            && !before[..before.len() - 1].is_empty()
+            && !before[..before.len() - 1].ends_with(|c: char| c.is_whitespace() || "(=:,[{".contains(c));
+        // A version, as in `package@1.2.3`, is no domain.
+        let is_domain = domain.rsplit_once('.').is_some_and(|(_, top)| top.starts_with(char::is_alphabetic))
+            || domain.starts_with('[') && domain.len() > 7;
+        let is_address = is_domain && (is_quoted || !local.is_empty());
+        if is_address {
+            // Old mail servers pass `user%other@host` and `other!user@host` on.
+            let is_in_doubt =
+                is_quoted || local.contains(['%', '!']) || !local.is_ascii() || host_of(domain).is_none();
+            self.add(&format!("{local}@{domain}"), is_in_doubt);
+        }
+        is_address
+    }
+}
+
+/// The host of `user@host:port`, if every parser finds the same.
+fn host_of(authority: &str) -> Option<String> {
+    let (user, place) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (host, port) = place.rsplit_once(':').filter(|_| !place.ends_with(']')).unwrap_or((place, ""));
+    let is_plain_user = user.chars().all(|c| c.is_ascii_alphanumeric() || "-._~%:+=!$&*".contains(c));
+    if !is_plain_user || !port.chars().all(|c| c.is_ascii_digit()) {
+        return None;
+    }
+    if let Some(address) = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        let address: Ipv6Addr = address.parse().ok()?;
+        return Some(address.to_ipv4_mapped().map_or(format!("[{address}]"), |address| address.to_string()));
+    }
+    let host = host.strip_suffix('.').unwrap_or(host);
+    // Browsers read `0x7f.1` and `2130706433` as addresses.
+    let top = host.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    let is_number = top.starts_with("0x") || top.chars().all(|c| c.is_ascii_digit());
+    let is_name = host.is_ascii() && host.chars().all(is_host_letter) && !host.split('.').any(str::is_empty);
+    (is_name && (!is_number || host.parse::<Ipv4Addr>().is_ok())).then(|| host.to_owned())
+}
+
+fn is_web_scheme(scheme: &str) -> bool {
+    WEB_SCHEMES.iter().any(|known| known.eq_ignore_ascii_case(scheme))
+}
+
+fn is_scheme_letter(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "+-.".contains(character)
+}
+
+/// Browsers map many characters beyond ASCII to letters and dots, or drop them.
+fn is_host_letter(character: char) -> bool {
+    character.is_ascii_alphanumeric()
+        || "-._".contains(character)
+        || !character.is_ascii() && !character.is_whitespace()
+}
+
+/// No longer than [`LONGEST`], so that the time to read a text grows with its length alone.
+fn first_word(text: &str, belongs: impl Fn(char) -> bool) -> &str {
+    let text = &text[..text.ceil_char_boundary(LONGEST.min(text.len()))];
+    &text[..text.find(|c| !belongs(c)).unwrap_or(text.len())]
+}
+
+fn last_word(text: &str, belongs: impl Fn(char) -> bool) -> &str {
+    let text = &text[text.floor_char_boundary(text.len().saturating_sub(LONGEST))..];
+    &text[text.trim_end_matches(belongs).len()..]
+}

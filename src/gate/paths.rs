@@ -1,0 +1,252 @@
+//! `@paths`: which arguments are paths, and what a tool could take each to mean.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::rc::Rc;
+
+use percent_encoding::percent_decode_str;
+
+use super::GateIo;
+use super::arguments::{self, Role};
+use super::folders::Folders;
+use super::resolve::{Place, Readings, Resolver};
+use super::rule::Truth;
+use crate::common::text;
+use crate::wire::Json;
+use crate::wire::scan::{self, Token};
+
+/// The system opens no longer path.
+const LONGEST: usize = 4096;
+/// The memory that one call's paths may take. Those beyond it may lead anywhere.
+const MOST_BYTES: usize = 32 << 20;
+const BYTES_A_READING: usize = 200;
+const MOST_WORKING_FOLDERS: usize = 16;
+
+/// A path that a call names.
+#[derive(Debug)]
+pub struct NamedPath {
+    pub written: String,
+    pub role: Role,
+    pub is_relative: bool,
+    pub readings: Readings,
+}
+
+impl NamedPath {
+    /// Yes if `test` holds wherever the path ends, and no if it holds for no reading at all.
+    pub fn truth(&self, test: impl Fn(&Place) -> Truth) -> Truth {
+        let Readings { ends, aliases, is_unknown } = &self.readings;
+        match ends.iter().map(&test).reduce(|a, b| if a == b { a } else { Truth::Doubt }) {
+            Some(Truth::Yes) if !is_unknown => Truth::Yes,
+            Some(Truth::No) if !is_unknown && aliases.iter().all(|alias| test(alias) == Truth::No) => {
+                Truth::No
+            }
+            _ => Truth::Doubt,
+        }
+    }
+}
+
+impl fmt::Display for NamedPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", text::shorten(&self.written, 200))?;
+        let ends = self.readings.ends.iter().map(|end| if end.exact.is_empty() { "/" } else { &end.exact });
+        let others = ends.filter(|end| *end != self.written).take(4);
+        let others: Vec<String> = others.map(|end| format!("{:?}", text::shorten(end, 200))).collect();
+        match (self.readings.is_unknown, others.is_empty()) {
+            (true, _) => f.write_str(", which the gate cannot follow"),
+            (false, false) => write!(f, ", which can lead to {}", others.join(" or ")),
+            (false, true) => Ok(()),
+        }
+    }
+}
+
+/// The arguments that are paths, by their key or by their whole value.
+pub fn named_in(arguments: &Json) -> impl Iterator<Item = (Role, Cow<'_, str>)> {
+    arguments::values(arguments).filter_map(|(role, token)| {
+        let (Token::Key(literal) | Token::Text(literal)) = token else { return None };
+        // Spares the decoding of long texts. No other first character passes `is_path`.
+        let could_be = role.is_path()
+            || literal[1..].starts_with(|first: char| !first.is_alphanumeric() || "fF".contains(first));
+        Some((role, could_be.then(|| scan::unquote(literal))?)).filter(|(role, value)| is_path(*role, value))
+    })
+}
+
+fn is_path(role: Role, value: &str) -> bool {
+    let value = value.trim();
+    let is_code =
+        || (value.starts_with("/*") || value.starts_with("// ") || value.contains('\n')) && !climbs(value);
+    let is_anchored =
+        value.starts_with('/') || value == "~" || value.starts_with("~/") || file_uri(value).is_some();
+    match role {
+        Role::Path | Role::WorkingFolder => true,
+        Role::Source => !is_code(),
+        Role::Prose => {
+            is_anchored
+                && value.len() > 2
+                && !value.contains(|c: char| c.is_whitespace() || "*<>()[]{};^$|".contains(c))
+                && !value.starts_with("//")
+        }
+        Role::Link | Role::Recipient | Role::Unknown => {
+            (is_anchored || value.starts_with("./") || value.starts_with("../")) && !is_code()
+        }
+    }
+}
+
+fn climbs(path: &str) -> bool {
+    path.contains("/../") || path.starts_with("../") || path.ends_with("/..")
+}
+
+/// A long value without its padding of `/` and `./`. What is still too long cannot be opened, so its start will do,
+/// unless the rest could take that back: then this says `false`.
+fn within_length(value: &str) -> (Cow<'_, str>, bool) {
+    if value.len() <= LONGEST {
+        return (value.into(), true);
+    }
+    let steps = value.split('/').enumerate().filter(|(at, step)| *at == 0 || !["", "."].contains(step));
+    let mut tidied = steps.take(LONGEST).map(|(_, step)| step).collect::<Vec<_>>().join("/");
+    tidied.truncate(tidied.floor_char_boundary(LONGEST));
+    (tidied.into(), !climbs(value) && file_uri(value).is_none())
+}
+
+/// What follows the scheme.
+fn file_uri(value: &str) -> Option<&str> {
+    let (scheme, rest) = value.split_at_checked(5)?;
+    (scheme.eq_ignore_ascii_case("file:") && !rest.starts_with(' ')).then_some(rest)
+}
+
+/// The path of a `file:` URI, as the URL standard reads it.
+fn decoded(uri: &str) -> String {
+    let uri = uri.replace(['\t', '\r', '\n'], "").replace('\\', "/");
+    let path = uri.strip_prefix("//").map_or(&*uri, |rest| &rest[rest.find('/').unwrap_or(rest.len())..]);
+    let path = path.split(['?', '#']).next().unwrap_or_default();
+    format!("/{}", percent_decode_str(path).decode_utf8_lossy())
+}
+
+/// Reads the paths of one call.
+pub struct PathReader<'a> {
+    pub resolver: Resolver<'a>,
+    folders: &'a Folders,
+    arguments: &'a Json,
+    io: &'a dyn GateIo,
+    all: OnceCell<Vec<NamedPath>>,
+    /// `None` if there are too many.
+    bases: OnceCell<Option<BTreeSet<String>>>,
+    policy_folders: RefCell<BTreeMap<String, Rc<Readings>>>,
+    bytes: Cell<usize>,
+}
+
+impl<'a> PathReader<'a> {
+    pub fn new(folders: &'a Folders, arguments: &'a Json, io: &'a dyn GateIo) -> PathReader<'a> {
+        PathReader {
+            resolver: Resolver::new(io),
+            folders,
+            arguments,
+            io,
+            all: OnceCell::new(),
+            bases: OnceCell::new(),
+            policy_folders: RefCell::default(),
+            bytes: Cell::new(0),
+        }
+    }
+
+    pub fn all(&self) -> &[NamedPath] {
+        self.all.get_or_init(|| {
+            let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
+            for (role, written) in named_in(self.arguments).filter(|named| seen.insert(named.clone())) {
+                let is_last = self.bytes.get() > MOST_BYTES;
+                paths.push(self.read(role, &written));
+                if is_last {
+                    break;
+                }
+            }
+            paths
+        })
+    }
+
+    pub fn read(&self, role: Role, written: &str) -> NamedPath {
+        let trimmed = written.trim().trim_matches(['"', '\'']);
+        let (value, is_whole) = within_length(trimmed);
+        let readings = Readings { is_unknown: !is_whole || value.contains('\0'), ..Readings::default() };
+        let mut path = NamedPath { written: value.to_string(), role, is_relative: false, readings };
+        path.readings.is_unknown |=
+            self.bytes.replace(self.bytes.get() + BYTES_A_READING + value.len()) > MOST_BYTES;
+        if path.readings.is_unknown {
+            return path;
+        }
+        path.is_relative = self.add(&self.expanded(&value), &mut path.readings);
+        // A tool that takes a value as it stands ends up far from the usual reading only by way of a `..`.
+        let mut careless = Readings::default();
+        let undecoded = file_uri(&value).map(|uri| uri.strip_prefix("//").unwrap_or(uri));
+        for spelling in undecoded.into_iter().chain(climbs(&value).then_some(&*value)) {
+            self.add(spelling, if climbs(&value) { &mut path.readings } else { &mut careless });
+        }
+        path.readings.aliases.extend(careless.all().cloned());
+        if trimmed != written {
+            self.add(&within_length(written).0, &mut path.readings);
+        }
+        let bytes = path.readings.all().map(|place| BYTES_A_READING + 2 * place.exact.len()).sum::<usize>();
+        self.bytes.set(self.bytes.get() + bytes);
+        path
+    }
+
+    fn expanded(&self, value: &str) -> String {
+        let (first, below) = value.split_at(value.find('/').unwrap_or(value.len()));
+        match file_uri(value) {
+            Some(uri) => decoded(uri),
+            None if ["~", "$HOME", "${HOME}"].contains(&first) => format!("{}{below}", self.folders.user),
+            None => value.to_owned(),
+        }
+    }
+
+    /// Returns whether `spelling` is relative.
+    fn add(&self, spelling: &str, readings: &mut Readings) -> bool {
+        if spelling.starts_with('/') {
+            let outside = self.folders.outside_container(spelling);
+            self.resolver.add_readings(outside.as_deref().unwrap_or(spelling), readings);
+            return false;
+        }
+        let bases = self.bases.get_or_init(|| self.find_bases());
+        bases
+            .iter()
+            .flatten()
+            .for_each(|base| self.resolver.add_readings(&format!("{base}/{spelling}"), readings));
+        let names_a_user =
+            spelling.strip_prefix('~').is_some_and(|name| name.starts_with(|c: char| c.is_ascii_lowercase()));
+        readings.is_unknown |= names_a_user || bases.as_ref().is_none_or(BTreeSet::is_empty);
+        true
+    }
+
+    /// The tool's own folders, the client's roots, and the folders that the call itself names.
+    fn find_bases(&self) -> Option<BTreeSet<String>> {
+        let own = self.folders.bases.iter().cloned().chain(self.io.roots());
+        let own: Vec<String> = own.filter(|base| self.resolver.is_folder(base)).collect();
+        let mut named = BTreeSet::new();
+        for (_, written) in named_in(self.arguments).filter(|(role, _)| *role == Role::WorkingFolder) {
+            let folder = self.expanded(&within_length(written.trim()).0);
+            if named.insert(folder) && named.len() > MOST_WORKING_FOLDERS {
+                return None;
+            }
+        }
+        let (absolute, relative): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|folder| folder.starts_with('/'));
+        let joined =
+            relative.iter().flat_map(|folder| own.iter().map(move |base| format!("{base}/{folder}")));
+        let absolute =
+            absolute.into_iter().map(|folder| self.folders.outside_container(&folder).unwrap_or(folder));
+        Some(joined.chain(absolute).chain(own.iter().cloned()).collect())
+    }
+
+    /// A folder that the policy names. A relative one starts at the project.
+    pub fn policy_folder(&self, folder: &str) -> Rc<Readings> {
+        if let Some(known) = self.policy_folders.borrow().get(folder) {
+            return Rc::clone(known);
+        }
+        let start = if folder.starts_with('/') { "" } else { &self.folders.project };
+        let mut readings = Readings::default();
+        self.resolver.add_readings(&format!("{start}/{folder}"), &mut readings);
+        let readings = Rc::new(readings);
+        self.policy_folders.borrow_mut().insert(folder.to_owned(), Rc::clone(&readings));
+        readings
+    }
+}

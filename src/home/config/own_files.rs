@@ -1,0 +1,85 @@
+//! The files that hold the gateway's policy, keys, records and code.
+
+use std::path::{Path, PathBuf};
+
+use super::Config;
+use crate::home::file;
+use crate::home::manifest::{Handler, Kind};
+use crate::home::required::RequiredFiles;
+
+/// The rest of the home is not ours: it may be a project, and it is an upstream's folder by default.
+const FOLDERS: [&str; 6] = ["tools", "hooks", "mcp", "auth", "logs", "state"];
+/// Deep enough for `tools/scripts/lib/x.py`, and short of the files in packages.
+const DEPTH_OF_LINKS: usize = 3;
+
+impl Config {
+    /// Files and folders by absolute path, whether or not they exist. Any may be a link, or lie behind one.
+    pub fn own_files(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::from(FOLDERS.map(|folder| self.home.path(folder)));
+        folders.push(self.hooks_dir());
+        folders.dedup();
+        let mut own = Vec::new();
+        folders.iter().for_each(|folder| add_links(folder, DEPTH_OF_LINKS, &mut own));
+        own.extend(folders.into_iter().chain(RequiredFiles::folders(&self.home)));
+        let files = [
+            file::SETTINGS,
+            file::MCP_JSON,
+            file::MANIFEST,
+            file::TOOL_STATE,
+            file::EXPOSE,
+            file::REGISTER,
+            file::AUTH,
+        ];
+        own.extend(
+            files.map(Path::new).into_iter().chain([&*self.log.path]).map(|path| self.home.path(path)),
+        );
+        own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()));
+        own.extend(self.hook_scripts().chain(std::env::current_exe()));
+        own.sort();
+        own.dedup();
+        own
+    }
+
+    /// The files that hooks' commands name.
+    fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
+        let words = self.manifest.entries.iter().flat_map(|entry| match &entry.kind {
+            Kind::Hook(hook) if let Handler::Command { command, args } = &hook.handler => {
+                let quoted = command.split(['"', '\'']).map(str::to_owned);
+                let words =
+                    command.split([' ', ';', '|', '&', '(', ')']).map(|word| word.replace(['"', '\''], ""));
+                quoted.chain(words).chain(args.iter().flatten().cloned()).collect()
+            }
+            _ => Vec::new(),
+        });
+        let folders = [
+            ("HOOKS_DIR", self.hooks_dir()),
+            ("TOOLS_DIR", self.home.path("tools")),
+            ("CLAUDE_PROJECT_DIR", self.home.project_dir()),
+            ("HOME", std::env::home_dir().unwrap_or_default()),
+        ];
+        let place = move |word: String| {
+            let (first, below) = word.split_once('/').unwrap_or_default();
+            let name = if first == "~" {
+                "HOME"
+            } else {
+                first.strip_prefix('$').unwrap_or_default().trim_matches(['{', '}'])
+            };
+            let start = folders.iter().find(|(variable, _)| *variable == name);
+            self.home.path(start.map_or(PathBuf::from(&word), |(_, folder)| folder.join(below)))
+        };
+        words.map(place).filter(|path| path.is_file())
+    }
+}
+
+/// What a link in `folder` leads to is as much ours as the folder.
+fn add_links(folder: &Path, depth: usize, links: &mut Vec<PathBuf>) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(kind) = entry.file_type() else { continue };
+        if kind.is_symlink() {
+            links.push(entry.path());
+        }
+        if depth > 1 && !kind.is_file() && entry.file_name() != "node_modules" {
+            add_links(&entry.path(), depth - 1, links);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The ledger's files: one under `state/ledger/` for each caller, shared by every gateway of the home.
+//!
+//! A file is replaced whole, so a reader needs no lock and a kill leaves the old or the new. Writers take turns.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::common::crypto;
+use crate::gate::{Caller, History, LedgerError, LedgerFault};
+use crate::home::required::RequiredFiles;
+use crate::home::{Home, edit};
+use crate::wire::{Json, Object};
+
+const VERSION: u64 = 1;
+const MOST_CALLERS: usize = 10_000;
+const MOST_BYTES_A_CALLER: usize = 1 << 20;
+/// Files whose records have all run out are removed each time that there are this many more.
+const SWEEP_EVERY: usize = 100;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Page {
+    version: u64,
+    principal: String,
+    history: History,
+}
+
+pub struct Ledger<'a> {
+    pub home: &'a Home,
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+fn failed(path: &Path, cause: LedgerFault) -> LedgerError {
+    LedgerError { path: path.to_owned(), cause }
+}
+
+fn system_error<E: ToString>(path: &Path) -> impl Fn(E) -> LedgerError {
+    move |error| failed(path, LedgerFault::System(error.to_string()))
+}
+
+fn load(path: &Path) -> Result<Option<Page>, LedgerError> {
+    let bytes = match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(system_error(path))?,
+    };
+    match serde_json::from_slice::<Page>(&bytes) {
+        Ok(page) if page.version == VERSION => Ok(Some(Page { history: page.history.as_of(now()), ..page })),
+        _ => match serde_json::from_slice::<Object>(&bytes).ok().and_then(|page| page.read("version")) {
+            Some(version) if version != VERSION => Err(failed(path, LedgerFault::OtherVersion(version))),
+            _ => Err(failed(path, LedgerFault::Damaged)),
+        },
+    }
+}
+
+fn save(path: &Path, page: &Page) -> Result<(), LedgerError> {
+    let json = Json::of(page);
+    if json.text().len() > MOST_BYTES_A_CALLER {
+        return Err(failed(path, LedgerFault::Full));
+    }
+    let saved = if page.history.is_empty() {
+        std::fs::remove_file(path)
+    } else {
+        edit::replace_unsynced(path, json.text().as_bytes())
+    };
+    saved.map_err(system_error(path))
+}
+
+impl Ledger<'_> {
+    pub fn read(&self, caller: &Caller) -> Result<History, LedgerError> {
+        match load(&self.file(caller))? {
+            Some(page) => Ok(page.history),
+            None => self.unless_lost().map(|()| History::default().as_of(now())),
+        }
+    }
+
+    /// Applies `change` while no other thread or process can, and saves what it changed.
+    pub fn update<T>(
+        &self,
+        caller: &Caller,
+        change: impl FnOnce(&mut History) -> T,
+    ) -> Result<T, LedgerError> {
+        self.unless_lost()?;
+        let (path, _lock) = (self.file(caller), self.lock()?);
+        let old = load(&path)?.map(|page| page.history);
+        let mut history = old.clone().unwrap_or_default().as_of(now());
+        let before = history.clone();
+        let outcome = change(&mut history);
+        if history != before {
+            if old.is_none() {
+                self.make_room()?;
+            }
+            save(&path, &Page { version: VERSION, principal: caller.principal(), history })?;
+        }
+        Ok(outcome)
+    }
+
+    /// [`Ledger::update`] for every caller in the home's project, or else in all, whose principal `change` is told.
+    /// A damaged file is removed.
+    pub fn update_each(
+        &self,
+        is_for_all_projects: bool,
+        mut change: impl FnMut(&str, &mut History),
+    ) -> Result<(), LedgerError> {
+        let (project, _lock) = (self.project(), self.lock()?);
+        let is_wanted = |path: &PathBuf| {
+            is_for_all_projects
+                || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&project))
+        };
+        for path in self.files()?.into_iter().filter(is_wanted) {
+            match load(&path) {
+                Err(LedgerError { cause: LedgerFault::Damaged, .. }) => {
+                    std::fs::remove_file(&path).map_err(system_error(&path))?;
+                }
+                loaded => {
+                    let Some(mut page) = loaded? else { continue };
+                    let before = page.clone();
+                    change(&page.principal, &mut page.history);
+                    if page != before {
+                        save(&path, &page)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unless_lost(&self) -> Result<(), LedgerError> {
+        let folder = self.folder();
+        let is_lost = !folder.exists() && RequiredFiles::read(self.home, None).has(&folder);
+        if is_lost { Err(failed(&folder, LedgerFault::Lost)) } else { Ok(()) }
+    }
+
+    fn make_room(&self) -> Result<(), LedgerError> {
+        RequiredFiles::read(self.home, None).set(&self.folder(), true);
+        let mut files = self.files()?;
+        if files.len() % SWEEP_EVERY == 0 {
+            let has_run_out = |path: &Path| matches!(load(path), Ok(Some(page)) if page.history.is_empty());
+            files.retain(|path| !has_run_out(path) || std::fs::remove_file(path).is_err());
+        }
+        if files.len() < MOST_CALLERS { Ok(()) } else { Err(failed(&self.folder(), LedgerFault::Full)) }
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.home.state("ledger")
+    }
+
+    /// Starts the name of each of the project's files, so that even a damaged one shows whose it is.
+    fn project(&self) -> String {
+        let project = self.home.project_dir();
+        let project = project.canonicalize().unwrap_or(project);
+        format!("{:.16}", crypto::sha256(project.as_os_str().as_encoded_bytes()))
+    }
+
+    fn file(&self, caller: &Caller) -> PathBuf {
+        self.folder().join(format!("{}-{:.32}.json", self.project(), crypto::sha256(caller.principal())))
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>, LedgerError> {
+        let folder = self.folder();
+        let paths =
+            std::fs::read_dir(&folder).map_err(system_error(&folder))?.flatten().map(|entry| entry.path());
+        Ok(paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect())
+    }
+
+    fn lock(&self) -> Result<impl Sized, LedgerError> {
+        let path = self.folder().join("lock");
+        edit::lock_file(&path).map_err(system_error(&path))
+    }
+}
