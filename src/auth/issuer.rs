@@ -16,21 +16,21 @@ use crate::home::auth::AuthConfig;
 const REMEMBERED_TOKENS: usize = 10_000;
 
 /// What a valid token says.
-pub struct Grant {
+pub struct TokenClaims {
     pub subject: String,
     pub scopes: Vec<String>,
     /// Since the epoch, with the clock tolerance added.
     ends: Duration,
 }
 
-impl Grant {
+impl TokenClaims {
     pub fn time_left(&self) -> Duration {
         self.ends.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 }
 
 #[derive(Deserialize)]
-struct Claims {
+struct RawClaims {
     exp: Option<f64>,
     sub: Option<String>,
     scope: Option<Scopes>,
@@ -46,8 +46,8 @@ enum Scopes {
     Listed(Vec<String>),
 }
 
-/// A grant, and the keys under which it was verified.
-type Verified = (Arc<Grant>, Arc<KeySet>);
+/// A token's claims, and the keys under which it was verified.
+type Verified = (Arc<TokenClaims>, Arc<KeySet>);
 
 pub struct Issuer {
     config: Arc<AuthConfig>,
@@ -62,29 +62,29 @@ impl Issuer {
         Issuer { keys: Keys::new(move || KeySet::fetch(&source)), config, verified: Mutex::default() }
     }
 
-    pub fn follows(&self, config: &Arc<AuthConfig>) -> bool {
+    pub fn is_for(&self, config: &Arc<AuthConfig>) -> bool {
         self.config == *config
     }
 
-    pub fn verify(&self, token: &str) -> Result<Arc<Grant>, Denial> {
+    pub fn verify(&self, token: &str) -> Result<Arc<TokenClaims>, Denial> {
         let digest = crypto::sha256(token);
         let known = lock(&self.verified).get(&digest).cloned();
         let is_current =
             |keys: &Arc<KeySet>| self.keys.get(Instant::now()).is_ok_and(|now| Arc::ptr_eq(&now, keys));
-        let grant = match known {
-            Some((grant, keys)) if is_current(&keys) => grant,
+        let claims = match known {
+            Some((claims, keys)) if is_current(&keys) => claims,
             _ => self.remember(digest, self.verify_anew(token)?),
         };
-        if grant.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(grant) }
+        if claims.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(claims) }
     }
 
-    fn remember(&self, digest: String, (grant, keys): Verified) -> Arc<Grant> {
+    fn remember(&self, digest: String, (claims, keys): Verified) -> Arc<TokenClaims> {
         let mut verified = lock(&self.verified);
         if verified.len() >= REMEMBERED_TOKENS {
             verified.clear();
         }
-        verified.insert(digest, (Arc::clone(&grant), keys));
-        grant
+        verified.insert(digest, (Arc::clone(&claims), keys));
+        claims
     }
 
     fn verify_anew(&self, token: &str) -> Result<Verified, Denial> {
@@ -93,19 +93,19 @@ impl Issuer {
         if !self.config.algorithms.iter().any(|name| name.parse().ok() == Some(header.alg)) {
             return Err(invalid("the token is signed with an algorithm that is not allowed"));
         }
-        let mut keys = self.keys.get(Instant::now()).map_err(Denial::Shut)?;
-        let mut claims = self.open(token, &header, &keys)?;
-        if claims.is_none() {
+        let mut keys = self.keys.get(Instant::now()).map_err(Denial::CannotCheck)?;
+        let mut raw = self.decode(token, &header, &keys)?;
+        if raw.is_none() {
             // The issuer may have a new key.
-            keys = self.keys.renew(Instant::now()).map_err(Denial::Shut)?;
-            claims = self.open(token, &header, &keys)?;
+            keys = self.keys.renew(Instant::now()).map_err(Denial::CannotCheck)?;
+            raw = self.decode(token, &header, &keys)?;
         }
-        let claims = claims.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
-        Ok((Arc::new(self.grant(token, claims)?), keys))
+        let raw = raw.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
+        Ok((Arc::new(self.claims(token, raw)?), keys))
     }
 
     /// `None` if none of `keys` made the signature.
-    fn open(&self, token: &str, header: &Header, keys: &KeySet) -> Result<Option<Claims>, Denial> {
+    fn decode(&self, token: &str, header: &Header, keys: &KeySet) -> Result<Option<RawClaims>, Denial> {
         // By default a token passes without an issuer or an audience, and before its time.
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
@@ -129,20 +129,20 @@ impl Issuer {
         Ok(None)
     }
 
-    fn grant(&self, token: &str, claims: Claims) -> Result<Grant, Denial> {
-        if claims.cnf.is_some() {
+    fn claims(&self, token: &str, raw: RawClaims) -> Result<TokenClaims, Denial> {
+        if raw.cnf.is_some() {
             return Err(invalid("the token is bound to a key, and only bearer tokens are taken"));
         }
-        let scopes = match claims.scope.or(claims.scp) {
+        let scopes = match raw.scope.or(raw.scp) {
             Some(Scopes::Spaced(text)) => text.split_whitespace().map(str::to_owned).collect(),
             Some(Scopes::Listed(scopes)) => scopes,
             None => Vec::new(),
         };
         // Tokens that name no one must not share sessions and tickets.
         let nameless = || format!("token:{:.32}", crypto::sha256(token));
-        let ends = claims.exp.unwrap_or(0.0) + self.config.clock_tolerance_sec as f64;
-        Ok(Grant {
-            subject: claims.sub.filter(|subject| !subject.is_empty()).unwrap_or_else(nameless),
+        let ends = raw.exp.unwrap_or(0.0) + self.config.clock_tolerance_sec as f64;
+        Ok(TokenClaims {
+            subject: raw.sub.filter(|subject| !subject.is_empty()).unwrap_or_else(nameless),
             scopes,
             ends: Duration::try_from_secs_f64(ends).unwrap_or_default(),
         })

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Header};
+use ureq::http::Method;
 
 use crate::common::{http, lock};
 use crate::home::auth::{AuthConfig, key_source};
@@ -69,13 +70,11 @@ fn discover(issuer: &str) -> Result<String, String> {
 /// `None` if no JSON object is there.
 fn document(url: &str) -> Result<Option<Object>, String> {
     let place = key_source(url)?;
-    let failure = |cause| format!("{place} cannot be reached: {cause}");
-    let request = http::agent(url)?.get(place.uri()).config().timeout_global(Some(TIMEOUT)).build();
-    let mut response = request.call().map_err(http::explain).map_err(failure)?;
+    let response = http::send(Method::GET, &place, &[], (), TIMEOUT).map_err(|error| error.to_string())?;
     if !response.status().is_success() {
         return Ok(None);
     }
-    http::read_document(response.body_mut()).map_err(failure)
+    http::read_object(response, &place).map_err(|error| error.to_string())
 }
 
 type Fetched = Result<Arc<KeySet>, String>;
@@ -113,7 +112,7 @@ impl Keys {
         }
     }
 
-    /// The newest keys that can be had without hammering the issuer.
+    /// Fetches the keys, unless that was tried a moment ago.
     pub fn renew(&self, now: Instant) -> Fetched {
         self.attempt(lock(&self.attempts), now)
     }

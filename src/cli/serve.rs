@@ -105,12 +105,12 @@ fn open_ports(args: &Args, handle: &Handle) -> Result<Vec<(serve::listener::List
             profiles: args.profiles(),
             token_file: args.path(&TOKEN_FILE),
         };
-        let listener = serve::http::start(handle, options)?;
+        let listener = serve::http::start(handle, options).map_err(|error| error.to_string())?;
         let announcement = format!("listening on http://{}/mcp", listener.address());
         opened.push((listener, announcement));
     }
     if args.has(&UI) {
-        let (listener, url) = crate::console::start(handle, port)?;
+        let (listener, url) = crate::console::start(handle, port).map_err(|error| error.to_string())?;
         opened.push((listener, format!("the console is listening on {url}")));
     }
     Ok(opened)

@@ -20,7 +20,7 @@ use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
 use crate::manage::ConfigEditor;
-use crate::serve::listener::{AllowedHosts, HttpRequest, Listener, Method, Response, Site};
+use crate::serve::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
 use crate::wire::Json;
 
 /// Trusted Types make every way of turning text into markup throw.
@@ -39,12 +39,11 @@ struct Console {
 
 /// Serves until the listener is dropped. The link has the token in its fragment, which a browser sends to no
 /// server. `port` overrides `uiPort`.
-pub fn start(handle: &Handle, port: Option<u16>) -> Result<(Listener, String), String> {
+pub fn start(handle: &Handle, port: Option<u16>) -> Result<(Listener, String), ListenError> {
     let config = handle.config();
     let port = port.unwrap_or(config.settings.ui_port);
-    let failure = |error| {
-        format!("the console cannot listen on port {port}: {error}; see --port, or uiPort in toolfunnel.json")
-    };
+    let failure =
+        |error| ListenError { host: Ipv4Addr::LOCALHOST.to_string(), port, setting: "uiPort", error };
     let (socket, token) = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failure)?, crypto::token());
     let console = Console {
         handle: handle.clone(),
@@ -116,7 +115,7 @@ impl Console {
     }
 }
 
-/// A page on another port of this machine is a stranger too.
+/// A page on another port of this machine is refused too.
 fn check_source(request: &HttpRequest<'_>) -> Result<(), &'static str> {
     request.check_source(AllowedHosts::Loopback)?;
     let own = format!("http://{}", request.header("host").unwrap_or_default());

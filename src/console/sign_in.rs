@@ -2,8 +2,6 @@
 
 use std::sync::Mutex;
 
-use crossbeam_channel::select;
-
 use super::Console;
 use crate::common::{Cancel, lock};
 use crate::home::expose::Endpoint;
@@ -33,14 +31,11 @@ impl Console {
     /// A page that hangs up calls the sign-in off.
     pub(super) fn await_sign_in(&self, hang_up: &Cancel) -> Result<(), String> {
         let sign_in = lock(&self.sign_in).take().ok_or("no sign-in has begun")?;
-        select! {
-            recv(sign_in.outcome) -> outcome => outcome.map_err(|error| error.to_string()).flatten(),
-            recv(hang_up.signal()) -> _ => Err("the sign-in was called off".to_owned()),
-        }
+        sign_in.wait(hang_up).map_err(|error| error.to_string())
     }
 
     pub(super) fn sign_out(&self, id: &str) -> Result<(), String> {
-        let revoked = self.account(id)?.sign_out()?;
+        let revoked = self.account(id)?.sign_out().map_err(|error| error.to_string())?;
         self.reconnect(id.to_owned())?;
         revoked.map_err(|cause| format!("the tokens are deleted here, and could not be revoked: {cause}"))
     }
@@ -53,7 +48,9 @@ impl Console {
             .transpose()?
             .map(|launch| launch.endpoint)
         {
-            Some(Endpoint::Remote(remote)) => Account::new(&self.home, &remote),
+            Some(Endpoint::Remote(remote)) => {
+                Account::new(&self.home, &remote).map_err(|error| error.to_string())
+            }
             _ => Err(format!("there is no remote upstream {id:?}")),
         }
     }

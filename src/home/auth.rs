@@ -66,7 +66,10 @@ impl AuthConfig {
             name.parse().is_ok_and(|known: Algorithm| known.family() != AlgorithmFamily::Hmac)
         };
         if self.algorithms.is_empty() || !self.algorithms.iter().all(is_asymmetric) {
-            return Err(r#""algorithms" must list asymmetric algorithms only, such as RS256"#.to_owned());
+            return Err(format!(
+                r#""algorithms" must list asymmetric algorithms only, such as RS256; it has {:?}"#,
+                self.algorithms
+            ));
         }
         let is_plain = |byte: u8| byte.is_ascii_graphic() && !br#""\"#.contains(&byte);
         let mut scopes = self.required_scopes.iter().chain(&self.admin_scope);
@@ -80,7 +83,7 @@ impl AuthConfig {
 /// A URL that signing keys may come from. Whoever could change them on the way could mint tokens.
 #[cfg(feature = "http")]
 pub fn key_source(url: &str) -> Result<Url, String> {
-    Some(Url::parse(url)?)
+    Some(Url::parse(url).map_err(|error| error.to_string())?)
         .filter(|url| url.is_https() || url.is_loopback())
         .ok_or_else(|| "keys are fetched only over https, or from this machine".to_owned())
 }

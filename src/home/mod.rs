@@ -28,7 +28,7 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Overrides, Refreshes, Trusted};
+pub use config::{Config, Overrides, Problem, Refreshes, Trusted};
 pub use expand::{Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tiny_http::{Request, Response, Server};
 
+use super::OAuthError;
 use crate::common::http::form_value;
 use crate::common::{Cancel, crypto, workers};
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// tiny_http cannot wait on a channel as well, so cancellation is looked for this often.
-const GLANCE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Callback {
     server: Server,
@@ -19,14 +20,15 @@ pub struct Callback {
     pub state: String,
 }
 
-/// The browser, come back and waiting to hear how it went.
-pub struct Visit(Request);
+/// The browser's request, which waits for the outcome.
+pub struct BrowserVisit(Request);
 
 impl Callback {
-    pub fn open(port: Option<u16>) -> Result<Callback, String> {
+    pub fn open(port: Option<u16>) -> Result<Callback, OAuthError> {
         let port = port.unwrap_or(0);
-        let server = Server::http((Ipv4Addr::LOCALHOST, port))
-            .map_err(|error| format!("the callback port {port} cannot be opened: {error}"))?;
+        let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+            OAuthError::Callback(format!("the callback port {port} cannot be opened: {error}"))
+        })?;
         Ok(Callback {
             redirect_uri: format!("http://{}/callback", server.server_addr()),
             server,
@@ -35,14 +37,14 @@ impl Callback {
     }
 
     /// Waits for the visit that has our `state`. Any page can send the browser here, so others change nothing.
-    pub fn wait(&self, cancel: &Cancel) -> Result<Visit, String> {
+    pub fn wait(&self, cancel: &Cancel) -> Result<BrowserVisit, OAuthError> {
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline && !cancel.is_set() {
             let request = self
                 .server
-                .recv_timeout(GLANCE)
-                .map_err(|error| format!("the callback port failed: {error}"))?;
-            let Some(visit) = request.map(Visit) else { continue };
+                .recv_timeout(POLL_INTERVAL)
+                .map_err(|error| OAuthError::Callback(format!("the callback port failed: {error}")))?;
+            let Some(visit) = request.map(BrowserVisit) else { continue };
             let state = visit.parameter("state").unwrap_or_default();
             if verify_slices_are_equal(state.as_bytes(), self.state.as_bytes()).is_ok() {
                 return Ok(visit);
@@ -52,11 +54,14 @@ impl Callback {
                 visit.answer(400, "This is not the sign-in that ToolFunnel is waiting for.")
             });
         }
-        Err(format!("no one completed the sign-in within {} minutes", PATIENCE.as_secs() / 60))
+        Err(OAuthError::Callback(format!(
+            "no one completed the sign-in within {} minutes",
+            PATIENCE.as_secs() / 60
+        )))
     }
 }
 
-impl Visit {
+impl BrowserVisit {
     pub fn parameter(&self, name: &str) -> Option<String> {
         form_value(self.0.url().strip_prefix("/callback?")?, name)
     }

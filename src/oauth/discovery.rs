@@ -3,22 +3,23 @@
 use serde::Deserialize;
 use ureq::http::Method;
 
-use super::client::Client;
-use super::token::Terms;
-use super::web::{self, Web};
+use super::OAuthError::{self, Server};
+use super::client::OAuthClient;
+use super::token::TokenSource;
+use super::web::{self, SafeFetcher};
 use super::{Account, Challenge};
 use crate::common::http::{self, Url};
 use crate::wire::{Json, Object};
 
-pub struct Found {
+pub struct Discovered {
     /// What the token is for, exactly as the server spells it.
     pub resource: String,
     pub scopes_supported: Vec<String>,
-    pub server: Server,
+    pub server: IssuerMetadata,
 }
 
 #[derive(Deserialize)]
-struct Resource {
+struct ResourceMetadata {
     resource: String,
     authorization_servers: Vec<String>,
     scopes_supported: Option<Vec<String>>,
@@ -26,7 +27,7 @@ struct Resource {
 
 /// An authorization server's metadata.
 #[derive(Default, Deserialize)]
-pub struct Server {
+pub struct IssuerMetadata {
     pub issuer: String,
     pub token_endpoint: String,
     pub authorization_endpoint: Option<String>,
@@ -43,10 +44,10 @@ pub fn lists(list: Option<&Vec<String>>, wanted: &str) -> bool {
     list.is_some_and(|list| list.iter().any(|item| item == wanted))
 }
 
-impl Found {
-    pub fn terms(&self, client: Client, scopes: Vec<String>) -> Terms {
-        let Server { issuer, token_endpoint, revocation_endpoint, .. } = &self.server;
-        Terms {
+impl Discovered {
+    pub fn terms(&self, client: OAuthClient, scopes: Vec<String>) -> TokenSource {
+        let IssuerMetadata { issuer, token_endpoint, revocation_endpoint, .. } = &self.server;
+        TokenSource {
             issuer: issuer.clone(),
             resource: self.resource.clone(),
             token_endpoint: token_endpoint.clone(),
@@ -59,58 +60,61 @@ impl Found {
 
 impl Account {
     /// What the upstream says to a harmless request with no token.
-    pub(super) fn probe(&self) -> Result<Option<Challenge>, String> {
-        let own = [("accept", "application/json, text/event-stream"), ("content-type", web::JSON)];
-        let headers =
-            [&self.remote.headers[..], &own.map(|(name, value)| (name.to_owned(), value.to_owned()))]
-                .concat();
-        let mut url = self.web.upstream.clone();
-        for _ in 0..=http::MOST_REDIRECTS {
-            let response = match self.remote.is_sse {
-                true => web::send(Method::GET, &url, &headers, ())?,
-                false => {
-                    web::send(Method::POST, &url, &headers, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)?
-                }
-            };
-            match http::location(&response).and_then(|location| url.join(location).ok()) {
-                Some(moved) if moved.origin() == url.origin() => url = moved,
-                _ => return Ok(Challenge::of(&response)),
+    pub(super) fn probe(&self) -> Result<Option<Challenge>, OAuthError> {
+        let mut headers = Vec::from_iter(self.remote.headers.iter().map(|(name, value)| (&**name, &**value)));
+        headers.extend([("accept", "application/json, text/event-stream"), ("content-type", web::JSON)]);
+        let send = |url: &Url| match self.remote.is_sse {
+            true => self.web.send(Method::GET, url, &headers, ()),
+            false => {
+                self.web.send(Method::POST, url, &headers, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)
             }
-        }
-        Ok(None)
+        };
+        let admit = |moved: Url, _| {
+            self.web
+                .upstream
+                .keep_origin(moved)
+                .map_err(|moved| OAuthError::Server(format!("it redirects to {moved}")))
+        };
+        Ok(Challenge::of(&http::follow(&self.web.upstream, send, admit)?))
     }
 
-    pub(super) fn discover(&self, challenge: &Challenge) -> Result<Found, String> {
+    pub(super) fn discover(&self, challenge: &Challenge) -> Result<Discovered, OAuthError> {
         // The token would go there in the clear.
         self.web.admit(&self.remote.url)?;
         let found = match self.web.find_resource(challenge)? {
-            Some(Resource { resource, authorization_servers, scopes_supported }) => {
-                let issuer =
-                    authorization_servers.first().ok_or("the server names no authorization server")?;
+            Some(ResourceMetadata { resource, authorization_servers, scopes_supported }) => {
+                let issuer = authorization_servers
+                    .first()
+                    .ok_or_else(|| Server("the server names no authorization server".to_owned()))?;
                 let server = self.web.find_server(issuer, |named| named == issuer)?;
-                let server =
-                    server.ok_or_else(|| format!("the issuer {issuer:.200} publishes no metadata"))?;
-                Found { resource, scopes_supported: scopes_supported.unwrap_or_default(), server }
+                let server = server
+                    .ok_or_else(|| Server(format!("the issuer {issuer:.200} publishes no metadata")))?;
+                Discovered { resource, scopes_supported: scopes_supported.unwrap_or_default(), server }
             }
             None => self.web.assume_own_origin()?,
         };
-        // The upstream names the issuer, so it could name one that is after the secret.
+        // The upstream names the issuer, so it could name one that wants to steal the secret.
         match self.store.read().terms {
-            Some(Terms { issuer, .. })
+            Some(TokenSource { issuer, .. })
                 if self.remote.oauth.client_id.is_some() && issuer != found.server.issuer =>
             {
-                Err(format!(
+                Err(Server(format!(
                     "the server has changed its issuer from {issuer} to {:.200}. If the configured client belongs \
                      there, run `toolfunnel logout` for this upstream first",
                     found.server.issuer
-                ))
+                )))
             }
             _ => Ok(found),
         }
     }
 
     /// What to ask for, on top of the scopes that are `held`.
-    pub(super) fn scopes_for(&self, found: &Found, challenge: &Challenge, held: &[String]) -> Vec<String> {
+    pub(super) fn scopes_for(
+        &self,
+        found: &Discovered,
+        challenge: &Challenge,
+        held: &[String],
+    ) -> Vec<String> {
         match &self.remote.oauth.scopes {
             Some(configured) => configured.clone(),
             None if challenge.scopes.is_empty() => super::union(held, &found.scopes_supported),
@@ -119,20 +123,20 @@ impl Account {
     }
 }
 
-impl Web {
-    fn find_resource(&self, challenge: &Challenge) -> Result<Option<Resource>, String> {
+impl SafeFetcher {
+    fn find_resource(&self, challenge: &Challenge) -> Result<Option<ResourceMetadata>, OAuthError> {
         let root = format!("{}/.well-known/oauth-protected-resource", self.upstream.origin());
-        let mut places = vec![format!("{root}{}", path_of(&self.upstream)), root];
+        let mut places = vec![format!("{root}{}", self.upstream.path()), root];
         places.splice(..0, challenge.resource_metadata.clone());
         places.dedup();
         for place in places {
             let Some(document) = self.document(&place)? else { continue };
-            let found: Resource = decode(document, "resource metadata")?;
+            let found: ResourceMetadata = decode(document, "resource metadata")?;
             if !covers(&found.resource, &self.upstream) {
-                return Err(format!(
+                return Err(Server(format!(
                     "the server's metadata is for another resource, {:.200}",
                     found.resource
-                ));
+                )));
             }
             return Ok(Some(found));
         }
@@ -143,17 +147,18 @@ impl Web {
         &self,
         issuer: &str,
         is_its_name: impl Fn(&str) -> bool,
-    ) -> Result<Option<Server>, String> {
+    ) -> Result<Option<IssuerMetadata>, OAuthError> {
         let mut outcome = Ok(None);
         for place in http::metadata_places(&self.admit(issuer)?) {
             match self
                 .document(&place)?
-                .map(|document| decode::<Server>(document, "authorization server metadata"))
+                .map(|document| decode::<IssuerMetadata>(document, "authorization server metadata"))
             {
                 Some(Ok(server)) if is_its_name(&server.issuer) => return Ok(Some(server)),
-                Some(Ok(Server { issuer: other, .. })) => {
-                    outcome =
-                        Err(format!("the metadata of {issuer:.200} is that of another issuer, {other:.200}"));
+                Some(Ok(IssuerMetadata { issuer: other, .. })) => {
+                    outcome = Err(Server(format!(
+                        "the metadata of {issuer:.200} is that of another issuer, {other:.200}"
+                    )));
                 }
                 Some(Err(cause)) => outcome = Err(cause),
                 None => {}
@@ -163,48 +168,35 @@ impl Web {
     }
 
     /// A server of 2025-03-26 is its own issuer, with set paths unless it publishes others.
-    fn assume_own_origin(&self) -> Result<Found, String> {
+    fn assume_own_origin(&self) -> Result<Discovered, OAuthError> {
         let origin = self.upstream.origin();
         let published = self.find_server(&origin, |named| named.trim_end_matches('/') == origin)?;
-        let server = published.unwrap_or_else(|| Server {
+        let server = published.unwrap_or_else(|| IssuerMetadata {
             issuer: origin.clone(),
             token_endpoint: format!("{origin}/token"),
             authorization_endpoint: Some(format!("{origin}/authorize")),
             registration_endpoint: Some(format!("{origin}/register")),
             code_challenge_methods_supported: Some(vec!["S256".to_owned()]),
-            ..Server::default()
+            ..IssuerMetadata::default()
         });
-        Ok(Found {
-            resource: format!("{origin}{}", path_of(&self.upstream)),
+        Ok(Discovered {
+            resource: format!("{origin}{}", self.upstream.path()),
             scopes_supported: Vec::new(),
             server,
         })
     }
-
-    /// `None` if nothing is published there.
-    fn document(&self, place: &str) -> Result<Option<Object>, String> {
-        let answer = self.get(place)?;
-        if answer.status.is_server_error() || answer.status == 429 {
-            return Err(format!("{} answered HTTP {}", self.admit(place)?, answer.status));
-        }
-        Ok(answer.body.filter(|_| answer.status.is_success()))
-    }
 }
 
-fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T, String> {
+fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T, OAuthError> {
     Json::from(document)
         .decode()
-        .map_err(|error| format!("the {what} cannot be read: {:.200}", error.to_string()))
-}
-
-fn path_of(url: &Url) -> &str {
-    url.uri().path().trim_end_matches('/')
+        .map_err(|error| Server(format!("the {what} cannot be read: {:.200}", error.to_string())))
 }
 
 /// Whether `resource` is `upstream` or a folder above it.
 fn covers(resource: &str, upstream: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
-        let rest = path_of(upstream).strip_prefix(path_of(&resource));
+        let rest = upstream.path().strip_prefix(resource.path());
         resource.origin() == upstream.origin()
             && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     })

@@ -7,6 +7,7 @@ mod callback;
 mod challenge;
 mod client;
 mod discovery;
+mod error;
 mod sign_in;
 mod store;
 mod token;
@@ -15,12 +16,13 @@ mod web;
 use std::sync::Mutex;
 
 pub use self::challenge::Challenge;
-use self::client::Client;
+use self::client::OAuthClient;
+pub use self::error::OAuthError;
 pub use self::sign_in::SignIn;
-use self::store::{Record, Store};
-use self::token::{Denial, Terms, Tokens};
-use self::web::Web;
-use crate::common::http::Url;
+use self::store::{Store, StoredAccount};
+use self::token::{TokenSource, Tokens};
+use self::web::SafeFetcher;
+use crate::common::http::{Url, UrlError};
 use crate::common::lock;
 use crate::home::Home;
 use crate::home::expose::{Grant, Remote};
@@ -28,22 +30,22 @@ use crate::home::expose::{Grant, Remote};
 /// The id of the upstream that `toolfunnel --url` serves.
 pub const ONE_OFF_ID: &str = "wrapped";
 
-/// Our standing with one upstream. Its methods may wait for the network and for other gateways.
+/// Our sign-in to one upstream. Its methods may wait for the network and for other gateways.
 pub struct Account {
     remote: Remote,
-    web: Web,
+    web: SafeFetcher,
     store: Store,
     /// What the user should run to sign in.
     command: String,
-    /// A token from client credentials is not stored: another is always to be had, even in a read-only home.
-    headless: Mutex<Option<(Terms, Tokens)>>,
+    /// A token from client credentials is not stored: another can be fetched at any time, even in a read-only home.
+    headless: Mutex<Option<(TokenSource, Tokens)>>,
 }
 
 impl Account {
-    pub fn new(home: &Home, remote: &Remote) -> Result<Account, String> {
+    pub fn new(home: &Home, remote: &Remote) -> Result<Account, UrlError> {
         let name = if remote.id == ONE_OFF_ID { "URL".to_owned() } else { shell_word(&remote.id) };
         Ok(Account {
-            web: Web::new(Url::parse(&remote.url)?),
+            web: SafeFetcher { upstream: Url::parse(&remote.url)? },
             store: Store::new(home, remote),
             command: format!(
                 "toolfunnel login {name} --config-dir {}",
@@ -66,17 +68,17 @@ impl Account {
     }
 
     /// Forgets the sign-in. The inner error says why its issuer could not be told so.
-    pub fn sign_out(&self) -> Result<Result<(), String>, String> {
-        let Record { terms, tokens, .. } = self.store.lock()?.remove()?;
+    pub fn sign_out(&self) -> Result<Result<(), OAuthError>, OAuthError> {
+        let StoredAccount { terms, tokens, .. } = self.store.lock()?.remove()?;
         Ok(terms.zip(tokens).map_or(Ok(()), |(terms, tokens)| self.revoke(&terms, &tokens)))
     }
 
-    /// The token to send, if there is one. The error completes "the upstream …".
-    pub fn token(&self) -> Result<Option<String>, String> {
+    /// The token to send, if there is one.
+    pub fn token(&self) -> Result<Option<String>, OAuthError> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
             let mut headless = lock(&self.headless);
             if let Some((terms, tokens)) = headless.as_mut().filter(|(_, tokens)| tokens.is_due()) {
-                *tokens = self.ask_as_client(terms).map_err(no_token)?;
+                *tokens = self.ask_as_client(terms)?;
             }
             return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
         }
@@ -86,13 +88,17 @@ impl Account {
         }
     }
 
-    /// A token to try in place of the one that drew `challenge`. The error completes "the upstream …".
-    pub fn replace(&self, rejected: Option<&str>, challenge: &Challenge) -> Result<Option<String>, String> {
+    /// A token to try in place of the one that was answered with `challenge`.
+    pub fn replace(
+        &self,
+        rejected: Option<&str>,
+        challenge: &Challenge,
+    ) -> Result<Option<String>, OAuthError> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
             let mut headless = lock(&self.headless);
             if headless.as_ref().is_none_or(|(_, tokens)| Some(tokens.access.as_str()) == rejected) {
                 let held = headless.as_ref().map_or(&[][..], |(terms, _)| &terms.scopes);
-                *headless = Some(self.sign_in_as_client(challenge, held).map_err(no_token)?);
+                *headless = Some(self.sign_in_as_client(challenge, held)?);
             }
             return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
         }
@@ -105,7 +111,7 @@ impl Account {
     }
 
     /// Notes a challenge that no token of ours meets, and says what to do. It completes "the upstream …".
-    pub fn give_up(&self, challenge: &Challenge) -> String {
+    pub fn advise(&self, challenge: &Challenge) -> String {
         let (scopes, command) = (challenge.scopes.join(" "), &self.command);
         if self.remote.oauth.grant == Grant::ClientCredentials {
             return match challenge.lacks_scope {
@@ -138,44 +144,46 @@ impl Account {
     }
 
     /// A refresh token may work only once, so it is read, spent and replaced under the lock.
-    fn refresh(&self, stale: &str) -> Result<Option<String>, String> {
-        let locked = self.store.lock().map_err(no_token)?;
+    fn refresh(&self, stale: &str) -> Result<Option<String>, OAuthError> {
+        let locked = self.store.lock()?;
         let mut record = self.store.read();
         let (Some(terms), Some(tokens)) = (&record.terms, &record.tokens) else { return Ok(None) };
         if tokens.access != stale {
             return Ok(Some(tokens.access.clone()));
         }
         let Some(refresh) = &tokens.refresh else { return Ok(None) };
-        record.tokens = match self.ask(terms, &[("grant_type", "refresh_token"), ("refresh_token", refresh)])
+        record.tokens = match self
+            .request_tokens(terms, &[("grant_type", "refresh_token"), ("refresh_token", refresh)])
         {
             Ok(fresh) => Some(Tokens { refresh: fresh.refresh.or(Some(refresh.clone())), ..fresh }),
-            Err(Denial { is_final: true, .. }) => None,
-            Err(Denial { cause, .. }) => return Err(no_token(cause)),
+            Err(OAuthError::Refused { is_final: true, .. }) => None,
+            Err(error) => return Err(error),
         };
-        locked.write(&record).map_err(no_token)?;
+        locked.write(&record)?;
         Ok(record.tokens.map(|tokens| tokens.access))
     }
 
-    fn sign_in_as_client(&self, challenge: &Challenge, held: &[String]) -> Result<(Terms, Tokens), String> {
+    fn sign_in_as_client(
+        &self,
+        challenge: &Challenge,
+        held: &[String],
+    ) -> Result<(TokenSource, Tokens), OAuthError> {
         let found = self.discover(challenge)?;
-        let client = Client::configured(&self.remote.oauth, &found.server).expect("the entry was checked");
+        let client =
+            OAuthClient::configured(&self.remote.oauth, &found.server).expect("the entry was checked");
         let terms = found.terms(client, self.scopes_for(&found, challenge, held));
         let tokens = self.ask_as_client(&terms)?;
-        // This only remembers who was trusted with the secret, which a read-only home does without.
+        // This records which issuer got the secret. A read-only home cannot, and works all the same.
         if self.store.read().terms.is_none() {
             let _ = self.store.change(|record| record.terms = Some(terms.clone()));
         }
         Ok((terms, tokens))
     }
 
-    fn ask_as_client(&self, terms: &Terms) -> Result<Tokens, String> {
+    fn ask_as_client(&self, terms: &TokenSource) -> Result<Tokens, OAuthError> {
         let form = [("grant_type", "client_credentials"), ("scope", &terms.scopes.join(" "))];
-        self.ask(terms, &form).map_err(|denial| denial.cause)
+        self.request_tokens(terms, &form)
     }
-}
-
-fn no_token(cause: String) -> String {
-    format!("cannot be given a token: {cause}")
 }
 
 /// `first`, and then what is new in `more`.

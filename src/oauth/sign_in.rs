@@ -2,13 +2,14 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, select};
 
-use super::callback::{Callback, Visit};
-use super::client::Client;
+use super::OAuthError::{self, Server, Settings};
+use super::callback::{BrowserVisit, Callback};
+use super::client::OAuthClient;
 use super::discovery::lists;
-use super::store::Record;
-use super::token::Terms;
+use super::store::StoredAccount;
+use super::token::TokenSource;
 use super::{Account, Challenge, web};
 use crate::common::{Cancel, CancelGuard, crypto, workers};
 use crate::home::expose::Grant;
@@ -19,14 +20,24 @@ const OFFLINE_ACCESS: &str = "offline_access";
 pub struct SignIn {
     /// For the person to open.
     pub url: String,
-    /// Gets one message, when the tokens are stored or the sign-in has failed.
-    pub outcome: Receiver<Result<(), String>>,
+    outcome: Receiver<Result<(), OAuthError>>,
     _wanted: CancelGuard,
+}
+
+impl SignIn {
+    /// Waits until the tokens are stored, the sign-in has failed, or `cancel` is set.
+    pub fn wait(&self, cancel: &Cancel) -> Result<(), OAuthError> {
+        let outcome = select! {
+            recv(self.outcome) -> outcome => outcome.ok(),
+            recv(cancel.signal()) -> _ => None,
+        };
+        outcome.unwrap_or_else(|| Err(OAuthError::Callback("the sign-in was called off".to_owned())))
+    }
 }
 
 /// What is known to this sign-in alone.
 struct Flow {
-    terms: Terms,
+    terms: TokenSource,
     callback: Callback,
     verifier: String,
     /// The issuer has promised to name itself in its response (RFC 9207).
@@ -35,37 +46,38 @@ struct Flow {
 
 impl Account {
     /// Begins a sign-in. `None` means that client credentials work, so that no person is needed.
-    pub fn sign_in(self) -> Result<Option<SignIn>, String> {
+    pub fn sign_in(self) -> Result<Option<SignIn>, OAuthError> {
         if self.has_own_credentials() {
-            return Err(
-                "its entry sets the Authorization header or has a password in its URL; remove that first"
-                    .to_owned(),
-            );
+            let cause =
+                "its entry sets the Authorization header or has a password in its URL; remove that first";
+            return Err(Settings(cause.to_owned()));
         }
         let record = self.store.read();
         let challenge = record.challenge.joined(&self.probe()?.unwrap_or_default());
         if self.remote.oauth.grant == Grant::ClientCredentials {
             return self.sign_in_as_client(&challenge, &[]).map(|_| None);
         }
-        // Before the person's time is spent on tokens that could not be kept.
+        // Fails now if the tokens could not be stored later.
         drop(self.store.lock()?);
         let (flow, url) = self.begin(&record, &challenge)?;
         let ((wanted, cancel), (report, outcome)) = (Cancel::new(), crossbeam_channel::bounded(1));
         let completing = move || drop(report.send(self.complete(flow, &cancel)));
-        workers::thread("sign-in", completing).map_err(|error| error.to_string())?;
+        workers::thread("sign-in", completing).map_err(|error| OAuthError::Callback(error.to_string()))?;
         Ok(Some(SignIn { url, outcome, _wanted: wanted }))
     }
 
-    fn begin(&self, record: &Record, challenge: &Challenge) -> Result<(Flow, String), String> {
+    fn begin(&self, record: &StoredAccount, challenge: &Challenge) -> Result<(Flow, String), OAuthError> {
         let found = self.discover(challenge)?;
         let (server, issuer) = (&found.server, &found.server.issuer);
         if !lists(server.code_challenge_methods_supported.as_ref(), "S256") {
-            return Err(format!(
+            return Err(Server(format!(
                 "{issuer:.200} does not advertise PKCE with S256, without which a code can be stolen"
-            ));
+            )));
         }
-        let endpoint =
-            server.authorization_endpoint.as_ref().ok_or(format!("{issuer:.200} has no sign-in page"))?;
+        let endpoint = server
+            .authorization_endpoint
+            .as_ref()
+            .ok_or_else(|| Server(format!("{issuer:.200} has no sign-in page")))?;
         let endpoint = self.web.admit(endpoint)?;
         self.web.admit(&server.token_endpoint)?;
 
@@ -77,7 +89,7 @@ impl Account {
         scopes.extend(is_offline.then(|| OFFLINE_ACCESS.to_owned()));
 
         let callback = Callback::open(self.remote.oauth.callback_port)?;
-        let client = Client::obtain(&self.web, &self.remote.oauth, server, &callback.redirect_uri)?;
+        let client = OAuthClient::obtain(&self.web, &self.remote.oauth, server, &callback.redirect_uri)?;
         let (terms, verifier) = (found.terms(client, scopes), crypto::hex(&crypto::random::<32>()));
         let query = web::encode_form(&[
             ("response_type", "code"),
@@ -97,7 +109,7 @@ impl Account {
         Ok((Flow { terms, callback, verifier, needs_iss }, url))
     }
 
-    fn complete(&self, flow: Flow, cancel: &Cancel) -> Result<(), String> {
+    fn complete(&self, flow: Flow, cancel: &Cancel) -> Result<(), OAuthError> {
         let visit = flow.callback.wait(cancel)?;
         let outcome = self.redeem(&flow, &visit);
         match &outcome {
@@ -110,28 +122,33 @@ impl Account {
     fn redeem(
         &self,
         Flow { terms, callback, verifier, needs_iss }: &Flow,
-        visit: &Visit,
-    ) -> Result<(), String> {
-        // Before anything else is believed, an error's text included.
+        visit: &BrowserVisit,
+    ) -> Result<(), OAuthError> {
+        // This comes first, so that not even an error's text is taken from another issuer.
         if visit.parameter("iss").map_or(*needs_iss, |iss| iss != terms.issuer) {
-            return Err(format!("the browser's answer does not name {} as its issuer (iss)", terms.issuer));
+            return Err(Server(format!(
+                "the browser's answer does not name {} as its issuer (iss)",
+                terms.issuer
+            )));
         }
         if let Some(error) = visit.parameter("error") {
             let description = visit.parameter("error_description").map(|text| format!(": {text:.300}"));
-            return Err(format!("{} refused: {error:.100}{}", terms.issuer, description.unwrap_or_default()));
+            let complaint = format!("{error:.100}{}", description.unwrap_or_default());
+            return Err(OAuthError::Refused { issuer: terms.issuer.clone(), complaint, is_final: true });
         }
-        let code = visit.parameter("code").ok_or("the browser's answer has no code")?;
+        let code =
+            visit.parameter("code").ok_or_else(|| Server("the browser's answer has no code".to_owned()))?;
         let grant = [
             ("grant_type", "authorization_code"),
             ("code", &code),
             ("code_verifier", verifier),
             ("redirect_uri", &callback.redirect_uri),
         ];
-        let tokens = self.ask(terms, &grant).map_err(|denial| denial.cause)?;
-        self.store.lock()?.write(&Record {
+        let tokens = self.request_tokens(terms, &grant)?;
+        self.store.lock()?.write(&StoredAccount {
             terms: Some(terms.clone()),
             tokens: Some(tokens),
-            ..Record::default()
+            ..StoredAccount::default()
         })
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Challenge;
-use super::token::{Terms, Tokens};
+use super::OAuthError;
+use super::token::{TokenSource, Tokens};
 use crate::common::crypto;
 use crate::home::expose::Remote;
 use crate::home::lock::lock_file;
@@ -19,9 +20,9 @@ use crate::wire::Json;
 const LOCK_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct StoredAccount {
     /// Those of the last sign-in, kept when its tokens lapse.
-    pub terms: Option<Terms>,
+    pub terms: Option<TokenSource>,
     pub tokens: Option<Tokens>,
     /// What the upstream has asked for since.
     pub challenge: Challenge,
@@ -44,39 +45,39 @@ impl Store {
         Store { path: home.state(format!("oauth/{}.json", crypto::sha256(account.text()))) }
     }
 
-    /// A file that cannot be read is no sign-in, which signing in mends.
-    pub fn read(&self) -> Record {
+    /// A file that cannot be read counts as signed out. The next sign-in replaces it.
+    pub fn read(&self) -> StoredAccount {
         fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
-    pub fn lock(&self) -> Result<Locked<'_>, String> {
-        let lock = lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE)
-            .map_err(|error| self.fault(&error))?;
+    pub fn lock(&self) -> Result<Locked<'_>, OAuthError> {
+        let lock =
+            lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE).map_err(|error| self.fault(error))?;
         Ok(Locked { store: self, _lock: lock })
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut Record)) -> Result<(), String> {
+    pub fn change(&self, change: impl FnOnce(&mut StoredAccount)) -> Result<(), OAuthError> {
         let (locked, mut record) = (self.lock()?, self.read());
         change(&mut record);
         locked.write(&record)
     }
 
-    fn fault(&self, error: &io::Error) -> String {
-        format!("{} cannot be written: {error}", self.path.display())
+    fn fault(&self, error: io::Error) -> OAuthError {
+        OAuthError::Store { path: self.path.clone(), error }
     }
 }
 
 impl Locked<'_> {
-    pub fn write(&self, record: &Record) -> Result<(), String> {
+    pub fn write(&self, record: &StoredAccount) -> Result<(), OAuthError> {
         edit::replace(&self.store.path, Json::of(record).text().as_bytes())
-            .map_err(|error| self.store.fault(&error))
+            .map_err(|error| self.store.fault(error))
     }
 
     /// Returns what the file held.
-    pub fn remove(self) -> Result<Record, String> {
+    pub fn remove(self) -> Result<StoredAccount, OAuthError> {
         let record = self.store.read();
         match fs::remove_file(&self.store.path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.store.fault(&error)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.store.fault(error)),
             _ => Ok(record),
         }
     }

@@ -6,8 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
-use super::client::{Client, Proof};
-use super::web::{self, Answer};
+use super::OAuthError;
+use super::client::{AuthMethod, OAuthClient};
+use super::web::{self, JsonResponse};
 use crate::common::text;
 use crate::home::Secrets;
 
@@ -17,12 +18,12 @@ const MARGIN: u64 = 30;
 /// All that a token request needs. A refresh goes where the sign-in went, whatever the upstream says later.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Terms {
+pub struct TokenSource {
     pub issuer: String,
     pub resource: String,
     pub token_endpoint: String,
     pub revocation_endpoint: Option<String>,
-    pub client: Client,
+    pub client: OAuthClient,
     /// Those that were asked for.
     pub scopes: Vec<String>,
 }
@@ -42,27 +43,24 @@ impl Tokens {
     }
 }
 
-pub struct Denial {
-    pub cause: String,
-    /// The issuer will never honour this grant.
-    pub is_final: bool,
-}
-
 impl Account {
-    pub(super) fn ask(&self, terms: &Terms, grant: &[(&str, &str)]) -> Result<Tokens, Denial> {
+    pub(super) fn request_tokens(
+        &self,
+        terms: &TokenSource,
+        grant: &[(&str, &str)],
+    ) -> Result<Tokens, OAuthError> {
         let form = [grant, &[("resource", &terms.resource)]].concat();
-        let passing = |cause| Denial { cause, is_final: false };
-        let answer = self.post_as_client(&terms.token_endpoint, &terms.client, &form).map_err(passing)?;
-        let body = answer.body.clone().unwrap_or_default();
+        let answer = self.post_as_client(&terms.token_endpoint, &terms.client, &form)?;
+        let body = &answer.body;
         // Some issuers report an error with 200, so the body decides.
         let Some(access) = body.read("access_token").filter(|_| answer.status.is_success()) else {
-            let is_passing = |error: &str| ["server_error", "temporarily_unavailable"].contains(&error);
-            let is_final = matches!(answer.status.as_u16(), 200 | 400 | 401 | 403)
-                && body.str("error").is_some_and(|error| !is_passing(&error));
-            return Err(Denial { cause: self.refusal(terms, &answer, grant), is_final });
+            return Err(self.refusal(terms, &answer, grant));
         };
         if let Some(kind) = body.str("token_type").filter(|kind| !kind.eq_ignore_ascii_case("bearer")) {
-            return Err(passing(format!("{} gives tokens of the type {kind:.40}, not Bearer", terms.issuer)));
+            return Err(OAuthError::Server(format!(
+                "{} gives tokens of the type {kind:.40}, not Bearer",
+                terms.issuer
+            )));
         }
         let life = body.get("expires_in").and_then(|life| life.text().trim_matches('"').parse::<f64>().ok());
         let renew_at =
@@ -71,43 +69,51 @@ impl Account {
     }
 
     /// RFC 7009. An issuer that takes back a refresh token takes the access token with it.
-    pub(super) fn revoke(&self, terms: &Terms, tokens: &Tokens) -> Result<(), String> {
+    pub(super) fn revoke(&self, terms: &TokenSource, tokens: &Tokens) -> Result<(), OAuthError> {
         let Some(endpoint) = &terms.revocation_endpoint else { return Ok(()) };
         let form = [("token", tokens.refresh.as_ref().unwrap_or(&tokens.access).as_str())];
         let answer = self.post_as_client(endpoint, &terms.client, &form)?;
         if answer.status.is_success() { Ok(()) } else { Err(self.refusal(terms, &answer, &form)) }
     }
 
-    fn secret_of<'a>(&'a self, client: &'a Client) -> &'a str {
+    fn secret_of<'a>(&'a self, client: &'a OAuthClient) -> &'a str {
         client.secret.as_deref().or(self.remote.oauth.client_secret.as_deref()).unwrap_or_default()
     }
 
     fn post_as_client(
         &self,
         endpoint: &str,
-        client: &Client,
+        client: &OAuthClient,
         form: &[(&str, &str)],
-    ) -> Result<Answer, String> {
+    ) -> Result<JsonResponse, OAuthError> {
         let (id, secret) = (client.id.as_str(), self.secret_of(client));
-        let (identity, authorization) = match client.proof {
-            Proof::Nothing => (vec![("client_id", id)], None),
-            Proof::Post => (vec![("client_id", id), ("client_secret", secret)], None),
-            Proof::Basic => {
-                let pair = format!("{}:{}", web::escape(id), web::escape(secret));
-                (Vec::new(), Some(format!("Basic {}", BASE64_STANDARD.encode(pair))))
-            }
-        };
-        let body = web::encode_form(&[form, &identity].concat());
-        self.web.post(endpoint, "application/x-www-form-urlencoded", authorization, &body)
+        let basic = format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("{}:{}", web::escape(id), web::escape(secret)))
+        );
+        let (mut form, mut headers) =
+            (form.to_vec(), vec![("content-type", "application/x-www-form-urlencoded")]);
+        match client.proof {
+            AuthMethod::Nothing => form.push(("client_id", id)),
+            AuthMethod::Post => form.extend([("client_id", id), ("client_secret", secret)]),
+            AuthMethod::Basic => headers.push(("authorization", &basic)),
+        }
+        self.web.post(endpoint, &headers, &web::encode_form(&form))
     }
 
     /// An issuer may quote what it was sent.
-    fn refusal(&self, terms: &Terms, answer: &Answer, form: &[(&str, &str)]) -> String {
+    fn refusal(&self, terms: &TokenSource, answer: &JsonResponse, form: &[(&str, &str)]) -> OAuthError {
         let mut secrets = Secrets::default();
         secrets.add(self.secret_of(&terms.client));
         let is_secret = |name: &str| ["code", "code_verifier", "refresh_token", "token"].contains(&name);
         form.iter().filter(|(name, _)| is_secret(name)).for_each(|(_, value)| secrets.add(value));
-        format!("{} refused: {}", terms.issuer, text::shorten(&secrets.mask(&answer.complaint()), 300))
+        let is_temporary = |error: &str| ["server_error", "temporarily_unavailable"].contains(&error);
+        OAuthError::Refused {
+            issuer: terms.issuer.clone(),
+            complaint: text::shorten(&secrets.mask(&answer.complaint()), 300).into_owned(),
+            is_final: matches!(answer.status.as_u16(), 200 | 400 | 401 | 403)
+                && answer.body.str("error").is_some_and(|error| !is_temporary(&error)),
+        }
     }
 }
 

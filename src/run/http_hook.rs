@@ -5,15 +5,15 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex_lite::{Captures, Regex};
+use ureq::http::Method;
 
 use super::SystemIo;
-use crate::common::http;
+use crate::common::http::{self, HttpError, Url};
 use crate::gate::HookOutput;
 use crate::os::Ending;
 use crate::wire::Json;
 
 impl SystemIo<'_> {
-    /// Errors leave the URL out, since it may hold a key.
     pub(super) fn post(
         &self,
         url: &str,
@@ -22,23 +22,23 @@ impl SystemIo<'_> {
         input: &Json,
         timeout: Duration,
     ) -> Result<HookOutput, String> {
-        let unreachable = |error: ureq::Error| match error {
-            ureq::Error::Timeout(_) => Ending::TimedOut(timeout).to_string(),
-            other => format!("could not be reached: {}", other.to_string().replace(url, "its URL")),
+        let failure = |error: HttpError| match error {
+            HttpError::Failed { error: ureq::Error::Timeout(_), .. } => Ending::TimedOut(timeout).to_string(),
+            HttpError::Failed { error, .. } => format!("could not be reached: {}", http::explain(&error)),
+            other => format!("cannot start: {other}"),
         };
         let _slot = self.runner.processes.take(1, self.runner.cancel).ok_or("was cancelled")?;
-        let agent = http::agent(url).map_err(|cause| format!("cannot start: {cause}"))?;
-        let request =
-            agent.post(url).config().timeout_global(Some(timeout)).build().content_type("application/json");
-        let request = headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(name, with_variables(value, allowed)));
-        let mut response = request.send(input.text()).map_err(unreachable)?;
+        let url = Url::parse(url).map_err(|error| failure(error.into()))?;
+        let values = Vec::from_iter(headers.values().map(|value| with_variables(value, allowed)));
+        let mut sent = vec![("content-type", "application/json")];
+        sent.extend(headers.keys().zip(&values).map(|(name, value)| (name.as_str(), value.as_str())));
+        let mut response = http::send(Method::POST, &url, &sent, input.text(), timeout).map_err(failure)?;
         if !response.status().is_success() {
             return Err(format!("answered with HTTP status {}", response.status().as_u16()));
         }
         let limit = self.runner.config.settings.limits.output_bytes.get() as u64;
-        let body = response.body_mut().with_config().limit(limit).read_to_string().map_err(unreachable)?;
+        let body = response.body_mut().with_config().limit(limit).read_to_string();
+        let body = body.map_err(|error| failure(HttpError::Failed { url, error }))?;
         // A login page or a proxy's greeting is no verdict.
         if !body.trim().is_empty() && !body.trim_start().starts_with('{') {
             return Err("answered with something other than a JSON object".to_owned());

@@ -6,6 +6,7 @@ use super::OPEN;
 use crate::cli::args::Args;
 use crate::cli::failure::Done;
 use crate::cli::output;
+use crate::common::Cancel;
 use crate::home::expose::{Endpoint, Selection, UpstreamEntry};
 use crate::home::{Live, Overrides};
 use crate::oauth::{Account, ONE_OFF_ID, SignIn};
@@ -25,7 +26,7 @@ fn await_sign_in(sign_in: &SignIn, name: &str, opens_browser: bool) -> Done {
     if opens_browser {
         open_browser(&sign_in.url);
     }
-    let outcome = sign_in.outcome.recv().map_err(|error| error.to_string()).flatten();
+    let outcome = sign_in.wait(&Cancel::never());
     outcome.map_err(|cause| format!("the sign-in to {name} failed: {cause}"))?;
     output::print(&format!("Signed in to {name}."))
 }
@@ -33,7 +34,7 @@ fn await_sign_in(sign_in: &SignIn, name: &str, opens_browser: bool) -> Done {
 pub fn logout(args: &Args) -> Done {
     let (name, account) = account(args)?;
     let was_signed_in = account.is_signed_in();
-    if let Err(cause) = account.sign_out()? {
+    if let Err(cause) = account.sign_out().map_err(|error| error.to_string())? {
         output::complain(&format!("the tokens are deleted here, and could not be revoked: {cause}"));
     }
     output::print(&if was_signed_in {
@@ -64,7 +65,7 @@ fn account(args: &Args) -> Result<(String, Account), String> {
     let Endpoint::Remote(remote) = launch.map_err(unusable)?.endpoint else {
         return Err(format!("{name} is a local program, which takes its credentials from its \"env\""));
     };
-    let account = Account::new(&home, &remote).map_err(unusable)?;
+    let account = Account::new(&home, &remote).map_err(|error| unusable(error.to_string()))?;
     Ok((name, account))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{AllowedHosts, Host, HttpRequest, Response};
-use crate::auth::{Denial, Grant};
+use crate::auth::{Denial, TokenClaims};
 use crate::common::http::Url;
 use crate::common::{lock, text};
 use crate::home::Config;
@@ -23,8 +23,8 @@ pub struct StreamAccess {
 impl StreamAccess {
     /// Zero once the request that opened the stream would be refused.
     pub fn time_left(&self) -> Duration {
-        match self.host.guard.admit(&self.host.handle.config(), self.authorization.as_deref()) {
-            Ok(grant) => grant.map_or(Duration::MAX, |grant| grant.time_left()),
+        match self.host.authenticator.admit(&self.host.handle.config(), self.authorization.as_deref()) {
+            Ok(claims) => claims.map_or(Duration::MAX, |claims| claims.time_left()),
             Err(_) => Duration::ZERO,
         }
     }
@@ -43,7 +43,7 @@ impl Host {
         &self,
         request: &HttpRequest<'_>,
         config: &Config,
-    ) -> Result<Option<Arc<Grant>>, Response> {
+    ) -> Result<Option<Arc<TokenClaims>>, Response> {
         let allowed = if config.auth.enabled {
             AllowedHosts::Any(&config.auth.audience)
         } else {
@@ -56,18 +56,18 @@ impl Host {
         if request.path().starts_with(METADATA_PATH) {
             return Err(metadata(config));
         }
-        let admitted = self.guard.admit(config, request.header("authorization").as_deref());
+        let admitted = self.authenticator.admit(config, request.header("authorization").as_deref());
         admitted.map_err(|denial| self.deny(request, config, &denial))
     }
 
     fn deny(&self, request: &HttpRequest<'_>, config: &Config, denial: &Denial) -> Response {
-        let (status, error, cause, grant) = match denial {
+        let (status, error, cause, claims) = match denial {
             Denial::NoToken => (401, None, "send a token in the header Authorization: Bearer TOKEN", None),
             Denial::InvalidToken(cause) => (401, Some("invalid_token"), cause.as_str(), None),
-            Denial::LacksScope(grant) => {
-                (403, Some("insufficient_scope"), "the token lacks a required scope", Some(&**grant))
+            Denial::LacksScope(claims) => {
+                (403, Some("insufficient_scope"), "the token lacks a required scope", Some(&**claims))
             }
-            Denial::Shut(cause) => {
+            Denial::CannotCheck(cause) => {
                 self.record(request, 503, cause, None);
                 if lock(&self.last_complaint).replace(cause.clone()).as_ref() != Some(cause) {
                     os::note(format_args!("HTTP requests are refused: {cause}"));
@@ -75,27 +75,28 @@ impl Host {
                 return Response::refusal(503, "no token can be checked now; the gateway's stderr says why");
             }
         };
-        self.record(request, status, cause, grant);
+        self.record(request, status, cause, claims);
         let body =
             Object::new().with("error", error.unwrap_or("unauthorized")).with("error_description", cause);
-        let mut terms = vec![("realm", env!("CARGO_PKG_NAME").to_owned())];
-        terms.extend(
+        let mut parameters = vec![("realm", env!("CARGO_PKG_NAME").to_owned())];
+        parameters.extend(
             error
                 .into_iter()
                 .flat_map(|error| [("error", error.into()), ("error_description", cause.into())]),
         );
         if config.auth.enabled {
-            terms.extend([
+            parameters.extend([
                 ("resource_metadata", metadata_url(request, config)),
                 ("scope", config.auth.required_scopes.join(" ")),
             ]);
         }
-        let filled = terms.iter().filter(|(_, value)| !value.is_empty());
-        let terms: Vec<String> = filled.map(|(name, value)| format!("{name}={}", Json::of(value))).collect();
-        Response::json(status, body).with("WWW-Authenticate", &format!("Bearer {}", terms.join(", ")))
+        let filled = parameters.iter().filter(|(_, value)| !value.is_empty());
+        let parameters: Vec<String> =
+            filled.map(|(name, value)| format!("{name}={}", Json::of(value))).collect();
+        Response::json(status, body).with("WWW-Authenticate", &format!("Bearer {}", parameters.join(", ")))
     }
 
-    fn record(&self, request: &HttpRequest<'_>, status: u16, cause: &str, grant: Option<&Grant>) {
+    fn record(&self, request: &HttpRequest<'_>, status: u16, cause: &str, claims: Option<&TokenClaims>) {
         self.handle.journal().record("auth", None, || {
             Object::new()
                 .with("event", "deny")
@@ -103,7 +104,7 @@ impl Host {
                 .with("error", cause)
                 .with("path", &*text::shorten(request.path(), 200))
                 .with_some("address", request.address().map(|address| address.ip().to_string()))
-                .with_some("subject", grant.map(|grant| &grant.subject))
+                .with_some("subject", claims.map(|claims| &claims.subject))
         });
     }
 }
@@ -127,6 +128,6 @@ fn metadata(config: &Config) -> Response {
 /// Behind a proxy only the audience says how clients reach us.
 fn metadata_url(request: &HttpRequest<'_>, config: &Config) -> String {
     let own = || Url::parse(&format!("http://{}", request.header("host").unwrap_or_default()));
-    let at = |url: Url| format!("{}{METADATA_PATH}{}", url.origin(), url.uri().path().trim_end_matches('/'));
+    let at = |url: Url| format!("{}{METADATA_PATH}{}", url.origin(), url.path());
     Url::parse(&config.auth.audience).or_else(|_| own()).map(at).unwrap_or_default()
 }

@@ -104,7 +104,7 @@ impl McpRequest<'_> {
 
     /// The scopes are those of this request's token, not of the one that began the session.
     fn caller_in(&self, session: &Session) -> Option<Arc<Caller>> {
-        self.grant.is_some().then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }))
+        self.claims.is_some().then(|| Arc::new(Caller { scopes: self.scopes(), ..session.caller.clone() }))
     }
 
     fn pass_request(self, session: Arc<Session>, request: Message) {

@@ -10,18 +10,19 @@ mod reply;
 mod route;
 mod sessions;
 
+use std::fmt;
 use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use self::route::{Endpoint, Route};
 use self::sessions::Sessions;
-use super::listener::{AllowedHosts, HttpRequest, Listener, Method, Response, Site};
-use crate::auth::{Grant, Guard};
+use super::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
+use crate::auth::{Authenticator, TokenClaims};
 use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
-use crate::home::Config;
 use crate::home::settings::Limits;
+use crate::home::{Config, Problem};
 use crate::wire::Packet;
 
 pub struct Options {
@@ -33,11 +34,25 @@ pub struct Options {
     pub token_file: Option<PathBuf>,
 }
 
+pub enum StartError {
+    Auth(Problem),
+    Listen(ListenError),
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            StartError::Auth(problem) => problem.fmt(f),
+            StartError::Listen(error) => error.fmt(f),
+        }
+    }
+}
+
 struct Host {
     handle: Handle,
     profiles: Vec<String>,
     sessions: Sessions,
-    guard: Guard,
+    authenticator: Authenticator,
     /// Why tokens could last not be checked, so that each cause goes to stderr once.
     last_complaint: Mutex<Option<String>>,
 }
@@ -49,28 +64,30 @@ struct McpRequest<'a> {
     config: Arc<Config>,
     endpoint: Endpoint,
     /// What its access token says.
-    grant: Option<Arc<Grant>>,
+    claims: Option<Arc<TokenClaims>>,
 }
 
 /// Serves in the background until the listener is dropped.
-pub fn start(handle: &Handle, options: Options) -> Result<Listener, String> {
+pub fn start(handle: &Handle, options: Options) -> Result<Listener, StartError> {
     let config = handle.config();
     let (name, port) =
         (options.host.trim_matches(['[', ']']), options.port.unwrap_or(config.settings.http_port));
-    let failure = |error| format!("cannot listen on {name} port {port}: {error}; see --host and --port");
+    let failure =
+        |error| StartError::Listen(ListenError { host: name.to_owned(), port, setting: "httpPort", error });
     let addresses: Vec<_> = (name, port).to_socket_addrs().map_err(failure)?.collect();
     let is_on_network = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
-    let guard = Guard::new(&config, is_on_network, options.token_file)?;
+    let authenticator =
+        Authenticator::new(&config, is_on_network, options.token_file).map_err(StartError::Auth)?;
     let socket = TcpListener::bind(&addresses[..]).map_err(failure)?;
-    let sessions = Sessions::new(handle.clone()).map_err(|error| error.to_string())?;
+    let sessions = Sessions::new(handle.clone()).map_err(failure)?;
     let host = Host {
         handle: handle.clone(),
         profiles: options.profiles,
         sessions,
-        guard,
+        authenticator,
         last_complaint: Mutex::default(),
     };
-    Listener::start(socket, Arc::new(host)).map_err(|error| error.to_string())
+    Listener::start(socket, Arc::new(host)).map_err(failure)
 }
 
 impl Site for Host {
@@ -80,13 +97,13 @@ impl Site for Host {
 
     fn serve(self: Arc<Self>, request: HttpRequest<'_>) {
         let config = self.handle.config_as_of(request.arrived());
-        let grant = match self.admit(&request, &config) {
-            Ok(grant) => grant,
+        let claims = match self.admit(&request, &config) {
+            Ok(claims) => claims,
             Err(response) => return request.respond(response),
         };
         match (Route::of(request.path(), &config), request.method()) {
             (Ok(Route::Mcp(endpoint)), _) => {
-                McpRequest { host: self, http: request, config, endpoint, grant }.serve()
+                McpRequest { host: self, http: request, config, endpoint, claims }.serve()
             }
             (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(&self)),
             (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
@@ -125,7 +142,7 @@ impl McpRequest<'_> {
             // The call has only now arrived, and is judged by the policy of this moment.
             self.config = self.host.handle.config();
             match self.host.admit(&self.http, &self.config) {
-                Ok(grant) => self.grant = grant,
+                Ok(claims) => self.claims = claims,
                 Err(refusal) => return self.http.respond(refusal),
             }
         }
@@ -149,11 +166,11 @@ impl McpRequest<'_> {
     }
 
     fn subject(&self) -> Option<&str> {
-        self.grant.as_ref().map(|grant| grant.subject.as_str())
+        self.claims.as_ref().map(|claims| claims.subject.as_str())
     }
 
     fn scopes(&self) -> Vec<String> {
-        self.grant.as_ref().map(|grant| grant.scopes.clone()).unwrap_or_default()
+        self.claims.as_ref().map(|claims| claims.scopes.clone()).unwrap_or_default()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Accepts connections up to the limit, and gives each a thread.
 
-use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::{Response, Site, connection};
 use crate::common::{Cancel, CancelGuard, lock, workers};
@@ -30,6 +30,25 @@ pub(super) struct Port {
     pub site: Arc<dyn Site>,
     /// Each request holds a clone until it is answered. `None` once the port is closed.
     pub open: Mutex<Option<CancelGuard>>,
+}
+
+/// Why a port could not be opened.
+pub struct ListenError {
+    pub host: String,
+    pub port: u16,
+    /// The key of `toolfunnel.json` that sets the port.
+    pub setting: &'static str,
+    pub error: io::Error,
+}
+
+impl fmt::Display for ListenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ListenError { host, port, setting, error } = self;
+        write!(
+            f,
+            "cannot listen on port {port} of {host}: {error}; see --host and --port, or {setting} in toolfunnel.json"
+        )
+    }
 }
 
 impl Listener {

@@ -13,7 +13,7 @@ mod response;
 
 use std::sync::Arc;
 
-pub use accept::Listener;
+pub use accept::{ListenError, Listener};
 pub use connection::{Activity, Waker};
 pub use request::{AllowedHosts, HttpRequest};
 pub use response::{Responder, Response, Stream};

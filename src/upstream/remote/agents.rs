@@ -13,13 +13,13 @@ const MOST_IDLE: usize = 32;
 /// How many streams may stay open after their answer. Most end at once, which saves the connection.
 const MOST_LINGERING: usize = 32;
 
-pub struct Agents {
+pub struct AgentPool {
     config: Config,
-    stock: Mutex<CachedListing>,
+    pool: Mutex<Pool>,
 }
 
 #[derive(Default)]
-struct CachedListing {
+struct Pool {
     idle: Vec<Agent>,
     lent: HashMap<u64, Loan>,
     lingering: VecDeque<u64>,
@@ -39,35 +39,35 @@ pub enum Purpose {
     /// A stream that stays open for whatever the server has to say.
     Stream,
     /// An exchange that a working server ends at once.
-    Errand,
+    Short,
 }
 
 pub struct Lease {
     pub purpose: Purpose,
     pub agent: Agent,
-    /// Set once the lease has been recalled.
-    pub recalled: Cancel,
+    /// Set once the lease has been aborted.
+    pub aborted: Cancel,
     serial: u64,
-    lender: Arc<Agents>,
+    lender: Arc<AgentPool>,
 }
 
-impl Agents {
-    pub fn new(config: Config) -> Arc<Agents> {
-        Arc::new(Agents { config, stock: Mutex::default() })
+impl AgentPool {
+    pub fn new(config: Config) -> Arc<AgentPool> {
+        Arc::new(AgentPool { config, pool: Mutex::default() })
     }
 
-    pub fn lend(self: &Arc<Agents>, purpose: Purpose) -> Lease {
-        let (mut stock, (wanted, recalled)) = (lock(&self.stock), Cancel::new());
-        let agent = stock.idle.pop().unwrap_or_else(|| self.config.clone().into());
-        stock.last_serial += 1;
-        let serial = stock.last_serial;
-        stock.lent.insert(serial, Loan { purpose, agent: agent.clone(), _wanted: wanted });
-        Lease { purpose, agent, recalled, serial, lender: Arc::clone(self) }
+    pub fn lend(self: &Arc<AgentPool>, purpose: Purpose) -> Lease {
+        let (mut pool, (wanted, aborted)) = (lock(&self.pool), Cancel::new());
+        let agent = pool.idle.pop().unwrap_or_else(|| self.config.clone().into());
+        pool.last_serial += 1;
+        let serial = pool.last_serial;
+        pool.lent.insert(serial, Loan { purpose, agent: agent.clone(), _wanted: wanted });
+        Lease { purpose, agent, aborted, serial, lender: Arc::clone(self) }
     }
 
     /// Closes the connections of the leases that are meant, and lets them open no other.
-    pub fn recall(&self, is_meant: impl Fn(Purpose) -> bool) {
-        let loans: Vec<_> = lock(&self.stock).lent.extract_if(|_, loan| is_meant(loan.purpose)).collect();
+    pub fn abort(&self, is_meant: impl Fn(Purpose) -> bool) {
+        let loans: Vec<_> = lock(&self.pool).lent.extract_if(|_, loan| is_meant(loan.purpose)).collect();
         loans.into_iter().for_each(|(_, loan)| loan.end());
     }
 }
@@ -81,12 +81,12 @@ impl Loan {
 }
 
 impl Lease {
-    /// The stream has given its answer. If the server keeps it open, it is recalled when enough others follow.
+    /// The stream has given its answer. If the server keeps it open, it is aborted when enough others follow.
     pub fn linger(&self) {
-        let mut stock = lock(&self.lender.stock);
-        stock.lingering.push_back(self.serial);
-        if stock.lingering.len() > MOST_LINGERING
-            && let Some(oldest) = stock.lingering.pop_front().and_then(|serial| stock.lent.remove(&serial))
+        let mut pool = lock(&self.lender.pool);
+        pool.lingering.push_back(self.serial);
+        if pool.lingering.len() > MOST_LINGERING
+            && let Some(oldest) = pool.lingering.pop_front().and_then(|serial| pool.lent.remove(&serial))
         {
             oldest.end();
         }
@@ -95,9 +95,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut stock = lock(&self.lender.stock);
-        if let Some(loan) = stock.lent.remove(&self.serial).filter(|_| stock.idle.len() < MOST_IDLE) {
-            stock.idle.push(loan.agent);
+        let mut pool = lock(&self.lender.pool);
+        if let Some(loan) = pool.lent.remove(&self.serial).filter(|_| pool.idle.len() < MOST_IDLE) {
+            pool.idle.push(loan.agent);
         }
     }
 }

@@ -46,10 +46,13 @@ impl Shared {
         let mut stream = reply::events(response, self.bounds);
         let event = stream.next(&mut Position::default()).ok().flatten();
         let event = event.filter(|event| event.name == "endpoint").ok_or(NO_ENDPOINT)?;
+        let endpoint =
+            self.origin.url.join(String::from_utf8_lossy(&event.data).trim()).map_err(|_| NO_ENDPOINT)?;
         let endpoint = self
             .origin
-            .resolve(&self.origin.url, String::from_utf8_lossy(&event.data).trim())
-            .map_err(|target| format!("wants its messages posted to {target}"))?;
+            .url
+            .keep_origin(endpoint)
+            .map_err(|other| format!("wants its messages posted to {other}"))?;
         self.sse_endpoint.get_or_init(|| endpoint);
         Ok(stream)
     }

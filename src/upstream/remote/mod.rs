@@ -1,11 +1,11 @@
 //! A server at a URL: Streamable HTTP in both eras, and the HTTP+SSE transport that came before it.
 //!
-//! Each request has a worker until it is answered. Everything else is posted in order by one thread, the courier.
+//! Each request has a worker until it is answered. Everything else is posted in order by one thread.
 //! A message is sent a second time only when the server has said that it turned the first away.
 
 mod agents;
+mod get_stream;
 mod http_sse;
-mod listening;
 mod origin;
 mod reply;
 mod request;
@@ -16,9 +16,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use self::agents::{Agents, Purpose};
+use self::agents::{AgentPool, Purpose};
 use self::origin::{Fault, Origin};
-use self::request::Flight;
+use self::request::PendingRequest;
 use self::session::Session;
 use super::transport::{Deliver, Heard, Loss, Transport};
 use crate::common::{http, workers};
@@ -30,13 +30,13 @@ const INITIALIZED: &str = "notifications/initialized";
 
 pub struct Remote {
     shared: Arc<Shared>,
-    courier: Sender<Parcel>,
+    queue: Sender<Queued>,
 }
 
 /// What the transport's threads share.
 struct Shared {
     origin: Origin,
-    agents: Arc<Agents>,
+    agents: Arc<AgentPool>,
     bounds: Bounds,
     deliver: Deliver,
     /// The entry says that it speaks HTTP+SSE.
@@ -45,27 +45,27 @@ struct Shared {
     sse_endpoint: OnceLock<http::Url>,
     revision: OnceLock<Revision>,
     /// Our `initialize`, kept to open another session with.
-    greeting: OnceLock<Message>,
+    initialize_request: OnceLock<Message>,
     session: Mutex<Arc<Session>>,
     /// Held while a session is being replaced.
     renewal: Mutex<()>,
-    /// Requests go by the courier meanwhile, so that none overtakes `notifications/initialized`.
-    is_greeting: AtomicBool,
+    /// Requests are queued meanwhile, so that none overtakes `notifications/initialized`.
+    is_initializing: AtomicBool,
     has_ended: AtomicBool,
-    /// The bytes that the courier has yet to take.
+    /// The bytes that are in the queue.
     backlog: AtomicUsize,
 }
 
-enum Parcel {
-    Request(Arc<Flight>),
+enum Queued {
+    Request(Arc<PendingRequest>),
     Other(Message),
 }
 
-impl Parcel {
+impl Queued {
     fn size(&self) -> usize {
         match self {
-            Parcel::Request(flight) => flight.message.size(),
-            Parcel::Other(message) => message.size(),
+            Queued::Request(request) => request.message.size(),
+            Queued::Other(message) => message.size(),
         }
     }
 }
@@ -77,32 +77,32 @@ impl Remote {
         bounds: Bounds,
         deliver: Deliver,
     ) -> Result<Remote, String> {
-        let origin = Origin::new(home, remote)?;
+        let origin = Origin::new(home, remote).map_err(|error| error.to_string())?;
         let shared = Arc::new(Shared {
-            agents: Agents::new(http::config(&origin.url)?),
+            agents: AgentPool::new(http::config(&origin.url).map_err(|error| error.to_string())?),
             origin,
             bounds,
             deliver,
             is_sse: remote.is_sse,
             sse_endpoint: OnceLock::new(),
             revision: OnceLock::new(),
-            greeting: OnceLock::new(),
+            initialize_request: OnceLock::new(),
             session: Mutex::default(),
             renewal: Mutex::default(),
-            is_greeting: AtomicBool::new(false),
+            is_initializing: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
             backlog: AtomicUsize::new(0),
         });
         // `Transport::backlog` is its bound.
-        let ((courier, parcels), carrier) = (crossbeam_channel::unbounded(), Arc::clone(&shared));
-        workers::thread("upstream-post", move || carrier.carry(&parcels))
+        let ((queue, queued), poster) = (crossbeam_channel::unbounded(), Arc::clone(&shared));
+        workers::thread("upstream-post", move || poster.post_queued(&queued))
             .map_err(|error| error.to_string())?;
-        Ok(Remote { shared, courier })
+        Ok(Remote { shared, queue })
     }
 
-    fn queue(&self, parcel: Parcel) {
-        self.shared.backlog.fetch_add(parcel.size(), Ordering::Relaxed);
-        let _ = self.courier.send(parcel);
+    fn enqueue(&self, queued: Queued) {
+        self.shared.backlog.fetch_add(queued.size(), Ordering::Relaxed);
+        let _ = self.queue.send(queued);
     }
 }
 
@@ -113,26 +113,26 @@ impl Transport for Remote {
             Message::Request { id, .. } => {
                 let id = id.number().expect("our request ids are numbers");
                 let lease = shared.agents.lend(Purpose::Request(id));
-                let flight = Arc::new(Flight { id, message, mirrored, lease });
-                if shared.is_greeting.load(Ordering::SeqCst) || shared.launch(&flight).is_err() {
-                    self.queue(Parcel::Request(flight));
+                let request = Arc::new(PendingRequest { id, message, mirrored, lease });
+                if shared.is_initializing.load(Ordering::SeqCst) || shared.launch(&request).is_err() {
+                    self.enqueue(Queued::Request(request));
                 }
                 return;
             }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
                 let request = params.get("requestId").and_then(Id::new).and_then(|id| id.number());
-                shared.agents.recall(|purpose| Some(purpose) == request.map(Purpose::Request));
-                // To a modern server, the closed response says it all.
+                shared.agents.abort(|purpose| Some(purpose) == request.map(Purpose::Request));
+                // A modern server takes the closed response as the cancellation.
                 if shared.is_modern() {
                     return;
                 }
             }
             Message::Notification { method, .. } if method == INITIALIZED => {
-                shared.is_greeting.store(true, Ordering::SeqCst);
+                shared.is_initializing.store(true, Ordering::SeqCst);
             }
             Message::Notification { .. } | Message::Response { .. } => {}
         }
-        self.queue(Parcel::Other(message));
+        self.enqueue(Queued::Other(message));
     }
 
     fn backlog(&self) -> usize {
@@ -145,46 +145,47 @@ impl Transport for Remote {
 }
 
 impl Drop for Remote {
-    /// The courier's channel closes with this, which is its cue to end the session.
+    /// The queue closes with this, and its thread then ends the session.
     fn drop(&mut self) {
         self.shared.has_ended.store(true, Ordering::SeqCst);
-        self.shared.agents.recall(|purpose| matches!(purpose, Purpose::Request(_)));
+        self.shared.agents.abort(|purpose| matches!(purpose, Purpose::Request(_)));
     }
 }
 
 impl Shared {
-    /// The courier's whole life.
-    fn carry(self: &Arc<Shared>, parcels: &Receiver<Parcel>) {
-        for parcel in parcels {
-            self.backlog.fetch_sub(parcel.size(), Ordering::Relaxed);
-            match parcel {
-                Parcel::Request(flight) => {
-                    if let Err(error) = self.launch(&flight) {
-                        let loss = Loss::Failed(format!("was not called, for want of a thread: {error}"));
-                        (self.deliver)(Heard::Lost { id: flight.id, loss });
+    fn post_queued(self: &Arc<Shared>, queue: &Receiver<Queued>) {
+        for queued in queue {
+            self.backlog.fetch_sub(queued.size(), Ordering::Relaxed);
+            match queued {
+                Queued::Request(request) => {
+                    if let Err(error) = self.launch(&request) {
+                        let loss = Loss::Failed(format!(
+                            "was not called, since no thread could be started: {error}"
+                        ));
+                        (self.deliver)(Heard::Lost { id: request.id, loss });
                     }
                 }
-                Parcel::Other(message) => {
+                Queued::Other(message) => {
                     let session = self.session();
-                    match self.tell(&session, &message) {
+                    match self.post_for_status(&session, &message) {
                         Err(_) if self.has_ended() => break,
                         Err(Fault::Unusable(cause)) => self.close(cause),
                         Ok(_) | Err(Fault::Refused(_) | Fault::Broken(_)) => {}
                     }
                     if matches!(&message, Message::Notification { method, .. } if method == INITIALIZED) {
                         self.listen(&session);
-                        self.is_greeting.store(false, Ordering::SeqCst);
+                        self.is_initializing.store(false, Ordering::SeqCst);
                     }
                 }
             }
         }
-        self.agents.recall(|purpose| purpose == Purpose::Stream);
+        self.agents.abort(|purpose| purpose == Purpose::Stream);
         self.end_session();
     }
 
-    fn launch(self: &Arc<Shared>, flight: &Arc<Flight>) -> std::io::Result<()> {
-        let (shared, flight) = (Arc::clone(self), Arc::clone(flight));
-        workers::run(move || shared.fly(&flight))
+    fn launch(self: &Arc<Shared>, request: &Arc<PendingRequest>) -> std::io::Result<()> {
+        let (shared, request) = (Arc::clone(self), Arc::clone(request));
+        workers::run(move || shared.carry_out(&request))
     }
 
     fn is_modern(&self) -> bool {

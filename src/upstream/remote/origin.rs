@@ -4,22 +4,20 @@ use std::io::Cursor;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use ureq::SendBody;
 use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
-use ureq::http::{self, HeaderMap, HeaderValue, Method};
-use ureq::{Body, SendBody};
+use ureq::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, request};
 
 use super::agents::{Lease, Purpose};
-use crate::common::http::{MOST_REDIRECTS, Url, explain, header_map, location};
+use crate::common::http::{self, HttpError, Response, Url, explain, header_map};
 use crate::home::{Home, expose};
-use crate::oauth::{Account, Challenge};
+use crate::oauth::{Account, Challenge, OAuthError};
 use crate::wire::mirror::Headers;
 
-/// How long an errand waits for each read or write.
-const ERRAND_PATIENCE: Duration = Duration::from_secs(20);
+/// How long a [`Purpose::Short`] exchange waits for each read or write.
+const SHORT_PATIENCE: Duration = Duration::from_secs(20);
 
-pub type Response = http::Response<Body>;
-
-pub struct Request<'a> {
+pub struct Outgoing<'a> {
     pub method: Method,
     pub url: &'a Url,
     pub headers: Headers,
@@ -44,6 +42,18 @@ impl Fault {
     }
 }
 
+impl From<HttpError> for Fault {
+    fn from(error: HttpError) -> Fault {
+        Fault::Refused(format!("cannot be sent this request: {error}"))
+    }
+}
+
+impl From<OAuthError> for Fault {
+    fn from(error: OAuthError) -> Fault {
+        Fault::Refused(format!("cannot be given a token: {error}"))
+    }
+}
+
 pub struct Origin {
     pub url: Url,
     headers: HeaderMap,
@@ -53,7 +63,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(home: &Home, remote: &expose::Remote) -> Result<Origin, String> {
+    pub fn new(home: &Home, remote: &expose::Remote) -> Result<Origin, HttpError> {
         Ok(Origin {
             url: Url::parse(&remote.url)?,
             headers: header_map(&remote.headers)?,
@@ -62,90 +72,69 @@ impl Origin {
         })
     }
 
-    /// Where `reference` leads from `base`, unless that is off this origin.
-    pub fn resolve(&self, base: &Url, reference: &str) -> Result<Url, String> {
-        match base.join(reference) {
-            Ok(url) if url.origin() == self.url.origin() => Ok(url),
-            Ok(url) => Err(format!("another origin, {url}, where its headers must not go")),
-            Err(_) => Err("something that is no URL".to_owned()),
-        }
-    }
-
     /// Sends `request`, and again only if the server wants it elsewhere or with another token.
-    pub fn exchange(&self, lease: &Lease, request: &Request<'_>) -> Result<Response, Fault> {
+    pub fn exchange(&self, lease: &Lease, request: &Outgoing<'_>) -> Result<Response, Fault> {
         let Some(account) = &self.account else { return self.follow(lease, request, None) };
-        let (mut token, mut may_retry) = (account.token().map_err(Fault::Refused)?, true);
+        let (mut token, mut may_retry) = (account.token()?, true);
         loop {
             let response = self.follow(lease, request, token.as_deref())?;
             let Some(challenge) = Challenge::of(&response) else { return Ok(response) };
             if std::mem::take(&mut may_retry)
-                && let Some(other) = account.replace(token.as_deref(), &challenge).map_err(Fault::Refused)?
+                && let Some(other) = account.replace(token.as_deref(), &challenge)?
             {
                 token = Some(other);
                 continue;
             }
             // A server may want a token, or a wider one, for some of its tools alone.
             let has_lapsed = !challenge.lacks_scope && self.has_sent_token.load(Ordering::Relaxed);
-            let cause = account.give_up(&challenge);
+            let cause = account.advise(&challenge);
             return Err(if has_lapsed { Fault::Unusable(cause) } else { Fault::Refused(cause) });
         }
     }
 
-    fn follow(&self, lease: &Lease, request: &Request<'_>, token: Option<&str>) -> Result<Response, Fault> {
-        let mut url = request.url.clone();
-        for _ in 0..=MOST_REDIRECTS {
-            let response = self.send(lease, request, &url, token)?;
-            let Some(location) = location(&response) else { return Ok(response) };
-            url = self
-                .resolve(&url, location)
-                .map_err(|target| Fault::Refused(format!("redirects to {target}")))?;
-            let status = response.status();
-            if request.method != Method::GET && !matches!(status.as_u16(), 307 | 308) {
-                return Err(Fault::Broken(format!("answered HTTP {status}, which a POST cannot follow")));
-            }
-        }
-        Err(Fault::Refused(format!("redirects more than {MOST_REDIRECTS} times")))
+    fn follow(&self, lease: &Lease, request: &Outgoing<'_>, token: Option<&str>) -> Result<Response, Fault> {
+        let admit = |moved, status: StatusCode| match self.url.keep_origin(moved) {
+            Err(moved) => Err(Fault::Refused(format!("redirects to {moved}"))),
+            Ok(url) if request.method == Method::GET || matches!(status.as_u16(), 307 | 308) => Ok(url),
+            Ok(_) => Err(Fault::Broken(format!("answered HTTP {status}, which a POST cannot follow"))),
+        };
+        http::follow(request.url, |url| self.send(lease, request, url, token), admit)
     }
 
     fn send(
         &self,
         lease: &Lease,
-        request: &Request<'_>,
+        request: &Outgoing<'_>,
         url: &Url,
         token: Option<&str>,
     ) -> Result<Response, Fault> {
-        let mut headers = self.headers.clone();
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri, head.headers) =
+            (request.method.clone(), url.uri().clone(), self.headers.clone());
         if let Some(token) = token {
             let unfit = |_| Fault::Unusable("was given a token that no header can carry".to_owned());
-            headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into().map_err(unfit)?);
+            head.headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into().map_err(unfit)?);
             self.has_sent_token.store(true, Ordering::Relaxed);
         }
-        let own = header_map(&request.headers);
-        headers.extend(own.map_err(|cause| Fault::Refused(format!("cannot be sent this: {cause}")))?);
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        (head.method, head.uri, head.headers) = (request.method.clone(), url.uri().clone(), headers);
-        let mut body = Cursor::new(request.body);
+        head.headers.extend(header_map(&request.headers)?);
+        let mut unsent = Cursor::new(request.body);
         let sent = if request.body.is_empty() {
             run(lease, head, SendBody::none())
         } else {
             head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             head.headers.insert(CONTENT_LENGTH, request.body.len().into());
-            run(lease, head, SendBody::from_reader(&mut body))
+            run(lease, head, SendBody::from_reader(&mut unsent))
         };
         // The kind of error does not tell whether the request left; whether its body was taken does.
-        sent.map_err(|error| match body.position() {
-            0 => Fault::Unusable(format!("cannot be reached at {url}: {}", explain(error))),
-            _ => Fault::Broken(format!("broke the connection: {}", explain(error))),
+        sent.map_err(|error| match unsent.position() {
+            0 => Fault::Unusable(format!("cannot be reached at {url}: {}", explain(&error))),
+            _ => Fault::Broken(format!("broke the connection: {}", explain(&error))),
         })
     }
 }
 
-fn run(lease: &Lease, head: http::request::Parts, body: SendBody<'_>) -> Result<Response, ureq::Error> {
-    let patience = (lease.purpose == Purpose::Errand).then_some(ERRAND_PATIENCE);
-    let config = lease.agent.configure_request(http::Request::from_parts(head, body));
+fn run(lease: &Lease, head: request::Parts, body: SendBody<'_>) -> Result<Response, ureq::Error> {
+    let patience = (lease.purpose == Purpose::Short).then_some(SHORT_PATIENCE);
+    let config = lease.agent.configure_request(Request::from_parts(head, body));
     lease.agent.run(config.timeout_per_read(patience).timeout_per_write(patience).build())
-}
-
-pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
 }

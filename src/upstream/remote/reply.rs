@@ -4,8 +4,7 @@ use std::io::{self, BufReader, Read};
 
 use ureq::BodyReader;
 
-use super::origin::Response;
-use crate::common::http::explain;
+use crate::common::http::{Response, explain};
 use crate::wire::sse::{Event, Events, Position};
 use crate::wire::{Bounds, Malformed, Packet};
 
@@ -35,7 +34,7 @@ impl Reply {
 
     /// The next body or event. The error says how the connection broke.
     pub fn next(&mut self, position: &mut Position) -> Result<Option<Reading>, String> {
-        self.read(position).map_err(|error| explain(error.into()))
+        self.read(position).map_err(|error| explain(&error.into()))
     }
 
     fn read(&mut self, position: &mut Position) -> io::Result<Option<Reading>> {

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 
 use super::Shared;
 use super::agents::Lease;
-use super::listening::pause_before_resuming;
-use super::origin::{Fault, Response};
+use super::get_stream::pause_before_resuming;
+use super::origin::Fault;
 use super::reply::{self, Reply};
 use super::session::Session;
+use crate::common::http::Response;
 use crate::common::lock;
 use crate::upstream::transport::{Heard, Loss};
 use crate::wire::mirror::Headers;
@@ -18,14 +19,14 @@ use crate::wire::{Id, Malformed, Message, Packet, RpcError, code};
 /// How many attempts in a row to resume a stream may fail.
 const MOST_FAILED_RESUMPTIONS: u32 = 3;
 
-pub struct Flight {
+pub struct PendingRequest {
     pub id: u64,
     pub message: Message,
     pub mirrored: Headers,
     pub lease: Lease,
 }
 
-impl Flight {
+impl PendingRequest {
     fn is(&self, name: &str) -> bool {
         matches!(&self.message, Message::Request { method, .. } if method == name)
     }
@@ -44,15 +45,15 @@ impl Flight {
 
 impl Shared {
     /// Sees a request through, and reports its answer or its loss unless it was cancelled.
-    pub(super) fn fly(self: &Arc<Shared>, flight: &Flight) {
-        let Err(fault) = self.obtain_answer(flight) else { return };
-        if flight.lease.recalled.is_set() {
+    pub(super) fn carry_out(self: &Arc<Shared>, request: &PendingRequest) {
+        let Err(fault) = self.obtain_answer(request) else { return };
+        if request.lease.aborted.is_set() {
             return;
         }
         let is_opening = self.revision.get().is_none();
         let loss = match &fault {
             // A server of the other era may meet the probe with anything.
-            Fault::Broken(cause) if is_opening && flight.is("server/discover") => {
+            Fault::Broken(cause) if is_opening && request.is("server/discover") => {
                 Loss::Rejected(cause.clone())
             }
             Fault::Broken(cause) if !is_opening => Loss::Failed(format!(
@@ -65,18 +66,18 @@ impl Shared {
                 Loss::Failed(cause.clone())
             }
         };
-        (self.deliver)(Heard::Lost { id: flight.id, loss });
+        (self.deliver)(Heard::Lost { id: request.id, loss });
         if let Fault::Unusable(cause) = fault {
             self.close(cause);
         }
     }
 
-    fn obtain_answer(self: &Arc<Shared>, flight: &Flight) -> Result<(), Fault> {
-        if flight.is("initialize") && self.revision.get().is_none() {
-            return self.greet(flight);
+    fn obtain_answer(self: &Arc<Shared>, request: &PendingRequest) -> Result<(), Fault> {
+        if request.is("initialize") && self.revision.get().is_none() {
+            return self.initialize(request);
         }
         let mut session = self.session();
-        let mut response = self.post_flight(flight, &session)?;
+        let mut response = self.post_request(request, &session)?;
         let is_stale = session.id.is_some()
             && match response.status().as_u16() {
                 404 => true,
@@ -86,28 +87,28 @@ impl Shared {
         if is_stale {
             self.renew(&session).map_err(Fault::Unusable)?;
             session = self.session();
-            response = self.post_flight(flight, &session)?;
+            response = self.post_request(request, &session)?;
         }
-        self.take_response(flight, &session, response)
+        self.take_response(request, &session, response)
     }
 
-    fn post_flight(&self, flight: &Flight, session: &Session) -> Result<Response, Fault> {
-        self.post(&flight.lease, session, &flight.message, &flight.mirrored)
+    fn post_request(&self, request: &PendingRequest, session: &Session) -> Result<Response, Fault> {
+        self.post(&request.lease, session, &request.message, &request.mirrored)
     }
 
     /// Sends `initialize`, by whichever transport the server turns out to have.
-    fn greet(self: &Arc<Shared>, flight: &Flight) -> Result<(), Fault> {
-        self.greeting.get_or_init(|| flight.message.clone());
+    fn initialize(self: &Arc<Shared>, request: &PendingRequest) -> Result<(), Fault> {
+        self.initialize_request.get_or_init(|| request.message.clone());
         if self.is_sse {
             self.open_http_sse().map_err(Fault::Unusable)?;
         } else {
-            let response = self.post_flight(flight, &Session::default())?;
+            let response = self.post_request(request, &Session::default())?;
             if !matches!(response.status().as_u16(), 400 | 404 | 405) {
                 let session = Session::opened_by(&response);
                 *lock(&self.session) = Arc::clone(&session);
-                return self.take_response(flight, &session, response);
+                return self.take_response(request, &session, response);
             }
-            let refusal = self.refusal(flight, response)?;
+            let refusal = self.refusal(request, response)?;
             let is_modern = matches!(
                 &refusal,
                 Heard::Message {
@@ -123,38 +124,44 @@ impl Shared {
                 return Ok(());
             }
         }
-        self.take_response(flight, &Session::default(), self.post_flight(flight, &Session::default())?)
+        self.take_response(request, &Session::default(), self.post_request(request, &Session::default())?)
     }
 
-    fn take_response(&self, flight: &Flight, session: &Session, response: Response) -> Result<(), Fault> {
+    fn take_response(
+        &self,
+        request: &PendingRequest,
+        session: &Session,
+        response: Response,
+    ) -> Result<(), Fault> {
         let (status, is_http_sse) = (response.status(), self.sse_endpoint.get().is_some());
         if is_http_sse && matches!(status.as_u16(), 404 | 410) {
             return Err(Fault::Unusable(format!("lost its session (HTTP {status})")));
         }
         if !status.is_success() {
-            (self.deliver)(self.refusal(flight, response)?);
+            (self.deliver)(self.refusal(request, response)?);
         } else if is_http_sse || (status == 202 && session.has_stream.load(Ordering::SeqCst)) {
             // The answer is to come on the server's own stream.
             reply::discard(response);
         } else {
-            self.follow(flight, session, response)?;
+            self.follow(request, session, response)?;
         }
         Ok(())
     }
 
     /// What a status other than success means. The body is quoted only if it is a JSON-RPC error, since an error
     /// page may repeat the URL or the headers.
-    fn refusal(&self, flight: &Flight, response: Response) -> Result<Heard, Fault> {
-        let (status, id) = (response.status(), flight.id);
+    fn refusal(&self, request: &PendingRequest, response: Response) -> Result<Heard, Fault> {
+        let (status, id) = (response.status(), request.id);
         let cause = format!("answered HTTP {status}");
-        let is_verdict = status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 429);
+        let is_rejection =
+            status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 429);
         match Reply::new(response, self.bounds).next(&mut Position::default()) {
             Ok(Some(Ok(Packet::One(Message::Response { id: named, outcome: Err(error) }))))
-                if is_verdict || (named.is_some() && status.is_server_error()) =>
+                if is_rejection || (named.is_some() && status.is_server_error()) =>
             {
                 Ok(Heard::Message { message: Message::response(id.into(), Err(error)), cause: Some(id) })
             }
-            _ if is_verdict => Ok(Heard::Lost { id, loss: Loss::Rejected(cause) }),
+            _ if is_rejection => Ok(Heard::Lost { id, loss: Loss::Rejected(cause) }),
             // A proxy may have given up on a server that carries on.
             _ if status.is_server_error() && self.revision.get().is_some() => Err(Fault::Broken(cause)),
             _ => Err(Fault::Refused(cause)),
@@ -162,23 +169,28 @@ impl Shared {
     }
 
     /// Reads a response up to the answer, resuming its stream for as long as a legacy server allows.
-    fn follow(&self, flight: &Flight, session: &Session, mut response: Response) -> Result<(), Fault> {
+    fn follow(
+        &self,
+        request: &PendingRequest,
+        session: &Session,
+        mut response: Response,
+    ) -> Result<(), Fault> {
         let mut position = Position::default();
         loop {
-            let Err(cause) = self.read_answer(flight, response, &mut position) else { return Ok(()) };
+            let Err(cause) = self.read_answer(request, response, &mut position) else { return Ok(()) };
             let is_resumable =
-                position.last_id.is_some() && !self.is_modern() && !flight.is("server/discover");
-            match is_resumable.then(|| self.resume(flight, session, &position)).flatten() {
+                position.last_id.is_some() && !self.is_modern() && !request.is("server/discover");
+            match is_resumable.then(|| self.resume(request, session, &position)).flatten() {
                 Some(resumed) => response = resumed,
                 None => return Err(Fault::Broken(cause)),
             }
         }
     }
 
-    fn resume(&self, flight: &Flight, session: &Session, position: &Position) -> Option<Response> {
+    fn resume(&self, request: &PendingRequest, session: &Session, position: &Position) -> Option<Response> {
         for failures in 0..MOST_FAILED_RESUMPTIONS {
-            flight.lease.recalled.wait(pause_before_resuming(position, failures));
-            match self.get(&flight.lease, session, position) {
+            request.lease.aborted.wait(pause_before_resuming(position, failures));
+            match self.get(&request.lease, session, position) {
                 Ok(response) if response.status().is_success() && reply::is_stream(&response) => {
                     return Some(response);
                 }
@@ -192,7 +204,7 @@ impl Shared {
     /// Passes on all that the response holds. The error says how it ended without an answer.
     fn read_answer(
         &self,
-        flight: &Flight,
+        request: &PendingRequest,
         response: Response,
         position: &mut Position,
     ) -> Result<(), String> {
@@ -206,18 +218,18 @@ impl Shared {
                 Err(cause) => return Err(format!("broke the connection: {cause}")),
             };
             // What follows an oversized answer may have no end.
-            let is_spoilt = matches!(reading, Err(Malformed { is_response: true, .. }));
+            let is_unreadable = matches!(reading, Err(Malformed { is_response: true, .. }));
             if let Err(Malformed { error, .. }) = &reading {
                 ending = format!("sent something that cannot be read: {}", error.message);
             }
-            for heard in Heard::all_in(reading, Some(flight.id)) {
-                if !is_answered && flight.is_ended_by(&heard) {
+            for heard in Heard::all_in(reading, Some(request.id)) {
+                if !is_answered && request.is_ended_by(&heard) {
                     is_answered = true;
-                    flight.lease.linger();
+                    request.lease.linger();
                 }
                 (self.deliver)(heard);
             }
-            if is_spoilt && is_answered {
+            if is_unreadable && is_answered {
                 return Ok(());
             }
         }

@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicBool;
 use ureq::http::{Method, StatusCode};
 
 use super::agents::{Lease, Purpose};
-use super::origin::{Fault, Request, Response, header};
+use super::origin::{Fault, Outgoing};
 use super::reply::{self, Reply};
 use super::{INITIALIZED, Shared};
+use crate::common::http::{Response, header};
 use crate::common::{crypto, lock};
 use crate::upstream::transport::Heard;
 use crate::wire::mirror::{self, Headers};
@@ -70,12 +71,12 @@ impl Shared {
         let mut body = Vec::with_capacity(message.size());
         message.write_to(&mut body).expect("a vector takes any bytes");
         let url = self.sse_endpoint.get().unwrap_or(&self.origin.url);
-        self.origin.exchange(lease, &Request { method: Method::POST, url, headers, body: &body })
+        self.origin.exchange(lease, &Outgoing { method: Method::POST, url, headers, body: &body })
     }
 
     /// Posts a message whose status says all that we want to know.
-    pub(super) fn tell(&self, session: &Session, message: &Message) -> Result<StatusCode, Fault> {
-        let lease = self.agents.lend(Purpose::Errand);
+    pub(super) fn post_for_status(&self, session: &Session, message: &Message) -> Result<StatusCode, Fault> {
+        let lease = self.agents.lend(Purpose::Short);
         let response = self.post(&lease, session, message, &[])?;
         let status = response.status();
         reply::discard(response);
@@ -92,15 +93,14 @@ impl Shared {
         let mut headers = headers("text/event-stream", self.revision.get().copied(), session);
         headers.extend(position.last_id.clone().map(|id| ("last-event-id".to_owned(), id)));
         self.origin
-            .exchange(lease, &Request { method: Method::GET, url: &self.origin.url, headers, body: &[] })
+            .exchange(lease, &Outgoing { method: Method::GET, url: &self.origin.url, headers, body: &[] })
     }
 
-    /// Whether the server has forgotten `session`. Many say so with 400, which a sound `ping` draws for no other
-    /// reason.
+    /// Whether the server has forgotten `session`. Many answer 400 for that, so a `ping` tells it from a bad request.
     pub(super) fn has_forgotten(&self, session: &Session) -> Result<bool, Fault> {
         let id = Id::new(&crypto::unique_name().into()).expect("a string is an id");
         let ping = Message::Request { id, method: "ping".to_owned(), params: Object::new() };
-        Ok(matches!(self.tell(session, &ping)?.as_u16(), 400 | 404) && session.id.is_some())
+        Ok(matches!(self.post_for_status(session, &ping)?.as_u16(), 400 | 404) && session.id.is_some())
     }
 
     /// Opens a session in place of `stale`, unless another thread has. The error completes "the upstream …".
@@ -109,19 +109,21 @@ impl Shared {
         if !self.is_current(stale) || self.has_ended() {
             return Ok(());
         }
-        let session = self.greet_again().map_err(|cause| format!("lost its session, and then {cause}"))?;
+        let session =
+            self.initialize_again().map_err(|cause| format!("lost its session, and then {cause}"))?;
         *lock(&self.session) = Arc::clone(&session);
-        self.agents.recall(|purpose| purpose == Purpose::Stream);
+        self.agents.abort(|purpose| purpose == Purpose::Stream);
         self.listen(&session);
         drop(alone);
         (self.deliver)(Heard::Renewed);
         Ok(())
     }
 
-    fn greet_again(&self) -> Result<Arc<Session>, String> {
-        let greeting = self.greeting.get().expect("a session begins with a greeting");
-        let lease = self.agents.lend(Purpose::Errand);
-        let response = self.post(&lease, &Session::default(), greeting, &[]).map_err(Fault::into_cause)?;
+    fn initialize_again(&self) -> Result<Arc<Session>, String> {
+        let initialize_request = self.initialize_request.get().expect("a session begins with initialize");
+        let lease = self.agents.lend(Purpose::Short);
+        let response =
+            self.post(&lease, &Session::default(), initialize_request, &[]).map_err(Fault::into_cause)?;
         let (session, status) = (Session::opened_by(&response), response.status());
         let mut reply = Reply::new(response, self.bounds);
         let result = loop {
@@ -136,18 +138,19 @@ impl Shared {
         if result.read::<Revision>("protocolVersion") != self.revision.get().copied() {
             return Err("chose another protocol revision".to_owned());
         }
-        self.tell(&session, &Message::notification(INITIALIZED, Object::new())).map_err(Fault::into_cause)?;
+        self.post_for_status(&session, &Message::notification(INITIALIZED, Object::new()))
+            .map_err(Fault::into_cause)?;
         Ok(session)
     }
 
-    /// A courtesy, which the server may decline.
+    /// The server may refuse this.
     pub(super) fn end_session(&self) {
         let _alone = lock(&self.renewal);
         let session = self.session();
         if session.id.is_some() {
             let headers = headers("*/*", self.revision.get().copied(), &session);
-            let request = Request { method: Method::DELETE, url: &self.origin.url, headers, body: &[] };
-            let _ = self.origin.exchange(&self.agents.lend(Purpose::Errand), &request);
+            let request = Outgoing { method: Method::DELETE, url: &self.origin.url, headers, body: &[] };
+            let _ = self.origin.exchange(&self.agents.lend(Purpose::Short), &request);
         }
     }
 }

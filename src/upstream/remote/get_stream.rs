@@ -54,7 +54,7 @@ impl Shared {
         opening: CancelGuard,
     ) -> Result<(), String> {
         let (mut position, mut failures, mut opening) = (Position::default(), 0, Some(opening));
-        while !lease.recalled.is_set() {
+        while !lease.aborted.is_set() {
             let had_stream = session.has_stream.load(Ordering::SeqCst);
             match self.get(lease, session, &position) {
                 Ok(response) if response.status().is_success() && reply::is_stream(&response) => {
@@ -67,7 +67,7 @@ impl Shared {
                 }
                 // 405 is the way to say that there is no stream, and not the only one in use.
                 Ok(response) if !had_stream && !matches!(response.status().as_u16(), 429 | 500..) => break,
-                _ if lease.recalled.is_set() => break,
+                _ if lease.aborted.is_set() => break,
                 refused => {
                     (opening, failures) = (None, failures + 1);
                     match self.has_forgotten(session) {
@@ -82,7 +82,7 @@ impl Shared {
                     }
                 }
             }
-            lease.recalled.wait(pause_before_resuming(&position, failures));
+            lease.aborted.wait(pause_before_resuming(&position, failures));
         }
         drop(opening);
         Ok(())
