@@ -1,6 +1,10 @@
 //! Who is calling.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
+
+use crate::common::{crypto, text};
 
 /// The way that a caller came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,10 +24,18 @@ impl Front {
     }
 }
 
+const LONGEST_CLIENT_NAME: usize = 100;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     pub front: Front,
-    /// Tells one client from another in hooks and the log. It is no credential.
+    /// The name that the client gives itself. It tells clients apart, and proves nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// The folder that the gateway was started for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// Tells one connection from another in hooks and the log. It is no credential.
     pub session: String,
     /// The caller sees what lies within all of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -40,19 +52,34 @@ impl Caller {
     pub fn local(front: Front, profiles: Vec<String>) -> Caller {
         Caller {
             front,
-            session: crate::common::crypto::unique_name(),
+            client: None,
+            project: None,
+            session: crypto::unique_name(),
             profiles,
             subject: None,
             scopes: Vec::new(),
         }
     }
 
-    /// What consent and parked calls are bound to. It outlasts a session.
+    /// This caller, as the client `name` working in `project`.
+    pub fn through(&self, name: Option<&str>, project: &Path) -> Caller {
+        let client = name.map(|name| text::shorten(name, LONGEST_CLIENT_NAME).into_owned());
+        Caller { client, project: Some(project.to_string_lossy().into_owned()), ..self.clone() }
+    }
+
+    /// Who this is, for tickets, grants and the ledger: the user or subject, the client, the project and the
+    /// profiles. It outlasts a session.
     pub fn principal(&self) -> String {
-        match &self.subject {
-            Some(subject) => format!("subject {subject:?}"),
-            None if self.profiles.is_empty() => format!("user {}", crate::os::user_id()),
-            None => format!("user {} under the profile {:?}", crate::os::user_id(), self.profiles.join(", ")),
-        }
+        let user = self.subject.as_ref().map_or_else(
+            || format!("user {}", crate::os::user_id()),
+            |subject| format!("subject {subject:?}"),
+        );
+        let profiles = self.profiles.iter().map(|profile| ("profile", profile));
+        let parts = self
+            .client
+            .iter()
+            .map(|name| ("client", name))
+            .chain(self.project.iter().map(|folder| ("project", folder)));
+        parts.chain(profiles).fold(user, |all, (kind, name)| format!("{all}, {kind} {name:?}"))
     }
 }

@@ -10,7 +10,7 @@ use crate::dispatch::calls::CallId;
 use crate::dispatch::context::{Check, Context, Effect};
 use crate::dispatch::intake::ClientRequest;
 use crate::gate::Caller;
-use crate::wire::{Id, Peer, Revision, RpcError, code};
+use crate::wire::{Id, Json, Peer, Revision, RpcError, code};
 
 /// How often a client that has stopped reading is looked at again.
 const CONGESTION_RETRY: Duration = Duration::from_millis(20);
@@ -50,22 +50,31 @@ impl Sessions {
         if session.requests.calls.contains_key(&request.id) {
             return invalid("a request with this id is still unanswered");
         }
-        let caller = request.via.caller.take().unwrap_or_else(|| Arc::clone(&session.caller));
         match (request.peer.take(), request.method.as_str()) {
-            (Some(peer), _) => return Ok(Some((caller, Arc::new(peer)))),
+            (Some(peer), _) => {
+                let caller = identified(request.via.caller.as_ref().unwrap_or(&session.caller), &peer, cx);
+                return Ok(Some((caller, Arc::new(peer))));
+            }
             (None, _) if !cx.config.settings.serve_legacy => {
                 let requested =
                     request.params.str("protocolVersion").unwrap_or(Revision::LAST_LEGACY.as_str().into());
                 return Err(Revision::unsupported(&requested, false));
             }
             (None, "ping") => return Ok(None),
-            (None, "initialize") => session.peer = Some(Arc::new(Peer::from_initialize(&request.params)?)),
+            (None, "initialize") => {
+                let peer = Peer::from_initialize(&request.params)?;
+                (session.caller, session.peer) =
+                    (identified(&session.caller, &peer, cx), Some(Arc::new(peer)));
+            }
             (None, _) => self.end_handshake(id),
         }
         let lacks_terms =
             "send initialize first, or give the protocol version and client capabilities in _meta";
-        let peer = self.peer(id).ok_or_else(|| RpcError::invalid_params(lacks_terms))?;
-        Ok(Some((caller, Arc::clone(peer))))
+        let Some(Session { caller, peer: Some(peer), .. }) = self.table.get(&id) else {
+            return Err(RpcError::invalid_params(lacks_terms));
+        };
+        let own_caller = request.via.caller.as_ref().map(|caller| identified(caller, peer, cx));
+        Ok(Some((own_caller.unwrap_or_else(|| Arc::clone(caller)), Arc::clone(peer))))
     }
 
     /// Notes that `request` is owed a reply, and says whether its call may start at once.
@@ -152,4 +161,9 @@ impl Sessions {
             .get(&id)
             .is_some_and(|session| session.ending.is_some() && session.requests.calls.is_empty())
     }
+}
+
+fn identified(caller: &Caller, peer: &Peer, cx: &Context) -> Arc<Caller> {
+    let info = peer.info.as_ref().and_then(Json::to_object).unwrap_or_default();
+    Arc::new(caller.through(info.str("name").as_deref(), &cx.config.home.project_dir()))
 }

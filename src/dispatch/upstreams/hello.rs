@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Phase, Upstreams};
+use super::Upstreams;
 use crate::dispatch::context::{Check, Context, Effect};
 use crate::home::expose::Era;
 use crate::upstream::Hello;
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object, Peer, Revision};
 
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -30,13 +31,23 @@ impl Upstreams {
                 .is_some_and(|server| server.revision.is_modern() == client.revision.is_modern())
     }
 
+    /// Notes the terms of the first client. One that opens with a modern probe may fall back on other terms, and an
+    /// upstream that was started on the first ones is then started again.
     pub fn meet_client(&mut self, peer: &Arc<Peer>, cx: &mut Context) {
-        // A client may open with a modern probe and then fall back. It is the same program either way.
-        if self.first_client.is_none() {
-            self.first_client = Some(Arc::clone(peer));
-            for id in self.ids_where(|state| state.phase == Phase::Asleep) {
-                cx.emit(Effect::Now(Check::Upstream(id)));
+        let has_fallen_back = self.first_client.as_ref().is_some_and(|first| first.revision.is_modern())
+            && !peer.revision.is_modern();
+        if self.first_client.is_some() && !has_fallen_back {
+            return;
+        }
+        let differs = self.first_client.replace(Arc::clone(peer)).is_some_and(|probe| {
+            peer.revision != Revision::LAST_LEGACY
+                || Tree::of(&probe.capabilities) != Tree::of(&peer.capabilities)
+        });
+        for id in self.ids_where(|state| self.is_introduced_to_client(state.id(), cx)) {
+            if differs && self.state(&id).is_some_and(|state| state.link.is_some()) {
+                self.put_to_sleep(&id, "was started on other terms than its client's", cx);
             }
+            cx.emit(Effect::Now(Check::Upstream(id)));
         }
     }
 
