@@ -5,6 +5,7 @@
 
 mod chain;
 mod file;
+mod filter;
 mod gap;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
@@ -21,7 +22,9 @@ use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{RecvTimeoutError, Sender};
 pub use file::LogFile;
+pub use filter::{Counts, Fields, Filter, Summary};
 pub use reader::Reader;
+pub use time::Moment;
 pub use verify::Report;
 
 use self::gap::Gap;

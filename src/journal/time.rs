@@ -1,6 +1,47 @@
 //! Timestamps.
 
-use std::time::SystemTime;
+use std::cmp::Ordering;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+/// The start of a timestamp, which stands for that whole day, minute or second.
+#[derive(Clone, Debug)]
+pub struct Moment(String);
+
+impl Moment {
+    pub fn ago(span: Duration) -> Moment {
+        Moment(iso(SystemTime::now().checked_sub(span).unwrap_or(SystemTime::UNIX_EPOCH)))
+    }
+
+    /// A timestamp within this moment is equal to it.
+    pub fn compare(&self, timestamp: &str) -> Ordering {
+        self.0.as_str().cmp(timestamp.get(..self.0.len()).unwrap_or(timestamp))
+    }
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Moment, &'static str> {
+        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
+        let span = |(unit, seconds)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds);
+        if let Some(seconds) = units.into_iter().find_map(span) {
+            return Ok(Moment::ago(Duration::from_secs(seconds)));
+        }
+        let day = |days_ago: u64| Moment::ago(Duration::from_secs(days_ago * 86_400)).0[..10].to_owned();
+        let text = match text {
+            "today" => day(0),
+            "yesterday" => day(1),
+            _ => text.trim_end_matches('Z').replace(' ', "T"),
+        };
+        let shape = text.replace(|own: char| own.is_ascii_digit(), "0");
+        let is_timestamp =
+            [10, 13, 16, 19, 23].contains(&shape.len()) && "0000-00-00T00:00:00.000".starts_with(&shape);
+        is_timestamp
+            .then_some(Moment(text))
+            .ok_or("give a time in UTC, as 2026-07-28 or 2026-07-28T14:30, or an age, as 90m, 2h or 7d")
+    }
+}
 
 /// ISO 8601 in UTC, to the millisecond.
 pub fn iso(time: SystemTime) -> String {

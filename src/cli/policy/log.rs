@@ -9,11 +9,20 @@ use crate::cli::output;
 use crate::cli::output::count;
 use crate::cli::shared::JSON;
 use crate::common::text;
-use crate::home::{Live, Overrides, file};
-use crate::journal::{LogFile, Reader, Report};
+use crate::home::{Live, Matcher, Overrides, file};
+use crate::journal::{Counts, Fields, Filter, LogFile, Moment, Reader, Report, Summary};
 use crate::wire::{Json, Object};
 
 const LIMIT: Flag = Flag::value("limit", "N", "Start this many records from the end [default: 100]");
+const TOOL: Flag = Flag::value("tool", "MATCHER", "Only records about these tools");
+const CLIENT: Flag = Flag::value("client", "MATCHER", "Only records of these clients");
+const DECISION: Flag = Flag::value("decision", "WORD", "Only the decisions that are allow, ask or deny");
+const SINCE: Flag =
+    Flag::value("since", "TIME", "From this time in UTC (2026-07-28T14:30) or this age (2h, 7d)");
+const UNTIL: Flag = Flag::value("until", "TIME", "Up to and including this time");
+const DAY: Flag = Flag::value("day", "DATE", "Only this day in UTC: a date, today or yesterday");
+const SUMMARY: Flag =
+    Flag::switch("summary", "Count the calls by tool and client [default: the last 24 hours]");
 const FOLLOW: Flag = Flag::switch("follow", "Keep printing records as they come");
 const VERIFY: Flag =
     Flag::switch("verify", "Check that no record was edited, removed or moved; exit with 1 if one was");
@@ -26,19 +35,26 @@ pub const LOG: Command = Command {
     name: "log",
     operands: "",
     operand_count: 0..=0,
-    summary: "Show, follow, verify or switch the audit log",
+    summary: "Show, filter, sum up, verify or switch the audit log",
     details: "Examples:
   toolfunnel log --on
   toolfunnel log --follow
-  toolfunnel log --json --limit 10000 | jq 'select(.decision == \"deny\")'
+  toolfunnel log --decision deny --since 2h
+  toolfunnel log --summary --day yesterday
   toolfunnel log --verify",
-    flags: &[&LIMIT, &FOLLOW, &VERIFY, &ON, &OFF, &JSON],
+    flags: &[
+        &LIMIT, &TOOL, &CLIENT, &DECISION, &SINCE, &UNTIL, &DAY, &SUMMARY, &FOLLOW, &VERIFY, &ON, &OFF, &JSON,
+    ],
     run,
 };
 
 fn run(args: &Args) -> Done {
-    if [&FOLLOW, &VERIFY, &ON, &OFF].into_iter().filter(|flag| args.has(flag)).count() > 1 {
-        return Err(args.misuse("give only one of --follow, --verify, --on and --off").into());
+    if [&SUMMARY, &FOLLOW, &VERIFY, &ON, &OFF].into_iter().filter(|flag| args.has(flag)).count() > 1 {
+        return Err(args.misuse("give only one of --summary, --follow, --verify, --on and --off").into());
+    }
+    let filter = filter(args)?;
+    if !filter.is_empty() && [&VERIFY, &ON, &OFF].into_iter().any(|flag| args.has(flag)) {
+        return Err(args.misuse("--verify, --on and --off take no filter").into());
     }
     if args.has(&ON) || args.has(&OFF) {
         return switch(args);
@@ -56,7 +72,12 @@ fn run(args: &Args) -> Done {
     if args.has(&VERIFY) {
         return verdict(&log.verify().map_err(unreadable)?, args.has(&JSON));
     }
-    match show(args, log.clone(), limit) {
+    if args.has(&SUMMARY) {
+        let mut summary = Summary::default();
+        for_each_match(&log, &filter, |record| summary.add(record)).map_err(unreadable)?;
+        return print_summary(&summary, args.has(&JSON));
+    }
+    match show(args, &log, &filter, limit) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         shown => shown.map_err(unreadable),
     }
@@ -74,10 +95,49 @@ fn switch(args: &Args) -> Done {
     })
 }
 
-fn show(args: &Args, log: LogFile, limit: usize) -> io::Result<()> {
-    let mut reader = Reader::open(log, limit)?;
+fn filter(args: &Args) -> Result<Filter, Failure> {
+    let matcher = |flag| match args.value::<String>(flag)? {
+        Some(source) => Matcher::try_from(Some(source)).map(Some).map_err(|cause| args.misuse(cause)),
+        None => Ok(None),
+    };
+    let decision: Option<String> = args.value(&DECISION)?;
+    if decision.as_deref().is_some_and(|word| !["allow", "ask", "deny"].contains(&word)) {
+        return Err(args.misuse("--decision takes allow, ask or deny").into());
+    }
+    let day: Option<Moment> = args.value(&DAY)?;
+    let (since, until) = (args.value(&SINCE)?.or(day.clone()), args.value(&UNTIL)?.or(day));
+    let last_day = (args.has(&SUMMARY) && until.is_none()).then(|| Moment::ago(Duration::from_hours(24)));
+    Ok(Filter {
+        tool: matcher(&TOOL)?,
+        client: matcher(&CLIENT)?,
+        decision,
+        since: since.or(last_day),
+        until,
+    })
+}
+
+fn for_each_match(log: &LogFile, filter: &Filter, mut visit: impl FnMut(&Fields<'_>)) -> io::Result<()> {
+    let mut reader = Reader::open(log.clone(), usize::MAX)?;
+    while let Some(line) = reader.next_line()? {
+        Fields::of(&line).iter().filter(|record| filter.takes(record)).for_each(&mut visit);
+    }
+    Ok(())
+}
+
+/// With a filter, the log is read twice: to count the matches, and to print the last of them. Memory stays flat.
+fn show(args: &Args, log: &LogFile, filter: &Filter, limit: usize) -> io::Result<()> {
+    let mut matches: usize = 0;
+    if !filter.is_empty() {
+        for_each_match(log, filter, |_| matches += 1)?;
+    }
+    let mut to_skip = matches.saturating_sub(limit);
+    let mut reader = Reader::open(log.clone(), if filter.is_empty() { limit } else { usize::MAX })?;
+    let is_wanted =
+        |line: &str| filter.is_empty() || Fields::of(line).is_some_and(|record| filter.takes(&record));
     loop {
         match reader.next_line()? {
+            Some(line) if !is_wanted(&line) => {}
+            Some(_) if to_skip > 0 => to_skip -= 1,
             // What is made visible becomes a JSON escape, so a record stays the same JSON.
             Some(line) if args.has(&JSON) => writeln!(io::stdout(), "{}", text::visible(&line))?,
             Some(line) => writeln!(io::stdout(), "{}", text::visible(&readable(line)))?,
@@ -87,13 +147,35 @@ fn show(args: &Args, log: LogFile, limit: usize) -> io::Result<()> {
     }
 }
 
+fn print_summary(summary: &Summary, as_json: bool) -> Done {
+    if as_json {
+        return output::print(&text::visible(Json::of(summary).text()));
+    }
+    let row = |name: String, Counts { allow, ask, deny, failed }: Counts| {
+        [name].into_iter().chain([allow, ask, deny, failed].map(|count| count.to_string())).collect()
+    };
+    let mut rows = vec![["", "allow", "ask", "deny", "failed"].map(str::to_owned).to_vec()];
+    for (noun, counts) in [("tool", &summary.tools), ("client", &summary.clients)] {
+        rows.extend(counts.iter().map(|(name, counts)| row(format!("{noun} {name}"), *counts)));
+    }
+    rows.push(row("all".to_owned(), summary.total));
+    output::table(&rows)?;
+    if summary.lost > 0 {
+        output::complain(&format!("{} records could not be written, and are not counted", summary.lost));
+    }
+    Ok(())
+}
+
 /// `TIME TYPE key=value…`
 fn readable(line: String) -> String {
     let Ok(mut record) = serde_json::from_str::<Object>(&line) else { return line };
     let caller = record.object("caller");
     let [time, kind, ..] = ["ts", "type", "seq", "prev", "hash", "caller"]
         .map(|key| record.remove(key).as_ref().map(plain).unwrap_or_default());
-    let record = record.with_some("from", caller.get("front")).with_some("subject", caller.get("subject"));
+    let record = record.with_some("from", caller.get("front"));
+    let record = ["subject", "client", "project"]
+        .into_iter()
+        .fold(record, |record, key| record.with_some(key, caller.get(key)));
     let fields = record
         .iter()
         .filter(|(_, value)| !value.is_null())

@@ -68,6 +68,41 @@ fn decisions_runs_and_connections_are_recorded_and_arguments_only_on_request() {
 }
 
 #[test]
+fn records_are_filtered_by_tool_client_decision_and_time_and_summed_up() {
+    let scratch = Scratch::new();
+    let old = r#"{"ts":"2020-02-03T04:05:06.000Z","type":"gate","tool":"old","decision":"ask","caller":{"client":"codex"}}"#;
+    scratch.logging(json!({"maxBytes": 1000})).write(LOG, old);
+    scratch.policy(json!([rule("no", "deny", json!({"matcher": "danger"}))]));
+    let shell = |id, command| json!({"id": id, "invoke": {"type": "shell", "command": command}});
+    scratch.tools(json!([
+        shell("echo", "true"),
+        shell("danger", "true"),
+        shell("uuid", "true"),
+        shell("add", "false")
+    ]));
+    for tool in ["echo", "danger", "uuid", "add"] {
+        scratch.run(&["call", tool]);
+    }
+    let tools = |filter: &str| {
+        let lines = scratch.run(&Vec::from_iter(["log", "--json"].into_iter().chain(filter.split(' ')))).ok();
+        each(&Vec::from_iter(lines.lines().map(|line| serde_json::from_str(line).unwrap())), "tool")
+    };
+    assert_eq!(tools("--decision allow"), ["echo", "uuid", "add"]);
+    assert_eq!(tools("--decision allow --limit 2"), ["uuid", "add"]);
+    assert_eq!(tools("--tool e.*|old"), ["old", "echo", "echo"]);
+    assert_eq!(tools("--client codex"), ["old"]);
+    assert_eq!(tools("--day 2020-02-03"), ["old"]);
+    assert_eq!(tools("--until 2020-02-03T04:04"), [""; 0]);
+    assert_eq!(tools("--since 1h --tool old|danger"), ["danger"]);
+    assert_has(&scratch.run(&["log", "--since", "3/2/2020"]).failed(), "in UTC");
+
+    let summary: Value = serde_json::from_str(&scratch.run(&["log", "--summary", "--json"]).ok()).unwrap();
+    assert_eq!(summary["total"], json!({"allow": 3, "ask": 0, "deny": 1, "failed": 1}));
+    assert_eq!(summary["tools"]["danger"]["deny"], 1);
+    assert_has(&scratch.run(&["log", "--summary", "--day", "2020-02-03"]).ok(), "client codex");
+}
+
+#[test]
 fn verify_finds_each_edit_removal_and_move() {
     let scratch = Scratch::new();
     echo_and_leave(vec![scratch.logging(json!({})).connect()], 3);
