@@ -71,11 +71,6 @@ pub fn is_own_descendant(home: &Home) -> bool {
     std::env::var(ANCESTORS).is_ok_and(|marks| marks.contains(&mark_of(home)))
 }
 
-/// What in `url` may hold a secret: its user, its path and its query.
-pub fn url_secrets(url: &str) -> impl Iterator<Item = &str> {
-    url.contains(['@', '?']).then_some(url).into_iter()
-}
-
 /// Expands references, and remembers what they stood for.
 pub struct Variables {
     project_dir: String,

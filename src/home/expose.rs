@@ -11,7 +11,7 @@ use serde::Deserialize;
 pub use self::selection::Selection;
 use super::manifest::Hints;
 use super::settings::{FormatVersion, Millis, Seconds};
-use super::{Home, Secrets, Variables, expand, yes};
+use super::{Home, Secrets, Variables, yes};
 use crate::common::{NeedsHttp, crypto};
 use crate::wire::{Json, Object};
 
@@ -254,6 +254,7 @@ impl UpstreamEntry {
                 if self.has_literal_args { Ok(arg.clone()) } else { variables.expand(arg) }
             };
             let args: Vec<_> = self.args.iter().map(expand_arg).collect::<Result<_, _>>()?;
+            variables.secrets.add_found_in([&command].into_iter().chain(&args).map(String::as_str));
             let cwd = home.path(variables.expand(&self.cwd)?);
             let identity = Json::of(&(&command, &args, &own_env, cwd.to_string_lossy(), self.roots));
             let mut env = variables.inherited(self.inherit_env.as_ref());
@@ -263,7 +264,7 @@ impl UpstreamEntry {
             return Err(NeedsHttp("a remote upstream").to_string());
         } else {
             let url = variables.expand(&self.url)?;
-            expand::url_secrets(&url).for_each(|secret| variables.secrets.add(secret));
+            variables.secrets.add_found_in([url.as_str()]);
             let identity = Json::of(&(&url, &headers, self.roots));
             let (id, oauth) = (self.id.clone(), self.oauth.expanded(&mut variables)?);
             let is_sse = self.transport() == Transport::Sse;

@@ -305,6 +305,43 @@ fn secrets_stay_out_of_our_errors_and_state() {
 }
 
 #[test]
+fn a_server_that_prints_its_arguments_shows_no_secret_in_status_search_or_log() {
+    let scratch = Scratch::new();
+    let script = scratch.root.join("fails.sh");
+    let args = json!([
+        script,
+        "--api-key",
+        "hush-one",
+        "postgresql://u:hush/two@h/db",
+        "${MY_TOKEN:-hush-three}",
+        "--pw=hush"
+    ]);
+    scratch
+        .write(&script, r#"echo "usage: $*" >&2; exit 1"#)
+        .write("logs/log.config.json", json!({"enabled": true}));
+    scratch.upstreams(json!([
+        {"id": "up", "command": "sh", "args": args},
+        {"id": "gone", "command": "srv --api-key hush-four"},
+    ]));
+    let mut client = scratch.connect();
+    assert_has(
+        &client.run("up_do", json!({})).failed(),
+        "usage: --api-key *** postgresql://***@h/db *** --pw=***",
+    );
+    assert_has(&client.run("gone_do", json!({})).failed(), "srv --api-key ***");
+    let search = client.call("toolfunnel_list_tools", json!({})).ok();
+    client.end_input();
+    client.exit();
+    let log = scratch.read("logs/toolfunnel.log.jsonl");
+    for text in
+        [search, client.stderr(), log, scratch.run(&["status"]).ok(), scratch.run(&["check"]).failed()]
+    {
+        assert_has(&text, "***");
+        assert_lacks(&text, "hush");
+    }
+}
+
+#[test]
 fn a_lazy_upstream_runs_only_while_it_is_used() {
     let scratch = with_mock(json!({}), json!({"lazy": true, "idleTimeoutSec": 1}));
     assert_eq!(scratch.connect().search("up do")[0], "up_do");
