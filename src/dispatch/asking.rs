@@ -194,6 +194,9 @@ impl Dispatcher {
     /// Hands an answer to whoever asked.
     pub(super) fn deliver(&mut self, call: Option<CallId>, question: Question, answer: Outcome) {
         call.inspect(|id| self.restart_timeout(*id));
+        if let ("roots/list", Ok(answer)) = (question.method.as_str(), &answer) {
+            self.cx.note_roots(answer);
+        }
         match (question.asker, call) {
             (Asker::Upstream { link, request }, _) => {
                 self.upstreams.link(link).inspect(|link| link.send(Message::response(request, answer)));

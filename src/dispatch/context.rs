@@ -12,7 +12,7 @@ use super::upstreams::LinkId;
 use crate::dispatch::Handle;
 use crate::home::Config;
 use crate::journal::Journal;
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 pub struct Context {
     pub now: Instant,
@@ -21,6 +21,8 @@ pub struct Context {
     /// Our name and version under `config`.
     pub server_info: Json,
     pub journal: Journal,
+    /// Each URI that a client has given an upstream as a root. The gate tries relative paths against them.
+    pub roots: Arc<Vec<String>>,
     pub effects: VecDeque<Effect>,
 }
 
@@ -64,6 +66,18 @@ impl Context {
     /// Has a worker run `job`. `on_failure` stands in for its result if it panics or finds no thread.
     pub fn start_job(&mut self, on_failure: Event, job: impl FnOnce(&Handle) -> Event + Send + 'static) {
         self.emit(Effect::Start(Job { run: Box::new(job), on_failure }));
+    }
+
+    /// A server may go on using a root that its client has withdrawn, so only the oldest of very many are dropped.
+    pub fn note_roots(&mut self, answer: &Object) {
+        const MOST_ROOTS: usize = 256;
+        let (roots, given) =
+            (Arc::make_mut(&mut self.roots), answer.read::<Vec<Object>>("roots").unwrap_or_default());
+        for uri in given.iter().take(MOST_ROOTS).filter_map(|root| root.str("uri")) {
+            roots.retain(|known| *known != uri);
+            roots.push(uri.into_owned());
+        }
+        roots.drain(..roots.len().saturating_sub(MOST_ROOTS));
     }
 
     /// Says that something may have happened that calls wait for.

@@ -9,7 +9,7 @@ use super::sessions::SessionId;
 use super::upstreams::{CachedListing, Inspection, LinkId};
 use super::{Handle, Outlet};
 use crate::common::CancelGuard;
-use crate::gate::{Caller, Judgement};
+use crate::gate::{Caller, Judgement, Permit, Uncounted};
 use crate::home::Config;
 use crate::manage::tickets::Standing;
 use crate::run::Produced;
@@ -65,6 +65,7 @@ pub enum Work {
     Judged(Box<Judgement>),
     /// What the ticket store says of the call's approval request.
     Ticket(Result<Standing, String>),
+    Counted(Result<Permit, Uncounted>),
     Ran(Produced),
     /// A reviewed result, or a reply that took time to make.
     Done(Outcome),

@@ -61,6 +61,10 @@ fn refuse_ambiguity(params: &Object) -> Result<(), RpcError> {
                 text::shorten(&key, 100)
             )));
         }
+        // Routing respells this one, so the gate would not see it as it came.
+        if key == "uri" && scan::has_half_surrogate(value.text()) {
+            return Err(RpcError::invalid_params("the uri holds half of a surrogate pair"));
+        }
         if let Some(meant) = DECISIVE.into_iter().find(|meant| text::same_but_for_case(key, meant)) {
             return Err(RpcError::invalid_params(format!("the key {key:?} must be spelt {meant:?}")));
         }

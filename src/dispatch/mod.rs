@@ -77,7 +77,7 @@ impl Dispatcher {
         let (server_info, effects) = (config.settings.server_info(), Default::default());
         let mut dispatcher = Dispatcher {
             processes: Slots::new(config.settings.limits.processes.get()),
-            cx: Context { now, options, config, server_info, journal, effects },
+            cx: Context { now, options, config, server_info, journal, roots: Arc::default(), effects },
             sessions: Sessions::default(),
             calls: Calls::default(),
             questions: Questions::default(),

@@ -10,7 +10,7 @@ use super::intake::ClientRequest;
 use super::questions;
 use super::route::{self, Action, LISTING_WAIT, Need, Step, Target};
 use super::sessions::SessionId;
-use crate::gate::{Consent, Judgement, NoIo, Permit, Ran, Ruling};
+use crate::gate::{Consent, Judgement, NoIo, Permit, Ran, Ruling, Uncounted};
 use crate::wire::{Message, Object, Outcome, RpcError, adapt, code, content};
 
 impl Dispatcher {
@@ -124,6 +124,13 @@ impl Dispatcher {
 
     pub(super) fn run(&mut self, id: CallId, action: Action, permit: Permit, grounds: &Grounds) {
         let Some(call) = self.calls.get(id) else { return };
+        if permit.is_uncounted() {
+            let worker = CallWorker::new(call, &action, &self.processes, &self.cx);
+            let stage = Stage::Counting { action, grounds: grounds.clone() };
+            return self.calls.start_job(id, stage, &mut self.cx, move |_, cancel| {
+                Work::Counted(worker.count(permit, cancel))
+            });
+        }
         record::decision(call, &action, "allow", grounds, permit.arguments(), &self.cx);
         let run = Run { action, permit, started: self.cx.now, rounds: 0 };
         let Target::Local(target) = &run.action.target else { return self.forward(id, run, &Object::new()) };
@@ -186,6 +193,19 @@ impl Dispatcher {
                 self.follow_ruling(id, action, *judgement, consent)
             }
             (Stage::Approving(approval), Work::Ticket(standing)) => self.on_ticket(id, approval, standing),
+            (Stage::Counting { action, grounds }, Work::Counted(counted)) => match counted {
+                Ok(permit) => self.run(id, action, permit, &grounds),
+                Err(Uncounted::Refused(refusal)) => self.deny(
+                    id,
+                    &action,
+                    &refusal.message,
+                    &Grounds { entry: "ledger".to_owned(), reason: None },
+                ),
+                Err(Uncounted::Outdated) => {
+                    self.calls.set_stage(id, Stage::Routing(Routing::default()));
+                    self.route(id);
+                }
+            },
             (Stage::Running(run), Work::Ran(produced)) => {
                 self.review(id, run, produced.outcome, produced.details, false)
             }

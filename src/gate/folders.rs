@@ -16,6 +16,8 @@ pub struct Folders {
     pub user: String,
     /// What a relative path could start from. Those that are no folders do not count.
     pub bases: Vec<String>,
+    /// Whether the client's roots are among them.
+    pub takes_roots: bool,
     /// For a server in a container: a folder's path inside it, and on this machine.
     pub mounts: Vec<(String, String)>,
 }
@@ -28,8 +30,9 @@ impl Folders {
     pub fn new(config: &Config, tool: &Identity) -> Folders {
         let project = text(config.home.launch_dir().join(config.home.project_dir()));
         let user = text(std::env::home_dir().unwrap_or_default());
-        let mut folders = Folders { bases: vec![project.clone()], project, user, mounts: Vec::new() };
+        let mut folders = Folders { bases: vec![project.clone()], project, user, ..Folders::default() };
         if let Some(upstream) = tool.upstream.as_ref().and_then(|(id, _)| config.upstream(id)) {
+            folders.takes_roots = upstream.entry.roots || config.wraps(&upstream.entry.id);
             if let Ok(Endpoint::Process(process)) = upstream.launch.as_ref().map(|launch| &launch.endpoint) {
                 folders.add_those_of(process, &upstream.entry);
             }
@@ -55,7 +58,7 @@ impl Folders {
         let parts =
             process.args.iter().chain(&values).flat_map(|word| word.split(['=', ':', ',']).chain([&**word]));
         let mut bases: Vec<String> = parts.filter(|part| !part.is_empty()).chain(["."]).map(place).collect();
-        bases.extend(entry.roots.then(|| self.project.clone()));
+        bases.extend(self.takes_roots.then(|| self.project.clone()));
         bases.sort();
         bases.dedup();
         if ["docker", "podman"].iter().any(|name| Path::new(&process.command).ends_with(name)) {

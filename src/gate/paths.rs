@@ -219,7 +219,8 @@ impl<'a> PathReader<'a> {
 
     /// The tool's own folders, the client's roots, and the folders that the call itself names.
     fn find_bases(&self) -> Option<BTreeSet<String>> {
-        let own = self.folders.bases.iter().cloned().chain(self.io.roots());
+        let roots = self.io.roots().into_iter().filter(|_| self.folders.takes_roots);
+        let own = self.folders.bases.iter().cloned().chain(roots.map(|uri| self.expanded(&uri)));
         let own: Vec<String> = own.filter(|base| self.resolver.is_folder(base)).collect();
         let mut named = BTreeSet::new();
         for (_, written) in named_in(self.arguments).filter(|(role, _)| *role == Role::WorkingFolder) {

@@ -86,6 +86,7 @@ impl ConfigEditor<'_> {
             },
             caller: self.caller,
             call_number: 0,
+            roots: &[],
             loosens: &|arguments| super::loosens(&identity.id, arguments, config),
         };
         let judgement = policy.judge(self.caller, arguments.clone(), &io);

@@ -14,6 +14,8 @@ pub struct SystemIo<'a> {
     pub caller: &'a Caller,
     /// The same for the hooks before and after the call.
     pub call_number: u64,
+    /// See [`GateIo::roots`].
+    pub roots: &'a [String],
     /// See [`GateIo::loosens`].
     pub loosens: &'a (dyn Fn(&Json) -> Option<String> + Sync),
 }
@@ -56,6 +58,10 @@ impl GateIo for SystemIo<'_> {
     fn names_in(&self, folder: &str) -> Vec<String> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    fn roots(&self) -> Vec<String> {
+        self.roots.to_vec()
     }
 
     fn own_files(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod arguments;
 mod destinations;
 mod hints;
+mod ledger;
 mod own_files;
 mod paths;
 

@@ -16,6 +16,7 @@ const LONGEST_REMEMBERED_NAME: usize = 256;
 pub type Counters = BTreeMap<String, Counter>;
 
 /// The entry that decided a call.
+#[derive(Clone)]
 pub struct Grounds {
     pub entry: String,
     pub reason: Option<String>,

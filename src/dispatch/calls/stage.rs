@@ -15,6 +15,8 @@ pub enum Stage {
     Judging { action: Action, consent: Option<Consent> },
     /// A person is to decide it.
     Approving(Approval),
+    /// It is permitted, and a job counts it towards its limits.
+    Counting { action: Action, grounds: Grounds },
     /// A job runs it here.
     Running(Run),
     /// It is at an upstream. `run` is `None` for a request that needs no permit.
@@ -77,7 +79,9 @@ impl Stage {
 
     pub fn action(&self) -> Option<&Action> {
         match self {
-            Stage::Judging { action, .. } | Stage::Approving(Approval { action, .. }) => Some(action),
+            Stage::Judging { action, .. }
+            | Stage::Counting { action, .. }
+            | Stage::Approving(Approval { action, .. }) => Some(action),
             _ => self.run().map(|run| &run.action),
         }
     }

@@ -9,7 +9,7 @@ use crate::dispatch::context::Context;
 use crate::dispatch::event::Event;
 use crate::dispatch::questions::{Asker, Question};
 use crate::dispatch::route::{Action, Local};
-use crate::gate::{Caller, GateIo, Judgement, Permit, Ran, ToolPolicy};
+use crate::gate::{Caller, GateIo, Judgement, Permit, Ran, ToolPolicy, Uncounted};
 use crate::home::Config;
 use crate::home::register::LocalTool;
 use crate::manage::{self, ConfigEditor};
@@ -22,6 +22,7 @@ pub struct CallWorker {
     processes: Slots,
     caller: Arc<Caller>,
     policy: Arc<ToolPolicy>,
+    roots: Arc<Vec<String>>,
 }
 
 impl CallWorker {
@@ -32,11 +33,16 @@ impl CallWorker {
             processes: processes.clone(),
             caller: Arc::clone(&call.caller),
             policy: Arc::clone(&action.policy),
+            roots: Arc::clone(&cx.roots),
         }
     }
 
     pub fn judge(&self, input: Json, cancel: &Cancel) -> Judgement {
         self.with_io(cancel, |io| self.policy.judge(&self.caller, input, io))
+    }
+
+    pub fn count(&self, permit: Permit, cancel: &Cancel) -> Result<Permit, Uncounted> {
+        self.with_io(cancel, |io| self.policy.count(permit, io))
     }
 
     pub fn run(&self, target: &Local, permit: &Permit, handle: &Handle, cancel: &Cancel) -> Produced {
@@ -75,6 +81,7 @@ impl CallWorker {
             runner: self.runner(cancel),
             caller: &self.caller,
             call_number: self.id.0,
+            roots: &self.roots,
             loosens: &loosens,
         })
     }

@@ -113,9 +113,10 @@ pub fn screen_tools(
         upstream.entry.tool_filter.as_ref().is_none_or(|names| names.contains(&definition.name))
             && (definition.mirrors.is_ok() || !is_mirrored)
     };
-    let is_shown = |json: &Object| {
-        let tool = catalog.describe(upstream, Definition::new(json.clone()));
-        view.has(&tool) && is_served(&tool)
-    };
-    Ok(page.with("tools", listed.iter().filter_map(Json::to_object).filter(is_shown).collect::<Json>()))
+    let tools = listed
+        .iter()
+        .filter_map(Json::to_object)
+        .map(|json| catalog.describe(upstream, Definition::new(json)));
+    let shown = tools.filter(|tool| view.has(tool) && is_served(tool));
+    Ok(page.with("tools", shown.map(|tool| tool.definition.json.clone()).collect::<Json>()))
 }

@@ -20,6 +20,7 @@ fn half_a_surrogate_pair_is_refused_by_every_route_and_in_a_rewrite() {
         ("tools/call", run(r#"{"\ud800": 1}"#)),
         ("tools/call", run(&json!(HALF).to_string())),
         ("tools/call", run(r#""{\"path\": \"\udcc3\"}""#)),
+        ("resources/read", r#"{"uri": "file:///x/Priv\udcc3\udca9"}"#.to_owned()),
     ];
     for (id, (method, params)) in (100..).zip(calls) {
         client.send(format!(r#"{{"jsonrpc": "2.0", "id": {id}, "method": "{method}", "params": {params}}}"#));

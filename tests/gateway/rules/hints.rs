@@ -57,6 +57,13 @@ fn an_override_is_what_rules_hooks_and_the_agent_see() {
     );
     assert_has(&client.call("toolfunnel_tool_instructions", json!({"name": "fs_wipe"})).ok(), "zebra");
 
+    scratch.dials(json!({"passthrough": "fs"}));
+    let listed = scratch.connect().request("tools/list", json!({})).result()["tools"][0].clone();
+    assert_eq!(
+        (&listed["description"], &listed["annotations"]),
+        (&overrides["wipe"]["description"], &input["tool_annotations"])
+    );
+
     scratch
         .upstreams(json!([merged(fs, json!({"overrides": {"wipe": {"annotations": {"readOnly": false}}}}))]));
     assert_has(&scratch.run(&["check"]).failed(), "readOnlyHint");

@@ -193,3 +193,18 @@ fn a_condition_that_could_never_be_meant_breaks_the_policy_and_says_why() {
     }
     assert_eq!(scratch.dangers(), "");
 }
+
+#[test]
+fn a_relative_path_is_tried_against_the_roots_that_its_server_was_given() {
+    let scratch = Scratch::new();
+    scratch.upstreams(json!([merged(scratch.mock("fs", json!({})), json!({"roots": true}))]));
+    scratch.policy(json!([rule("deny", json!({"when": {"@paths": {"under": "~/.ssh"}}}))]));
+    let (mut client, key) =
+        (scratch.connect_as(Era::Legacy, json!({"roots": {}})), json!({"path": ".ssh/id"}));
+    assert!(runs(&scratch, &mut client, "fs_do", &key));
+    let asking = Client::running("fs_do", json!({"steps": [{"ask": {"method": "roots/list"}}]}));
+    client
+        .converse(asking, |_| json!({"roots": [{"uri": format!("file://{}", scratch.root.display())}]}))
+        .ok();
+    assert!(!runs(&scratch, &mut client, "fs_do", &key));
+}
