@@ -15,9 +15,11 @@ if ! node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/de
   hash -r
 fi
 
-if ! cmp -s tests/interop/package-lock.json tests/interop/node_modules/.installed; then
-  (cd tests/interop && npm ci --no-audit --no-fund && cp package-lock.json node_modules/.installed) || exit
-fi
+install_packages() {
+  cmp -s "$1/package-lock.json" "$1/node_modules/.installed" ||
+    (cd "$1" && npm ci --no-audit --no-fund && cp package-lock.json node_modules/.installed) || exit
+}
+install_packages tests/interop
 
 # A venv holds its own path, so one that was copied from another checkout is made again.
 wanted=$(echo "$installed" && cat tests/interop/requirements.txt)
