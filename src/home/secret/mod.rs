@@ -58,7 +58,8 @@ impl Secrets {
             for text in [part, &quoted.text()[1..quoted.text().len() - 1], &decoded.decode_utf8_lossy()] {
                 let secret = Secret { text: text.to_owned(), is_certain };
                 let shortest = if is_certain { Secrets::SHORTEST } else { Secrets::SHORT };
-                if text.len() >= shortest && !self.0.contains(&secret) {
+                let is_reference = text.starts_with("${") && text.ends_with('}');
+                if text.len() >= shortest && !is_reference && !self.0.contains(&secret) {
                     self.0.push(secret);
                 }
             }
