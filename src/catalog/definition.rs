@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::common::workers::giving_way;
 use crate::common::{crypto, text};
 use crate::home::expose::Override;
 use crate::home::register::LocalTool;
@@ -148,24 +147,11 @@ pub struct ParsedListing {
     pub(super) others: [Vec<Object>; 4],
 }
 
-impl Drop for ParsedListing {
-    fn drop(&mut self) {
-        giving_way(self.tools.drain(..)).for_each(drop);
-    }
-}
-
 impl ParsedListing {
-    /// How many items all its lists have.
-    pub fn size(&self) -> usize {
-        self.tools.len() + self.others.iter().map(Vec::len).sum::<usize>()
-    }
-
     pub fn new<'a>(instructions: Option<String>, items: impl Fn(List) -> &'a [Object]) -> ParsedListing {
         ParsedListing {
             instructions,
-            tools: giving_way(items(List::Tools))
-                .map(|tool| Arc::new(Definition::new(tool.clone())))
-                .collect(),
+            tools: items(List::Tools).iter().map(|tool| Arc::new(Definition::new(tool.clone()))).collect(),
             others: List::ALL.map(|list| if list == List::Tools { Vec::new() } else { items(list).to_vec() }),
         }
     }

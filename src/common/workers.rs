@@ -11,12 +11,7 @@ use crate::os::affinity::Birthright;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-const WORKER: &str = "worker";
 const IDLE_LIFE: Duration = Duration::from_secs(5);
-/// Less than a millisecond of work, if the items are tools.
-const ITEMS_A_TURN: usize = 256;
-/// A shorter job does not pause, since on a busy machine it would wait longer than it works.
-const FIRST_TURN: usize = 1024;
 /// The exit code for an internal error, as in `sysexits.h`.
 const PANICKED: i32 = 70;
 
@@ -38,7 +33,7 @@ pub fn vital(work: impl FnOnce()) {
 /// Runs `job` on an idle worker or a new one, so that a long job never holds up another. A panic ends only the job.
 pub fn run(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let Err(refused) = IDLE.0.try_send(Box::new(job)) else { return Ok(()) };
-    spawn(WORKER, move || {
+    spawn("worker", move || {
         refused.into_inner()();
         while let Ok(job) = IDLE.1.recv_timeout(IDLE_LIFE) {
             job();
@@ -56,22 +51,6 @@ pub fn receive<T>(channel: &Receiver<T>, deadline: Option<Instant>) -> Option<T>
         None => select.select(),
     };
     ready.recv(channel).ok()
-}
-
-/// Drops `value` on a worker, since freeing something large takes milliseconds.
-pub fn discard(value: impl Send + 'static) {
-    let _ = run(|| drop(value));
-}
-
-/// `items`, among which a worker pauses now and then for any thread that waits for its core. The system would let a
-/// long job run on for milliseconds first, and a call can meet that wait at each of its threads.
-pub fn giving_way<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-    items.into_iter().zip(1usize..).map(|(item, count)| {
-        if count >= FIRST_TURN && count % ITEMS_A_TURN == 0 && std::thread::current().name() == Some(WORKER) {
-            std::thread::yield_now();
-        }
-        item
-    })
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

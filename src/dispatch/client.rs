@@ -24,9 +24,25 @@ const CONGESTED_MESSAGES: usize = 4096;
 #[derive(Clone)]
 pub enum Outlet {
     Pipe(Pipe),
-    Channel(Sender<Message>),
-    /// The channel gets what the function, which must not wait, has not delivered.
-    Shortcut(Arc<dyn Fn(&Message) -> bool + Send + Sync>, Sender<Message>),
+    Custom(Arc<dyn Deliver>),
+}
+
+/// A front's own way to take messages. The dispatcher calls it and drops it, so neither may wait.
+pub trait Deliver: Send + Sync {
+    /// Hands the message back if no one is there.
+    fn send(&self, message: Message) -> Result<(), Message>;
+
+    fn is_congested(&self) -> bool;
+}
+
+impl Deliver for Sender<Message> {
+    fn send(&self, message: Message) -> Result<(), Message> {
+        Sender::send(self, message).map_err(|unsent| unsent.0)
+    }
+
+    fn is_congested(&self) -> bool {
+        self.len() >= CONGESTED_MESSAGES
+    }
 }
 
 impl Outlet {
@@ -34,7 +50,7 @@ impl Outlet {
     pub fn channel() -> (Outlet, Receiver<Message>) {
         // Bounded by `is_congested`, since a response must never be dropped or waited for.
         let (sender, receiver) = crossbeam_channel::unbounded();
-        (Outlet::Channel(sender), receiver)
+        (Outlet::Custom(Arc::new(sender)), receiver)
     }
 
     /// A client that has stopped reading loses notifications. Hands the message back if no one is there at all.
@@ -42,18 +58,15 @@ impl Outlet {
         match self {
             _ if matches!(message, Message::Notification { .. }) && self.is_congested() => {}
             Outlet::Pipe(pipe) => pipe.send(message),
-            Outlet::Shortcut(deliver, _) if deliver(&message) => {}
-            Outlet::Channel(sender) | Outlet::Shortcut(_, sender) => {
-                sender.send(message).map_err(|unsent| unsent.0)?
-            }
+            Outlet::Custom(front) => front.send(message)?,
         }
         Ok(())
     }
 
-    pub(super) fn is_congested(&self) -> bool {
+    pub fn is_congested(&self) -> bool {
         match self {
             Outlet::Pipe(pipe) => pipe.backlog() >= CONGESTED_BYTES,
-            Outlet::Channel(sender) | Outlet::Shortcut(_, sender) => sender.len() >= CONGESTED_MESSAGES,
+            Outlet::Custom(front) => front.is_congested(),
         }
     }
 }

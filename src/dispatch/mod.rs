@@ -30,7 +30,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use client::{Client, Outlet, Via};
+pub use client::{Client, Deliver, Outlet, Via};
 pub use gateway::{Gateway, Handle, Options, Start};
 
 use self::calls::record::Counters;

@@ -2,10 +2,11 @@
 
 use std::io::{self, BufReader, IsTerminal, Read};
 use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::common::{Cancel, CancelGuard, workers};
-use crate::dispatch::{Client, Handle, Outlet, Via};
+use crate::common::{Cancel, lock, workers};
+use crate::dispatch::{Client, Deliver, Handle, Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::os;
 use crate::pipe::{Inflow, Pipe};
@@ -53,16 +54,15 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
         pipe: pipe.clone(),
     };
     let client = handle.open(Caller::local(Front::Stdio, profiles), Some(Outlet::Pipe(pipe.clone())));
-    let (stopper, (gathering, gathered)) = (handle.clone(), Cancel::new());
+    let stopper = handle.clone();
     workers::thread("stdin", move || {
-        read_messages(input, &client, gathering);
+        read_messages(input, &client);
         let answered = client.end_input();
         // A client that has closed both pipes is gone, and its calls are cancelled.
         while !answered.is_set() && !os::is_hung_up(io::stdout().as_fd()) {
             answered.wait(HANG_UP_POLL);
         }
         drop(client);
-        let _ = gathered.signal().recv();
         stopper.stop();
     })?;
     Ok(Serving { pipe, written })
@@ -86,8 +86,7 @@ impl Read for Input {
     }
 }
 
-/// `gathering` is held until every batch has its answer.
-fn read_messages(input: Input, client: &Client, gathering: CancelGuard) {
+fn read_messages(input: Input, client: &Client) {
     let (handle, pipe) = (input.handle.clone(), input.pipe.clone());
     let bounds = || handle.last_config().settings.limits.bounds();
     let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, input));
@@ -99,31 +98,44 @@ fn read_messages(input: Input, client: &Client, gathering: CancelGuard) {
         frames.release();
         match packet {
             Ok(Packet::One(message)) => client.send(Ok(message), Via::default()),
-            Ok(Packet::Batch(items)) => pass_batch(items, client, pipe.clone(), gathering.clone()),
+            Ok(Packet::Batch(items)) => {
+                let batch =
+                    Outlet::Custom(Arc::new(Batch { pipe: pipe.clone(), responses: Mutex::default() }));
+                if let Err(error) = client.send_batch(items, &Via { exchange: Some(batch), ..Via::default() })
+                {
+                    client.send(Err(Malformed { id: None, is_response: false, error }), Via::default());
+                }
+            }
             Err(broken) => client.send(Err(broken), Via::default()),
         }
     }
 }
 
-fn pass_batch(items: Vec<Result<Message, Malformed>>, client: &Client, pipe: Pipe, gathering: CancelGuard) {
-    let (exchange, messages) = Outlet::channel();
-    if let Err(error) = client.send_batch(items, &Via { exchange: Some(exchange), ..Via::default() }) {
-        return client.send(Err(Malformed { id: None, is_response: false, error }), Via::default());
+/// Collects the responses to a batch, and sends them as one array when the dispatcher drops it.
+struct Batch {
+    pipe: Pipe,
+    responses: Mutex<Vec<Message>>,
+}
+
+impl Deliver for Batch {
+    fn send(&self, message: Message) -> Result<(), Message> {
+        match message {
+            Message::Response { .. } => lock(&self.responses).push(message),
+            _ => self.pipe.send(message),
+        }
+        Ok(())
     }
-    let gather = move || {
-        let mut responses = Vec::new();
-        for message in messages {
-            if let Message::Response { .. } = message {
-                responses.push(message);
-            } else {
-                pipe.send(message);
-                pipe.flush();
-            }
-        }
+
+    fn is_congested(&self) -> bool {
+        Outlet::Pipe(self.pipe.clone()).is_congested()
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let responses = std::mem::take(&mut *lock(&self.responses));
         if !responses.is_empty() {
-            pipe.send_batch(responses);
+            self.pipe.send_batch(responses);
         }
-        drop(gathering);
-    };
-    workers::run(gather).unwrap_or_else(|error| os::note(format_args!("a batch goes unanswered: {error}")));
+    }
 }

@@ -331,22 +331,6 @@ impl<K: Into<String>> FromIterator<(K, Json)> for Object {
     }
 }
 
-/// A key. Those that nearly every message has cost no allocation.
-struct Key(Cow<'static, str>);
-
-impl<'de> Deserialize<'de> for Key {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Key, D::Error> {
-        const COMMON: [&str; 6] = ["name", "arguments", "content", "isError", "_meta", "structuredContent"];
-        #[derive(Deserialize)]
-        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-        let Text(key) = Text::deserialize(deserializer)?;
-        Ok(Key(COMMON
-            .into_iter()
-            .find(|common| *common == key)
-            .map_or_else(|| key.into_owned().into(), Cow::Borrowed)))
-    }
-}
-
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Object, D::Error> {
         struct Fields;
@@ -359,8 +343,8 @@ impl<'de> Deserialize<'de> for Object {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
                 let mut fields = Vec::new();
-                while let Some((Key(key), value)) = map.next_entry()? {
-                    fields.push((key, value));
+                while let Some((key, value)) = map.next_entry::<String, _>()? {
+                    fields.push((key.into(), value));
                 }
                 Ok(Object(fields))
             }

@@ -46,7 +46,7 @@ impl fmt::Display for ListenError {
         let ListenError { host, port, setting, error } = self;
         write!(
             f,
-            "cannot listen on port {port} of {host}: {error}; see --host and --port, or {setting} in toolfunnel.json"
+            "cannot listen on {host} port {port}: {error}; see --host and --port, or {setting} in toolfunnel.json"
         )
     }
 }

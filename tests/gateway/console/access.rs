@@ -50,7 +50,10 @@ fn it_listens_on_loopback_only_and_says_when_its_port_is_taken() {
     assert_has(&scratch.run(&["--ui", "--host", "0.0.0.0"]).failed(), "127.0.0.1 only");
     let console = Console::launch(&scratch, &["--ui", "--host", "localhost", "--port", "0"]);
     let port = console.origin.strip_prefix("http://127.0.0.1:").unwrap();
-    assert_has(&scratch.run(&["--ui", "--port", port]).failed(), &format!("cannot listen on port {port}"));
+    assert_has(
+        &scratch.run(&["--ui", "--port", port]).failed(),
+        &format!("cannot listen on 127.0.0.1 port {port}"),
+    );
 }
 
 #[test]
