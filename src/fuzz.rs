@@ -19,6 +19,7 @@ pub fn all() -> impl Iterator<Item = &'static Property> {
         wire::properties::ALL,
         home::properties::ALL,
         gate::properties::ALL,
+        crate::sandbox::properties::ALL,
         journal::properties::ALL,
         #[cfg(feature = "http")]
         crate::serve::listener::properties::ALL,

@@ -32,6 +32,7 @@ mod oauth;
 mod os;
 mod pipe;
 mod run;
+mod sandbox;
 mod serve;
 mod setup;
 mod upstream;

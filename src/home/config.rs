@@ -176,6 +176,9 @@ impl Config {
                 upstreams.pop().map(|entry| entry.in_clients_place(overrides.wrapped.as_ref())),
             );
         }
+        for entry in upstreams.iter_mut().filter(|entry| settings.sandbox && entry.url.is_empty()) {
+            entry.sandbox.get_or_insert_default();
+        }
         let launch = |entry: &UpstreamEntry| {
             let mut launch = entry.launch(home);
             // A gateway around one command reads no upstreams from its home, so it can close no loop.
@@ -225,6 +228,7 @@ impl Config {
             required: loader.required,
         };
         overrides.given.iter().for_each(|given| given.apply_to(&mut config));
+        config.hide_own_files();
         #[cfg(not(feature = "http"))]
         config.problems.extend(config.http_hook_problem());
         (config, loader.sources)

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 pub use self::selection::Selection;
 use super::manifest::Hints;
+use super::sandbox::{Confinement, SandboxSetting};
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, yes};
 use crate::common::{NeedsHttp, crypto};
@@ -124,6 +125,7 @@ pub struct UpstreamEntry {
     pub env: BTreeMap<String, Scalar>,
     pub inherit_env: Option<Inherit>,
     pub cwd: String,
+    pub sandbox: Option<SandboxSetting>,
     pub url: String,
     pub headers: BTreeMap<String, Scalar>,
     pub oauth: OAuth,
@@ -190,6 +192,7 @@ pub struct Process {
     /// The child's whole environment.
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: PathBuf,
+    pub sandbox: Option<Box<Confinement>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -226,6 +229,9 @@ impl UpstreamEntry {
             _ if !self.command.is_empty() && !self.url.is_empty() => r#"it has both "command" and "url""#,
             Transport::Stdio if self.command.trim().is_empty() => r#"it needs a "command""#,
             Transport::Http | Transport::Sse if self.url.is_empty() => r#"it needs a "url""#,
+            Transport::Http | Transport::Sse if matches!(self.sandbox, Some(SandboxSetting(Some(_)))) => {
+                r#"a "sandbox" can confine only a local program"#
+            }
             Transport::Sse if self.modern_only => r#"the transport "sse" cannot be "modernOnly""#,
             _ if self.oauth.client_secret.is_some() && self.oauth.client_id.is_none() => {
                 r#"its "clientSecret" needs a "clientId""#
@@ -259,7 +265,8 @@ impl UpstreamEntry {
             let identity = Json::of(&(&command, &args, &own_env, cwd.to_string_lossy(), self.roots));
             let mut env = variables.inherited(self.inherit_env.as_ref());
             env.extend(own_env.into_iter().map(|(name, value)| (name.into(), value.into())));
-            (Endpoint::Process(Process { command, args, env, cwd }), identity)
+            let sandbox = Confinement::of(&self.id, self.sandbox.as_ref(), self.env.keys(), home)?;
+            (Endpoint::Process(Process { command, args, env, cwd, sandbox }), identity)
         } else if !cfg!(feature = "http") {
             return Err(NeedsHttp("a remote upstream").to_string());
         } else {

@@ -18,6 +18,7 @@ mod pattern;
 pub mod properties;
 pub mod register;
 pub mod required;
+pub mod sandbox;
 pub mod secret;
 mod seed;
 pub mod settings;

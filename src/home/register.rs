@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::given::Code;
+use super::sandbox::SandboxSetting;
 use super::settings::{FormatVersion, Millis};
 use super::template;
 use crate::wire::{Json, Object};
@@ -32,6 +33,7 @@ pub struct LocalTool {
     pub input_schema: Option<Json>,
     pub mode: Option<Mode>,
     pub invoke: Option<Invoke>,
+    pub sandbox: Option<SandboxSetting>,
     pub timeout_ms: Option<Millis>,
     /// Labels for a rule's `permission`.
     pub permissions: Vec<String>,

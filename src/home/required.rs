@@ -14,6 +14,7 @@ use super::expose::{Expose, Promotion, UpstreamEntry};
 use super::manifest::{Decision, Manifest};
 use super::mcp_json::McpJson;
 use super::register::Register;
+use super::sandbox::SandboxSetting;
 use super::settings::{Limits, Settings};
 use super::state::{HookState, LogConfig, Pins, ToolState};
 use super::{Home, Refreshes, Trusted};
@@ -103,6 +104,7 @@ impl ConfigFile for Trusted {}
 impl ConfigFile for Settings {
     fn restricts(&self) -> bool {
         self.management == Decision::Deny
+            || self.sandbox
             || !self.serve_legacy
             || !self.profiles.is_empty()
             || self.limits != Limits::default()
@@ -169,7 +171,9 @@ impl ConfigFile for McpJson {
 
 /// An entry with the same id in another file would take this one's place, without its limits.
 pub(super) fn is_limited(entry: &UpstreamEntry) -> bool {
-    !entry.is_enabled()
+    let is_confined = matches!(entry.sandbox, Some(SandboxSetting(Some(_))));
+    is_confined
+        || !entry.is_enabled()
         || entry.tool_filter.is_some()
         || entry.permissions.is_some()
         || !entry.overrides.is_empty()

@@ -39,6 +39,8 @@ pub struct Settings {
     pub serve_legacy: bool,
     /// What happens when the agent calls a management tool that could loosen policy.
     pub management: Decision,
+    /// Confines each local upstream that has no `sandbox` of its own.
+    pub sandbox: bool,
     pub requires: Vec<Requirement>,
     pub profiles: BTreeMap<String, Profile>,
     pub limits: Limits,
@@ -55,6 +57,7 @@ impl Default for Settings {
             ui_port: 9777,
             serve_legacy: true,
             management: Decision::Ask,
+            sandbox: false,
             requires: Vec::new(),
             profiles: BTreeMap::new(),
             limits: Limits::default(),

@@ -97,7 +97,7 @@ impl ConfigEditor<'_> {
     }
 }
 
-fn checked(entry: &Object) -> Result<LocalTool, String> {
+pub(super) fn checked(entry: &Object) -> Result<LocalTool, String> {
     let check = |tool: LocalTool| match LocalTool::is_management(&tool.id) {
         true => Err("that id belongs to the management tools".to_owned()),
         false => tool.check().map(|()| tool),

@@ -12,6 +12,7 @@ pub mod mask;
 mod pins;
 pub mod policy;
 mod rename_check;
+pub mod sandbox;
 mod script;
 mod settings;
 mod snapshot;

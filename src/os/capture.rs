@@ -58,14 +58,14 @@ pub struct Captured {
 }
 
 /// One of the child's outputs: the pipe while it is open, and what came through it.
-struct Drain {
+struct Output {
     pipe: Option<File>,
     bytes: Vec<u8>,
 }
 
-impl Drain {
-    fn new(pipe: Option<impl Into<OwnedFd>>) -> Drain {
-        Drain { pipe: pipe.map(|pipe| File::from(pipe.into())), bytes: Vec::new() }
+impl Output {
+    fn new(pipe: Option<impl Into<OwnedFd>>) -> Output {
+        Output { pipe: pipe.map(|pipe| File::from(pipe.into())), bytes: Vec::new() }
     }
 
     fn read(&mut self, chunk: &mut [u8]) {
@@ -84,26 +84,36 @@ pub fn capture(
     output_limit: usize,
     cancel: &Cancel,
 ) -> io::Result<Captured> {
-    let (mut child, group) = Group::spawn(command)?;
-    let mut outputs = [Drain::new(child.stdout.take()), Drain::new(child.stderr.take())];
-    let ending = attend(&mut child, input, &mut outputs, timeout, output_limit, cancel);
+    capture_started(Group::spawn(command)?, input, timeout, output_limit, cancel)
+}
+
+/// Like [`capture`], for a program that has just been started.
+pub fn capture_started(
+    (mut child, group): (Child, Group),
+    input: &[u8],
+    timeout: Duration,
+    output_limit: usize,
+    cancel: &Cancel,
+) -> io::Result<Captured> {
+    let mut outputs = [Output::new(child.stdout.take()), Output::new(child.stderr.take())];
+    let ending = feed_and_drain(&mut child, input, &mut outputs, timeout, output_limit, cancel);
     if let Ok(Ending::Exited(_) | Ending::Signalled(_)) = ending {
         group.release();
     } else {
         group.kill();
         child.wait()?;
     }
-    let [mut stdout, stderr] = outputs.map(|drain| String::from_utf8_lossy(&drain.bytes).into_owned());
+    let [mut stdout, stderr] = outputs.map(|output| String::from_utf8_lossy(&output.bytes).into_owned());
     if let Ok(Ending::Flooded(limit)) = ending {
         stdout.truncate(stdout.floor_char_boundary(limit));
     }
     Ok(Captured { ending: ending?, stdout, stderr })
 }
 
-fn attend(
+fn feed_and_drain(
     child: &mut Child,
     mut input: &[u8],
-    [stdout, stderr]: &mut [Drain; 2],
+    [stdout, stderr]: &mut [Output; 2],
     timeout: Duration,
     output_limit: usize,
     cancel: &Cancel,

@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 use std::time::Duration;
 
+pub use std::os::unix::fs::symlink as make_link;
+
 /// Gives a file `read_exact_at` and `write_all_at`.
 pub use std::os::unix::fs::FileExt;
 

@@ -3,30 +3,51 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::{reaper, sys};
-use crate::common::workers;
+use crate::common::{lock, workers};
 
 /// How long a group gets to end by itself, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Starts `command`. macOS cannot make a pipe and mark it close-on-exec in one step, so a child that another thread
+/// started at that moment would keep the pipe open. There, children start one at a time.
+pub fn spawn(command: &mut Command) -> io::Result<Child> {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _alone = (!cfg!(target_os = "linux")).then(|| lock(&STARTING));
+    command.spawn()
+}
+
 /// A child and its descendants. Until this is dropped, the reaper knows of them.
-pub struct Group(libc::pid_t);
+pub struct Group {
+    id: libc::pid_t,
+    on_drop: Option<Box<dyn FnOnce() + Send + Sync>>,
+}
 
 impl Group {
-    /// Starts `command` with all three streams piped. This is the only place that starts a tool, hook or upstream.
+    /// Starts `command` with all three streams piped.
     pub fn spawn(command: &mut Command) -> io::Result<(Child, Group)> {
+        let (child, group, ()) = Group::spawn_with(command, |command| Ok((spawn(command)?, ())))?;
+        Ok((child, group))
+    }
+
+    /// Every tool, hook and upstream is started here, by `start`.
+    pub(super) fn spawn_with<T>(
+        command: &mut Command,
+        start: impl FnOnce(&mut Command) -> io::Result<(Child, T)>,
+    ) -> io::Result<(Child, Group, T)> {
         reaper::ensure()?;
-        let child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()?;
-        let group = child.id().cast_signed();
-        reaper::watch(group);
-        Ok((child, Group(group)))
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let (child, more) = start(command)?;
+        let id = child.id().cast_signed();
+        reaper::watch(id);
+        Ok((child, Group { id, on_drop: None }, more))
+    }
+
+    pub(super) fn on_drop(&mut self, clean_up: impl FnOnce() + Send + Sync + 'static) {
+        self.on_drop = Some(Box::new(clean_up));
     }
 
     /// Waits for the group to end, then sends SIGTERM, then SIGKILL. Another thread must be reaping the leader.
@@ -35,18 +56,18 @@ impl Group {
             if wait_until(Instant::now() + GRACE, || !self.is_alive()) {
                 return;
             }
-            sys::signal_group(self.0, signal);
+            sys::signal_group(self.id, signal);
         }
     }
 
     pub fn kill(&self) {
-        sys::signal_group(self.0, libc::SIGKILL);
+        sys::signal_group(self.id, libc::SIGKILL);
     }
 
     /// Lets what the leader left in the background run on, for no longer than the gateway does.
     pub(super) fn release(self) {
         if self.is_alive() {
-            // An empty group's number may be given to a stranger, so the reaper has to hear of its end.
+            // The system may reuse an empty group's number, so the reaper must be told when the group ends.
             let _ = workers::thread("background", move || {
                 while self.is_alive() {
                     std::thread::sleep(GRACE);
@@ -56,13 +77,14 @@ impl Group {
     }
 
     fn is_alive(&self) -> bool {
-        sys::signal_group(self.0, 0)
+        sys::signal_group(self.id, 0)
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        reaper::forget(self.0);
+        reaper::forget(self.id);
+        self.on_drop.take().into_iter().for_each(|clean_up| clean_up());
     }
 }
 

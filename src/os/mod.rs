@@ -6,14 +6,15 @@ pub mod files;
 mod group;
 mod program;
 mod reaper;
+pub mod sandbox;
 pub mod signals;
 pub mod socket;
 mod sys;
 
 use std::os::fd::AsFd;
 
-pub use capture::{Captured, Ending, capture};
-pub use group::Group;
+pub use capture::{Captured, Ending, capture, capture_started};
+pub use group::{Group, spawn};
 pub use program::{LINK_OPENER, find_program, shell};
 pub use sys::{
     USUAL_PIPE_BYTES, fill_random, is_hung_up, release_free_memory, user_id, widen_pipe,

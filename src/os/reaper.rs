@@ -29,7 +29,7 @@ done
 struct Reaper {
     /// `None` while no reaper runs.
     pipe: Option<ChildStdin>,
-    /// Kept for its successor, should someone kill it.
+    /// Given to the next reaper, if this one is killed.
     groups: BTreeSet<libc::pid_t>,
 }
 
@@ -46,13 +46,13 @@ pub fn ensure() -> io::Result<()> {
     command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     // In a group of its own, it survives a client that kills ours.
-    let mut process = command.process_group(0).spawn()?;
+    let mut process = super::spawn(command.process_group(0))?;
     reaper.pipe = process.stdin.take();
-    // Without this thread its death would go unnoticed, and no more.
+    // If this thread cannot start, a killed reaper is not replaced. Nothing else is lost.
     let _ = workers::thread("reaper", move || {
         let ending = process.wait();
         lock(&REAPER).pipe = None;
-        // One that exits by itself cannot run here, and would do so again. The next child makes another attempt.
+        // Replace it only if it was killed. One that exited would exit again, so the next child retries.
         if ending.is_ok_and(|status| status.code().is_none()) {
             let _ = ensure();
         }
@@ -73,7 +73,7 @@ pub fn forget(group: libc::pid_t) {
 }
 
 impl Reaper {
-    /// If it has just died, its successor learns this from `groups`.
+    /// A failed write loses nothing: the next reaper starts from `groups`.
     fn tell(&mut self, change: char, group: libc::pid_t) {
         let _ = self.pipe.as_mut().map(|pipe| pipe.write_all(format!("{change} {group}\n").as_bytes()));
     }

@@ -5,8 +5,17 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
-fn checked<T: Default + PartialOrd>(returned: T) -> io::Result<T> {
+pub fn checked<T: Default + PartialOrd>(returned: T) -> io::Result<T> {
     if returned < T::default() { Err(io::Error::last_os_error()) } else { Ok(returned) }
+}
+
+/// # Safety
+///
+/// `returned` comes straight from a call that gives a new descriptor, or fails.
+#[cfg(target_os = "linux")]
+pub unsafe fn new_descriptor(returned: libc::c_long) -> io::Result<std::os::fd::OwnedFd> {
+    // SAFETY: nothing else owns a new descriptor.
+    checked(returned).map(|fd| unsafe { std::os::fd::FromRawFd::from_raw_fd(fd as RawFd) })
 }
 
 /// Waits until some descriptor is ready for its `events`, and says which are. `None` is never ready.
@@ -14,6 +23,14 @@ pub fn poll<const N: usize>(
     watched: [(Option<BorrowedFd<'_>>, libc::c_short); N],
     timeout: Duration,
 ) -> io::Result<[bool; N]> {
+    Ok(poll_events(watched, timeout)?.map(|events| events != 0))
+}
+
+/// Like [`poll`], but says what each descriptor has to report.
+pub fn poll_events<const N: usize>(
+    watched: [(Option<BorrowedFd<'_>>, libc::c_short); N],
+    timeout: Duration,
+) -> io::Result<[libc::c_short; N]> {
     let mut entries = watched.map(|(fd, events)| libc::pollfd {
         fd: fd.map_or(-1, |fd| fd.as_raw_fd()),
         events,
@@ -23,7 +40,7 @@ pub fn poll<const N: usize>(
     // SAFETY: the pointer and count describe `entries`, which outlives the call.
     match checked(unsafe { libc::poll(entries.as_mut_ptr(), N as libc::nfds_t, millis) }) {
         Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
-        _ => Ok(entries.map(|entry| entry.revents != 0)),
+        _ => Ok(entries.map(|entry| entry.revents)),
     }
 }
 
@@ -60,8 +77,9 @@ pub fn widen_pipe(pipe: BorrowedFd<'_>, bytes: usize) {
 
 /// Whether the other end of a pipe or socket has been closed.
 pub fn is_hung_up(fd: BorrowedFd<'_>) -> bool {
-    // Asked for no event, the call reports only errors and hang-ups.
-    poll([(Some(fd), 0)], Duration::ZERO).is_ok_and(|[is_ready]| is_ready)
+    // macOS reports a hang-up only along with an event that was asked for.
+    poll_events([(Some(fd), libc::POLLOUT)], Duration::ZERO)
+        .is_ok_and(|[events]| events & (libc::POLLHUP | libc::POLLERR | libc::POLLNVAL) != 0)
 }
 
 /// Safe to call in a signal handler.

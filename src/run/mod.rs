@@ -1,6 +1,7 @@
 //! Runs local tools and hooks.
 
 mod command;
+mod confined;
 mod demo;
 mod exec;
 mod hook;
@@ -10,11 +11,13 @@ mod ledger;
 mod offer;
 mod script;
 
-use std::process::Command;
+use std::io;
+use std::process::{Child, Command};
 use std::time::Duration;
 
 pub use script::by_path as script_command;
 
+pub use confined::confined_process;
 pub use hook::SystemIo;
 pub use ledger::Ledger;
 pub use offer::{prompt, resource, sample};
@@ -24,10 +27,11 @@ use crate::gate::Permit;
 use crate::home::Config;
 use crate::home::given::AskClient;
 use crate::home::register::{Invoke, LocalTool};
-use crate::os::{self, Captured};
+use crate::journal::Journal;
+use crate::os::{self, Captured, Group};
 use crate::wire::{Object, Outcome, content};
 
-/// What every run needs around it.
+/// Runs programs under the limits of one configuration.
 pub struct Runner<'a> {
     pub config: &'a Config,
     /// Shared by all hooks and scripts.
@@ -65,7 +69,8 @@ pub fn report(outcome: Result<Object, String>) -> Object {
 
 impl Runner<'_> {
     /// Runs a tool of the register.
-    pub fn tool(&self, tool: &LocalTool, permit: &Permit, ask: AskClient<'_>) -> Produced {
+    pub fn tool(&self, tool: &LocalTool, permit: &Permit, journal: &Journal, ask: AskClient<'_>) -> Produced {
+        let (home, run) = (&self.config.home, |command| self.program(tool, command, permit, journal));
         match tool.runs() {
             None if tool.instructions.is_empty() => {
                 content::success("This reference tool has no instructions.").into()
@@ -75,30 +80,34 @@ impl Runner<'_> {
                 demo::run(name.as_ref().unwrap_or(&tool.id), permit.arguments(), ask).into()
             }
             Some(Invoke::Code(code)) => code.0(permit.arguments(), ask, self.cancel).into(),
-            Some(Invoke::Exec { command }) => self.program(
-                tool,
-                exec::command(&self.config.home, tool, command, permit.arguments()),
-                permit,
-            ),
-            Some(Invoke::Script { path }) => {
-                self.program(tool, script::by_path(&self.config.home, path), permit)
-            }
-            Some(Invoke::Shell { command }) => {
-                self.program(tool, Ok(script::by_shell(&self.config.home, command)), permit)
-            }
+            Some(Invoke::Exec { command }) => run(exec::command(home, tool, command, permit.arguments())),
+            Some(Invoke::Script { path }) => run(script::by_path(home, path)),
+            Some(Invoke::Shell { command }) => run(Ok(command::shell(home.root(), command))),
         }
     }
 
-    /// Waits for a free place, then runs `command` with the variables that all scripts and hooks get.
-    /// The error completes "it …".
-    fn capture(&self, mut command: Command, input: &str, timeout: Duration) -> Result<Captured, String> {
+    /// Waits until fewer than `limits.processes` run, then runs `command` with the variables that all scripts and
+    /// hooks get. The error completes "it …".
+    fn capture(&self, command: Command, input: &str, timeout: Duration) -> Result<Captured, String> {
+        self.capture_with(|mut command| Group::spawn(&mut command), command, input, timeout)
+    }
+
+    fn capture_with(
+        &self,
+        spawn: impl FnOnce(Command) -> io::Result<(Child, Group)>,
+        mut command: Command,
+        input: &str,
+        timeout: Duration,
+    ) -> Result<Captured, String> {
         let _slot =
             self.processes.take(1, self.cancel).filter(|_| !self.cancel.is_set()).ok_or("was cancelled")?;
         let home = &self.config.home;
         command.env("TOOLFUNNEL_HOME", home.root()).env("CLAUDE_PROJECT_DIR", home.project_dir());
         command.env("TOOLS_DIR", home.path("tools")).env("HOOKS_DIR", self.config.hooks_dir());
         let limit = self.config.settings.limits.output_bytes.get();
-        os::capture(&mut command, input.as_bytes(), timeout, limit, self.cancel)
-            .map_err(|error| format!("cannot start: {}: {error}", command.get_program().display()))
+        let program = command.get_program().to_owned();
+        spawn(command)
+            .and_then(|started| os::capture_started(started, input.as_bytes(), timeout, limit, self.cancel))
+            .map_err(|error| format!("cannot start: {}: {error}", program.display()))
     }
 }

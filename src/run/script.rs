@@ -3,11 +3,13 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::Command;
 
-use super::{Produced, Runner, command};
+use super::{Produced, Runner, command, confined_process};
 use crate::gate::Permit;
-use crate::home::Home;
 use crate::home::register::{LocalTool, script_path};
+use crate::home::{Home, Secrets};
+use crate::journal::Journal;
 use crate::os::{Captured, Ending};
+use crate::sandbox::{self, Sandbox};
 use crate::wire::{Object, content, scan};
 
 /// Linux takes 128 KiB in one variable, and other systems count the whole environment.
@@ -51,16 +53,13 @@ pub fn by_path(home: &Home, written: &str) -> Result<Command, String> {
     Ok(command)
 }
 
-pub fn by_shell(home: &Home, line: &str) -> Command {
-    command::shell(home.root(), line)
-}
-
 impl Runner<'_> {
     pub(super) fn program(
         &self,
         tool: &LocalTool,
         command: Result<Command, String>,
         permit: &Permit,
+        journal: &Journal,
     ) -> Produced {
         let arguments = permit.arguments().text();
         let timeout = tool.timeout_ms.unwrap_or(self.config.settings.limits.timeout_ms).get();
@@ -70,7 +69,18 @@ impl Runner<'_> {
                 "TOOLFUNNEL_TOOL_ARGS",
                 if arguments.len() > LONGEST_VARIABLE { "stdin" } else { arguments },
             );
-            self.capture(command, arguments, timeout)
+            let process =
+                confined_process(self.config, tool).map_err(|cause| format!("cannot start: {cause}"))?;
+            match process.as_ref().and_then(|process| Sandbox::of(&self.config.home, process)) {
+                Some(sandbox) => {
+                    let spawn = |command| sandbox.spawn(command, journal, &Secrets::default());
+                    self.capture_with(spawn, command, arguments, timeout).map(|mut captured| {
+                        sandbox::explain(&tool.id, &mut captured.stderr);
+                        captured
+                    })
+                }
+                None => self.capture(command, arguments, timeout),
+            }
         });
         match captured {
             Ok(captured) => produced(&tool.id, captured),

@@ -110,8 +110,7 @@ impl Line {
             Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
         let hearing = Arc::clone(&router);
         let deliver = Arc::new(move |heard| hearing.route(heard));
-        let transport: Arc<dyn Transport> =
-            transport::open(&hello.home, &hello.launch, hello.bounds, deliver)?.into();
+        let transport: Arc<dyn Transport> = transport::open(hello, deliver)?.into();
         router.transport.get_or_init(|| Arc::downgrade(&transport));
         Ok(Line { transport, router, last_id: AtomicU64::new(0), bounds: hello.bounds })
     }

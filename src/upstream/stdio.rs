@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use super::transport::{Deliver, Heard, Transport};
 use crate::common::{Cancel, lock, text, workers};
-use crate::home::Secrets;
 use crate::home::expose::Process;
+use crate::home::{Home, Secrets};
+use crate::journal::Journal;
 use crate::os::{self, Ending, Group};
 use crate::pipe::{Inflow, Pipe};
+use crate::sandbox::{self, Sandbox};
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Frame, Frames, Malformed, Message, Packet};
 
-/// How long the signs of one death (the exit, each pipe's end) may lie apart.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+/// The longest time between a child's exit and the end of its pipes.
+const EXIT_SPREAD: Duration = Duration::from_millis(500);
 const TAIL_LINES: usize = 10;
 const TAIL_LINE_CHARS: usize = 400;
 const LONGEST_STDERR_LINE: u64 = 64 << 10;
@@ -30,6 +32,8 @@ pub struct Stdio {
 /// What the child's threads share.
 struct Child {
     deliver: Deliver,
+    /// The upstream's id, if it has a sandbox.
+    confined_as: Option<String>,
     secrets: Secrets,
     /// The end of its stderr, and whatever it put on stdout that was no message.
     tail: Mutex<VecDeque<String>>,
@@ -39,6 +43,8 @@ struct Child {
 
 impl Stdio {
     pub fn spawn(
+        home: &Home,
+        journal: &Journal,
         process: &Process,
         secrets: &Secrets,
         bounds: Bounds,
@@ -52,17 +58,23 @@ impl Stdio {
             .map_err(|cause| format!("cannot start: {cause}"))?;
         let mut command = Command::new(&program);
         command.args(&process.args).env_clear().envs(&process.env).current_dir(&process.cwd);
-        Stdio::attend(&mut command, secrets, bounds, deliver)
+        let started = match Sandbox::of(home, process) {
+            Some(sandbox) => sandbox.spawn(command, journal, secrets),
+            None => Group::spawn(&mut command),
+        };
+        let confined_as = process.sandbox.as_ref().map(|confinement| confinement.name.clone());
+        started
+            .and_then(|started| Stdio::start_threads(started, confined_as, secrets, bounds, deliver))
             .map_err(|error| format!("cannot start: {}: {error}", program.display()))
     }
 
-    fn attend(
-        command: &mut Command,
+    fn start_threads(
+        (mut process, group): (std::process::Child, Group),
+        confined_as: Option<String>,
         secrets: &Secrets,
         bounds: Bounds,
         deliver: Deliver,
     ) -> io::Result<Stdio> {
-        let (mut process, group) = Group::spawn(command)?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (process.stdin.take(), process.stdout.take(), process.stderr.take())
         else {
@@ -70,8 +82,13 @@ impl Stdio {
         };
         let (unreported, exit_reported) = Cancel::new();
         let (draining, drained) = Cancel::new();
-        let child =
-            Arc::new(Child { deliver, secrets: secrets.clone(), tail: Mutex::default(), exit_reported });
+        let child = Arc::new(Child {
+            deliver,
+            confined_as,
+            secrets: secrets.clone(),
+            tail: Mutex::default(),
+            exit_reported,
+        });
 
         let writer = Arc::clone(&child);
         let stdin = Pipe::new(stdin.into(), move |end| {
@@ -85,7 +102,7 @@ impl Stdio {
             let ending = process
                 .wait()
                 .map_or_else(|error| format!("was lost: {error}"), |status| Ending::from(status).to_string());
-            drained.wait(LAST_WORDS);
+            drained.wait(EXIT_SPREAD);
             waiter.report(&ending);
             drop(unreported);
         })?;
@@ -123,7 +140,7 @@ impl Child {
                 },
             };
             frames.release();
-            Heard::all_in(read, None).for_each(&*self.deliver);
+            Heard::all_in(read, None).for_each(|heard| self.pass_on(heard));
         }
     }
 
@@ -156,7 +173,7 @@ impl Child {
 
     /// An exit code says more than a closed pipe.
     fn report_unless_it_exits(&self, symptom: &str) {
-        self.exit_reported.wait(2 * LAST_WORDS);
+        self.exit_reported.wait(2 * EXIT_SPREAD);
         self.report(symptom);
     }
 
@@ -164,7 +181,24 @@ impl Child {
         let tail = lock(&self.tail).make_contiguous().join("\n");
         let cause =
             if tail.is_empty() { ending.to_owned() } else { format!("{ending}. Its last output:\n{tail}") };
-        (self.deliver)(Heard::Closed(cause));
+        self.pass_on(Heard::Closed(cause));
+    }
+
+    /// Adds a hint to each failure that the sandbox may have caused.
+    fn pass_on(&self, mut heard: Heard) {
+        if let Some(name) = &self.confined_as {
+            match &mut heard {
+                Heard::Message { message: Message::Response { outcome: Ok(result), .. }, .. } => {
+                    sandbox::explain_result(name, result);
+                }
+                Heard::Message { message: Message::Response { outcome: Err(error), .. }, .. } => {
+                    sandbox::explain(name, &mut error.message);
+                }
+                Heard::Closed(cause) => sandbox::explain(name, cause),
+                _ => {}
+            }
+        }
+        (self.deliver)(heard);
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::Hello;
 use super::stdio::Stdio;
-use crate::home::Home;
-use crate::home::expose::{Endpoint, Launch};
+use crate::home::expose::Endpoint;
 use crate::wire::mirror::Headers;
-use crate::wire::{Bounds, Id, Malformed, Message, Packet, Revision};
+use crate::wire::{Id, Malformed, Message, Packet, Revision};
 
 /// Carries messages to one server. The dispatcher calls these methods and drops the transport, so neither may
 /// wait on anything or call [`Deliver`] itself. Dropping it ends the connection, in the background.
@@ -72,21 +72,24 @@ pub enum Loss {
 /// May block, which slows the server that is being read. Shutdown waits until every clone is dropped.
 pub type Deliver = Arc<dyn Fn(Heard) + Send + Sync>;
 
-pub fn open(
-    home: &Home,
-    launch: &Launch,
-    bounds: Bounds,
-    deliver: Deliver,
-) -> Result<Box<dyn Transport>, String> {
+pub fn open(hello: &Hello, deliver: Deliver) -> Result<Box<dyn Transport>, String> {
+    let Hello { home, launch, bounds, .. } = hello;
     match &launch.endpoint {
-        Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(process, &launch.secrets, bounds, deliver)?)),
+        Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(
+            home,
+            &crate::journal::Journal::new(home),
+            process,
+            &launch.secrets,
+            *bounds,
+            deliver,
+        )?)),
         #[cfg(not(feature = "http"))]
         Endpoint::Remote(_) => {
             Err(format!("cannot start: {}", crate::common::NeedsHttp("a remote upstream")))
         }
         #[cfg(feature = "http")]
         Endpoint::Remote(remote) => Ok(Box::new(
-            super::remote::Remote::open(home, remote, bounds, deliver)
+            super::remote::Remote::open(home, remote, *bounds, deliver)
                 .map_err(|cause| format!("cannot start: {cause}"))?,
         )),
     }

@@ -24,6 +24,8 @@ mod profiles;
 mod remote;
 mod results;
 mod rules;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod setup;
 #[cfg(not(feature = "http"))]
 mod small_build;

@@ -7,6 +7,7 @@ mod entries;
 mod import;
 mod pack;
 mod protect;
+mod sandbox;
 mod show;
 mod status;
 mod trust;
@@ -24,6 +25,7 @@ pub const COMMANDS: &[&Command] = &[
     &connect::DISCONNECT,
     &trust::TRUST,
     &add::ADD,
+    &sandbox::SANDBOX,
     &entries::REMOVE,
     &entries::ENABLE,
     &entries::DISABLE,

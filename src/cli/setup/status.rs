@@ -1,5 +1,7 @@
 //! `toolfunnel status` and `toolfunnel refresh`
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::trust;
@@ -80,10 +82,17 @@ fn status(args: &Args) -> Done {
     let config = &catalog.config;
     let context =
         Some(Context::of(&View::new(&catalog, &args.profiles())?)).filter(|_| config.wrapped.is_none());
+    let reach = |upstream: &UpstreamStatus| {
+        Some((upstream.id.clone(), manage::sandbox::reach(config, &upstream.id).ok()??))
+    };
+    let confined = BTreeMap::from_iter(upstreams.iter().filter_map(reach));
     if args.has(&JSON) {
+        let sandbox =
+            Object::new().with("system", super::sandbox::system()).with("confined", Json::of(&confined));
         let report = Object::new()
             .with("home", &*config.home.root().to_string_lossy())
             .with("upstreams", Json::of(&upstreams))
+            .with("sandbox", sandbox)
             .with_some("wrapped", config.wrapped.as_ref())
             .with_some("context", context.as_ref().map(Json::of))
             .with("problems", config.problems.iter().map(ToString::to_string).collect::<Json>());
@@ -96,6 +105,21 @@ fn status(args: &Args) -> Done {
                 .is_empty()
                 .then(|| "No upstreams yet; see `toolfunnel import` and `toolfunnel add`.".to_owned()),
         );
+        if upstreams
+            .iter()
+            .filter_map(|status| config.upstream(&status.id))
+            .any(|upstream| upstream.entry.url.is_empty())
+        {
+            let ids = Vec::from_iter(confined.keys().map(String::as_str)).join(", ");
+            lines.push(format!(
+                "Confined: {} ({})",
+                if ids.is_empty() { "none" } else { &ids },
+                super::sandbox::system()
+            ));
+        }
+        for (id, reach) in &confined {
+            lines.extend(reach.refused.iter().map(|refusal| format!("{id} was refused {refusal}")));
+        }
         lines.extend(
             config.wrapped.iter().map(|id| {
                 format!("Clients see the upstream {id:?} alone; `toolfunnel wrap --off` ends that.")

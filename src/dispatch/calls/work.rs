@@ -62,7 +62,7 @@ impl CallWorker {
                 };
                 run::report(manage::run(&tool.id, permit, &editor)).into()
             }
-            Local::Tool(tool) => self.runner(cancel).tool(tool, permit, &ask),
+            Local::Tool(tool) => self.runner(cancel).tool(tool, permit, handle.journal(), &ask),
             Local::Offer(offer) => self.runner(cancel).offer(offer, permit, &ask).into(),
         }
     }

@@ -1,0 +1,100 @@
+//! The operator's own proxy, which ours passes requests on to. The variables are read as curl reads them.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::hosts::Target;
+use crate::home::sandbox::Host;
+
+pub struct OuterProxy {
+    pub target: Target,
+    /// Header lines to add to each request.
+    pub headers: String,
+}
+
+impl OuterProxy {
+    /// The proxy that `env` names for `host`, if it names one.
+    pub fn choose(
+        env: &BTreeMap<OsString, OsString>,
+        host: &Host,
+        is_tunnel: bool,
+    ) -> io::Result<Option<OuterProxy>> {
+        let variable = |name: &str| {
+            let values = [name, &name.to_uppercase()].map(|name| env.get(OsStr::new(name))?.to_str());
+            values.into_iter().flatten().find(|value| !value.is_empty())
+        };
+        let is_exempt = |list: &str| list.split([',', ' ']).any(|entry| exempts(entry, host));
+        if is_exempt("localhost,127.0.0.1,::1") || variable("no_proxy").is_some_and(is_exempt) {
+            return Ok(None);
+        }
+        let url =
+            variable(if is_tunnel { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"));
+        let unusable = || {
+            io::Error::other("a confined program can use only an outer proxy of the kind http://HOST:PORT")
+        };
+        url.map(|url| OuterProxy::parse(url).ok_or_else(unusable)).transpose()
+    }
+
+    fn parse(url: &str) -> Option<OuterProxy> {
+        let authority = url.strip_prefix("http://").unwrap_or(url).trim_end_matches('/');
+        let (credentials, address) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (host, port) = Host::with_port(address).filter(|_| !authority.contains("://"))?;
+        let headers = match Vec::from_iter(percent_encoding::percent_decode_str(credentials)) {
+            none if none.is_empty() => String::new(),
+            credentials => format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(credentials)),
+        };
+        Some(OuterProxy { target: Target { host, port: port.unwrap_or(80) }, headers })
+    }
+}
+
+/// An entry of `NO_PROXY` is `*`, a name with all the names below it, an address, or a range of addresses.
+fn exempts(entry: &str, host: &Host) -> bool {
+    let in_range = |address: &IpAddr| {
+        let (start, length) = entry.split_once('/').unwrap_or((entry, "128"));
+        let (common_bits, all_bits) = match (start.parse().ok()?, address) {
+            (IpAddr::V4(start), IpAddr::V4(address)) => {
+                ((start.to_bits() ^ address.to_bits()).leading_zeros(), 32)
+            }
+            (IpAddr::V6(start), IpAddr::V6(address)) => {
+                ((start.to_bits() ^ address.to_bits()).leading_zeros(), 128)
+            }
+            _ => return None,
+        };
+        Some(common_bits >= length.parse::<u32>().ok()?.min(all_bits))
+    };
+    match host {
+        _ if entry == "*" => true,
+        Host::Name(name) => format!(".{name}")
+            .to_lowercase()
+            .ends_with(&format!(".{}", entry.trim_matches(['*', '.']).to_lowercase())),
+        Host::Address(address) => in_range(address) == Some(true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_takes_names_with_those_below_them_and_ranges() {
+        let variables =
+            [("HTTPS_PROXY", "http://me:p%40@proxy.example:3128/"), ("no_proxy", "A.example, 10.1.0.0/16")];
+        let env = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let choose = |host| OuterProxy::choose(&env, &Host::with_port(host).unwrap().0, true).unwrap();
+        for direct in ["a.example", "x.a.EXAMPLE", "10.1.2.3", "localhost", "127.0.0.1", "[::1]"] {
+            assert!(choose(direct).is_none(), "{direct}");
+        }
+        for through in ["xa.example", "10.2.0.1"] {
+            let OuterProxy { target, headers } = choose(through).unwrap();
+            assert_eq!(
+                format!("{target} {headers}"),
+                "proxy.example:3128 Proxy-Authorization: Basic bWU6cEA=\r\n"
+            );
+        }
+        assert!(OuterProxy::parse("socks5://me@proxy.example:1080").is_none());
+    }
+}
