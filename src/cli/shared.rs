@@ -34,9 +34,13 @@ impl Args {
 
     /// A gateway for this command alone, which starts only the upstreams that the command turns out to need.
     pub fn gateway(&self) -> Result<Gateway, Failure> {
+        let only_looks = ["status", "check", "list", "show"].contains(&self.command.name);
         let overrides =
             Overrides { mcp_configs: self.mcp_configs()?, selection: Selection::All, ..Overrides::default() };
-        Ok(Gateway::start(self.home()?, Options { overrides, start: Start::OnDemand, ..Options::default() })?)
+        Ok(Gateway::start(
+            self.home()?,
+            Options { overrides, start: Start::OnDemand, only_looks, ..Options::default() },
+        )?)
     }
 
     /// Does `work` as the operator, with a gateway of this command's own.

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::Dispatcher;
-use super::calls::{Approval, CallId, Routing, Stage, record};
+use super::calls::record::{self, Decision};
+use super::calls::{Approval, CallId, Routing, Stage};
 use super::event::Work;
 use super::questions::{Asker, OpenQuestion, Question};
+use super::route::Step;
 use super::sessions::SessionId;
 use super::upstreams::LinkId;
 use crate::gate::{Consent, Reply};
@@ -56,13 +58,19 @@ impl Dispatcher {
             }
             Ok(Standing::Issued { ticket }) => {
                 record::approval(call, action, "issued", Some(&ticket), &self.cx);
-                record::decision(call, action, "ask", grounds, request.arguments(), &self.cx);
                 let message = format!(
                     "{tool} needs a person's approval, and has not run. {reason}\n\
                      Ask the operator to run this in their own terminal: toolfunnel approve {ticket}\n\
                      Then repeat the call with the same arguments, within ten minutes."
                 );
-                self.fail(id, code::REFUSED, &message);
+                let reply = Step::Reply(call.failure(code::REFUSED, &message));
+                let decision = Decision {
+                    tool: action.policy.tool(),
+                    word: "ask",
+                    grounds,
+                    arguments: request.arguments(),
+                };
+                self.record(id, decision, Stage::RecordingRefusal(reply));
             }
             Err(cause) => {
                 record::approval(call, action, "failed", None, &self.cx);

@@ -11,6 +11,7 @@ use super::{Handle, Outlet};
 use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement, Permit, Uncounted};
 use crate::home::Config;
+use crate::journal::Unrecorded;
 use crate::manage::tickets::Standing;
 use crate::run::Produced;
 use crate::upstream::{Connection, News, StartError};
@@ -19,6 +20,8 @@ use crate::wire::{Id, Message, Object, Outcome};
 pub enum Event {
     Client(SessionId, Input),
     Call(CallId, Work),
+    /// The `gate` records of these calls have reached the system, or have failed to.
+    Recorded(Vec<CallId>, Result<(), Unrecorded>),
     /// A local tool wants something from the client.
     Question(CallId, Question),
     Link(LinkId, Report),

@@ -119,7 +119,8 @@ impl Dispatcher {
         let (Some(call), Some(link)) = (self.calls.get(id), self.upstreams.link(link)) else { return };
         let listed_by = link.connection().filter(|_| call.method == List::Tools.method());
         let listed_by = listed_by.map(|connection| (link.upstream().to_owned(), connection.server.clone()));
-        let (caller, config) = (Arc::clone(&call.caller), Arc::clone(&self.cx.config));
+        let (caller, config, method) =
+            (Arc::clone(&call.caller), Arc::clone(&self.cx.config), call.method.clone());
         self.calls.start_job(id, Stage::Replying, &mut self.cx, move |_, _| {
             let screened = match listed_by {
                 Some((id, server)) => {
@@ -127,7 +128,7 @@ impl Dispatcher {
                 }
                 None => outcome,
             };
-            Work::Done(redaction::by_all_rules(&config).outcome(screened))
+            Work::Done(redaction::of_answer(&method, screened, &redaction::by_all_rules(&config)))
         });
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, TrySendError};
 
+use super::calls::CallId;
 use super::event::{Event, Job};
 use super::upstreams::Inspection;
 use super::{Client, Dispatcher, Outlet};
@@ -44,6 +45,8 @@ pub struct Options {
     pub start: Start,
     /// Only the client that launched us will ever connect, so whatever an upstream says is meant for it.
     pub has_one_client: bool,
+    /// It serves a command that only looks, so its copies of the upstreams are left out of the log.
+    pub only_looks: bool,
 }
 
 /// Stops when it is dropped: calls in flight are answered, then the children are ended.
@@ -70,8 +73,13 @@ pub struct Handle {
 impl Gateway {
     pub fn start(home: Home, options: Options) -> io::Result<Gateway> {
         let (events, inbox) = crossbeam_channel::bounded(QUEUED_EVENTS);
-        let reloads = events.clone();
-        let journal = Journal::new(&home);
+        let (reloads, records) = (events.clone(), events.clone());
+        let journal = Journal::with_listener(
+            &home,
+            Box::new(move |calls, outcome| {
+                drop(records.send(Event::Recorded(calls.into_iter().map(CallId).collect(), outcome)))
+            }),
+        );
         let live = Live::open(home, options.overrides.clone(), move |config| {
             drop(reloads.send(Event::Reloaded(config)))
         });

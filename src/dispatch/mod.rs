@@ -44,7 +44,7 @@ use self::subscriptions::Subscriptions;
 use self::upstreams::{Inspection, LinkId, Upstreams};
 use crate::common::Slots;
 use crate::home::Config;
-use crate::journal::Journal;
+use crate::journal::{Journal, Unrecorded};
 use crate::manage::{Snapshot, Wait};
 use crate::os;
 use crate::upstream::News;
@@ -107,6 +107,9 @@ impl Dispatcher {
                 self.on_input(session, input);
             }
             Some(Event::Call(call, work)) => self.on_work(call, work),
+            Some(Event::Recorded(calls, outcome)) => {
+                calls.into_iter().for_each(|call| self.on_recorded(call, outcome.clone()))
+            }
             Some(Event::Question(call, question)) => self.ask(call, vec![question]),
             Some(Event::Link(link, report)) => self.on_report(link, report),
             Some(Event::CacheRead { fingerprint, listing }) => {
@@ -196,6 +199,9 @@ impl Dispatcher {
             _ if call.is_suspended() => self.abandon(id, "the client did not come back with the input"),
             _ if self.questions.has_open(id) => self.fail_questions(id, "the client did not answer in time"),
             Stage::Routing(_) => self.should_wake = true,
+            Stage::Recording(_) | Stage::RecordingRefusal(_) => {
+                self.on_recorded(id, Err(Unrecorded::too_slow(&self.cx.config.log)))
+            }
             _ => self.time_out(id),
         }
     }

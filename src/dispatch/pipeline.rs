@@ -1,9 +1,12 @@
-//! The path of a call, from top to bottom: admit, route, judge, run, review, reply.
+//! The path of a call, from top to bottom: admit, route, judge, record, run, review, reply.
 //!
 //! It leaves this file twice: `asking` gets a person's consent, and `forwarding` waits for an upstream's answer.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::Dispatcher;
-use super::calls::record::{self, Grounds};
+use super::calls::record::{self, Decision, Grounds};
 use super::calls::{Approval, CallId, CallWorker, Routing, Run, Stage};
 use super::event::Work;
 use super::intake::ClientRequest;
@@ -11,7 +14,12 @@ use super::questions;
 use super::route::{self, Action, LISTING_WAIT, Need, Step, Target};
 use super::sessions::SessionId;
 use crate::gate::{Consent, Judgement, NoIo, Permit, Ran, Ruling, Uncounted};
+use crate::home::manifest::OnFailure;
+use crate::journal::Unrecorded;
 use crate::wire::{Message, Object, Outcome, RpcError, adapt, code, content};
+
+/// How long a call waits for a disk that does not answer.
+const RECORD_WAIT: Duration = Duration::from_secs(10);
 
 impl Dispatcher {
     pub(super) fn admit(&mut self, session: SessionId, mut request: ClientRequest) {
@@ -39,8 +47,17 @@ impl Dispatcher {
     pub(super) fn route(&mut self, id: CallId) {
         let catalog = self.catalogs.current(&self.upstreams, &self.cx);
         let Some(call) = self.calls.get(id) else { return };
-        match route::route(call, &catalog, &self.catalogs, &self.upstreams, &self.cx) {
+        self.take_step(id, route::route(call, &catalog, &self.catalogs, &self.upstreams, &self.cx));
+    }
+
+    fn take_step(&mut self, id: CallId, step: Step) {
+        match step {
             Step::Act(action) => self.judge(id, action),
+            Step::Refuse { tool, arguments, grounds, then } => {
+                let decision =
+                    Decision { tool: &tool, word: "deny", grounds: &grounds, arguments: &arguments };
+                self.record(id, decision, Stage::RecordingRefusal(*then))
+            }
             Step::Await(need) => self.wait_for(id, &need),
             Step::Reply(outcome) => self.reply(id, outcome),
             Step::Compute(reply) => {
@@ -118,8 +135,9 @@ impl Dispatcher {
 
     pub(super) fn deny(&mut self, id: CallId, action: &Action, message: &str, grounds: &Grounds) {
         let Some(call) = self.calls.get(id) else { return };
-        record::decision(call, action, "deny", grounds, &action.input, &self.cx);
-        self.fail(id, code::REFUSED, message);
+        let decision =
+            Decision { tool: action.policy.tool(), word: "deny", grounds, arguments: &action.input };
+        self.record(id, decision, Stage::RecordingRefusal(Step::Reply(call.failure(code::REFUSED, message))));
     }
 
     pub(super) fn run(&mut self, id: CallId, action: Action, permit: Permit, grounds: &Grounds) {
@@ -131,8 +149,40 @@ impl Dispatcher {
                 Work::Counted(worker.count(permit, cancel))
             });
         }
-        record::decision(call, &action, "allow", grounds, permit.arguments(), &self.cx);
-        let run = Run { action, permit, started: self.cx.now, rounds: 0 };
+        let (policy, arguments) = (Arc::clone(&action.policy), permit.arguments().clone());
+        let decision = Decision { tool: policy.tool(), word: "allow", grounds, arguments: &arguments };
+        self.record(id, decision, Stage::Recording(Run { action, permit, started: self.cx.now, rounds: 0 }));
+    }
+
+    /// Writes the call's `gate` record. While the log is on, the call waits for that in `stage`.
+    pub(super) fn record(&mut self, id: CallId, decision: Decision<'_>, stage: Stage) {
+        let Some(call) = self.calls.get(id) else { return };
+        let outcome = record::decision(call, decision, &mut self.cx);
+        self.calls.set_stage(id, stage);
+        match outcome {
+            Some(outcome) => self.on_recorded(id, outcome),
+            None => self.calls.set_deadline(id, Some(RECORD_WAIT), &self.cx),
+        }
+    }
+
+    pub(super) fn on_recorded(&mut self, id: CallId, outcome: Result<(), Unrecorded>) {
+        let is_waiting = |stage: &Stage| matches!(stage, Stage::Recording(_) | Stage::RecordingRefusal(_));
+        match (self.calls.take_stage_if(id, is_waiting), outcome) {
+            (Some(Stage::RecordingRefusal(step)), _) => self.take_step(id, step),
+            (Some(Stage::Recording(run)), Err(cause))
+                if self.cx.config.log.on_failure == OnFailure::Block =>
+            {
+                let message =
+                    format!("{} is refused: it must be recorded, and {cause}", run.action.policy.tool());
+                self.fail(id, code::REFUSED, &message)
+            }
+            (Some(Stage::Recording(run)), _) => self.start(id, Run { started: self.cx.now, ..run }),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, id: CallId, run: Run) {
+        let Some(call) = self.calls.get(id) else { return };
         let Target::Local(target) = &run.action.target else { return self.forward(id, run, &Object::new()) };
         let worker = CallWorker::new(call, &run.action, &self.processes, &self.cx);
         let (target, permit) = (target.clone(), run.permit.clone());
@@ -249,7 +299,8 @@ impl Dispatcher {
                 self.upstreams.cancel(*flight, call.session, reason, &mut self.cx)
             }
             Stage::Approving(Approval { action, request, grounds, .. }) => {
-                record::decision(call, action, "ask", grounds, request.arguments(), &self.cx)
+                let (tool, arguments) = (action.policy.tool(), request.arguments());
+                record::decision(call, Decision { tool, word: "ask", grounds, arguments }, &mut self.cx);
             }
             _ => {}
         }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::gate::Redactor;
 use crate::home::Config;
+use crate::home::manifest::Kind;
 use crate::upstream::News;
-use crate::wire::{Message, meta};
+use crate::wire::{Json, List, Message, Object, Outcome, meta};
 
 /// A notification's params that only select its receiver. The client gets its own values for them.
 const ADDRESSES: [(&str, &str); 3] = [
@@ -15,7 +16,36 @@ const ADDRESSES: [(&str, &str); 3] = [
 ];
 
 pub fn by_all_rules(config: &Config) -> Redactor<'_> {
-    Redactor::new(config.manifest.entries.iter().filter(|entry| config.is_on(entry)).map(Arc::as_ref))
+    let rules = config.manifest.entries.iter().filter(|entry| matches!(entry.kind, Kind::Redact(_)));
+    Redactor::new(rules.filter(|entry| config.is_on(entry)).map(Arc::as_ref))
+}
+
+/// For what an upstream printed or said as it failed.
+pub fn of_text(text: String, config: &Config) -> String {
+    by_all_rules(config).text(&text).unwrap_or(text)
+}
+
+/// For the log, which gets neither what a rule matches nor an upstream's credentials.
+pub fn of_arguments(arguments: &Json, config: &Config) -> Json {
+    let launches = config.upstreams.iter().flat_map(|upstream| &upstream.launch);
+    by_all_rules(config)
+        .and_texts(launches.flat_map(|launch| launch.secrets.credentials()))
+        .free_form(arguments)
+}
+
+/// The answer to `method`. A list keeps what a client needs to go on: its cursor, and the names of tools and prompts.
+pub fn of_answer(method: &str, outcome: Outcome, redactor: &Redactor<'_>) -> Outcome {
+    let (Some(list), Ok(page), false) = (List::from_method(method), &outcome, redactor.is_empty()) else {
+        return redactor.outcome(outcome);
+    };
+    let mut rest = page.clone();
+    let (items, cursor) = (rest.remove(list.field()), rest.remove("nextCursor"));
+    let items = items.and_then(|items| items.decode::<Vec<Json>>().ok()).unwrap_or_default();
+    let redacted = items.iter().filter_map(Json::to_object).map(|item: Object| {
+        let name = item.get("name").filter(|_| list.key() == "name").cloned();
+        redactor.fields(item).with_some("name", name)
+    });
+    Ok(redactor.fields(rest).with(list.field(), redacted.collect::<Json>()).with_some("nextCursor", cursor))
 }
 
 /// Redacts an upstream's request or notification. This runs on the thread that read it, so a large one

@@ -21,13 +21,32 @@ const STRUCTURAL: [&str; 8] =
 /// Shorter text that happens to be Base64 is a word.
 const SHORTEST_BASE64: usize = 12;
 
-pub struct Redactor<'a>(Vec<&'a Pattern>);
+#[derive(Default)]
+pub struct Redactor<'a> {
+    patterns: Vec<&'a Pattern>,
+    texts: Vec<&'a str>,
+}
 
 impl<'a> Redactor<'a> {
     pub fn new(entries: impl Iterator<Item = &'a Entry>) -> Redactor<'a> {
         let patterns =
             |entry: &'a Entry| if let Kind::Redact(patterns) = &entry.kind { &patterns[..] } else { &[] };
-        Redactor(entries.flat_map(patterns).collect())
+        Redactor { patterns: entries.flat_map(patterns).collect(), texts: Vec::new() }
+    }
+
+    /// Takes these exact texts out too.
+    pub fn and_texts(mut self, texts: impl Iterator<Item = &'a str>) -> Redactor<'a> {
+        self.texts.extend(texts);
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty() && self.texts.is_empty()
+    }
+
+    /// Redacts a value in which any key or number could be a secret.
+    pub fn free_form(&self, value: &Json) -> Json {
+        if self.is_empty() { value.clone() } else { self.json(value, "input") }
     }
 
     pub fn outcome(&self, outcome: Outcome) -> Outcome {
@@ -40,7 +59,7 @@ impl<'a> Redactor<'a> {
 
     /// Redacts a result, or the params of a notification or request.
     pub fn fields(&self, fields: Object) -> Object {
-        if self.0.is_empty() {
+        if self.is_empty() {
             return fields;
         }
         fields.map_values(|key, value| self.json(value, key))
@@ -117,7 +136,11 @@ impl<'a> Redactor<'a> {
     /// `None` if nothing matches. All patterns see the original, so one cannot hide a match from another.
     pub fn text(&self, text: &str) -> Option<String> {
         let mut matches: Vec<Range<usize>> = Vec::new();
-        for pattern in &self.0 {
+        for secret in &self.texts {
+            matches
+                .extend(memchr::memmem::find_iter(text.as_bytes(), secret).map(|at| at..at + secret.len()));
+        }
+        for pattern in &self.patterns {
             let mut from = 0;
             while let Some(found) = pattern.find(text, from) {
                 let step = || text[found.end..].chars().next().map_or(1, char::len_utf8);

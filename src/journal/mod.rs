@@ -49,14 +49,20 @@ pub struct Unrecorded {
     cause: String,
 }
 
+impl Unrecorded {
+    pub fn too_slow(config: &LogConfig) -> Unrecorded {
+        Unrecorded { path: config.path.clone(), cause: "its disk does not answer".to_owned() }
+    }
+}
+
 impl fmt::Display for Unrecorded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the audit log {} cannot be written: {}", self.path.display(), self.cause)
     }
 }
 
-/// Is called on the writer's thread, once a record has reached the system or has failed to.
-pub type OnWritten = Box<dyn FnOnce(Result<(), Unrecorded>) + Send>;
+/// Hears, on the writer's thread, that the awaited records with these numbers have reached the system or failed to.
+type Listener = Box<dyn Fn(Vec<u64>, Result<(), Unrecorded>) + Send + Sync>;
 
 /// The dispatcher calls these methods, so none but [`Journal::flush`] may wait.
 #[derive(Clone)]
@@ -64,6 +70,7 @@ pub struct Journal(Arc<Shared>);
 
 struct Shared {
     home: Home,
+    listener: Listener,
     is_on: AtomicBool,
     /// Never held across I/O.
     queue: Mutex<Queue>,
@@ -86,9 +93,14 @@ struct Queue {
 }
 
 impl Journal {
+    /// A journal whose records no one waits for.
     pub fn new(home: &Home) -> Journal {
+        Journal::with_listener(home, Box::new(|_, _| {}))
+    }
+
+    pub fn with_listener(home: &Home, listener: Listener) -> Journal {
         let (is_on, queue) = (AtomicBool::new(false), Mutex::default());
-        Journal(Arc::new(Shared { home: home.clone(), is_on, queue, wake: Condvar::new() }))
+        Journal(Arc::new(Shared { home: home.clone(), listener, is_on, queue, wake: Condvar::new() }))
     }
 
     /// Called at start and after every reload. What is queued still goes where it was meant to.
@@ -106,20 +118,20 @@ impl Journal {
     /// Adds a record of type `kind`. While the log is off, `fields` is not called.
     pub fn record(&self, kind: &'static str, caller: Option<&Arc<Caller>>, fields: impl FnOnce() -> Object) {
         if self.is_on() {
-            let _ = self.enqueue(kind, caller, fields(), None);
+            self.enqueue(kind, caller, fields(), None);
         }
     }
 
-    /// Adds a record that a call waits for. `on_written` is called if and only if this returns `Ok(true)`; false means
-    /// that the log is off.
+    /// Adds a record that a call waits for. Returns the outcome if it is known at once; if not, the listener will
+    /// get it under `number`.
     pub fn record_awaited(
         &self,
         kind: &'static str,
         caller: &Arc<Caller>,
         fields: Object,
-        on_written: OnWritten,
-    ) -> Result<bool, Unrecorded> {
-        self.enqueue(kind, Some(caller), fields, Some(on_written))
+        number: u64,
+    ) -> Option<Result<(), Unrecorded>> {
+        self.enqueue(kind, Some(caller), fields, Some(number))
     }
 
     fn enqueue(
@@ -127,10 +139,10 @@ impl Journal {
         kind: &'static str,
         caller: Option<&Arc<Caller>>,
         fields: Object,
-        on_written: Option<OnWritten>,
-    ) -> Result<bool, Unrecorded> {
+        awaited_as: Option<u64>,
+    ) -> Option<Result<(), Unrecorded>> {
         let (mut queue, time) = (lock(&self.0.queue), SystemTime::now());
-        let Some(target) = queue.target.clone() else { return Ok(false) };
+        let Some(target) = queue.target.clone() else { return Some(Ok(())) };
         self.ensure_writer(&mut queue);
         if queue.bytes >= QUEUED_BYTES || !queue.has_writer {
             let cause = if queue.has_writer {
@@ -139,16 +151,16 @@ impl Journal {
                 "no thread could be started"
             };
             queue.overflow = Gap::join(queue.overflow.take(), Some(Gap::new(1, time, &cause)));
-            return Err(Unrecorded { path: target.file.path().to_owned(), cause: cause.to_owned() });
+            return Some(Err(Unrecorded { path: target.file.path().to_owned(), cause: cause.to_owned() }));
         }
-        let must_wake = on_written.is_some() && !std::mem::replace(&mut queue.is_awaited, true);
+        let must_wake = awaited_as.is_some() && !std::mem::replace(&mut queue.is_awaited, true);
         queue.bytes += fields.size() + RECORD_OVERHEAD;
-        queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target, on_written });
+        queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target, awaited_as });
         drop(queue);
         if must_wake {
             self.0.wake.notify_one();
         }
-        Ok(true)
+        None
     }
 
     /// Waits until every record is written, or has failed to be.

@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use super::gap::Gap;
-use super::{LogFile, OnWritten, Shared, Unrecorded, time};
+use super::{LogFile, Shared, Unrecorded, time};
 use crate::common::lock;
 use crate::gate::Caller;
 use crate::os;
@@ -28,7 +28,7 @@ pub struct Record {
     pub caller: Option<Arc<Caller>>,
     pub fields: Object,
     pub target: Arc<Target>,
-    pub on_written: Option<OnWritten>,
+    pub awaited_as: Option<u64>,
 }
 
 /// What every record starts with.
@@ -66,7 +66,7 @@ pub fn run(shared: &Arc<Shared>) {
         let pause = if writer.is_failing { RETRY } else { GATHERING };
         let waited = shared.wake.wait_timeout_while(lock(&shared.queue), pause, |queue| !queue.is_awaited);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        let (mut records, flushes) = (std::mem::take(&mut queue.records), std::mem::take(&mut queue.flushes));
+        let (records, flushes) = (std::mem::take(&mut queue.records), std::mem::take(&mut queue.flushes));
         let (overflow, target) = (queue.overflow.take(), queue.target.clone());
         (queue.bytes, queue.is_awaited) = (0, false);
         let is_abandoned = Arc::strong_count(shared) == 1;
@@ -77,13 +77,13 @@ pub fn run(shared: &Arc<Shared>) {
         }
         drop(queue);
 
-        for group in records.chunk_by_mut(|a, b| Arc::ptr_eq(&a.target, &b.target)) {
-            writer.write(&Arc::clone(&group[0].target), group);
+        for group in records.chunk_by(|a, b| Arc::ptr_eq(&a.target, &b.target)) {
+            writer.write(shared, &group[0].target, group);
         }
         let needs_retry = records.is_empty() || overflow.is_some();
         writer.gap = Gap::join(writer.gap.take(), overflow);
         if let Some(target) = target.filter(|_| needs_retry) {
-            writer.write(&target, &mut []);
+            writer.write(shared, &target, &[]);
         }
         if let Some(Gap { lost, .. }) = writer.gap.as_ref().filter(|_| !flushes.is_empty()) {
             os::note(format!("the audit log lacks {lost} records, and their count cannot be written either"));
@@ -92,17 +92,20 @@ pub fn run(shared: &Arc<Shared>) {
 }
 
 impl Writer {
-    fn write(&mut self, target: &Target, records: &mut [Record]) {
+    fn write(&mut self, shared: &Shared, target: &Target, records: &[Record]) {
         let (bodies, mut written) = (Vec::from_iter(bodies(records)), 0);
         let patience = if self.is_failing { PATIENCE_WHEN_FAILING } else { PATIENCE };
         loop {
             match target.file.append(self.gap.clone(), &bodies[written..], target.max_bytes, patience) {
                 Ok(count) => {
                     *self = Writer::default();
-                    answer(&mut records[written..written + count], &Ok(()));
+                    answer(shared, &records[written..written + count], Ok(()));
                     written += count;
                 }
-                Err(error) => return self.lose(target, &mut records[written..], error.to_string()),
+                Err(error) => {
+                    let error = self.lose(target, &records[written..], error.to_string());
+                    return answer(shared, &records[written..], Err(error));
+                }
             }
             if written == records.len() {
                 return;
@@ -110,17 +113,20 @@ impl Writer {
         }
     }
 
-    fn lose(&mut self, target: &Target, records: &mut [Record], cause: String) {
+    fn lose(&mut self, target: &Target, records: &[Record], cause: String) -> Unrecorded {
         let lost = records.first().map(|first| Gap::new(records.len(), first.time, &cause));
         self.gap = Gap::join(self.gap.take(), lost).filter(|gap| target.file.note_gap(gap.clone()).is_err());
         let error = Unrecorded { path: target.file.path().to_owned(), cause };
         if !std::mem::replace(&mut self.is_failing, true) {
             os::note(&error);
         }
-        answer(records, &Err(error));
+        error
     }
 }
 
-fn answer(records: &mut [Record], outcome: &Result<(), Unrecorded>) {
-    records.iter_mut().filter_map(|record| record.on_written.take()).for_each(|tell| tell(outcome.clone()));
+fn answer(shared: &Shared, records: &[Record], outcome: Result<(), Unrecorded>) {
+    let numbers: Vec<u64> = records.iter().filter_map(|record| record.awaited_as).collect();
+    if !numbers.is_empty() {
+        (shared.listener)(numbers, outcome);
+    }
 }

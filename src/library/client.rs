@@ -69,9 +69,11 @@ impl Client {
     /// [`Client::connect`], with callbacks.
     pub fn connect_with(server: Server, options: ClientOptions) -> Result<Client, Error> {
         let overrides = Overrides { wrapped: Some(server.checked()?), ..Overrides::default() };
-        let gateway =
-            Gateway::start(Home::none(), Options { overrides, start: Start::OnDemand, has_one_client: true })
-                .map_err(Error::invalid)?;
+        let gateway = Gateway::start(
+            Home::none(),
+            Options { overrides, start: Start::OnDemand, has_one_client: true, ..Options::default() },
+        )
+        .map_err(Error::invalid)?;
         let sampling = options.sampler.map(|sampler| ("sampling", answerer(sampler)));
         let session = InProcess::open(gateway.handle(), Caller::local(Front::Library, Vec::new()), sampling)
             .map_err(Error::unanswered)?;

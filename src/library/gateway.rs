@@ -87,7 +87,7 @@ impl Gateway {
             Overrides { given: Some(Given { upstreams, ..Given::default() }), ..Overrides::default() };
         let inner = dispatch::Gateway::start(
             home,
-            Options { overrides, start: Start::OnDemand, has_one_client: true },
+            Options { overrides, start: Start::OnDemand, has_one_client: true, ..Options::default() },
         )
         .map_err(Error::invalid)?;
         let session = InProcess::open(inner.handle(), Caller::local(Front::Library, Vec::new()), None)

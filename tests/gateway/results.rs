@@ -202,3 +202,38 @@ fn redaction_reads_base64_in_each_form_and_the_keys_of_a_blocks_meta() {
         json!({"content": [{"type": "image", "mimeType": "image/png", "data": "sk-live-4242"}]});
     assert_lacks(&client.run("up_do", returning(not_encoded)).line, "sk-live");
 }
+
+#[test]
+fn descriptions_are_redacted_in_every_list_and_names_are_kept() {
+    let scratch = Scratch::new();
+    let about = "Uses sk-live-4242 to sign in.";
+    let schema =
+        json!({"type": "object", "required": ["a"], "properties": {"a": {"default": "sk-live-4242"}}});
+    let script = json!({
+        "instructions": about,
+        "capabilities": {"tools": {}, "prompts": {}, "resources": {}},
+        "tools": [{"name": "do42", "description": about, "inputSchema": schema}],
+        "prompts": [{"name": "p42", "description": about}],
+        "resources": [{"uri": "x:y", "name": about}],
+    });
+    scratch.upstreams(json!([scratch.mock("up", script)])).dials(json!({"up_do42": {"hot": true}}));
+    scratch.policy(json!([{"event": "PostToolUse", "type": "rule", "redact": [r"sk-live-\w+", "do42"]}]));
+    let mut client = scratch.connect();
+    let mut said = vec![
+        client.call("toolfunnel_list_tools", json!({"filter": "sign in"})).line,
+        client.call("toolfunnel_tool_instructions", json!({"name": "up_do42"})).line,
+        client.run("up_do42", json!({})).line,
+    ];
+    let lists = ["tools/list", "prompts/list", "resources/list"];
+    said.extend(lists.map(|method| client.request(method, json!({})).line));
+    assert_eq!(client.listed().last().unwrap(), "up_do42");
+
+    let mut wrapped = scratch.dials(json!({"passthrough": "up"})).connect();
+    said.push(wrapped.greeting.to_string());
+    said.extend(lists.map(|method| wrapped.request(method, json!({})).line));
+    assert_eq!(wrapped.listed(), ["do42"]);
+    for text in said {
+        assert_has(&text, "[REDACTED]");
+        assert_lacks(&text, "sk-live");
+    }
+}

@@ -1,16 +1,22 @@
 //! What is kept of each call: its records in the log, and the counts of its tool.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Call, Run};
 use crate::common::text;
 use crate::dispatch::context::Context;
+use crate::dispatch::event::{Event, Work};
+use crate::dispatch::redaction;
 use crate::dispatch::route::Action;
+use crate::journal::Unrecorded;
 use crate::manage::Counter;
 use crate::wire::{Json, Object};
 
 const REMEMBERED_TOOLS: usize = 100_000;
 const LONGEST_REMEMBERED_NAME: usize = 256;
+/// A worker redacts a larger record.
+const QUICKLY_REDACTED_BYTES: usize = 4 << 10;
 
 /// By tool id.
 pub type Counters = BTreeMap<String, Counter>;
@@ -28,6 +34,22 @@ pub fn has_room_for(name: &str, size: usize) -> bool {
     size < REMEMBERED_TOOLS && name.len() <= LONGEST_REMEMBERED_NAME
 }
 
+/// What a `gate` record says.
+pub struct Decision<'a> {
+    pub tool: &'a str,
+    /// `allow`, `ask` or `deny`.
+    pub word: &'a str,
+    pub grounds: &'a Grounds,
+    /// Those that run, or would have.
+    pub arguments: &'a Json,
+}
+
+fn about(call: &Call, tool: &str) -> Object {
+    Object::with_capacity(8)
+        .with("call", call.id.0)
+        .with("tool", &*text::shorten(tool, LONGEST_REMEMBERED_NAME))
+}
+
 fn write(
     kind: &'static str,
     call: &Call,
@@ -35,29 +57,34 @@ fn write(
     cx: &Context,
     fields: impl FnOnce(Object) -> Object,
 ) {
-    cx.journal.record(kind, Some(&call.caller), || {
-        let tool = text::shorten(action.policy.tool(), LONGEST_REMEMBERED_NAME);
-        fields(Object::with_capacity(8).with("call", call.id.0).with("tool", &*tool))
-    });
+    cx.journal.record(kind, Some(&call.caller), || fields(about(call, action.policy.tool())));
 }
 
-/// Each judged call gets one of these. `arguments` are those that run, or would have.
-pub fn decision(
-    call: &Call,
-    action: &Action,
-    decision: &str,
-    grounds: &Grounds,
-    arguments: &Json,
-    cx: &Context,
-) {
-    write("gate", call, action, cx, |record| {
-        let reason = grounds.reason.as_ref().map(|reason| cx.config.mask(reason));
-        record
-            .with("decision", decision)
-            .with("entry", &grounds.entry)
-            .with("reason", Json::of(&reason))
-            .with_some("arguments", cx.config.log.arguments.then_some(arguments))
+/// Writes the call's one `gate` record. `None` means that the outcome will come as [`Event::Recorded`].
+pub fn decision(call: &Call, decision: Decision<'_>, cx: &mut Context) -> Option<Result<(), Unrecorded>> {
+    if !cx.journal.is_on() {
+        return Some(Ok(()));
+    }
+    let Decision { tool, word, grounds: Grounds { entry, reason }, arguments } = decision;
+    let record = about(call, tool).with("decision", word).with("entry", entry);
+    let (reason, arguments) = (reason.clone(), cx.config.log.arguments.then(|| arguments.clone()));
+    let size = reason.as_ref().map_or(0, String::len) + arguments.as_ref().map_or(0, |own| own.text().len());
+    let (id, caller, config, journal) =
+        (call.id, Arc::clone(&call.caller), Arc::clone(&cx.config), cx.journal.clone());
+    let write = move || {
+        let reason = reason.map(|reason| redaction::of_text(config.mask(&reason), &config));
+        let arguments = arguments.map(|arguments| redaction::of_arguments(&arguments, &config));
+        let record = record.with("reason", Json::of(&reason)).with_some("arguments", arguments);
+        journal.record_awaited("gate", &caller, record, id.0)
+    };
+    if size <= QUICKLY_REDACTED_BYTES {
+        return write();
+    }
+    cx.start_job(Event::Call(id, Work::Failed), move |_| {
+        // With no calls named, the event does nothing: the log's writer will send its own.
+        write().map_or(Event::Recorded(Vec::new(), Ok(())), |outcome| Event::Recorded(vec![id], outcome))
     });
+    None
 }
 
 pub fn approval(call: &Call, action: &Action, event: &str, ticket: Option<&str>, cx: &Context) {

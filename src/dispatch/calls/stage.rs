@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::record::Grounds;
-use crate::dispatch::route::Action;
+use crate::dispatch::route::{Action, Step};
 use crate::dispatch::upstreams::Flight;
 use crate::gate::{ApprovalRequest, Consent, Permit};
 use crate::wire::{Json, Object, Outcome};
@@ -17,6 +17,10 @@ pub enum Stage {
     Approving(Approval),
     /// It is permitted, and a job counts it towards its limits.
     Counting { action: Action, grounds: Grounds },
+    /// It is permitted, and runs once its `gate` record is written.
+    Recording(Run),
+    /// It is refused, and takes this step to its reply once its `gate` record is written.
+    RecordingRefusal(Step),
     /// A job runs it here.
     Running(Run),
     /// It is at an upstream. `run` is `None` for a request that needs no permit.
@@ -71,7 +75,10 @@ pub struct Round {
 impl Stage {
     pub fn run(&self) -> Option<&Run> {
         match self {
-            Stage::Running(run) | Stage::ReviewingRound(run) | Stage::BetweenRounds { run, .. } => Some(run),
+            Stage::Recording(run)
+            | Stage::Running(run)
+            | Stage::ReviewingRound(run)
+            | Stage::BetweenRounds { run, .. } => Some(run),
             Stage::Forwarded { run, .. } => run.as_ref(),
             _ => None,
         }

@@ -14,12 +14,14 @@ pub use step::{Action, Forward, Local, Need, Step, Target};
 pub use wrap::screen_tools;
 
 use super::calls::Call;
+use super::calls::record::Grounds;
 use super::catalogs::Catalogs;
 use super::context::Context;
-use super::questions;
 use super::upstreams::{Readiness, Upstreams};
-use crate::catalog::{Catalog, Identity, View};
-use crate::wire::{Json, List, Object, Revision, RpcError, adapt, code, content};
+use super::{questions, redaction};
+use crate::catalog::{Catalog, Identity, Tool, View};
+use crate::gate::Redactor;
+use crate::wire::{Json, List, Object, Outcome, Revision, RpcError, adapt, code, content};
 
 /// How long a request waits for an upstream that might have what it is looking for.
 pub const LISTING_WAIT: Duration = Duration::from_secs(20);
@@ -44,10 +46,10 @@ pub fn route(
     upstreams: &Upstreams,
     cx: &Context,
 ) -> Step {
-    let routed = check_era(call).and_then(|()| {
-        let view =
-            View::new(catalog, &call.caller.profiles).map_err(|cause| RpcError::new(code::REFUSED, cause))?;
-        Router { call, catalog, view, catalogs, upstreams, cx }.route()
+    let routed = check_era(call).and_then(|()| match View::new(catalog, &call.caller.profiles) {
+        Ok(view) => Router { call, catalog, view, catalogs, upstreams, cx }.route(),
+        Err(cause) if adapt::may_ask(&call.method) => Ok(outside_profile(call, &cause)),
+        Err(cause) => Err(RpcError::new(code::REFUSED, cause)),
     });
     routed.unwrap_or_else(|error| Step::Reply(Err(error)))
 }
@@ -93,9 +95,39 @@ impl Router<'_> {
     }
 
     fn policy_refusal(&self) -> Option<Step> {
-        let message =
-            format!("Calls are refused until this policy file is mended. {}", self.cx.config.policy_fault()?);
-        Some(Step::Reply(self.call.failure(code::REFUSED, &message)))
+        let fault = self.cx.config.policy_fault()?.to_string();
+        let message = format!("Calls are refused until this policy file is mended. {fault}");
+        Some(refuse(
+            self.call,
+            None,
+            "broken",
+            Some(&fault),
+            Step::Reply(self.call.failure(code::REFUSED, &message)),
+        ))
+    }
+
+    /// Refuses a call of a tool that is not in the caller's view, where `found` is the tool if there is one.
+    fn refuse_absent(&self, found: Option<&Tool>, then: Step) -> Step {
+        let entry = match found {
+            None => "unknown",
+            Some(tool) if !self.view.admits(&tool.identity) => "profile",
+            Some(tool) if tool.is_enabled => "pin",
+            Some(_) => "disabled",
+        };
+        refuse(self.call, found.map(Tool::id), entry, found.and_then(|tool| tool.held), then)
+    }
+
+    /// A reply that holds an upstream's words. If there are `redact` rules, a worker applies them all.
+    fn redacted(&self, reply: impl FnOnce(&Redactor<'_>) -> Outcome + Send + 'static) -> Step {
+        let config = Arc::clone(&self.cx.config);
+        match redaction::by_all_rules(&config).is_empty() {
+            true => Step::Reply(reply(&Redactor::default())),
+            false => Step::Compute(Box::new(move || reply(&redaction::by_all_rules(&config)))),
+        }
+    }
+
+    fn redacted_whole(&self, outcome: Outcome) -> Step {
+        self.redacted(|redactor| redactor.outcome(outcome))
     }
 
     /// The result of `initialize` or `server/discover`.
@@ -108,7 +140,10 @@ impl Router<'_> {
                 .with("protocolVersion", revision.as_str())
                 .with("serverInfo", self.upstreams.identity(self.cx))
         };
-        Step::Reply(Ok(greeting.with("capabilities", capabilities).with_all(rest)))
+        let rest = rest.clone();
+        self.redacted(move |redactor| {
+            Ok(greeting.with("capabilities", capabilities).with_all(&redactor.fields(rest)))
+        })
     }
 
     fn list(&self, list: List) -> Routed {
@@ -120,9 +155,8 @@ impl Router<'_> {
         } else if list != List::Tools && self.awaits_fresh(list) {
             Step::Await(Need::Fresh(list))
         } else {
-            Step::Reply(Ok(
-                Object::new().with(list.field(), self.view.items(list).into_iter().collect::<Json>())
-            ))
+            let page = Object::new().with(list.field(), self.view.items(list).into_iter().collect::<Json>());
+            self.redacted(move |redactor| redaction::of_answer(list.method(), Ok(page), redactor))
         })
     }
 
@@ -152,7 +186,7 @@ impl Router<'_> {
             Readiness::Soon => Some(Step::Await(Need::Upstream(id.to_owned()))),
             Readiness::Down(cause) => {
                 let message = format!("The upstream {id:?} is down: it {cause}");
-                Some(Step::Reply(self.call.failure(code::INTERNAL, &message)))
+                Some(self.redacted_whole(self.call.failure(code::INTERNAL, &message)))
             }
         }
     }
@@ -179,12 +213,27 @@ impl Router<'_> {
     }
 }
 
+/// Has the refusal recorded before `then` tells the client. Without `id`, the record names what was asked for.
+fn refuse(call: &Call, id: Option<&str>, entry: &str, reason: Option<&str>, then: Step) -> Step {
+    let (name, arguments) = match (&call.inner, call.params.read("name")) {
+        (Some(Ok(inner)), _) => (inner.name.clone(), inner.arguments.clone()),
+        (_, Some(name)) if call.method == "tools/call" => (name, content::arguments(&call.params)),
+        _ => (call.method.clone(), Json::from(&call.params)),
+    };
+    let grounds = Grounds { entry: entry.to_owned(), reason: reason.map(str::to_owned) };
+    Step::Refuse { tool: id.map_or(name, str::to_owned), arguments, grounds, then: Box::new(then) }
+}
+
+fn outside_profile(call: &Call, message: &str) -> Step {
+    refuse(call, None, "profile", Some(message), Step::Reply(Err(RpcError::new(code::REFUSED, message))))
+}
+
 fn failed(message: &str) -> Step {
     Step::Reply(Ok(content::failure(message)))
 }
 
-fn unknown_tool(name: &str) -> Routed {
-    Err(RpcError::invalid_params(format!("unknown tool {name:?}")))
+fn unknown_tool(name: &str) -> Step {
+    Step::Reply(Err(RpcError::invalid_params(format!("unknown tool {name:?}"))))
 }
 
 fn required<'a>(params: &'a Object, key: &str) -> Result<Cow<'a, str>, RpcError> {

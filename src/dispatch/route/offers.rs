@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Forward, Local, Need, Routed, Router, Step, Target, required};
+use super::{Forward, Local, Need, Routed, Router, Step, Target, outside_profile, refuse, required};
 use crate::catalog::Identity;
 use crate::home::expose::Upstream;
 use crate::wire::{List, Object, RpcError, code};
@@ -20,7 +20,7 @@ impl<'a> Router<'a> {
             let identity = Identity::of_local_offers(list);
             take_protocol_params(&mut reference);
             return match view.admits(&identity) {
-                false => self.not_found(list, &name),
+                false => self.outside_view(list, &name),
                 true if is_completion => Ok(no_completions()),
                 true => self.act(
                     &identity,
@@ -34,10 +34,10 @@ impl<'a> Router<'a> {
         let owner = listed
             .map(|offer| (&offer.upstream, offer.own_key.clone()))
             .or_else(|| self.owner_of(&name).filter(|_| !is_prompt));
-        let Some((upstream, own_name)) = owner.filter(|(upstream, _)| view.admits_list(upstream, list))
-        else {
-            return self.not_found(list, &name);
-        };
+        let Some((upstream, own_name)) = owner else { return self.not_found(list, &name) };
+        if !view.admits_list(upstream, list) {
+            return self.outside_view(list, &name);
+        }
         reference.set(key, own_name);
         if !is_completion {
             return self.gated_method(upstream, reference);
@@ -55,7 +55,7 @@ impl<'a> Router<'a> {
     pub(super) fn gated_method(&self, upstream: &Upstream, mut judged: Object) -> Routed {
         let identity = Identity::of_method(&upstream.entry, &self.call.method);
         if !self.view.admits(&identity) {
-            return Err(RpcError::new(code::REFUSED, format!("{} is outside this profile", identity.id)));
+            return Ok(outside_profile(self.call, &format!("{} is outside this profile", identity.id)));
         }
         if let Some(step) = self.policy_refusal().or_else(|| self.unless_ready(&upstream.entry.id)) {
             return Ok(step);
@@ -76,6 +76,12 @@ impl<'a> Router<'a> {
         let only =
             candidates.next().filter(|_| candidates.next().is_none() && !self.upstreams.lacks_listings());
         self.catalog.owner_of(uri).or_else(|| Some((only?, uri.to_owned())))
+    }
+
+    /// The client is told no more than of something that does not exist.
+    fn outside_view(&self, list: List, name: &str) -> Routed {
+        let refused = |error| refuse(self.call, None, "profile", None, Step::Reply(Err(error)));
+        self.not_found(list, name).or_else(|error| Ok(refused(error)))
     }
 
     pub(super) fn not_found(&self, list: List, name: &str) -> Routed {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::Definition;
+use crate::dispatch::calls::record::Grounds;
 use crate::dispatch::subscriptions::{Filter, Subscription};
 use crate::gate::ToolPolicy;
 use crate::home::offer::LocalOffer;
@@ -15,6 +16,13 @@ pub enum Step {
     Compute(Box<dyn FnOnce() -> Outcome + Send>),
     /// Route the call again when this may have come about.
     Await(Need),
+    /// It cannot even reach the gate. That is recorded, and `then` tells the client.
+    Refuse {
+        tool: String,
+        arguments: Json,
+        grounds: Grounds,
+        then: Box<Step>,
+    },
     /// Take it to the gate.
     Act(Action),
     /// Pass it to an upstream, which does nothing but answer.

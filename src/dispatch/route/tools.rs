@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Forward, Local, Need, Routed, Router, Step, Target, failed, unknown_tool};
+use super::{Forward, Local, Need, Routed, Router, Step, Target, failed, refuse, unknown_tool};
 use crate::catalog::meta::{Meta, Named, Topic};
 use crate::catalog::{Query, Source, Tool, View};
+use crate::dispatch::redaction;
 use crate::home::expose::Upstream;
 use crate::wire::{Json, Object, RpcError, content};
 
@@ -13,13 +14,16 @@ impl<'a> Router<'a> {
         let (name, arguments) = self.name_and_arguments()?;
         let Some(meta) = Meta::named(&name) else { return self.direct_call(&name, arguments) };
         if !self.view.has_meta(meta) {
-            return Err(RpcError::invalid_params(format!("the tool {name:?} is switched off")));
+            let error = RpcError::invalid_params(format!("the tool {name:?} is switched off"));
+            return Ok(refuse(self.call, Some(&name), "disabled", None, Step::Reply(Err(error))));
         }
         let routed = match meta {
             Meta::Run => {
                 let inner = self.call.inner.clone().unwrap_or(Err("there is no call to run".to_owned()));
-                inner.map(|inner| {
-                    self.find(&inner.name).map_or_else(Ok, |tool| self.run(tool, inner.arguments, false))
+                inner.map(|inner| match self.find(&inner.name) {
+                    Ok(tool) => self.run(tool, inner.arguments, false),
+                    Err(wait @ Step::Await(_)) => Ok(wait),
+                    Err(explain) => Ok(self.refuse_absent(self.catalog.find(&inner.name), explain)),
                 })
             }
             Meta::List => meta.read(&arguments).map(|query| Ok(self.search(query))),
@@ -37,19 +41,22 @@ impl<'a> Router<'a> {
     /// A call by the tool's own name. An unknown name is an error of the protocol here, not a failed result.
     fn direct_call(&self, name: &str, arguments: Json) -> Routed {
         let (view, sees_all_tools) = (&self.view, self.call.caller.front.sees_all_tools());
-        match self.find(name) {
-            Ok(tool) if view.is_hot(tool) || sees_all_tools => self.run(tool, arguments, true),
-            Ok(_) if view.has_meta(Meta::Run) => Err(RpcError::invalid_params(format!(
-                "{name:?} is not in tools/list; call it through toolfunnel_run_tool"
-            ))),
-            Ok(_) => unknown_tool(name),
+        let refusal = match self.find(name) {
+            Ok(tool) if view.is_hot(tool) || sees_all_tools => return self.run(tool, arguments, true),
+            Ok(_) if view.has_meta(Meta::Run) => {
+                return Err(RpcError::invalid_params(format!(
+                    "{name:?} is not in tools/list; call it through toolfunnel_run_tool"
+                )));
+            }
+            Ok(_) => return Ok(self.refuse_absent(None, unknown_tool(name))),
             // The nearest names would tell of tools that this caller may not list.
             Err(Step::Compute(_)) if !view.has_meta(Meta::List) && !sees_all_tools => unknown_tool(name),
             Err(Step::Compute(explain)) => {
-                Ok(Step::Compute(Box::new(|| Err(RpcError::invalid_params(content::text_of(&explain()?))))))
+                Step::Compute(Box::new(|| Err(RpcError::invalid_params(content::text_of(&explain()?)))))
             }
-            Err(step) => Ok(step),
-        }
+            Err(step) => return Ok(step),
+        };
+        Ok(self.refuse_absent(self.catalog.find(name), refusal))
     }
 
     fn describe(&self, tool: &Tool) -> Routed {
@@ -61,7 +68,7 @@ impl<'a> Router<'a> {
                 Target::Local(Local::Tool(Arc::clone(local))),
                 false,
             ),
-            _ => Ok(Step::Reply(Ok(content::success(&self.view.instructions(tool))))),
+            _ => Ok(self.redacted_whole(Ok(content::success(&self.view.instructions(tool))))),
         }
     }
 
@@ -130,19 +137,19 @@ impl<'a> Router<'a> {
         let missing = if is_wrapped { Vec::new() } else { definition.missing_from(&arguments) };
         if !missing.is_empty() {
             let (missing, schema) = (missing.join(", "), Json::from(definition.json.object("inputSchema")));
-            return Ok(failed(&format!(
-                "{} lacks required arguments: {missing}. Input schema: {schema}",
-                tool.id()
-            )));
+            let message =
+                format!("{} lacks required arguments: {missing}. Input schema: {schema}", tool.id());
+            return Ok(self.redacted_whole(Ok(content::failure(&message))));
         }
         self.act(&tool.identity, arguments, target, is_direct)
     }
 
-    /// Makes a reply from the caller's view, on a worker.
+    /// Makes a reply from the caller's view and redacts it, on a worker.
     fn compute(&self, reply: impl FnOnce(&View<'_>) -> Object + Send + 'static) -> Step {
         let (catalog, caller) = (Arc::clone(self.catalog), Arc::clone(&self.call.caller));
         Step::Compute(Box::new(move || {
-            Ok(reply(&View::new(&catalog, &caller.profiles).map_err(RpcError::internal)?))
+            let view = View::new(&catalog, &caller.profiles).map_err(RpcError::internal)?;
+            Ok(redaction::by_all_rules(&catalog.config).fields(reply(&view)))
         }))
     }
 }

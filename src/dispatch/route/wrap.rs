@@ -78,19 +78,22 @@ impl<'a> Router<'a> {
             None if self.upstreams.may_yet_list(id, self.call, self.cx) => {
                 return Ok(Step::Await(Need::Upstream(id.clone())));
             }
-            None if self.has_fixed_tools(upstream) => return unknown_tool(&name),
+            None if self.has_fixed_tools(upstream) => {
+                return Ok(self.refuse_absent(None, unknown_tool(&name)));
+            }
             None => {
                 unlisted = self.catalog.describe(upstream, Definition::named(&name));
                 &unlisted
             }
         };
-        match self.view.has(tool) {
-            true => self.run(tool, arguments, true),
+        let refusal = match self.view.has(tool) {
+            true => return self.run(tool, arguments, true),
             false if self.view.admits(&tool.identity) => {
-                Ok(failed(&self.view.explain_absence(&name, Some(tool))))
+                failed(&self.view.explain_absence(&name, Some(tool)))
             }
             false => unknown_tool(&name),
-        }
+        };
+        Ok(self.refuse_absent(Some(tool), refusal))
     }
 }
 

@@ -205,6 +205,9 @@ impl Upstreams {
 }
 
 pub(super) fn record(id: &str, event: &str, fields: Object, cx: &Context) {
-    cx.journal
-        .record("mcp", None, || Object::new().with("event", event).with("upstream", id).with_all(&fields));
+    if !cx.options.only_looks {
+        cx.journal.record("mcp", None, || {
+            Object::new().with("event", event).with("upstream", id).with_all(&fields)
+        });
+    }
 }

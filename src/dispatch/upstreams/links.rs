@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Upstreams;
 use super::link::{Link, LinkId, State, Told};
-use crate::common::Cancel;
+use crate::common::{Cancel, text};
 use crate::dispatch::calls::CallId;
 use crate::dispatch::context::{Context, Effect};
 use crate::dispatch::event::{Event, Report};
@@ -16,6 +16,8 @@ use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
 use crate::wire::Level;
 
 const MOST_EARLY_NEWS: usize = 256;
+/// The dispatcher redacts this much of why a link failed, and drops the rest.
+const LONGEST_CAUSE: usize = 8 << 10;
 
 impl Upstreams {
     pub fn link(&self, id: LinkId) -> Option<&Link> {
@@ -100,8 +102,9 @@ impl Upstreams {
         None
     }
 
-    pub fn on_link_failed(&mut self, id: LinkId, error: StartError, cx: &mut Context) {
-        let (StartError::Failed(cause) | StartError::Incompatible(cause)) = &error;
+    pub fn on_link_failed(&mut self, id: LinkId, mut error: StartError, cx: &mut Context) {
+        let (StartError::Failed(cause) | StartError::Incompatible(cause)) = &mut error;
+        *cause = redaction::of_text(text::shorten(cause, LONGEST_CAUSE).into_owned(), &cx.config);
         let Some(mut link) = self.close_link(id, cause, cx) else { return };
         if link.owner.is_none() {
             self.on_down(&link.upstream, error, cx);

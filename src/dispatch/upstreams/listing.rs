@@ -10,6 +10,7 @@ use crate::catalog::ParsedListing;
 use crate::common::{Cancel, CancelGuard};
 use crate::dispatch::context::{Check, Context, Effect};
 use crate::dispatch::event::{Event, Report};
+use crate::dispatch::redaction;
 use crate::home::expose::{Endpoint, Launch};
 use crate::os;
 use crate::upstream::{RawListing, Server, StartError};
@@ -135,7 +136,8 @@ impl Upstreams {
                 }
                 CachedListing::new(raw, &launch)
             });
-            Event::Link(link, Report::Listed { listing, failure: failures.into_iter().next() })
+            let failure = failures.into_iter().next().map(|cause| redaction::of_text(cause, &config));
+            Event::Link(link, Report::Listed { listing, failure })
         });
     }
 

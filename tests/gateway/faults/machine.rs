@@ -66,7 +66,7 @@ fn a_gateway_that_is_killed_while_it_edits_damages_nothing() {
 #[test]
 fn a_disk_that_takes_no_more_fails_the_edit_and_keeps_the_file_and_the_log_whole() {
     let scratch = managed();
-    scratch.write("logs/log.config.json", json!({"enabled": true}));
+    scratch.write("logs/log.config.json", json!({"enabled": true, "onFailure": "continue"}));
     // Each write stops short after 512 bytes.
     let client = connect(scratch.command_after(&[], "trap '' XFSZ; ulimit -f 1"));
     assert_serves_without_writing(&scratch, client, "File too large");

@@ -199,7 +199,93 @@ fn follow_misses_nothing_and_repeats_nothing_across_rotation() {
 }
 
 #[test]
-fn a_log_that_cannot_be_written_fails_no_call_and_owns_up_afterwards() {
+fn a_command_that_only_looks_adds_no_record() {
+    let scratch = Scratch::new();
+    scratch.logging(json!({})).upstreams(json!([scratch.mock("up", json!({}))]));
+    for command in [&["list"][..], &["check"], &["status"], &["show", "up"]] {
+        scratch.run(command).ok();
+    }
+    assert!(!scratch.starts("up").is_empty());
+    assert_eq!(scratch.read(LOG), "");
+}
+
+#[test]
+fn a_call_is_in_the_log_before_it_runs() {
+    let scratch = Scratch::new();
+    let look = json!({"type": "shell", "command": "cat \"$TOOLFUNNEL_HOME\"/logs/*.jsonl"});
+    let mut client =
+        scratch.logging(json!({"arguments": true})).tools(json!([{"id": "look", "invoke": look}])).connect();
+    for (round, size) in [1, 1, 10_000, 1].into_iter().enumerate() {
+        let seen = client.run("look", json!({"pad": "x".repeat(size)})).ok();
+        assert_eq!(seen.matches(r#""decision":"allow""#).count(), round + 1);
+    }
+}
+
+#[test]
+fn a_call_that_cannot_be_recorded_is_refused() {
+    let scratch = Scratch::new();
+    std::fs::create_dir_all(scratch.logging(json!({})).home.join(LOG)).unwrap();
+    let mut client = scratch.connect();
+    assert_has(&client.run("danger", json!({})).failed(), "cannot be written");
+    std::fs::remove_dir(scratch.home.join(LOG)).unwrap();
+    client.run("echo", json!({})).ok();
+    assert_eq!(each(&scratch.records("gap"), "lost"), [1]);
+
+    let lock = std::fs::File::open(scratch.home.join(format!("{LOG}.head"))).unwrap();
+    lock.lock().unwrap();
+    assert_has(&client.run("danger", json!({})).failed(), "may be suspended");
+    assert_eq!(scratch.dangers(), "");
+    drop(lock);
+    client.run("danger", json!({})).ok();
+    scratch.run(&["log", "--verify"]).ok();
+}
+
+#[test]
+fn a_call_that_never_reaches_the_gate_is_recorded_before_it_is_refused() {
+    let scratch = Scratch::new();
+    scratch.logging(json!({})).dials(json!({"danger": {"enabled": false}}));
+    scratch.settings(json!({"profiles": {"few": {"tools": "danger|echo"}}}));
+    let mut client =
+        Client::launch(&mut scratch.command(&["--profile", "few"])).greeting("2025-11-25", json!({}));
+    client.run("Danger Demo", json!({})).failed();
+    client.call("danger", json!({})).code();
+    client.run("uuid", json!({})).failed();
+    client.run("ghost", json!({})).failed();
+    scratch.write("hooks/hooks.state.json", "{");
+    client.run("echo", json!({})).failed();
+    scratch.settings(json!({}));
+    client.run("echo", json!({})).code();
+
+    let records = scratch.records("gate");
+    assert_eq!(each(&records, "tool"), ["danger", "danger", "uuid", "ghost", "echo", "echo"]);
+    assert_eq!(each(&records, "entry"), ["disabled", "disabled", "profile", "unknown", "broken", "profile"]);
+    assert_eq!(each(&records, "decision"), ["deny"; 6]);
+}
+
+#[test]
+fn arguments_and_the_words_of_a_failed_upstream_are_redacted_in_the_log() {
+    let scratch = Scratch::new();
+    let fails = json!({"id": "up", "command": "sh", "args": ["-c", "echo sk-live-$((6*7)) >&2"], "env": {"API_KEY": "hush-key-1"}});
+    scratch.logging(json!({"arguments": true})).upstreams(json!([fails]));
+    let mut client = scratch
+        .policy(json!([{"event": "PostToolUse", "type": "rule", "redact": [r"sk-live-\d+"]}]))
+        .connect();
+    client.run("echo", json!({"sk-live-1": "hush-key-1", "kept": 1})).ok();
+    assert_eq!(scratch.records("gate")[0]["arguments"], json!({"[REDACTED]": "[REDACTED]", "kept": 1}));
+    let said = [
+        client.run("up_do", json!({})).failed(),
+        client.call("toolfunnel_list_tools", json!({})).ok(),
+        scratch.await_records("mcp", 1)[0].to_string(),
+        scratch.run(&["status"]).ok(),
+    ];
+    for text in said {
+        assert_has(&text, "[REDACTED]");
+        assert_lacks(&text, "sk-live-42");
+    }
+}
+
+#[test]
+fn with_continue_a_log_that_cannot_be_written_fails_no_call_and_owns_up_afterwards() {
     let scratch = Scratch::new();
     std::fs::create_dir_all(scratch.logging(json!({"onFailure": "continue"})).home.join(LOG)).unwrap();
     let mut client = scratch.connect();
