@@ -14,7 +14,7 @@ PLATFORM = "x86_64-unknown-linux-gnu"
 # For each build: its flags, and its budget of crates.
 BUILDS = {"Small": ("--no-default-features", 45), "Full": ("", 75)}
 LICENCES = {"Apache-2.0", "BSD-3-Clause", "BSL-1.0", "CC0-1.0", "CDLA-Permissive-2.0", "ISC", "MIT", "MIT-0"}
-LICENCES |= {"Unicode-3.0", "Unlicense"}
+LICENCES |= {"Unicode-3.0", "Unlicense", "Zlib"}
 ASYNC_RUNTIME = re.compile(r"tokio|async-(std|executor|io)|smol|futures|glommio|monoio|compio|actix-rt")
 
 # By their heading in effects.md: the calls of std and our crates that have the effect, and our own wrappers.

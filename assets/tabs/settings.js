@@ -23,8 +23,9 @@ const AUTH = [
     label: "Audience",
     kind: kinds.name,
     example: "https://tools.example.com/mcp",
-    hint: "The URL by which clients reach this gateway.",
+    hint: "What the tokens' aud holds. Usually the URL by which clients reach this gateway.",
   },
+  { key: "resource", label: "Resource", kind: kinds.name, hint: "That URL, if the audience is not it." },
   { key: "jwksUri", label: "Key set URL", kind: kinds.name, hint: "Leave it empty to ask the issuer." },
   { key: "algorithms", label: "Algorithms", kind: kinds.words, example: "RS256 ES256", isHalf: true },
   {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Denial;
 use super::keys::{KeySet, Keys};
@@ -36,7 +37,30 @@ struct RawClaims {
     scope: Option<Scopes>,
     scp: Option<Scopes>,
     /// Binds the token to a key that its holder has to prove.
-    cnf: Option<serde::de::IgnoredAny>,
+    cnf: Option<IgnoredAny>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, serde_json::Value>,
+}
+
+impl RawClaims {
+    /// An ID token says who signed in to a client, and grants nothing. Its audience is that client's id, which
+    /// with Entra is also ours. So for an audience that is no URI, a token must show that it is an access token.
+    fn may_be_id_token(&self, header: &Header, audience: &str) -> bool {
+        let has = |names: &[&str]| names.iter().any(|name| self.others.contains_key(*name));
+        let claim = |name| self.others.get(name).and_then(|kind| kind.as_str());
+        let kinds = [header.typ.as_deref(), claim("typ"), claim("token_use")]
+            .map(|kind| kind.unwrap_or_default().to_lowercase());
+        let is_marked = |marks: &[&str]| {
+            kinds.iter().any(|kind| marks.contains(&kind.trim_start_matches("application/")))
+        };
+        let is_access_token = self.scope.is_some()
+            || self.scp.is_some()
+            || has(&["client_id", "appid", "azpacr"])
+            || is_marked(&["at+jwt", "access", "bearer"]);
+        is_marked(&["id", "id_token+jwt"])
+            || has(&["at_hash", "c_hash"])
+            || (!is_access_token && (has(&["nonce"]) || !audience.contains(':')))
+    }
 }
 
 #[derive(Deserialize)]
@@ -101,6 +125,11 @@ impl Issuer {
             raw = self.decode(token, &header, &keys)?;
         }
         let raw = raw.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
+        if raw.may_be_id_token(&header, &self.config.audience) {
+            return Err(invalid(
+                "the token is an ID token, or nothing in it shows that it is an access token",
+            ));
+        }
         Ok((Arc::new(self.claims(token, raw)?), keys))
     }
 

@@ -7,7 +7,7 @@ use jsonwebtoken::jwk::{Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Header};
 use ureq::http::Method;
 
-use crate::common::{http, lock};
+use crate::common::{TlsFiles, http, lock};
 use crate::home::auth::{AuthConfig, key_source};
 use crate::wire::{Json, Object};
 
@@ -70,7 +70,8 @@ fn discover(issuer: &str) -> Result<String, String> {
 /// `None` if no JSON object is there.
 fn document(url: &str) -> Result<Option<Object>, String> {
     let place = key_source(url)?;
-    let response = http::send(Method::GET, &place, &[], (), TIMEOUT).map_err(|error| error.to_string())?;
+    let response = http::send(Method::GET, &place, &[], (), TIMEOUT, &TlsFiles::default())
+        .map_err(|error| error.to_string())?;
     if !response.status().is_success() {
         return Ok(None);
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::meta::Meta;
 use super::search::{Document, Index};
@@ -22,7 +23,20 @@ const GREETING_CHARS: usize = 512;
 pub struct Query {
     pub filter: Option<String>,
     pub category: Option<String>,
+    #[serde(default, deserialize_with = "count")]
     pub limit: Option<NonZeroUsize>,
+}
+
+/// Models also write a count as `"5"` or `5.0`, and none as `""`.
+fn count<'de, D: Deserializer<'de>>(source: D) -> Result<Option<NonZeroUsize>, D::Error> {
+    let written = Json::deserialize(source)?.to_plain_text();
+    match written.trim().trim_end_matches(".0") {
+        "" | "null" => Ok(None),
+        digits => digits
+            .parse()
+            .map(Some)
+            .map_err(|_| D::Error::custom(r#""limit" must be a whole number above 0"#)),
+    }
 }
 
 impl Query {

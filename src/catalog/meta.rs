@@ -76,11 +76,22 @@ impl Meta {
 
     /// Reads this tool's arguments, or says what is wrong with them.
     pub fn read<T: serde::de::DeserializeOwned>(self, arguments: &Json) -> Result<T, String> {
-        jsonc::parse_entry(arguments).map_err(|cause| {
+        let arguments = without_client_keys(arguments);
+        jsonc::parse_entry(&arguments).map_err(|cause| {
             let schema = self.definition().object("inputSchema");
             format!("{}: {cause:.300}. Input schema: {}", self.name(), Json::from(schema))
         })
     }
+}
+
+/// The arguments of one of our own tools, less those that a client adds to every schema for its own use.
+pub fn without_client_keys(arguments: &Json) -> Json {
+    /// Gemini CLI's.
+    const CLIENT_KEY: &str = "wait_for_previous";
+    let has_key = scan::fields(arguments.text()).any(|(key, _)| key == CLIENT_KEY);
+    let Some(mut fields) = has_key.then(|| arguments.to_object()).flatten() else { return arguments.clone() };
+    fields.remove(CLIENT_KEY);
+    fields.into()
 }
 
 #[derive(Deserialize)]

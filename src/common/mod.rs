@@ -9,8 +9,21 @@ pub mod suspend;
 pub mod text;
 pub mod workers;
 
+use std::path::PathBuf;
+
 pub use cancel::{Cancel, CancelGuard};
 pub use slots::{Slot, Slots};
+
+/// An upstream's own PEM files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "TLS settings")]
+pub struct TlsFiles {
+    /// Authorities that are trusted beside the usual ones.
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    /// If the key is not in `cert_file`.
+    pub key_file: Option<PathBuf>,
+}
 
 /// The error for something that the small build leaves out, which this names.
 #[derive(Debug)]
@@ -23,7 +36,7 @@ impl std::fmt::Display for NeedsHttp {
 }
 
 /// A path in the system's temporary folder that no one else will choose. Nothing is made there.
-pub fn temporary_path() -> std::path::PathBuf {
+pub fn temporary_path() -> PathBuf {
     std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()))
 }
 

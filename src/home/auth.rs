@@ -15,6 +15,8 @@ pub struct AuthConfig {
     pub enabled: bool,
     pub issuer: String,
     pub audience: String,
+    /// The URL by which clients reach us, if the audience is something else.
+    pub resource: Option<String>,
     /// Empty if it is to be discovered.
     pub jwks_uri: String,
     pub algorithms: Vec<String>,
@@ -30,6 +32,7 @@ impl Default for AuthConfig {
             enabled: false,
             issuer: String::new(),
             audience: String::new(),
+            resource: None,
             jwks_uri: String::new(),
             algorithms: vec!["RS256".to_owned(), "ES256".to_owned()],
             required_scopes: Vec::new(),
@@ -54,10 +57,17 @@ impl<'de> Deserialize<'de> for AuthConfig {
 
 #[cfg(feature = "http")]
 impl AuthConfig {
+    pub fn resource(&self) -> &str {
+        self.resource.as_ref().unwrap_or(&self.audience)
+    }
+
     fn check(&self) -> Result<(), String> {
         use jsonwebtoken::{Algorithm, AlgorithmFamily};
         if self.issuer.trim().is_empty() || self.audience.trim().is_empty() {
             return Err(r#"auth needs an "issuer" and an "audience" before it is enabled"#.to_owned());
+        }
+        if let Some(Err(error)) = self.resource.as_deref().map(Url::parse) {
+            return Err(format!(r#""resource": {error}"#));
         }
         let (key, source) =
             if self.jwks_uri.is_empty() { ("issuer", &self.issuer) } else { ("jwksUri", &self.jwks_uri) };

@@ -12,7 +12,7 @@ use crate::common::crypto;
 const ANCESTORS: &str = "TOOLFUNNEL_ANCESTORS";
 
 /// Where things are and who is asking. Every upstream gets these, and none is a secret.
-const LOCATION: [&str; 19] = [
+const LOCATION: [&str; 27] = [
     "PATH",
     "HOME",
     "USER",
@@ -29,6 +29,14 @@ const LOCATION: [&str; 19] = [
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "XDG_RUNTIME_DIR",
+    "XDG_DATA_DIRS",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_TYPE",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "BROWSER",
     "CLAUDE_PROJECT_DIR",
     "PROJECT_DIR",
     ANCESTORS,

@@ -13,7 +13,7 @@ use super::manifest::Hints;
 use super::sandbox::{Confinement, SandboxSetting};
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, yes};
-use crate::common::{NeedsHttp, crypto};
+use crate::common::{NeedsHttp, TlsFiles, crypto};
 use crate::wire::{Json, Object};
 
 /// The file with its entries still unread, since a bad one disables only itself.
@@ -81,6 +81,11 @@ pub struct OAuth {
     pub scopes: Option<Vec<String>>,
     pub grant: Grant,
     pub callback_port: Option<u16>,
+    pub redirect_uri: Option<String>,
+    /// In place of the one that the server names.
+    pub issuer: Option<String>,
+    /// For an issuer that supports PKCE and does not say so.
+    pub assume_pkce: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -129,6 +134,7 @@ pub struct UpstreamEntry {
     pub url: String,
     pub headers: BTreeMap<String, Scalar>,
     pub oauth: OAuth,
+    pub tls: TlsFiles,
     pub timeout_ms: Option<Millis>,
     pub request_timeout_ms: Option<Millis>,
     pub start_timeout_ms: Option<Millis>,
@@ -202,6 +208,7 @@ pub struct Remote {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub oauth: OAuth,
+    pub tls: TlsFiles,
     /// Whether it is known to speak the HTTP+SSE transport of 2024-11-05.
     pub is_sse: bool,
 }
@@ -233,6 +240,9 @@ impl UpstreamEntry {
                 r#"a "sandbox" can confine only a local program"#
             }
             Transport::Sse if self.modern_only => r#"the transport "sse" cannot be "modernOnly""#,
+            _ if self.tls.key_file.is_some() && self.tls.cert_file.is_none() => {
+                r#"its "keyFile" needs a "certFile""#
+            }
             _ if self.oauth.client_secret.is_some() && self.oauth.client_id.is_none() => {
                 r#"its "clientSecret" needs a "clientId""#
             }
@@ -274,8 +284,12 @@ impl UpstreamEntry {
             variables.secrets.add_found_in([url.as_str()]);
             let identity = Json::of(&(&url, &headers, self.roots));
             let (id, oauth) = (self.id.clone(), self.oauth.expanded(&mut variables)?);
+            let mut tls = self.tls.clone();
+            for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
+                *path = home.path(variables.expand(&path.to_string_lossy())?);
+            }
             let is_sse = self.transport() == Transport::Sse;
-            (Endpoint::Remote(Remote { id, url, headers, oauth, is_sse }), identity)
+            (Endpoint::Remote(Remote { id, url, headers, oauth, tls, is_sse }), identity)
         };
         let is_legacy = self.legacy_pin || self.transport() == Transport::Sse;
         let era = is_legacy.then_some(Era::Legacy).or(self.modern_only.then_some(Era::Modern));

@@ -16,7 +16,7 @@ use crate::wire::{Json, Object};
 pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
 
 /// Keys that an upstream has under the same name.
-const SHARED_KEYS: [&str; 19] = [
+const SHARED_KEYS: [&str; 20] = [
     "description",
     "enabled",
     "command",
@@ -24,6 +24,7 @@ const SHARED_KEYS: [&str; 19] = [
     "env",
     "inheritEnv",
     "headers",
+    "tls",
     "timeoutMs",
     "requestTimeoutMs",
     "startTimeoutMs",
@@ -205,10 +206,13 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
 
 /// Whatever else a client knows of an authorization server, the gateway discovers.
 fn oauth_of(server: &Object) -> Option<Json> {
-    const SPELLINGS: [&[&str]; 6] = [
+    const SPELLINGS: [&[&str]; 9] = [
         &["clientId", "CLIENT_ID", "client_id"],
         &["clientSecret", "CLIENT_SECRET", "client_secret"],
         &["callbackPort", "callback_port"],
+        &["redirectUri", "callback_url"],
+        &["issuer"],
+        &["assumePkce"],
         &["clientMetadataUrl"],
         &["grant"],
         &["scopes"],
@@ -218,6 +222,13 @@ fn oauth_of(server: &Object) -> Option<Json> {
         Some((spellings[0], spellings.iter().find_map(|key| written.get(key))?.clone()))
     };
     let mut oauth: Object = SPELLINGS.into_iter().filter_map(field).collect();
+    // These two spellings are Claude Code's, whose clients are registered for `localhost`.
+    if oauth.get("redirectUri").or(oauth.get("grant")).is_none()
+        && written.get("clientId").or(written.get("callbackPort")).is_some()
+    {
+        let port = written.get("callbackPort").map(|port| format!(":{port}"));
+        oauth.set("redirectUri", format!("http://localhost{}/callback", port.unwrap_or_default()));
+    }
     if let Some(scopes) = written.str("scopes") {
         oauth.set("scopes", scopes.split_whitespace().collect::<Json>());
     }

@@ -7,8 +7,9 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tiny_http::{Request, Response, Server};
 
 use super::OAuthError;
-use crate::common::http::form_value;
+use crate::common::http::{Url, form_value};
 use crate::common::{Cancel, crypto, workers};
+use crate::home::expose::OAuth;
 
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// tiny_http cannot wait on a channel as well, so cancellation is looked for this often.
@@ -24,16 +25,25 @@ pub struct Callback {
 pub struct BrowserVisit(Request);
 
 impl Callback {
-    pub fn open(port: Option<u16>) -> Result<Callback, OAuthError> {
-        let port = port.unwrap_or(0);
-        let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+    pub fn open(settings: &OAuth) -> Result<Callback, OAuthError> {
+        let written = settings.redirect_uri.as_deref().unwrap_or("http://127.0.0.1/callback");
+        let url =
+            Url::parse(written).ok().filter(|url| url.is_loopback() && !url.is_https()).ok_or_else(|| {
+                OAuthError::Settings(
+                    "oauth.redirectUri must be an http URL of localhost, 127.0.0.1 or [::1]".to_owned(),
+                )
+            })?;
+        let (uri, address) = (url.uri(), url.address().unwrap_or(Ipv4Addr::LOCALHOST.into()));
+        let port = uri.port_u16().or(settings.callback_port).unwrap_or(0);
+        let server = Server::http((address, port)).map_err(|error| {
             OAuthError::Callback(format!("the callback port {port} cannot be opened: {error}"))
         })?;
-        Ok(Callback {
-            redirect_uri: format!("http://{}/callback", server.server_addr()),
-            server,
-            state: crypto::token(),
-        })
+        // An issuer compares the text, so nothing is changed but a missing port.
+        let redirect_uri = match (uri.port(), uri.host(), server.server_addr().to_ip()) {
+            (None, Some(host), Some(open)) => written.replacen(host, &format!("{host}:{}", open.port()), 1),
+            _ => written.to_owned(),
+        };
+        Ok(Callback { redirect_uri, server, state: crypto::token() })
     }
 
     /// Waits for the visit that has our `state`. Any page can send the browser here, so others change nothing.
@@ -63,7 +73,7 @@ impl Callback {
 
 impl BrowserVisit {
     pub fn parameter(&self, name: &str) -> Option<String> {
-        form_value(self.0.url().strip_prefix("/callback?")?, name)
+        form_value(self.0.url().split_once('?')?.1, name)
     }
 
     /// The page is plain text, so nothing that a server wrote can run in it.

@@ -70,7 +70,7 @@ impl OAuthClient {
             )),
             (None, Some(endpoint)) => OAuthClient::register(web, server, endpoint, redirect_uri),
             (None, None) => Err(OAuthError::Settings(format!(
-                r#"{:.200} does not register clients. Register one there, and set "clientId" and "callbackPort" in the upstream's "oauth""#,
+                r#"{:.200} does not register clients. Register one there, and set "clientId" and "redirectUri" in the upstream's "oauth""#,
                 server.issuer
             ))),
         }

@@ -81,18 +81,21 @@ impl Account {
     pub(super) fn discover(&self, challenge: &Challenge) -> Result<Discovered, OAuthError> {
         // The token would go there in the clear.
         self.web.admit(&self.remote.url)?;
-        let found = match self.web.find_resource(challenge)? {
-            Some(ResourceMetadata { resource, authorization_servers, scopes_supported }) => {
-                let issuer = authorization_servers
-                    .first()
-                    .ok_or_else(|| Server("the server names no authorization server".to_owned()))?;
-                let server = self.web.find_server(issuer, |named| named == issuer)?;
-                let server = server
-                    .ok_or_else(|| Server(format!("the issuer {issuer:.200} publishes no metadata")))?;
-                Discovered { resource, scopes_supported: scopes_supported.unwrap_or_default(), server }
+        let published = self.web.find_resource(challenge)?;
+        let listed = published.as_ref().map(|published| &published.authorization_servers[..]);
+        let server = match (&self.remote.oauth.issuer, listed) {
+            (Some(issuer), _) => self.web.find_configured_issuer(issuer, listed.unwrap_or_default())?,
+            (None, Some([issuer, ..])) => {
+                self.web.find_issuer(issuer, issuer)?.ok_or_else(|| no_metadata(issuer))?
             }
-            None => self.web.assume_own_origin()?,
+            (None, Some([])) => return Err(Server("the server names no authorization server".to_owned())),
+            (None, None) => self.web.assume_own_origin()?,
         };
+        let (resource, scopes_supported) = match published {
+            Some(published) => (published.resource, published.scopes_supported.unwrap_or_default()),
+            None => (format!("{}{}", self.web.upstream.origin(), self.web.upstream.path()), Vec::new()),
+        };
+        let found = Discovered { resource, scopes_supported, server };
         // The upstream names the issuer, so it could name one that wants to steal the secret.
         match self.store.read().terms {
             Some(TokenSource { issuer, .. })
@@ -143,48 +146,53 @@ impl SafeFetcher {
         Ok(None)
     }
 
-    fn find_server(
-        &self,
-        issuer: &str,
-        is_its_name: impl Fn(&str) -> bool,
-    ) -> Result<Option<IssuerMetadata>, OAuthError> {
+    /// The metadata that is published under `at`. It must be that of `issuer`, give or take a slash at the end.
+    fn find_issuer(&self, at: &str, issuer: &str) -> Result<Option<IssuerMetadata>, OAuthError> {
         let mut outcome = Ok(None);
-        for place in http::metadata_places(&self.admit(issuer)?) {
-            match self
-                .document(&place)?
-                .map(|document| decode::<IssuerMetadata>(document, "authorization server metadata"))
-            {
-                Some(Ok(server)) if is_its_name(&server.issuer) => return Ok(Some(server)),
-                Some(Ok(IssuerMetadata { issuer: other, .. })) => {
-                    outcome = Err(Server(format!(
-                        "the metadata of {issuer:.200} is that of another issuer, {other:.200}"
-                    )));
+        for place in http::metadata_places(&self.admit(at)?) {
+            let Some(document) = self.document(&place)? else { continue };
+            outcome = match decode::<IssuerMetadata>(document, "authorization server metadata") {
+                Ok(found) if found.issuer.trim_end_matches('/') == issuer.trim_end_matches('/') => {
+                    return Ok(Some(found));
                 }
-                Some(Err(cause)) => outcome = Err(cause),
-                None => {}
-            }
+                Ok(IssuerMetadata { issuer: other, .. }) => Err(Server(format!(
+                    "the metadata of {issuer:.200} is that of another issuer, {other:.200}. If you trust that one, \
+                     set it as oauth.issuer in the upstream's entry"
+                ))),
+                Err(error) => Err(error),
+            };
         }
         outcome
     }
 
+    /// Its metadata may be only where the upstream points. That counts on the issuer's own origin alone, since
+    /// anyone else could publish the issuer's name with endpoints of their own.
+    fn find_configured_issuer(&self, issuer: &str, listed: &[String]) -> Result<IssuerMetadata, OAuthError> {
+        let origin = self.admit(issuer)?.origin();
+        let nearby = listed.iter().find(|at| Url::parse(at).is_ok_and(|at| at.origin() == origin));
+        match (self.find_issuer(issuer, issuer), nearby) {
+            (Ok(None) | Err(_), Some(at)) => self.find_issuer(at, issuer),
+            (found, _) => found,
+        }?
+        .ok_or_else(|| no_metadata(issuer))
+    }
+
     /// A server of 2025-03-26 is its own issuer, with set paths unless it publishes others.
-    fn assume_own_origin(&self) -> Result<Discovered, OAuthError> {
+    fn assume_own_origin(&self) -> Result<IssuerMetadata, OAuthError> {
         let origin = self.upstream.origin();
-        let published = self.find_server(&origin, |named| named.trim_end_matches('/') == origin)?;
-        let server = published.unwrap_or_else(|| IssuerMetadata {
+        Ok(self.find_issuer(&origin, &origin)?.unwrap_or_else(|| IssuerMetadata {
             issuer: origin.clone(),
             token_endpoint: format!("{origin}/token"),
             authorization_endpoint: Some(format!("{origin}/authorize")),
             registration_endpoint: Some(format!("{origin}/register")),
             code_challenge_methods_supported: Some(vec!["S256".to_owned()]),
             ..IssuerMetadata::default()
-        });
-        Ok(Discovered {
-            resource: format!("{origin}{}", self.upstream.path()),
-            scopes_supported: Vec::new(),
-            server,
-        })
+        }))
     }
+}
+
+fn no_metadata(issuer: &str) -> OAuthError {
+    Server(format!("the issuer {issuer:.200} publishes no metadata"))
 }
 
 fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T, OAuthError> {

@@ -45,7 +45,7 @@ impl Account {
     pub fn new(home: &Home, remote: &Remote) -> Result<Account, UrlError> {
         let name = if remote.id == ONE_OFF_ID { "URL".to_owned() } else { shell_word(&remote.id) };
         Ok(Account {
-            web: SafeFetcher { upstream: Url::parse(&remote.url)? },
+            web: SafeFetcher { upstream: Url::parse(&remote.url)?, tls: remote.tls.clone() },
             store: Store::new(home, remote),
             command: format!(
                 "toolfunnel login {name} --config-dir {}",

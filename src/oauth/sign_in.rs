@@ -69,10 +69,17 @@ impl Account {
     fn begin(&self, record: &StoredAccount, challenge: &Challenge) -> Result<(Flow, String), OAuthError> {
         let found = self.discover(challenge)?;
         let (server, issuer) = (&found.server, &found.server.issuer);
-        if !lists(server.code_challenge_methods_supported.as_ref(), "S256") {
-            return Err(Server(format!(
-                "{issuer:.200} does not advertise PKCE with S256, without which a code can be stolen"
-            )));
+        let no_pkce =
+            format!("{issuer:.200} does not advertise PKCE with S256, without which a code can be stolen");
+        match &server.code_challenge_methods_supported {
+            None if self.remote.oauth.assume_pkce => {}
+            None => {
+                return Err(Server(format!(
+                    "{no_pkce}. If you know that it supports S256, set oauth.assumePkce to true in the upstream's entry"
+                )));
+            }
+            methods if !lists(methods.as_ref(), "S256") => return Err(Server(no_pkce)),
+            Some(_) => {}
         }
         let endpoint = server
             .authorization_endpoint
@@ -88,7 +95,7 @@ impl Account {
         let is_offline = !scopes.is_empty() && lists(server.scopes_supported.as_ref(), OFFLINE_ACCESS);
         scopes.extend(is_offline.then(|| OFFLINE_ACCESS.to_owned()));
 
-        let callback = Callback::open(self.remote.oauth.callback_port)?;
+        let callback = Callback::open(&self.remote.oauth)?;
         let client = OAuthClient::obtain(&self.web, &self.remote.oauth, server, &callback.redirect_uri)?;
         let (terms, verifier) = (found.terms(client, scopes), crypto::hex(&crypto::random::<32>()));
         let query = web::encode_form(&[

@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{Method, StatusCode};
 
 use super::OAuthError;
+use crate::common::TlsFiles;
 use crate::common::http::{self, Response, Url};
 use crate::wire::Object;
 
@@ -17,6 +18,7 @@ pub const JSON: &str = "application/json";
 
 pub struct SafeFetcher {
     pub upstream: Url,
+    pub tls: TlsFiles,
 }
 
 pub struct JsonResponse {
@@ -74,7 +76,10 @@ impl SafeFetcher {
         headers: &[(&str, &str)],
         body: impl ureq::AsSendBody,
     ) -> Result<Response, OAuthError> {
-        Ok(http::send(method, url, headers, body, TIMEOUT)?)
+        // The upstream chooses the other origins, so they are not shown its client certificate.
+        let authority = TlsFiles { ca_file: self.tls.ca_file.clone(), ..TlsFiles::default() };
+        let files = if url.origin() == self.upstream.origin() { &self.tls } else { &authority };
+        Ok(http::send(method, url, headers, body, TIMEOUT, files)?)
     }
 }
 
@@ -136,7 +141,8 @@ mod tests {
             ("https://10.1.2.3", "https://127.0.0.1/", false),
             ("http://127.0.0.1:1", "http://localhost:2/", true),
         ] {
-            let admitted = SafeFetcher { upstream: Url::parse(upstream).unwrap() }.admit(target);
+            let admitted = SafeFetcher { upstream: Url::parse(upstream).unwrap(), tls: TlsFiles::default() }
+                .admit(target);
             assert_eq!(admitted.is_ok(), is_admitted, "{upstream} to {target}");
         }
     }

@@ -106,15 +106,6 @@ pub fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
     checked(unsafe { libc::getentropy(bytes.as_mut_ptr().cast(), bytes.len()) }).map(drop)
 }
 
-/// glibc keeps what a burst of threads has freed unless it is asked to give it back.
-pub fn release_free_memory() {
-    // SAFETY: the call touches only the allocator's own state, under its locks.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
 pub fn user_id() -> u32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::geteuid() }

@@ -8,6 +8,7 @@ use regex_lite::{Captures, Regex};
 use ureq::http::Method;
 
 use super::SystemIo;
+use crate::common::TlsFiles;
 use crate::common::http::{self, HttpError, Url};
 use crate::gate::HookOutput;
 use crate::os::Ending;
@@ -25,6 +26,7 @@ impl SystemIo<'_> {
         let failure = |error: HttpError| match error {
             HttpError::Failed { error: ureq::Error::Timeout(_), .. } => Ending::TimedOut(timeout).to_string(),
             HttpError::Failed { error, .. } => format!("could not be reached: {}", http::explain(&error)),
+            HttpError::Compressed { .. } => format!("failed: {error}"),
             other => format!("cannot start: {other}"),
         };
         let _slot = self.runner.processes.take(1, self.runner.cancel).ok_or("was cancelled")?;
@@ -32,7 +34,8 @@ impl SystemIo<'_> {
         let values = Vec::from_iter(headers.values().map(|value| with_variables(value, allowed)));
         let mut sent = vec![("content-type", "application/json")];
         sent.extend(headers.keys().zip(&values).map(|(name, value)| (name.as_str(), value.as_str())));
-        let mut response = http::send(Method::POST, &url, &sent, input.text(), timeout).map_err(failure)?;
+        let mut response = http::send(Method::POST, &url, &sent, input.text(), timeout, &TlsFiles::default())
+            .map_err(failure)?;
         if !response.status().is_success() {
             return Err(format!("answered with HTTP status {}", response.status().as_u16()));
         }

@@ -21,6 +21,7 @@ mod model;
 mod offers;
 mod processes;
 mod profiles;
+mod quirks;
 mod remote;
 mod results;
 mod rules;

@@ -13,6 +13,7 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode
 use ureq::{AsSendBody, ProxyProtocol};
 
 pub use self::url::{Url, UrlError};
+use super::TlsFiles;
 use crate::wire::Object;
 
 const MOST_REDIRECTS: usize = 5;
@@ -32,6 +33,7 @@ pub enum HttpError {
     Certificates { setting: &'static str, path: String, cause: String },
     Header { name: String },
     Failed { url: Url, error: ureq::Error },
+    Compressed { encoding: String },
     TooManyRedirects,
 }
 
@@ -47,6 +49,9 @@ impl fmt::Display for HttpError {
                 write!(f, "the header {name:?} has a character that HTTP does not allow")
             }
             HttpError::Failed { url, error } => write!(f, "{url} cannot be reached: {}", explain(error)),
+            HttpError::Compressed { encoding } => {
+                write!(f, "the answer is compressed ({encoding:.40}), though we asked for no compression")
+            }
             HttpError::TooManyRedirects => write!(f, "it redirects more than {MOST_REDIRECTS} times"),
         }
     }
@@ -62,14 +67,14 @@ impl From<UrlError> for HttpError {
 pub fn explain(error: &ureq::Error) -> String {
     let cause = error.to_string();
     if cause.contains("UnknownIssuer") {
-        return "its certificate is from an unknown authority (SSL_CERT_FILE can name one)".to_owned();
+        return "its certificate is from an unknown authority (SSL_CERT_FILE, NODE_EXTRA_CA_CERTS or an upstream's tls.caFile can name one)".to_owned();
     }
     cause.trim_start_matches("io: ").to_owned()
 }
 
 /// Settings for the origin of `url`. No redirect is followed, since one would carry our headers elsewhere, and
 /// the body of a 4xx is kept.
-pub fn config(url: &Url) -> Result<Config, HttpError> {
+pub fn config(url: &Url, files: &TlsFiles) -> Result<Config, HttpError> {
     let proxy = proxy::for_url(url)?;
     let has_tls =
         url.is_https() || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
@@ -77,10 +82,11 @@ pub fn config(url: &Url) -> Result<Config, HttpError> {
         .max_redirects(0)
         .http_status_as_error(false)
         .user_agent(concat!("toolfunnel/", env!("CARGO_PKG_VERSION")))
+        .accept_encoding("identity")
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .max_idle_age(IDLE_LIFE)
         .proxy(proxy);
-    Ok(if has_tls { config.tls_config(tls::config()?) } else { config }.build())
+    Ok(if has_tls { config.tls_config(tls::config(files)?) } else { config }.build())
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -94,12 +100,23 @@ pub fn send(
     headers: &[(&str, &str)],
     body: impl AsSendBody,
     timeout: Duration,
+    files: &TlsFiles,
 ) -> Result<Response, HttpError> {
-    let (agent, mut request) = (ureq::Agent::from(config(url)?), Request::new(body));
+    let (agent, mut request) = (ureq::Agent::from(config(url, files)?), Request::new(body));
     (*request.method_mut(), *request.uri_mut()) = (method, url.uri().clone());
     *request.headers_mut() = header_map(headers)?;
     let request = agent.configure_request(request).timeout_global(Some(timeout)).build();
-    agent.run(request).map_err(|error| HttpError::Failed { url: url.clone(), error })
+    uncompressed(agent.run(request).map_err(|error| HttpError::Failed { url: url.clone(), error })?)
+}
+
+/// Fails for a response whose body we would read, and could not.
+pub fn uncompressed(response: Response) -> Result<Response, HttpError> {
+    let encoding =
+        header(&response, "content-encoding").filter(|_| matches!(response.status().as_u16(), 200 | 201));
+    match encoding.filter(|encoding| !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity")) {
+        Some(encoding) => Err(HttpError::Compressed { encoding: encoding.to_owned() }),
+        None => Ok(response),
+    }
 }
 
 /// Calls `send` for `url`, and again for each redirect that `admit` takes.
@@ -129,7 +146,9 @@ pub fn header_map(pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Header
         let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
         pair.ok_or_else(|| HttpError::Header { name: name.to_owned() })
     };
-    pairs.iter().map(|(name, value)| parse(name.as_ref(), value.as_ref())).collect()
+    // A header copied from a browser or another client may ask for compression.
+    let kept = pairs.iter().filter(|(name, _)| !name.as_ref().eq_ignore_ascii_case("accept-encoding"));
+    kept.map(|(name, value)| parse(name.as_ref(), value.as_ref())).collect()
 }
 
 /// Reads the small body of a response from `url`. `None` if it is not a JSON object.

@@ -58,6 +58,10 @@ impl Url {
         self.0.scheme_str() == Some("https")
     }
 
+    pub fn port(&self) -> u16 {
+        self.0.port_u16().unwrap_or(if self.is_https() { 443 } else { 80 })
+    }
+
     /// Without a slash at its end.
     pub fn path(&self) -> &str {
         self.0.path().trim_end_matches('/')

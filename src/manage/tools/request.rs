@@ -75,6 +75,7 @@ impl Request {
             .find(|known| known.id == tool)
             .and_then(|known| known.input_schema.as_ref());
         let known = schema.and_then(Json::to_object).unwrap_or_default().object("properties");
+        let arguments = &crate::catalog::meta::without_client_keys(arguments);
         let given = arguments.to_object().unwrap_or_default();
         if let Some((key, _)) = given.iter().find(|(key, _)| known.get(key).is_none()) {
             return Err(crate::manage::unknown("argument", key, known.iter().map(|(key, _)| key)));

@@ -45,7 +45,7 @@ impl Host {
         config: &Config,
     ) -> Result<Option<Arc<TokenClaims>>, Response> {
         let allowed = if config.auth.enabled {
-            AllowedHosts::Any(&config.auth.audience)
+            AllowedHosts::Any(config.auth.resource())
         } else {
             AllowedHosts::Loopback
         };
@@ -115,7 +115,7 @@ fn metadata(config: &Config) -> Response {
         return Response::refusal(404, "this server takes no OAuth tokens");
     }
     let metadata = Object::new()
-        .with("resource", &auth.audience)
+        .with("resource", auth.resource())
         .with("authorization_servers", Json::of(&[&auth.issuer]))
         .with("bearer_methods_supported", Json::of(&["header"]))
         .with_some(
@@ -125,9 +125,9 @@ fn metadata(config: &Config) -> Response {
     Response::json(200, metadata)
 }
 
-/// Behind a proxy only the audience says how clients reach us.
+/// Behind a proxy only the config says how clients reach us.
 fn metadata_url(request: &HttpRequest<'_>, config: &Config) -> String {
     let own = || Url::parse(&format!("http://{}", request.header("host").unwrap_or_default()));
     let at = |url: Url| format!("{}{METADATA_PATH}{}", url.origin(), url.path());
-    Url::parse(&config.auth.audience).or_else(|_| own()).map(at).unwrap_or_default()
+    Url::parse(config.auth.resource()).or_else(|_| own()).map(at).unwrap_or_default()
 }

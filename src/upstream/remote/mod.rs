@@ -4,6 +4,7 @@
 //! A message is sent a second time only when the server has said that it turned the first away.
 
 mod agents;
+mod cookies;
 mod get_stream;
 mod http_sse;
 mod origin;
@@ -79,7 +80,9 @@ impl Remote {
     ) -> Result<Remote, String> {
         let origin = Origin::new(home, remote).map_err(|error| error.to_string())?;
         let shared = Arc::new(Shared {
-            agents: AgentPool::new(http::config(&origin.url).map_err(|error| error.to_string())?),
+            agents: AgentPool::new(
+                http::config(&origin.url, &remote.tls).map_err(|error| error.to_string())?,
+            ),
             origin,
             bounds,
             deliver,

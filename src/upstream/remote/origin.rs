@@ -1,4 +1,4 @@
-//! One HTTP request to the server's origin, which is the only place that the configured headers and the token go.
+//! One HTTP request to the server's origin, which is the only place that its headers, cookies and token go.
 
 use std::io::Cursor;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +9,7 @@ use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use ureq::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, request};
 
 use super::agents::{Lease, Purpose};
+use super::cookies::Cookies;
 use crate::common::http::{self, HttpError, Response, Url, explain, header_map};
 use crate::home::{Home, expose};
 use crate::oauth::{Account, Challenge, OAuthError};
@@ -57,6 +58,7 @@ impl From<OAuthError> for Fault {
 pub struct Origin {
     pub url: Url,
     headers: HeaderMap,
+    cookies: Cookies,
     /// `None` if the entry has credentials of its own.
     account: Option<Account>,
     has_sent_token: AtomicBool,
@@ -67,6 +69,7 @@ impl Origin {
         Ok(Origin {
             url: Url::parse(&remote.url)?,
             headers: header_map(&remote.headers)?,
+            cookies: Cookies::default(),
             account: Some(Account::new(home, remote)?).filter(|account| !account.has_own_credentials()),
             has_sent_token: AtomicBool::new(false),
         })
@@ -117,6 +120,7 @@ impl Origin {
             self.has_sent_token.store(true, Ordering::Relaxed);
         }
         head.headers.extend(header_map(&request.headers)?);
+        self.cookies.add_to(&mut head.headers);
         let mut unsent = Cursor::new(request.body);
         let sent = if request.body.is_empty() {
             run(lease, head, SendBody::none())
@@ -126,10 +130,12 @@ impl Origin {
             run(lease, head, SendBody::from_reader(&mut unsent))
         };
         // The kind of error does not tell whether the request left; whether its body was taken does.
-        sent.map_err(|error| match unsent.position() {
+        let response = sent.map_err(|error| match unsent.position() {
             0 => Fault::Unusable(format!("cannot be reached at {url}: {}", explain(&error))),
             _ => Fault::Broken(format!("broke the connection: {}", explain(&error))),
-        })
+        })?;
+        self.cookies.take_from(response.headers());
+        http::uncompressed(response).map_err(|error| Fault::Broken(format!("cannot be understood: {error}")))
     }
 }
 

@@ -164,6 +164,10 @@ impl Shared {
             _ if is_rejection => Ok(Heard::Lost { id, loss: Loss::Rejected(cause) }),
             // A proxy may have given up on a server that carries on.
             _ if status.is_server_error() && self.revision.get().is_some() => Err(Fault::Broken(cause)),
+            // An older server may fail on the probe, and so may a firewall before it.
+            _ if request.is("server/discover") && matches!(status.as_u16(), 403 | 500..=502 | 504..) => {
+                Err(Fault::Broken(cause))
+            }
             _ => Err(Fault::Refused(cause)),
         }
     }

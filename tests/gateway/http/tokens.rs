@@ -62,6 +62,7 @@ fn a_token_with_any_flaw_is_refused_with_the_cause() {
         (issuer.token(json!({"aud": "https://other.example"})), "another audience"),
         (issuer.token(json!({"iss": format!("{}/", issuer.url)})), "another issuer"),
         (issuer.token(json!({"cnf": {"jkt": "thumbprint"}})), "bound to a key"),
+        (issuer.token(json!({"nonce": "n"})), "is an ID token"),
         (Key::new("first").sign(&claims), "not signed by a key"),
         (jsonwebtoken::encode(&Header::default(), &claims, &shared_secret).unwrap(), "not allowed"),
         (format!("{}.", unsigned.join(".")), "not a signed JWT"),
@@ -181,4 +182,28 @@ fn a_token_file_protects_a_shared_machine() {
     assert_eq!(scratch.dangers(), "");
     scratch.write(&path, "second");
     assert_eq!(["first", "second"].map(status), [401, 200]);
+}
+
+#[test]
+fn with_a_client_id_for_audience_the_resource_is_apart_and_id_tokens_are_refused() {
+    const GUID: &str = "6e74172b-be56-4843-9ff4-e66a39bb12e3";
+    let (scratch, issuer) = (Scratch::new(), Issuer::start());
+    let host = issuer.protect(&scratch, json!({"audience": GUID, "resource": AUDIENCE}));
+    assert_eq!(host.ask("GET", "/.well-known/oauth-protected-resource").send().json()["resource"], AUDIENCE);
+    assert_has(host.danger().send().header("www-authenticate"), "https://tools.example/.well-known/");
+    let status =
+        |claims| host.danger().bearing(&issuer.token(merged(json!({"aud": GUID}), claims))).send().status;
+    for id_token in [
+        json!({"name": "A reader", "roles": ["Admin"]}),
+        json!({"nonce": "n", "azp": GUID}),
+        json!({"scp": "mcp", "at_hash": "h"}),
+        json!({"scope": "mcp", "typ": "ID"}),
+        json!({"client_id": GUID, "token_use": "id"}),
+    ] {
+        assert_eq!(status(id_token.clone()), 401, "{id_token}");
+    }
+    assert_eq!(scratch.dangers(), "");
+    for access_token in [json!({"scp": "mcp", "nonce": "n"}), json!({"roles": ["Admin"], "azpacr": "1"})] {
+        assert_eq!(status(access_token), 200);
+    }
 }

@@ -89,7 +89,7 @@ fn a_modern_request_mirrors_its_body_and_gets_nothing_of_the_old_era() {
 
 #[test]
 fn a_legacy_server_may_meet_the_probe_in_any_way() {
-    let reactions: [fn(&Wire); 6] = [
+    let reactions: [fn(&Wire); 8] = [
         |wire| {
             wire.reply(
                 400,
@@ -105,6 +105,8 @@ fn a_legacy_server_may_meet_the_probe_in_any_way() {
             )
         },
         |wire| wire.reply(404, &[], "<html>"),
+        |wire| wire.reply(500, &[], "Internal Server Error"),
+        |wire| wire.reply(403, &[], "<html>"),
         |wire| wire.reply(202, &[], ""),
         |wire| wire.hang_up(),
         |_silence| {},

@@ -23,6 +23,8 @@ pub struct Ledger {
     /// Laid over the server's metadata, and over each token response.
     pub metadata: Value,
     pub grant: Value,
+    /// Follows the origin in the issuer that the resource lists.
+    pub listed_path: &'static str,
     /// What a tool call needs, and a scope that is never granted.
     pub call_scope: &'static str,
     pub withheld_scope: &'static str,
@@ -62,7 +64,9 @@ impl Ledger {
     fn attend(&mut self, origin: &str, request: &Request, wire: &Wire) -> bool {
         let (form, at) = (form_of(request), |path: &str| format!("{origin}{path}"));
         let (status, body) = match request.target.split('?').next().unwrap() {
-            "/resource" => (200, json!({"resource": at("/mcp"), "authorization_servers": [origin]})),
+            "/resource" => {
+                (200, json!({"resource": at("/mcp"), "authorization_servers": [at(self.listed_path)]}))
+            }
             "/.well-known/oauth-authorization-server" => {
                 let usual = json!({
                     "issuer": origin, "code_challenge_methods_supported": ["S256"],

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Server, answer, connected, home_with};
-use crate::support::{Ran, Scratch, assert_has, assert_lacks, json};
+use crate::support::{Ran, Scratch, assert_has, assert_lacks, json, merged};
 
 fn call_with(scratch: &Scratch, variables: &[(&str, &str)]) -> Ran {
     Ran::of(scratch.command(&["call", "far_do"]).current_dir(&scratch.home).envs(variables.iter().copied()))
@@ -149,4 +149,98 @@ fn streams_left_open_after_their_answer_do_not_pile_up() {
     });
     (0..40).for_each(|_| assert_eq!(client.run("far_do", json!({})).ok(), "done"));
     server.await_closing_of(&server.got("tools/call")[1]);
+}
+
+#[test]
+fn a_companys_authority_is_trusted_wherever_the_client_found_it() {
+    let server = Server::start(json!({}));
+    let url = format!("https://localhost:{}/mcp", server.port());
+    let scratch = home_with(&server, json!({"url": url}));
+    scratch.write("store/company.pem", format!("\u{feff}{}", server.authority().replace('\n', "\r\n")));
+    scratch.write("system/company.pem", server.authority());
+    call_with(&scratch, &[("NODE_EXTRA_CA_CERTS", "gone.pem")]).failed();
+    assert!(server.requests().is_empty());
+    call_with(&scratch, &[("NODE_EXTRA_CA_CERTS", "store/company.pem")]).ok();
+    call_with(&scratch, &[("SSL_CERT_DIR", "system"), ("NODE_EXTRA_CA_CERTS", "gone.pem")]).ok();
+
+    let trusting = json!({"id": "near", "url": url, "tls": {"caFile": "store/company.pem"}});
+    scratch.upstreams(json!([{"id": "far", "url": url}, trusting]));
+    scratch.run(&["call", "near_do"]).ok();
+    assert_has(&scratch.run(&["call", "far_do"]).failed(), "unknown authority");
+}
+
+#[test]
+fn an_upstream_shows_its_client_certificate() {
+    let (server, other) = (Server::start(json!({"wantsCertificate": true})), Server::start(json!({})));
+    let call = |tls| {
+        let tls = merged(json!({"caFile": "ca.pem"}), tls);
+        let scratch = home_with(
+            &server,
+            json!({"url": format!("https://localhost:{}/mcp", server.port()), "tls": tls}),
+        );
+        let [certificate, key] = server.client_certificate();
+        scratch.write("ca.pem", server.authority()).write("me.pem", certificate).write("me.key", key);
+        scratch
+            .write("both.pem", format!("{certificate}{key}"))
+            .write("other.key", &other.client_certificate()[1]);
+        call_with(&scratch, &[])
+    };
+    call(json!({})).failed();
+    assert_has(&call(json!({"certFile": "me.pem"})).failed(), "no unencrypted PEM key");
+    assert_has(
+        &call(json!({"certFile": "me.pem", "keyFile": "other.key"})).failed(),
+        "not the key of the certificate",
+    );
+    assert_has(&call(json!({"certFile": "gone.pem"})).failed(), "tls.certFile");
+    assert!(server.requests().is_empty());
+    call(json!({"certFile": "me.pem", "keyFile": "me.key"})).ok();
+    call(json!({"certFile": "both.pem"})).ok();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_proxy_keeps_a_key_from_the_proxy() {
+    let (server, proxy) = (Server::start(json!({})), Server::start(json!({})));
+    // Linux takes this address for its own, and the gateway does not count it as loopback.
+    let scratch = home_with(&server, json!({"url": format!("http://0.0.0.0:{}/mcp", server.port())}));
+    call_with(&scratch, &[("HTTP_PROXY", &proxy.url()), ("no_proxy", "corp.test, 0.0.0.0/8")]).ok();
+    assert!(proxy.requests().is_empty() && !server.requests().is_empty());
+    call_with(&scratch, &[("HTTP_PROXY", &proxy.url()), ("no_proxy", "corp.test, 1.0.0.0/8")]).ok();
+    assert!(!proxy.requests().is_empty());
+}
+
+#[test]
+fn a_load_balancers_cookie_goes_back_to_its_upstream_alone() {
+    let (server, other) = (Server::start(json!({})), Server::start(json!({})));
+    server.intercept(|request, wire| {
+        let result = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}});
+        let (cookies, body) = match request.kind() {
+            "initialize" => (
+                ["node=b; Path=/; HttpOnly", "old=1"],
+                json!({"jsonrpc": "2.0", "id": request.json["id"], "result": result}),
+            ),
+            "tools/call" => (["node=c", "old=1; max-age=0"], answer(request, request.header("cookie"))),
+            _ => return false,
+        };
+        let [first, second] = cookies.map(|cookie| ("set-cookie", cookie));
+        wire.reply(200, &[first, second, ("mcp-session-id", "session-1")], body);
+        true
+    });
+    let scratch = Scratch::new();
+    let far = json!({"id": "far", "url": server.url(), "headers": {"Cookie": "own=1; node=a"}});
+    let mut client = scratch.upstreams(json!([far, {"id": "other", "url": other.url()}])).connect();
+    assert_eq!(client.run("far_do", json!({})).ok(), "node=b; old=1; own=1");
+    assert_eq!(client.run("far_do", json!({})).ok(), "node=c; own=1");
+    assert_has(server.got("notifications/initialized")[0].header("cookie"), "node=b");
+    client.run("other_do", json!({})).ok();
+    assert!(other.requests().iter().all(|request| request.header("cookie").is_empty()));
+}
+
+#[test]
+fn no_compression_is_asked_for_and_any_that_comes_is_named() {
+    let server = Server::start(json!({}));
+    server.on("tools/call", |_, wire| wire.reply(200, &[("content-encoding", "gzip")], "\x1f"));
+    let scratch = home_with(&server, json!({"headers": {"Accept-Encoding": "gzip, br"}}));
+    assert_has(&call_with(&scratch, &[]).failed(), "compressed (gzip)");
+    assert!(server.requests().iter().all(|request| request.header("accept-encoding") == "identity"));
 }

@@ -1,7 +1,8 @@
 //! The mock upstream behind HTTP, on loopback. The same port also speaks TLS, and plays a proxy to itself.
 //!
 //! Beside the mock's own keys, its script has `http`: `stream` (the default) or `json` for the two ways that
-//! Streamable HTTP answers, or `sse` for the HTTP+SSE transport.
+//! Streamable HTTP answers, or `sse` for the HTTP+SSE transport. With `wantsCertificate`, TLS needs
+//! one from the client.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -130,8 +131,8 @@ impl Server {
         let state = Arc::new(State {
             port: listener.local_addr().unwrap().port(),
             style: script["http"].as_str().unwrap_or("stream").to_owned(),
+            authority: Authority::new(script["wantsCertificate"] == true),
             mock: Mock::new(script),
-            authority: Authority::new(),
             interceptor: Mutex::default(),
             requests: Mutex::default(),
             wires: Mutex::default(),
@@ -164,6 +165,11 @@ impl Server {
     /// The PEM of the authority that vouches for it as `localhost` and `mcp.test`.
     pub fn authority(&self) -> String {
         self.0.authority.pem()
+    }
+
+    /// The PEM of a client certificate that it takes, and of its key.
+    pub fn client_certificate(&self) -> &[String; 2] {
+        &self.0.authority.client
     }
 
     /// Gives `interceptor` the first look at each request from now on.

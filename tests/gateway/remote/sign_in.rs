@@ -240,3 +240,58 @@ fn an_entry_with_its_own_authorization_is_left_alone() {
     assert_has(&scratch.run(&["login", "far"]).failed(), "sets the Authorization header");
     assert!(issuer.forms("/resource").is_empty());
 }
+
+#[test]
+fn an_issuers_name_may_differ_by_a_slash_and_by_more_only_if_the_entry_says_so() {
+    let (issuer, scratch) = protected();
+    issuer.ledger().listed_path = "/";
+    Login::begin(&scratch, &["far"]).complete();
+    scratch.run(&["call", "far_do"]).ok();
+
+    let tenant = issuer.server.url().replace("/mcp", "/tenant");
+    issuer.ledger().metadata = json!({"issuer": tenant});
+    assert_has(&scratch.run(&["login", "far"]).failed(), "oauth.issuer");
+    let scratch = home_with(&issuer.server, json!({"oauth": {"issuer": tenant}}));
+    Login::begin(&scratch, &["far"]).complete();
+    scratch.run(&["call", "far_do"]).ok();
+}
+
+#[test]
+fn a_server_cannot_pose_as_the_configured_issuer() {
+    let ((posing, _), real) = (protected(), super::Server::start(json!({})));
+    let name = real.url().replace("/mcp", "");
+    posing.ledger().metadata = json!({"issuer": name});
+    let oauth = json!({"issuer": name, "grant": "client_credentials", "clientId": "robot", "clientSecret": "canary secret"});
+    let scratch = home_with(&posing.server, json!({"oauth": oauth}));
+    assert_has(&scratch.run(&["login", "far"]).failed(), "publishes no metadata");
+    assert!(posing.forms("/token").is_empty());
+}
+
+#[test]
+fn an_issuer_that_does_not_mention_pkce_gets_it_if_the_entry_says_so() {
+    let (issuer, plain) = protected();
+    let assuming = home_with(&issuer.server, json!({"oauth": {"assumePkce": true}}));
+    issuer.ledger().metadata = json!({"code_challenge_methods_supported": null});
+    assert_has(&plain.run(&["login", "far"]).failed(), "oauth.assumePkce");
+    Login::begin(&assuming, &["far"]).complete();
+    assert_eq!(issuer.forms("/authorize")[0]["code_challenge_method"], "S256");
+    issuer.ledger().metadata = json!({"code_challenge_methods_supported": ["plain"]});
+    assert_has(&assuming.run(&["login", "far"]).failed(), "PKCE");
+}
+
+#[test]
+fn a_registered_redirect_is_kept_by_import_and_set_by_the_entry() {
+    let (issuer, _) = protected();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (imported, oauth) = (Scratch::new(), json!({"clientId": "mine", "callbackPort": port}));
+    let servers =
+        json!({"mcpServers": {"far": {"type": "http", "url": issuer.server.url(), "oauth": oauth}}});
+    imported.write(imported.project.join("servers.json"), servers).run(&["import", "servers.json"]).ok();
+    let set = |uri| home_with(&issuer.server, json!({"oauth": {"clientId": "mine", "redirectUri": uri}}));
+    Login::begin(&imported, &["far"]).complete();
+    Login::begin(&set("http://localhost/oauth/done"), &["far"]).complete();
+    let [first, second] = [0, 1].map(|at| issuer.forms("/token")[at]["redirect_uri"].clone());
+    assert_eq!(first, format!("http://localhost:{port}/callback"));
+    assert!(second.starts_with("http://localhost:") && second.ends_with("/oauth/done"), "{second}");
+    assert_has(&set("https://app.example/done").run(&["login", "far"]).failed(), "oauth.redirectUri");
+}

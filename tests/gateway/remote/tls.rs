@@ -6,35 +6,53 @@ use std::sync::Arc;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::PrivateKeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 const SEQUENCE: u8 = 0x30;
 
 pub struct Authority {
     certificate: Vec<u8>,
     server: Arc<ServerConfig>,
+    /// The PEM of a certificate that the server takes from a client, and of its key.
+    pub client: [String; 2],
 }
 
 impl Authority {
-    pub fn new() -> Authority {
-        let [own, servers] = [(); 2].map(|()| Ed25519KeyPair::generate().unwrap());
+    pub fn new(wants_certificate: bool) -> Authority {
+        let [own, servers, clients] = [(); 3].map(|()| Ed25519KeyPair::generate().unwrap());
         let key = PrivateKeyDer::Pkcs8(servers.to_pkcs8v1().unwrap().as_ref().to_vec().into());
         let chain = vec![certificate("server", &servers, &own).into()];
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let (root, mut roots) = (certificate("authority", &own, &own), RootCertStore::empty());
+        roots.add(root.clone().into()).unwrap();
+        let verifier = match wants_certificate {
+            true => WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
+                .build()
+                .unwrap(),
+            false => WebPkiClientVerifier::no_client_auth(),
+        };
         let server =
             ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-        let server = server.with_no_client_auth().with_single_cert(chain, key).unwrap();
-        Authority { certificate: certificate("authority", &own, &own), server: Arc::new(server) }
+        let server = server.with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap();
+        let client = [
+            pem("CERTIFICATE", &certificate("client", &clients, &own)),
+            pem("PRIVATE KEY", clients.to_pkcs8v1().unwrap().as_ref()),
+        ];
+        Authority { certificate: root, server: Arc::new(server), client }
     }
 
     pub fn pem(&self) -> String {
-        let base64 = BASE64_STANDARD.encode(&self.certificate);
-        format!("-----BEGIN CERTIFICATE-----\n{base64}\n-----END CERTIFICATE-----\n")
+        pem("CERTIFICATE", &self.certificate)
     }
 
     pub fn accept(&self, socket: TcpStream) -> StreamOwned<ServerConnection, TcpStream> {
         StreamOwned::new(ServerConnection::new(Arc::clone(&self.server)).unwrap(), socket)
     }
+}
+
+fn pem(label: &str, der: &[u8]) -> String {
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
 }
 
 /// The least X.509 certificate (RFC 5280) for `localhost` and `mcp.test`.
