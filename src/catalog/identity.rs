@@ -25,6 +25,9 @@ pub struct Identity {
     #[serde(skip)]
     pub annotations: Object,
     pub hints: Hints,
+    /// Its `_meta` has `anthropic/requiresUserInteraction`.
+    #[serde(skip)]
+    pub needs_person: bool,
 }
 
 impl Identity {

@@ -186,6 +186,7 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
     // After the pin, which is of the server's own words.
     let definition =
         entry.overrides.get(name).map(|own| Arc::new(definition.corrected(own))).unwrap_or(definition);
+    identity.needs_person = definition.json.object("_meta").flag("anthropic/requiresUserInteraction");
     let identity = identity.annotated(definition.json.object("annotations"));
     let tool =
         Tool::new(identity, format!("mcp:{}", entry.id), definition, Source::Upstream(Arc::clone(upstream)));

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::args::{Args, Command};
 use super::failure::{Done, Failure};
 use super::output::{self, Terminal};
 use super::shared::{JSON, MCP_CONFIG, PROFILE};
 use crate::common::Cancel;
-use crate::gate::{Caller, Front};
+use crate::gate::{Caller, Front, Remember};
 use crate::serve::in_process::{Answerer, InProcess};
 use crate::wire::{Json, Object, Outcome, RpcError, content};
 
@@ -56,10 +54,15 @@ fn run(args: &Args) -> Done {
 /// Answers a form that asks for a yes or no, as the gate's does, and declines any other.
 fn answer(terminal: &Terminal, form: &Object) -> Outcome {
     let fields = form.object("requestedSchema").object("properties");
-    if !fields.iter().map(|(name, _)| name).eq(["approve"]) {
+    if fields.get("approve").is_none()
+        || fields.iter().any(|(name, _)| !["approve", "remember"].contains(&name))
+    {
         return Ok(Object::new().with("action", "decline"));
     }
     let question = format!("{}\nRun it?", form.str("message").unwrap_or_default());
-    let is_approved = terminal.confirm(&question).map_err(|error| RpcError::internal(error.to_string()))?;
-    Ok(Object::new().with("action", "accept").with("content", json!({"approve": is_approved})))
+    let answer = terminal.approve(&question, fields.get("remember").is_some());
+    let answer = answer.map_err(|error| RpcError::internal(error.to_string()))?;
+    let remember = answer.filter(|remember| *remember != Remember::Once).map(|remember| Json::of(&remember));
+    let content = Object::new().with("approve", answer.is_some()).with_some("remember", remember);
+    Ok(Object::new().with("action", "accept").with("content", content))
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 
 use super::failure::Done;
 use crate::common::text;
+use crate::gate::Remember;
 
 /// Prints `text` and ends the line. Into a pipe it goes as it is.
 pub fn print(text: &str) -> Done {
@@ -128,10 +129,28 @@ impl Terminal {
 
     /// Shows `question`, and says whether the answer was yes.
     pub fn confirm(&self, question: &str) -> io::Result<bool> {
+        Ok(["y", "yes"].contains(&&*self.ask(question)?))
+    }
+
+    /// Asks about a call. `None` is a no.
+    pub fn approve(&self, question: &str, may_remember: bool) -> io::Result<Option<Remember>> {
+        if !may_remember {
+            return Ok(self.confirm(question)?.then_some(Remember::Once));
+        }
+        Ok(match &*self.ask(&format!("{question} y is for once; hour or always also runs later calls."))? {
+            "y" | "yes" | "o" | "once" => Some(Remember::Once),
+            "h" | "hour" => Some(Remember::Hour),
+            "a" | "always" => Some(Remember::Always),
+            _ => None,
+        })
+    }
+
+    /// The answer, in lower case.
+    fn ask(&self, question: &str) -> io::Result<String> {
         write!(&self.0, "{} [y/N] ", text::visible_lines(question))?;
         let mut answer = String::new();
         BufReader::new(&self.0).read_line(&mut answer)?;
-        Ok(["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes)))
+        Ok(answer.trim().to_lowercase())
     }
 }
 

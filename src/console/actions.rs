@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Console, toolbox};
 use crate::common::{Cancel, text};
+use crate::gate::Remember;
 use crate::home::jsonc;
-use crate::home::manifest::Decision;
+use crate::home::manifest::DefaultDecision;
 use crate::home::mcp_json;
 use crate::journal::LogFile;
 use crate::manage::{ConfigEditor, Dial, Gateway, PinReview, Wait};
@@ -16,38 +17,113 @@ use crate::wire::{Json, Object, content, scan};
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 enum Action {
-    SetDial { tools: Vec<String>, dial: Dial, value: bool },
-    SetMode { id: String, mode: String },
-    AddTool { entry: Object, script: Option<String> },
-    ReplaceTool { entry: Object, script: Option<String> },
-    RemoveTool { id: String },
-    TryTool { id: String, arguments: Object },
+    SetDial {
+        tools: Vec<String>,
+        dial: Dial,
+        value: bool,
+    },
+    SetMode {
+        id: String,
+        mode: String,
+    },
+    AddTool {
+        entry: Object,
+        script: Option<String>,
+    },
+    ReplaceTool {
+        entry: Object,
+        script: Option<String>,
+    },
+    RemoveTool {
+        id: String,
+    },
+    TryTool {
+        id: String,
+        arguments: Object,
+    },
 
-    AddUpstream { entry: Object },
-    AddSnippet { text: String },
-    ReplaceUpstream { entry: Object },
-    SetUpstreamEnabled { id: String, enabled: bool },
-    RemoveUpstream { id: String },
-    Discover { id: String },
-    Reconnect { id: String },
-    BeginSignIn { id: String },
-    AwaitSignIn { id: String },
-    SignOut { id: String },
-    SetExposed { entry: Object },
-    RemoveExposed { upstream: String, tool: String },
-    Wrap { id: String },
+    AddUpstream {
+        entry: Object,
+    },
+    AddSnippet {
+        text: String,
+    },
+    ReplaceUpstream {
+        entry: Object,
+    },
+    SetUpstreamEnabled {
+        id: String,
+        enabled: bool,
+    },
+    RemoveUpstream {
+        id: String,
+    },
+    Discover {
+        id: String,
+    },
+    Reconnect {
+        id: String,
+    },
+    BeginSignIn {
+        id: String,
+    },
+    AwaitSignIn {
+        id: String,
+    },
+    SignOut {
+        id: String,
+    },
+    SetExposed {
+        entry: Object,
+    },
+    RemoveExposed {
+        upstream: String,
+        tool: String,
+    },
+    Wrap {
+        id: String,
+    },
     EndWrap {},
-    ReviewPins { id: String },
-    Pin { id: String, digest: String },
-    Unpin { id: String },
+    ReviewPins {
+        id: String,
+    },
+    Pin {
+        id: String,
+        digest: String,
+    },
+    Unpin {
+        id: String,
+    },
 
-    SetDefault { decision: Decision },
-    AddPolicyEntry { entry: Object, script: Option<String> },
-    ReplacePolicyEntry { id: String, entry: Object, script: Option<String> },
-    SetPolicyEntryEnabled { id: String, enabled: bool },
-    RemovePolicyEntry { id: String },
-    Explain { id: String, arguments: Object },
-    DecideTicket { id: String, approve: bool },
+    SetDefault {
+        decision: DefaultDecision,
+    },
+    AddPolicyEntry {
+        entry: Object,
+        script: Option<String>,
+    },
+    ReplacePolicyEntry {
+        id: String,
+        entry: Object,
+        script: Option<String>,
+    },
+    SetPolicyEntryEnabled {
+        id: String,
+        enabled: bool,
+    },
+    RemovePolicyEntry {
+        id: String,
+    },
+    Explain {
+        id: String,
+        arguments: Object,
+    },
+    DecideTicket {
+        id: String,
+        approve: bool,
+        #[serde(default)]
+        remember: Remember,
+    },
 
     SetLog(Object),
     VerifyLog {},
@@ -101,7 +177,9 @@ impl Console {
             }
             Action::RemovePolicyEntry { id } => reply(editor.remove_policy_entry(&id)),
             Action::Explain { id, arguments } => reply(editor.explain(&id, &arguments.into())),
-            Action::DecideTicket { id, approve } => reply(editor.decide_ticket(&id, approve).map(drop)),
+            Action::DecideTicket { id, approve, remember } => {
+                reply(editor.decide_ticket(&id, approve.then_some(remember)).map(drop))
+            }
 
             Action::SetLog(fields) => reply(editor.set_log(&fields).map(drop)),
             Action::VerifyLog {} => {

@@ -6,8 +6,8 @@ use super::{Console, toolbox};
 use crate::common::text;
 use crate::home::Config;
 use crate::home::settings::Limits;
+use crate::home::tickets::{Ticket, Tickets};
 use crate::journal::{LogFile, Reader};
-use crate::manage::tickets::{Ticket, Tickets};
 use crate::manage::{Gateway, Snapshot, Wait};
 use crate::wire::{Json, Object};
 

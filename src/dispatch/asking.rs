@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use super::Dispatcher;
-use super::calls::record::{self, Decision};
+use super::calls::record::{self, Decision, Means};
 use super::calls::{Approval, CallId, Routing, Stage};
 use super::event::Work;
 use super::questions::{Asker, OpenQuestion, Question};
 use super::route::Step;
 use super::sessions::SessionId;
 use super::upstreams::LinkId;
-use crate::gate::{Consent, Reply};
-use crate::manage::tickets::{Standing, Tickets};
+use crate::gate::{Consent, Remember, Reply};
+use crate::home::tickets::{Standing, Ticket, TicketError, Tickets};
 use crate::wire::{Id, Json, Message, Object, Outcome, RpcError, code};
 
 /// How long a person has to answer an upstream, or a modern client to come back.
@@ -25,55 +25,59 @@ impl Dispatcher {
         let may_show_form = !approval.has_shown_form
             && !approval.request.needs_ticket
             && call.can_be_asked(FORM, &Object::new());
-        let (request, tickets) = (approval.request.clone(), Tickets::new(&self.cx.config.home));
+        let (digest, tickets) = (approval.request.digest().to_owned(), Tickets::new(&self.cx.config.home));
+        let to_issue = (!may_show_form).then(|| approval.request.ticket.clone());
         self.calls.start_job(id, Stage::Approving(approval), &mut self.cx, move |_, _| {
-            Work::Ticket(tickets.present(&request, !may_show_form))
+            Work::Ticket(tickets.present(digest, to_issue))
         });
     }
 
-    pub(super) fn on_ticket(&mut self, id: CallId, approval: Approval, standing: Result<Standing, String>) {
+    pub(super) fn on_ticket(
+        &mut self,
+        id: CallId,
+        approval: Approval,
+        standing: Result<Standing, TicketError>,
+    ) {
         let Some(call) = self.calls.get_mut(id) else { return };
         let Approval { action, request, grounds, .. } = &approval;
-        let (tool, reason) = (&request.tool, &request.reason);
+        let Ticket { tool, reason, arguments, .. } = &request.ticket;
         match standing {
-            Ok(Standing::Undecided) => {
+            Ok(Standing::Absent) => {
                 let form = Question { method: FORM.to_owned(), params: request.form(), asker: Asker::Gate };
                 self.calls.set_stage(id, Stage::Approving(Approval { has_shown_form: true, ..approval }));
                 self.ask(id, vec![form]);
             }
-            Ok(Standing::Approved { ticket, consent }) => {
-                record::approval(call, action, "spent", Some(&ticket), &self.cx);
+            Ok(Standing::Decided(spent)) => {
+                let (ticket, consent) = (spent.id().to_owned(), Consent::of_ticket(spent));
+                let event = if consent.is_some() { "spent" } else { "refused" };
+                record::approval(call, action, event, Means::Ticket(Some(&ticket)), &self.cx);
                 call.cannot_restart = true;
-                if approval.has_shown_form {
-                    return self.judge_again(id, consent);
-                }
-                match request.clone().grant(&consent) {
-                    Ok(permit) => self.run(id, approval.action, permit, &approval.grounds),
-                    Err(_) => self.deny(id, action, "The ticket is for another call.", grounds),
+                match consent {
+                    None => self.deny(
+                        id,
+                        action,
+                        &format!("{tool} is refused: the operator denied this call."),
+                        grounds,
+                    ),
+                    Some(consent) if approval.has_shown_form => self.judge_again(id, consent),
+                    Some(consent) => {
+                        self.use_consent(id, approval.action, approval.request, consent, &approval.grounds)
+                    }
                 }
             }
-            Ok(Standing::Denied { ticket }) => {
-                record::approval(call, action, "refused", Some(&ticket), &self.cx);
-                self.deny(id, action, &format!("{tool} is refused: the operator denied this call."), grounds);
-            }
-            Ok(Standing::Issued { ticket }) => {
-                record::approval(call, action, "issued", Some(&ticket), &self.cx);
+            Ok(Standing::Waiting(ticket)) => {
+                record::approval(call, action, "issued", Means::Ticket(Some(&ticket)), &self.cx);
                 let message = format!(
                     "{tool} needs a person's approval, and has not run. {reason}\n\
                      Ask the operator to run this in their own terminal: toolfunnel approve {ticket}\n\
                      Then repeat the call with the same arguments, within ten minutes."
                 );
                 let reply = Step::Reply(call.failure(code::REFUSED, &message));
-                let decision = Decision {
-                    tool: action.policy.tool(),
-                    word: "ask",
-                    grounds,
-                    arguments: request.arguments(),
-                };
+                let decision = Decision { tool: action.policy.tool(), word: "ask", grounds, arguments };
                 self.record(id, decision, Stage::RecordingRefusal(reply));
             }
             Err(cause) => {
-                record::approval(call, action, "failed", None, &self.cx);
+                record::approval(call, action, "failed", Means::Ticket(None), &self.cx);
                 let message = format!(
                     "{tool} needs a person's approval, and no ticket can be issued: {cause}. {reason}"
                 );
@@ -90,15 +94,15 @@ impl Dispatcher {
         };
         match request.read_form(answer) {
             Reply::Yes(consent) => {
-                record::approval(call, action, "approved", None, &self.cx);
+                record::approval(call, action, "approved", Means::Form(consent.remember), &self.cx);
                 self.judge_again(id, consent);
             }
             Reply::No => {
-                record::approval(call, action, "denied", None, &self.cx);
+                record::approval(call, action, "denied", Means::Form(Remember::Once), &self.cx);
                 self.deny(
                     id,
                     action,
-                    &format!("{} is refused: the person who was asked said no.", request.tool),
+                    &format!("{} is refused: the person who was asked said no.", request.ticket.tool),
                     grounds,
                 );
             }

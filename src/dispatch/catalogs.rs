@@ -51,7 +51,7 @@ impl Catalogs {
     pub fn policy(&self, config: &Config, tool: &Identity) -> Arc<ToolPolicy> {
         let mut policies = self.policies.borrow_mut();
         // A tool that a wrapped upstream did not list may have the id of one that it did.
-        if let Some(policy) = policies.get(&tool.id).filter(|policy| policy.identity == *tool) {
+        if let Some(policy) = policies.get(&tool.id).filter(|policy| *policy.identity == *tool) {
             return Arc::clone(policy);
         }
         let policy = Arc::new(ToolPolicy::new(config, tool));

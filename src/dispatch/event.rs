@@ -11,8 +11,8 @@ use super::{Handle, Outlet};
 use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement, Permit, Uncounted};
 use crate::home::Config;
+use crate::home::tickets::{Standing, TicketError};
 use crate::journal::Unrecorded;
-use crate::manage::tickets::Standing;
 use crate::run::Produced;
 use crate::upstream::{Connection, News, StartError};
 use crate::wire::{Id, Message, Object, Outcome};
@@ -67,7 +67,7 @@ pub enum Input {
 pub enum Work {
     Judged(Box<Judgement>),
     /// What the ticket store says of the call's approval request.
-    Ticket(Result<Standing, String>),
+    Ticket(Result<Standing, TicketError>),
     Counted(Result<Permit, Uncounted>),
     Ran(Produced),
     /// A reviewed result, or a reply that took time to make.

@@ -13,7 +13,7 @@ use super::intake::ClientRequest;
 use super::questions;
 use super::route::{self, Action, LISTING_WAIT, Need, Step, Target};
 use super::sessions::SessionId;
-use crate::gate::{Consent, Judgement, NoIo, Permit, Ran, Ruling, Uncounted};
+use crate::gate::{ApprovalRequest, Consent, Judgement, NoIo, Permit, Ran, Ruling, Uncounted};
 use crate::home::manifest::OnFailure;
 use crate::journal::Unrecorded;
 use crate::wire::{Message, Object, Outcome, RpcError, adapt, code, content};
@@ -97,14 +97,16 @@ impl Dispatcher {
 
     fn judge(&mut self, id: CallId, action: Action) {
         let Some(Stage::Routing(Routing { consent, .. })) = self.calls.take_stage(id) else { return };
-        let (Some(call), input) = (self.calls.get(id), action.input.clone()) else { return };
-        if action.policy.is_quick(&input) {
-            let judgement = action.policy.judge(&call.caller, input, &NoIo);
+        let Some(call) = self.calls.get(id) else { return };
+        if let Some(judgement) = action.policy.judge_quickly(&call.caller, &action.input, action.is_direct) {
             return self.follow_ruling(id, action, judgement, consent);
         }
         let worker = CallWorker::new(call, &action, &self.processes, &self.cx);
+        let (input, is_direct, grants) =
+            (action.input.clone(), action.is_direct, consent.as_ref().and_then(Consent::grants));
         self.calls.start_job(id, Stage::Judging { action, consent }, &mut self.cx, move |_, cancel| {
-            Work::Judged(Box::new(worker.judge(input, cancel)))
+            grants.inspect(|(grants, remember)| worker.remember(grants, *remember));
+            Work::Judged(Box::new(worker.judge(input, is_direct, cancel)))
         });
     }
 
@@ -120,17 +122,26 @@ impl Dispatcher {
             (Ruling::Ask(request), None) => {
                 self.seek_approval(id, Approval { action, request, grounds, has_shown_form: false })
             }
-            (Ruling::Ask(request), Some(consent)) => match request.grant(&consent) {
-                Ok(permit) => self.run(id, action, permit, &grounds),
-                Err(changed) => {
-                    let message = format!(
-                        "{} is refused: its arguments changed after they were approved.",
-                        changed.tool
-                    );
-                    self.deny(id, &action, &message, &grounds);
-                }
-            },
+            (Ruling::Ask(request), Some(consent)) => self.use_consent(id, action, request, consent, &grounds),
         }
+    }
+
+    pub(super) fn use_consent(
+        &mut self,
+        id: CallId,
+        action: Action,
+        request: ApprovalRequest,
+        consent: Consent,
+        grounds: &Grounds,
+    ) {
+        let Some(permit) = request.permit(consent) else {
+            let message = format!(
+                "{} is refused: its arguments changed after they were approved, or its server did.",
+                action.policy.tool()
+            );
+            return self.deny(id, &action, &message, grounds);
+        };
+        self.run(id, action, permit, grounds);
     }
 
     pub(super) fn deny(&mut self, id: CallId, action: &Action, message: &str, grounds: &Grounds) {
@@ -299,7 +310,7 @@ impl Dispatcher {
                 self.upstreams.cancel(*flight, call.session, reason, &mut self.cx)
             }
             Stage::Approving(Approval { action, request, grounds, .. }) => {
-                let (tool, arguments) = (action.policy.tool(), request.arguments());
+                let (tool, arguments) = (action.policy.tool(), &request.ticket.arguments);
                 record::decision(call, Decision { tool, word: "ask", grounds, arguments }, &mut self.cx);
             }
             _ => {}

@@ -73,7 +73,7 @@ impl<'a> CallFacts<'a> {
         self.destinations.get_or_init(|| Destinations::of(self.arguments))
     }
 
-    fn history(&self) -> Result<&History, LedgerError> {
+    pub fn history(&self) -> Result<&History, LedgerError> {
         self.history.get_or_init(|| self.io.history()).as_ref().map_err(LedgerError::clone)
     }
 

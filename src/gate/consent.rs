@@ -1,26 +1,34 @@
-//! Asking a person. Consent is to one tool, with exactly these arguments, for one caller.
+//! Asking a person. Consent is to one tool of one server, with exactly these arguments, for one caller.
+
+use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{Caller, Permit};
+use super::{Caller, Permit, Remember, ToolPolicy};
 use crate::common::{crypto, text};
+use crate::home::tickets::{SpentTicket, Ticket};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object, Outcome};
 
 /// A call that may run once a person agrees.
 #[derive(Clone, Debug)]
 pub struct ApprovalRequest {
-    pub tool: String,
-    pub principal: String,
-    pub reason: String,
+    /// What the person is shown.
+    pub ticket: Ticket,
     /// The caller's own form counts for nothing.
     pub needs_ticket: bool,
+    digest: String,
     withheld: Permit,
 }
 
-/// A person's yes to the request that has this digest.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Consent(String);
+/// A person's yes to the request that has this digest. Only a form's answer or a spent ticket makes one.
+#[derive(Debug)]
+pub struct Consent {
+    digest: String,
+    pub remember: Remember,
+    /// Those that the person was shown.
+    grants: BTreeMap<String, Json>,
+}
 
 /// What came of a form.
 pub enum Reply {
@@ -32,66 +40,97 @@ pub enum Reply {
 
 impl ApprovalRequest {
     pub(super) fn new(
-        tool: &str,
+        policy: &ToolPolicy,
         caller: &Caller,
         withheld: Permit,
         reason: String,
-        needs_ticket: bool,
+        grants: BTreeMap<String, Json>,
     ) -> ApprovalRequest {
-        ApprovalRequest {
-            tool: tool.to_owned(),
-            principal: caller.principal(),
+        let ticket = Ticket {
+            id: String::new(),
+            tool: policy.tool().to_owned(),
+            arguments: withheld.arguments().clone(),
             reason,
-            needs_ticket,
-            withheld,
-        }
+            principal: caller.principal(),
+            client: caller.client.clone(),
+            project: caller.project.clone(),
+            server: policy.provider.describe(),
+            grants,
+            issued_at: 0,
+            approved: None,
+        };
+        let bound = (
+            &ticket.tool,
+            policy.provider.digest(),
+            &ticket.principal,
+            Tree::of(&ticket.arguments).canonical(),
+        );
+        let needs_ticket = withheld.lifts_management() && !policy.trusts_form_for_management(caller);
+        ApprovalRequest { digest: crypto::sha256(Json::of(&bound).text()), ticket, needs_ticket, withheld }
     }
 
-    /// What will run, after any rewrite.
-    pub fn arguments(&self) -> &Json {
-        self.withheld.arguments()
+    /// Of all that consent is bound to.
+    pub fn digest(&self) -> &str {
+        &self.digest
     }
 
-    pub fn digest(&self) -> String {
-        let arguments = Tree::of(self.arguments()).canonical();
-        crypto::sha256(Json::from_iter([Json::of(&self.tool), Json::of(&self.principal), arguments]).text())
-    }
-
-    /// The params of an `elicitation/create`.
+    /// The params of an `elicitation/create`. Claude Code shows a message whole only if it has at most three lines.
     pub fn form(&self) -> Object {
-        let [tool, arguments, reason] =
-            [&self.tool, self.arguments().text(), &self.reason].map(text::visible);
-        let approve = json!({"type": "boolean", "title": "Approve", "description": "Run this call once"});
+        let Ticket { tool, arguments, reason, client, project, server, grants, .. } = &self.ticket;
+        let parts = [("on", server), ("for", client), ("in", project)];
+        let parts = parts.into_iter().filter_map(|(word, part)| Some(format!(" {word} {}", part.as_ref()?)));
+        let question = format!("Allow {tool}{}?", String::from_iter(parts));
+        let lines = [question, format!("Arguments: {arguments}"), format!("Reason: {reason}")];
+
+        let approve = json!({"type": "boolean", "title": "Approve", "description": "Run this call"});
+        let remember = json!({
+            "type": "string",
+            "title": "Remember",
+            "description": "hour or always: also run later calls of this tool, with any arguments",
+            "enum": [Remember::Once, Remember::Hour, Remember::Always],
+            "default": Remember::Once,
+        });
+        let fields = Object::new()
+            .with("approve", approve)
+            .with_some("remember", (!grants.is_empty()).then_some(remember));
+        let schema = Object::new()
+            .with("type", "object")
+            .with("properties", fields)
+            .with("required", json!(["approve"]));
         Object::new()
-            .with(
-                "message",
-                format!("Allow this call?\n\nTool: {tool}\nArguments: {arguments}\nReason: {reason}"),
-            )
-            .with(
-                "requestedSchema",
-                json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]}),
-            )
+            .with("message", lines.map(|line| text::visible(&line)).join("\n"))
+            .with("requestedSchema", schema)
     }
 
     pub fn read_form(&self, answer: &Outcome) -> Reply {
         let accepted =
             answer.as_ref().ok().filter(|answer| answer.str("action").as_deref() == Some("accept"));
-        match accepted.and_then(|answer| answer.object("content").read("approve")) {
-            Some(true) if !self.needs_ticket => Reply::Yes(Consent(self.digest())),
+        let content = accepted.map(|answer| answer.object("content")).unwrap_or_default();
+        match content.read("approve") {
+            Some(true) if !self.needs_ticket => {
+                let grants = self.ticket.grants.clone();
+                let remember = content.read("remember").filter(|_| !grants.is_empty()).unwrap_or_default();
+                Reply::Yes(Consent { digest: self.digest.clone(), remember, grants })
+            }
             Some(false) => Reply::No,
             _ => Reply::Unclear,
         }
     }
 
     /// The permit, if `consent` is to this very call.
-    pub fn grant(self, consent: &Consent) -> Result<Permit, Box<ApprovalRequest>> {
-        if consent.0 == self.digest() { Ok(self.withheld) } else { Err(Box::new(self)) }
+    pub fn permit(self, consent: Consent) -> Option<Permit> {
+        (consent.digest == self.digest).then_some(self.withheld)
     }
 }
 
 impl Consent {
-    /// For the ticket store, when it spends an approved ticket.
-    pub fn of_ticket(digest: String) -> Consent {
-        Consent(digest)
+    /// `None` if the ticket was denied.
+    pub fn of_ticket(ticket: SpentTicket) -> Option<Consent> {
+        Some(Consent { digest: ticket.into_approved()?, remember: Remember::Once, grants: BTreeMap::new() })
+    }
+
+    /// The grants that the person asked for.
+    pub fn grants(&self) -> Option<(BTreeMap<String, Json>, Remember)> {
+        (self.remember != Remember::Once).then(|| (self.grants.clone(), self.remember))
     }
 }

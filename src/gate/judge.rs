@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use super::condition::{CallFacts, Cause};
 use super::verdict::Verdict;
-use super::{ApprovalRequest, Caller, GateIo, History, HookCall, Selected, ToolPolicy};
+use super::{ApprovalRequest, Caller, GateIo, History, HookCall, NoIo, Selected, ToolPolicy, grant};
 use crate::catalog::Identity;
-use crate::home::manifest::{Decision, Entry, Kind, OnFailure, Selector};
+use crate::home::manifest::{Decision, DefaultDecision, Entry, Kind, OnFailure, Selector};
 use crate::wire::scan::{self, Tree};
 use crate::wire::{Json, Object};
 
-/// Leave to run one call with exactly these arguments. Nothing runs without one.
+const DEFAULT: &str = "default";
+
+/// Permission to run one tool with exactly these arguments. Nothing runs without one.
 #[derive(Clone, Debug)]
 pub struct Permit {
+    tool: Arc<Identity>,
     pub(super) arguments: Json,
     /// What hooks want the agent to be told with the result.
     pub(super) notes: Vec<String>,
@@ -22,6 +25,10 @@ pub struct Permit {
 }
 
 impl Permit {
+    pub fn tool(&self) -> &Identity {
+        &self.tool
+    }
+
     /// The arguments as they were judged, after any rewrite.
     pub fn arguments(&self) -> &Json {
         &self.arguments
@@ -37,12 +44,13 @@ impl Permit {
         !self.limits.is_empty()
     }
 
-    /// Completes the params of a request with what was judged: a tool's arguments, or another method's params.
+    /// Completes the params of a request with what was judged: a tool's name and arguments, or another method's params.
     pub fn apply_to(&self, method: &str, params: Object) -> Object {
         if method != "tools/call" {
             // This way round, since `params` has few keys and each is looked up among the others.
             return self.arguments.to_object().unwrap_or_default().with_all(&params);
         }
+        let params = params.with_some("name", self.tool.upstream.as_ref().map(|(_, name)| name));
         let stays_absent = params.get("arguments").is_none() && self.arguments.text() == "{}";
         if stays_absent { params } else { params.with("arguments", &self.arguments) }
     }
@@ -64,8 +72,10 @@ pub enum Ruling {
 /// What one entry said of the final arguments.
 #[derive(Clone, Debug, Default)]
 pub struct Finding {
-    /// The entry's id, `management`, or `arguments` for those that the gate cannot read.
+    /// The entry's id, or the name of what else decided, such as `default` or `management`.
     pub entry: String,
+    /// The entry as it is written, which a grant is bound to. No grant answers a finding without one.
+    pub(super) definition: Option<Json>,
     pub decision: Option<Decision>,
     pub reason: Option<String>,
     pub cause: Cause,
@@ -92,7 +102,16 @@ pub enum Uncounted {
 }
 
 impl ToolPolicy {
-    pub fn judge(&self, caller: &Caller, arguments: Json, io: &dyn GateIo) -> Judgement {
+    /// The judgement, if it takes no I/O and no time to speak of.
+    pub fn judge_quickly(&self, caller: &Caller, arguments: &Json, is_direct: bool) -> Option<Judgement> {
+        let judgement =
+            self.is_quick(arguments).then(|| self.judge(caller, arguments.clone(), is_direct, &NoIo));
+        // A grant in the ledger may answer it.
+        judgement.filter(|judgement| !matches!(judgement.ruling, Ruling::Ask(_)))
+    }
+
+    /// `is_direct` says that the client called the tool by its own name, and so could ask about it.
+    pub fn judge(&self, caller: &Caller, arguments: Json, is_direct: bool, io: &dyn GateIo) -> Judgement {
         if scan::has_half_surrogate(arguments.text()) {
             return self.unreadable(r"They hold half of a surrogate pair (\uD800 to \uDFFF), which programs read in different ways.");
         }
@@ -106,12 +125,21 @@ impl ToolPolicy {
         if is_too_large && self.before(caller).any(|selected| decodes_arguments(&selected.entry)) {
             return too_large();
         }
-        let (permit, findings) = self.consult(caller, arguments, io);
-        let entries = &findings[..findings.len() - usize::from(permit.lifts_management)];
-        let by_policy = entries.iter().filter_map(|finding| finding.decision).max().unwrap_or(self.default);
-        // This comes on top of the policy: no `allow` lifts it, and it allows nothing that the policy would not.
-        let decision = if permit.lifts_management { by_policy.max(self.management) } else { by_policy };
-        let needs_ticket = permit.lifts_management && !self.trusts_form_for_management(caller);
+        let (permit, mut findings) = self.consult(caller, arguments, io);
+        let governed = findings.pop_if(|_| permit.lifts_management);
+        let strictest = |findings: &[Finding]| findings.iter().filter_map(|finding| finding.decision).max();
+        let fallback = strictest(&findings).is_none().then(|| self.default_decision(is_direct));
+        if fallback == Some(Decision::Ask) {
+            findings.push(self.default_finding(&findings));
+        }
+        // These come on top of the policy: no `allow` lifts them, and they allow nothing that the policy would not.
+        findings.extend(self.person_finding(caller, is_direct, &findings).into_iter().chain(governed));
+        let floor = if fallback == Some(Decision::Deny) { Decision::Deny } else { Decision::Allow };
+        let mut grants = Default::default();
+        if strictest(&findings).max(Some(floor)) == Some(Decision::Ask) {
+            grants = grant::apply(&mut findings, &CallFacts::new(self, &permit.arguments, io));
+        }
+        let decision = strictest(&findings).map_or(floor, |strictest| strictest.max(floor));
 
         let deciding = |finding: &&Finding| finding.decision == Some(decision);
         let decisive = findings.iter().position(|finding| deciding(&finding));
@@ -122,12 +150,7 @@ impl ToolPolicy {
             Decision::Ask if is_too_large => return too_large(),
             Decision::Ask => {
                 let reasons: Vec<String> = findings.iter().filter(deciding).map(Finding::describe).collect();
-                let reason = if reasons.is_empty() {
-                    format!("The policy's default is to ask.{}", missed_allows(&findings))
-                } else {
-                    reasons.join(" ")
-                };
-                Ruling::Ask(ApprovalRequest::new(self.tool(), caller, permit, reason, needs_ticket))
+                Ruling::Ask(ApprovalRequest::new(self, caller, permit, reasons.join(" "), grants))
             }
         };
         Judgement { ruling, findings, decisive }
@@ -196,6 +219,7 @@ impl ToolPolicy {
                 Some((Arc::clone(&selected.entry), verdict.cause.is_over_limit?))
             };
             let permit = Permit {
+                tool: Arc::clone(&self.identity),
                 arguments: arguments.clone(),
                 notes: verdicts.iter_mut().filter_map(|(_, verdict)| verdict.context.take()).collect(),
                 lifts_management: governed.is_some(),
@@ -203,6 +227,53 @@ impl ToolPolicy {
             };
             return (permit, verdicts.into_iter().map(Finding::new).chain(governed).collect());
         }
+    }
+
+    /// Under `auto` the gateway asks where it has hidden a tool's name from the client's own prompt.
+    fn default_decision(&self, is_direct: bool) -> Decision {
+        let Identity { upstream, hints, .. } = &*self.identity;
+        let is_harmless = hints.read_only == Some(true) && hints.open_world != Some(true);
+        match self.default {
+            DefaultDecision::Auto if is_direct || upstream.is_none() || is_harmless => Decision::Allow,
+            DefaultDecision::Allow => Decision::Allow,
+            DefaultDecision::Auto | DefaultDecision::Ask => Decision::Ask,
+            DefaultDecision::Deny => Decision::Deny,
+        }
+    }
+
+    fn default_finding(&self, findings: &[Finding]) -> Finding {
+        let why = match (self.default, self.identity.hints.read_only) {
+            (DefaultDecision::Auto, Some(true)) => {
+                "The tool can reach the outside world, and no entry allows it."
+            }
+            (DefaultDecision::Auto, _) => "The tool is not marked as read-only, and no entry allows it.",
+            _ => "The policy's default is to ask.",
+        };
+        Finding {
+            entry: DEFAULT.to_owned(),
+            definition: Some(Json::of(&self.default)),
+            decision: Some(Decision::Ask),
+            cause: Cause::of(format!("{why}{}", missed_allows(findings))),
+            ..Finding::default()
+        }
+    }
+
+    /// Claude Code asks about each call of a tool that is marked so, whatever it allows, and cannot see the mark
+    /// through `toolfunnel_run_tool`. Other clients ignore the mark, so an `allow` that names one of them holds.
+    fn person_finding(&self, caller: &Caller, is_direct: bool, findings: &[Finding]) -> Option<Finding> {
+        let allows_client = |selected: &Selected| {
+            let is_its_allow =
+                |found: &Finding| found.entry == selected.entry.id && found.decision == Some(Decision::Allow);
+            !selected.entry.client.is_empty() && findings.iter().any(is_its_allow)
+        };
+        let is_exempt =
+            || caller.client.as_deref() != Some("claude-code") && self.before(caller).any(allows_client);
+        (self.identity.needs_person && !is_direct && !is_exempt()).then(|| Finding {
+            entry: "requiresUserInteraction".to_owned(),
+            decision: Some(Decision::Ask),
+            reason: Some("Its server wants a person to approve each call.".to_owned()),
+            ..Finding::default()
+        })
     }
 
     fn management_finding(&self, call: &CallFacts<'_>) -> Option<Finding> {
@@ -312,6 +383,7 @@ impl Finding {
         let is_allow = matches!(&selected.entry.kind, Kind::Rule(rule) if rule.decision == Decision::Allow);
         Finding {
             entry: selected.entry.id.clone(),
+            definition: selected.entry.written.clone(),
             decision,
             reason: verdict.reason,
             is_missed_allow: is_allow && selected.may_allow && !verdict.cause.applies,
@@ -334,7 +406,7 @@ impl Finding {
         let (entry, facts) = (&self.entry, self.cause.to_string());
         match &self.reason {
             Some(fault) if self.is_fault => format!("the hook {entry:?} {}.", fault.trim_end_matches('.')),
-            None if self.is_fault => facts,
+            None if self.is_fault || entry == DEFAULT => facts,
             Some(reason) if facts.is_empty() => format!("{reason} (entry {entry:?})"),
             Some(reason) => format!("{reason} (entry {entry:?}) {facts}"),
             None if facts.is_empty() => format!("The entry {entry:?} gives no reason."),

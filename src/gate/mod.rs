@@ -2,7 +2,7 @@
 //!
 //! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`]. To audit the gate, read
 //! `tool_policy` (which entries select a tool), `judge` (the decision), `condition`, `rule` and `verdict` (what each
-//! entry says), `consent`, and then `review` and `redact` (the result). `paths`, `resolve`, `glob` and `own_files` read
+//! entry says), `consent` and `grant`, and then `review` and `redact` (the result). `paths`, `resolve`, `glob` and `own_files` read
 //! the paths in a call, `destinations` its addresses, and `history` the ledger.
 #![forbid(unsafe_code)]
 
@@ -13,12 +13,14 @@ mod consent;
 mod destinations;
 mod folders;
 mod glob;
+mod grant;
 mod history;
 mod judge;
 mod own_files;
 mod paths;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
+mod provider;
 mod redact;
 mod resolve;
 mod review;
@@ -28,6 +30,7 @@ mod verdict;
 
 pub use caller::{Caller, Front};
 pub use consent::{ApprovalRequest, Consent, Reply};
+pub use grant::Remember;
 pub use history::{Grant, History, LedgerError, LedgerFault};
 pub use judge::{Judgement, Permit, Ruling, Uncounted};
 pub use redact::Redactor;

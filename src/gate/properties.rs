@@ -65,7 +65,7 @@ fn runs(default: &str, entry: &str, arguments: &Json, output: &HookOutput) -> Op
     let tool = Identity { id: "t".into(), own_names: vec!["t".into()], ..Identity::default() };
     let (caller, io) = (Caller::local(Front::Stdio, Vec::new()), Rigged(output.clone()));
     Some(matches!(
-        ToolPolicy::new(&config, &tool).judge(&caller, arguments.clone(), &io).ruling,
+        ToolPolicy::new(&config, &tool).judge(&caller, arguments.clone(), true, &io).ruling,
         Ruling::Allow(_)
     ))
 }

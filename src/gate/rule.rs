@@ -10,7 +10,7 @@ use crate::wire::Json;
 use crate::wire::scan::Tree;
 
 /// How many paths or destinations a message names.
-const MOST_NAMED: usize = 5;
+pub const MOST_NAMED: usize = 5;
 /// A tool with one of these words in its name takes a folder along with all that is in it.
 const MOVING_WORDS: [&str; 8] = ["move", "mv", "rename", "copy", "cp", "delete", "remove", "rm"];
 

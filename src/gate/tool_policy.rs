@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use super::folders::Folders;
+use super::provider::Provider;
 use super::{Caller, Front, GateIo, paths};
 use crate::catalog::Identity;
 use crate::home::Config;
-use crate::home::manifest::{Decision, Entry, Event, Kind, Selector, Test, ToolSelector};
+use crate::home::manifest::{Decision, DefaultDecision, Entry, Event, Kind, Selector, Test, ToolSelector};
 use crate::home::register::LocalTool;
 use crate::wire::Json;
 
@@ -52,8 +53,9 @@ impl Selected {
     }
 }
 
-fn is_for(Entry { subject, scope, .. }: &Entry, caller: &Caller) -> bool {
+fn is_for(Entry { subject, scope, client, .. }: &Entry, caller: &Caller) -> bool {
     (subject.is_empty() || caller.subject.as_ref().is_some_and(|own| subject.contains(own)))
+        && (client.is_empty() || caller.client.as_ref().is_some_and(|own| client.contains(own)))
         && (scope.is_empty() || caller.scopes.iter().any(|own| scope.contains(own)))
 }
 
@@ -81,8 +83,9 @@ impl Need {
 
 #[derive(Debug)]
 pub struct ToolPolicy {
-    pub identity: Identity,
-    pub(super) default: Decision,
+    pub identity: Arc<Identity>,
+    pub(super) provider: Provider,
+    pub(super) default: DefaultDecision,
     /// What becomes of a call that could loosen policy.
     pub(super) management: Decision,
     pub(super) is_management_tool: bool,
@@ -122,7 +125,8 @@ impl ToolPolicy {
             Some(_) => Need::Paths,
         };
         ToolPolicy {
-            identity: tool.clone(),
+            identity: Arc::new(tool.clone()),
+            provider: Provider::of(config, tool),
             default: config.manifest.default,
             management,
             is_management_tool,
@@ -143,7 +147,7 @@ impl ToolPolicy {
     }
 
     /// Whether these arguments can be judged without I/O, and in no time to speak of.
-    pub fn is_quick(&self, arguments: &Json) -> bool {
+    pub(super) fn is_quick(&self, arguments: &Json) -> bool {
         let is_small = (1 + self.before.len()) * arguments.text().len() <= QUICK_WORK;
         match self.need {
             Need::Nothing => is_small,

@@ -276,7 +276,7 @@ impl<'a> Loader<'a> {
 
     /// `None` if the file is absent, and may be.
     fn parse<T: ConfigFile>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
-        let parsed = self.sources.parse::<T>(&self.home.path(path), self.earlier, jsonc::parse)?;
+        let parsed = self.sources.parse::<T>(&self.home.path(path), self.earlier, T::parse)?;
         match &parsed {
             Some(contents) => self.required.set(path, contents.restricts()),
             None if self.required.has(path) => return Err(Lost(T::FRESH_START).to_string()),

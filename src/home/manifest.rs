@@ -14,14 +14,26 @@ use serde::{Deserialize, Serialize};
 pub use self::glob::Glob;
 pub use self::tools::{After, Hints, Limit, ToolSelector};
 use super::settings::FormatVersion;
-use super::{Matcher, Pattern};
-use crate::wire::Json;
+use super::{Matcher, Pattern, jsonc};
+use crate::wire::{Json, Object};
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     #[default]
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// What becomes of a call that no entry decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DefaultDecision {
+    /// Ask where the funnel hides a tool from the client's own prompt, and otherwise allow.
+    #[default]
+    Auto,
     Allow,
     Ask,
     Deny,
@@ -46,11 +58,24 @@ pub struct Manifest {
     _version: FormatVersion,
     #[serde(rename = "description")]
     _description: IgnoredAny,
-    pub default: Decision,
+    pub default: DefaultDecision,
     /// Counts only when absolute.
     pub hooks_dir: Option<PathBuf>,
     #[serde(rename = "hooks", deserialize_with = "with_unique_ids")]
     pub entries: Vec<Arc<Entry>>,
+}
+
+impl Manifest {
+    /// Reads the text twice, since serde cannot give both an entry's errors their line and its text.
+    pub fn with_written_entries(text: &str) -> Result<Manifest, String> {
+        let (mut manifest, whole): (Manifest, Object) = (jsonc::parse(text)?, jsonc::parse(text)?);
+        for (entry, written) in
+            manifest.entries.iter_mut().zip(whole.read::<Vec<Json>>("hooks").unwrap_or_default())
+        {
+            Arc::make_mut(entry).written = Some(written);
+        }
+        Ok(manifest)
+    }
 }
 
 /// Names an entry without an id after its place in the list.
@@ -79,12 +104,15 @@ pub struct Entry {
     /// As the manifest has it. `hooks.state.json` has the last word.
     pub enabled: bool,
     pub tools: ToolSelector,
-    /// The caller must have one of these, unless there are none; so for `scope`.
+    /// The caller must have one of these, unless there are none; so for `scope` and `client`.
     pub subject: Vec<String>,
     pub scope: Vec<String>,
+    pub client: Vec<String>,
     pub after: Option<After>,
     pub limit: Option<Limit>,
     pub kind: Kind,
+    /// As it stands in the file.
+    pub written: Option<Json>,
 }
 
 #[derive(Clone, Debug)]
@@ -227,6 +255,7 @@ struct Written {
     permission: Option<Strings>,
     subject: Option<Strings>,
     scope: Option<Strings>,
+    client: Option<Strings>,
     #[serde(default)]
     hints: Hints,
     after: Option<After>,
@@ -331,8 +360,9 @@ impl TryFrom<Written> for Entry {
         if let Some(key) = written.unused_key() {
             return Err(in_entry(format!("{key:?} means nothing for its type and event")));
         }
-        let [permission, subject, scope] =
-            [written.permission, written.subject, written.scope].map(|list| list.unwrap_or_default().0);
+        let [permission, subject, scope, client] =
+            [written.permission, written.subject, written.scope, written.client]
+                .map(|list| list.unwrap_or_default().0);
         Ok(Entry {
             event: written.event,
             enabled: written.enabled.unwrap_or(true),
@@ -344,6 +374,8 @@ impl TryFrom<Written> for Entry {
             },
             subject,
             scope,
+            client,
+            written: None,
             after: written.after,
             limit: written.limit,
             kind,

@@ -25,6 +25,7 @@ pub mod settings;
 mod stamp;
 pub mod state;
 pub mod template;
+pub mod tickets;
 mod watch;
 
 use std::path::{Path, PathBuf};

@@ -27,6 +27,10 @@ pub trait ConfigFile: DeserializeOwned + Send + Sync + 'static {
     /// What to do to go on without a file that was lost.
     const FRESH_START: &str = "write {} to it";
 
+    fn parse(text: &str) -> Result<Self, String> {
+        super::jsonc::parse(text)
+    }
+
     /// Whether a gateway without this file could allow more, or record less.
     fn restricts(&self) -> bool {
         false
@@ -119,6 +123,10 @@ impl ConfigFile for ToolState {
 
 impl ConfigFile for Manifest {
     const FRESH_START: &str = r#"write {"version": 1, "hooks": []} to it"#;
+
+    fn parse(text: &str) -> Result<Manifest, String> {
+        Manifest::with_written_entries(text)
+    }
 
     fn restricts(&self) -> bool {
         true

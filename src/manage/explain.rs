@@ -73,6 +73,11 @@ impl ConfigEditor<'_> {
         if !view.admits(&identity) {
             return Ok(Explanation { message: Some("it is outside the profile".to_owned()), ..explanation });
         }
+        // As an agent would call it.
+        let is_own_gateway =
+            |tool: &Tool| tool.upstream().is_some_and(|upstream| upstream.entry.in_place.is_some());
+        let is_direct = config.wrapped.is_some()
+            || tool.as_ref().is_none_or(|tool| view.is_hot(tool) || is_own_gateway(tool));
         if let Some(tool) = tool.filter(|tool| !view.has(tool)) {
             return Ok(Explanation { message: Some(view.explain_absence(name, Some(&tool))), ..explanation });
         }
@@ -89,13 +94,13 @@ impl ConfigEditor<'_> {
             roots: &[],
             loosens: &|arguments| super::loosens(&identity.id, arguments, config),
         };
-        let judgement = policy.judge(self.caller, arguments.clone(), &io);
+        let judgement = policy.judge(self.caller, arguments.clone(), is_direct, &io);
         explanation.entries = self.opinions(&catalog, &policy, &judgement);
         explanation.decided_by =
             judgement.decisive.map_or("default", |at| &judgement.findings[at].entry).to_owned();
         let (decision, message, judged) = match &judgement.ruling {
             Ruling::Allow(permit) => (Decision::Allow, None, permit.arguments()),
-            Ruling::Ask(request) => (Decision::Ask, Some(&request.reason), request.arguments()),
+            Ruling::Ask(request) => (Decision::Ask, Some(&request.ticket.reason), &request.ticket.arguments),
             Ruling::Deny(refusal) => (Decision::Deny, Some(&refusal.message), arguments),
         };
         let (message, rewritten) =
@@ -134,7 +139,9 @@ impl ConfigEditor<'_> {
             };
             Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
         });
-        let settings = ["management", "arguments"].into_iter().filter(|id| !consulted.contains(id));
+        let settings = ["management", "arguments", "requiresUserInteraction"]
+            .into_iter()
+            .filter(|id| !consulted.contains(id));
         let needs_approval = settings.filter_map(finding).map(|found| Opinion {
             id: found.entry.clone(),
             kind: "setting",

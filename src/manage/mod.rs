@@ -3,6 +3,7 @@
 //! A change is a method of [`ConfigEditor`]. It holds the home's edit lock, checks its input against the configuration as it
 //! then is, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
 
+pub mod approvals;
 mod dials;
 pub mod entry_list;
 mod explain;
@@ -18,7 +19,6 @@ mod settings;
 mod snapshot;
 #[cfg(test)]
 mod tests;
-pub mod tickets;
 mod tools;
 pub mod upstreams;
 

@@ -10,7 +10,7 @@ use super::script::{self, Script};
 use super::{ConfigEditor, Wait, about, mask};
 use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
-use crate::home::manifest::{Decision, Entry, Kind, Manifest};
+use crate::home::manifest::{Decision, DefaultDecision, Entry, Kind, Manifest};
 use crate::home::register::script_path;
 use crate::home::state::HookState;
 use crate::home::{Config, file, jsonc};
@@ -97,7 +97,7 @@ impl ConfigEditor<'_> {
         set_switch(&editor, config, id, None)
     }
 
-    pub fn set_policy_default(&self, default: Decision) -> Result<(), String> {
+    pub fn set_policy_default(&self, default: DefaultDecision) -> Result<(), String> {
         let (editor, _) = self.begin_on_policy()?;
         editor.change::<Manifest, _>(file::MANIFEST, |root| {
             edit::set(root, "default", Json::of(&default));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::common::temporary_path;
 use crate::gate::Front;
-use crate::home::manifest::Decision;
+use crate::home::manifest::{Decision, DefaultDecision};
 use crate::home::{Live, Overrides, file};
 use crate::setup::import::import_hooks;
 use crate::wire::Json;
@@ -176,15 +176,15 @@ fn settings_are_checked_before_they_are_saved() {
     editor.set_settings(&object(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
     editor.set_settings(&object(json!({"httpPort": null}))).unwrap();
     assert_eq!(office.value(file::SETTINGS), json!({"uiPort": 2}));
-    editor.set_policy_default(Decision::Deny).unwrap();
-    assert_eq!(office.live.current().manifest.default, Decision::Deny);
+    editor.set_policy_default(DefaultDecision::Deny).unwrap();
+    assert_eq!(office.live.current().manifest.default, DefaultDecision::Deny);
 }
 
 #[test]
 fn a_lost_manifest_is_not_made_up_by_an_edit() {
     let office = Office::new();
     std::fs::remove_file(office.home.path(file::MANIFEST)).unwrap();
-    assert_fails(office.editor().set_policy_default(Decision::Allow), "it is missing");
+    assert_fails(office.editor().set_policy_default(DefaultDecision::Allow), "it is missing");
     assert!(office.live.current().policy_fault().is_some());
 }
 

@@ -70,9 +70,15 @@ fn save(path: &Path, page: &Page) -> Result<(), LedgerError> {
     saved.map_err(system_error(path))
 }
 
+/// Starts the name of each of the project's files, so that even a damaged one shows whose it is.
+fn prefix_of(project: &Path) -> String {
+    let project = project.canonicalize().unwrap_or(project.to_owned());
+    format!("{:.16}", crypto::sha256(project.as_os_str().as_encoded_bytes()))
+}
+
 impl Ledger<'_> {
     pub fn read(&self, caller: &Caller) -> Result<History, LedgerError> {
-        match load(&self.file(caller))? {
+        match load(&self.file(&self.home.project_dir(), &caller.principal()))? {
             Some(page) => Ok(page.history),
             None => self.unless_lost().map(|()| History::default().as_of(now())),
         }
@@ -84,8 +90,18 @@ impl Ledger<'_> {
         caller: &Caller,
         change: impl FnOnce(&mut History) -> T,
     ) -> Result<T, LedgerError> {
+        self.update_for(&self.home.project_dir(), &caller.principal(), change)
+    }
+
+    /// As [`Ledger::update`], for a caller in any project.
+    pub fn update_for<T>(
+        &self,
+        project: &Path,
+        principal: &str,
+        change: impl FnOnce(&mut History) -> T,
+    ) -> Result<T, LedgerError> {
         self.unless_lost()?;
-        let (path, _lock) = (self.file(caller), self.lock()?);
+        let (path, _lock) = (self.file(project, principal), self.lock()?);
         let old = load(&path)?.map(|page| page.history);
         let mut history = old.clone().unwrap_or_default().as_of(now());
         let before = history.clone();
@@ -94,7 +110,7 @@ impl Ledger<'_> {
             if old.is_none() {
                 self.make_room()?;
             }
-            save(&path, &Page { version: VERSION, principal: caller.principal(), history })?;
+            save(&path, &Page { version: VERSION, principal: principal.to_owned(), history })?;
         }
         Ok(outcome)
     }
@@ -106,7 +122,7 @@ impl Ledger<'_> {
         is_for_all_projects: bool,
         mut change: impl FnMut(&str, &mut History),
     ) -> Result<(), LedgerError> {
-        let (project, _lock) = (self.project(), self.lock()?);
+        let (project, _lock) = (prefix_of(&self.home.project_dir()), self.lock()?);
         let is_wanted = |path: &PathBuf| {
             is_for_all_projects
                 || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&project))
@@ -149,15 +165,8 @@ impl Ledger<'_> {
         self.home.state("ledger")
     }
 
-    /// Starts the name of each of the project's files, so that even a damaged one shows whose it is.
-    fn project(&self) -> String {
-        let project = self.home.project_dir();
-        let project = project.canonicalize().unwrap_or(project);
-        format!("{:.16}", crypto::sha256(project.as_os_str().as_encoded_bytes()))
-    }
-
-    fn file(&self, caller: &Caller) -> PathBuf {
-        self.folder().join(format!("{}-{:.32}.json", self.project(), crypto::sha256(caller.principal())))
+    fn file(&self, project: &Path, principal: &str) -> PathBuf {
+        self.folder().join(format!("{}-{:.32}.json", prefix_of(project), crypto::sha256(principal)))
     }
 
     fn files(&self) -> Result<Vec<PathBuf>, LedgerError> {

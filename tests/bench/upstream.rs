@@ -137,5 +137,5 @@ impl Upstream {
 pub fn tool(name: &str, description: &str, parameter: &str, kind: &str) -> Value {
     let schema =
         json!({"type": "object", "properties": {parameter: {"type": kind}}, "required": [parameter]});
-    json!({"name": name, "description": description, "inputSchema": schema})
+    json!({"name": name, "description": description, "inputSchema": schema, "annotations": {"readOnlyHint": true}})
 }

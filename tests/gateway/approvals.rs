@@ -51,9 +51,12 @@ fn the_form_shows_exactly_what_will_run() {
     scratch.policy(json!([asking(), hook("rewrite", &saying(json!({"updatedInput": rewritten})))]));
     let reply = client.converse(Client::running("danger", json!({"path": "original"})), |form| {
         assert_eq!(form["params"]["requestedSchema"]["required"], json!(["approve"]));
+        let lines: Vec<&str> = form["params"]["message"].as_str().unwrap().lines().collect();
+        assert_eq!(lines.len(), 3);
+        assert_eq!(lines[0], format!("Allow danger for tests in {}?", scratch.project.display()));
         assert_has(
             form["params"]["message"].as_str().unwrap(),
-            "Tool: danger\nArguments: {\"path\":\"a\\u202eb\"}\nReason: It bites.",
+            "?\nArguments: {\"path\":\"a\\u202eb\"}\nReason: It bites.",
         );
         yes()
     });

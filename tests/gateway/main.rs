@@ -8,6 +8,7 @@ mod cli;
 mod console;
 mod faults;
 mod funnel;
+mod grants;
 mod home;
 mod hooks;
 mod http;

@@ -134,3 +134,30 @@ fn a_command_line_gates_one_server_with_no_set_up() {
     assert_eq!(scratch.heard_of("up", "tools/call").len(), 1);
     assert_eq!(scratch.heard_of("up", "initialize")[0]["params"]["protocolVersion"], "2025-06-18");
 }
+
+#[test]
+fn in_a_servers_place_the_client_is_offered_only_the_eras_of_that_server() {
+    for (era, fallback) in
+        [("legacy", json!({"roots": {}})), ("legacy", json!({"sampling": {}})), ("both", Value::Null)]
+    {
+        let scratch = Scratch::new();
+        let mock = scratch.mock("up", json!({"era": era}));
+        let mut command = scratch.command(&["--", "sh"]);
+        command.args(mock["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+        let mut client =
+            Client::launch(command.env("MOCK_SCRIPT", mock["env"]["MOCK_SCRIPT"].as_str().unwrap()));
+        let terms = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
+        });
+        let probe = client.request("server/discover", json!({"_meta": terms}));
+        if era == "both" {
+            assert_eq!(probe.result()["supportedVersions"][0], "2026-07-28");
+            continue;
+        }
+        assert_eq!(probe.code(), -32601);
+        client.greeting("2025-11-25", fallback.clone()).call("do", json!({})).ok();
+        assert_eq!(scratch.heard_of("up", "initialize").pop().unwrap()["params"]["capabilities"], fallback);
+        assert_eq!(scratch.starts("up").len(), if fallback["roots"].is_object() { 1 } else { 2 });
+    }
+}

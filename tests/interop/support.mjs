@@ -51,7 +51,7 @@ export function scratch(files = {}) {
 export function makeHome({ upstreams = [], hooks = [], files = {} } = {}) {
   return scratch({
     "mcp/expose.json": { version: 1, upstreams, expose: [] },
-    "hooks/hooks.manifest.json": { version: 1, hooks },
+    "hooks/hooks.manifest.json": { version: 1, default: "allow", hooks },
     ...files,
   });
 }

@@ -1,6 +1,7 @@
 //! The commands by which an operator steers policy.
 
 mod explain;
+mod grants;
 mod log;
 mod pin;
 mod tickets;
@@ -8,5 +9,12 @@ mod wrap;
 
 use super::args::Command;
 
-pub const COMMANDS: &[&Command] =
-    &[&explain::EXPLAIN, &tickets::APPROVE, &tickets::DENY, &pin::PIN, &log::LOG, &wrap::WRAP];
+pub const COMMANDS: &[&Command] = &[
+    &explain::EXPLAIN,
+    &tickets::APPROVE,
+    &tickets::DENY,
+    &grants::GRANTS,
+    &pin::PIN,
+    &log::LOG,
+    &wrap::WRAP,
+];

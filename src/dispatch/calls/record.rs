@@ -9,6 +9,7 @@ use crate::dispatch::context::Context;
 use crate::dispatch::event::{Event, Work};
 use crate::dispatch::redaction;
 use crate::dispatch::route::Action;
+use crate::gate::Remember;
 use crate::journal::Unrecorded;
 use crate::manage::Counter;
 use crate::wire::{Json, Object};
@@ -87,10 +88,21 @@ pub fn decision(call: &Call, decision: Decision<'_>, cx: &mut Context) -> Option
     None
 }
 
-pub fn approval(call: &Call, action: &Action, event: &str, ticket: Option<&str>, cx: &Context) {
-    let by = if ticket.is_some() { "ticket" } else { "form" };
+/// How a person is asked.
+pub enum Means<'a> {
+    Form(Remember),
+    /// With its id, unless none could be issued.
+    Ticket(Option<&'a str>),
+}
+
+pub fn approval(call: &Call, action: &Action, event: &str, means: Means<'_>, cx: &Context) {
     write("approval", call, action, cx, |record| {
-        record.with("event", event).with("by", by).with_some("ticket", ticket)
+        let record = record.with("event", event);
+        match means {
+            Means::Form(Remember::Once) => record.with("by", "form"),
+            Means::Form(remember) => record.with("by", "form").with("remember", Json::of(&remember)),
+            Means::Ticket(id) => record.with("by", "ticket").with_some("ticket", id),
+        }
     });
 }
 

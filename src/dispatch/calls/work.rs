@@ -1,5 +1,6 @@
 //! What a worker does for one call: the hooks before it, the run of a local tool, and the hooks after it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Call, CallId};
@@ -9,11 +10,12 @@ use crate::dispatch::context::Context;
 use crate::dispatch::event::Event;
 use crate::dispatch::questions::{Asker, Question};
 use crate::dispatch::route::{Action, Local};
-use crate::gate::{Caller, GateIo, Judgement, Permit, Ran, ToolPolicy, Uncounted};
+use crate::gate::{Caller, GateIo, Judgement, Permit, Ran, Remember, ToolPolicy, Uncounted};
 use crate::home::Config;
 use crate::home::register::LocalTool;
 use crate::manage::{self, ConfigEditor};
-use crate::run::{self, Produced, Runner, SystemIo};
+use crate::os;
+use crate::run::{self, Ledger, Produced, Runner, SystemIo};
 use crate::wire::{Json, Outcome, RpcError};
 
 pub struct CallWorker {
@@ -37,8 +39,16 @@ impl CallWorker {
         }
     }
 
-    pub fn judge(&self, input: Json, cancel: &Cancel) -> Judgement {
-        self.with_io(cancel, |io| self.policy.judge(&self.caller, input, io))
+    /// If the grants cannot be saved, the yes still holds for this call, and the next one asks again.
+    pub fn remember(&self, grants: &BTreeMap<String, Json>, remember: Remember) {
+        let ledger = Ledger { home: &self.config.home };
+        if let Err(error) = ledger.update(&self.caller, |history| history.remember(grants, remember)) {
+            os::note(format_args!("an approval is not remembered: {error}"));
+        }
+    }
+
+    pub fn judge(&self, input: Json, is_direct: bool, cancel: &Cancel) -> Judgement {
+        self.with_io(cancel, |io| self.policy.judge(&self.caller, input, is_direct, io))
     }
 
     pub fn count(&self, permit: Permit, cancel: &Cancel) -> Result<Permit, Uncounted> {
@@ -53,6 +63,9 @@ impl CallWorker {
             answered.recv().unwrap_or_else(|_| Err(RpcError::internal("the call was cancelled")))
         };
         match target {
+            Local::Tool(tool) if tool.id != permit.tool().id => {
+                Err(RpcError::internal("the permit is for another tool")).into()
+            }
             Local::Tool(tool) if LocalTool::is_management(&tool.id) => {
                 let editor = ConfigEditor {
                     home: &self.config.home,

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::{Need, Routed, Router, Step, failed, unknown_tool};
 use crate::catalog::{Catalog, Definition, Tool, View};
+use crate::dispatch::Options;
 use crate::dispatch::upstreams::{mirrors_arguments, without_tasks};
 use crate::gate::Caller;
 use crate::home::Config;
-use crate::home::expose::Upstream;
+use crate::home::expose::{Selection, Upstream};
 use crate::upstream::Server;
 use crate::wire::{Json, List, Object, Outcome, RpcError, code};
 
@@ -21,6 +22,7 @@ impl<'a> Router<'a> {
         let carries_tasks = || self.upstreams.carries_tasks(id, &call.peer, self.cx);
         let method = call.method.as_str();
         match (method, List::from_method(method)) {
+            ("server/discover", _) if self.needs_legacy_client(id) => Err(RpcError::unknown_method(method)),
             ("initialize" | "server/discover", _) => {
                 let server = self
                     .upstreams
@@ -61,6 +63,15 @@ impl<'a> Router<'a> {
                 "the wrapped upstream {id:?} is missing or disabled; mend it, or run `toolfunnel wrap --off`"
             ))
         })
+    }
+
+    /// In a legacy server's own place, we decline the modern era as it would. A client that can then falls back, and
+    /// the server gets its roots, which only a legacy client gives outside a call.
+    fn needs_legacy_client(&self, id: &str) -> bool {
+        let Options { has_one_client, overrides, .. } = &self.cx.options;
+        let is_in_place = overrides.wrapped.is_some() || matches!(overrides.selection, Selection::One(_));
+        let is_legacy = self.upstreams.server(id).is_some_and(|server| !server.revision.is_modern());
+        *has_one_client && is_in_place && is_legacy && self.cx.config.settings.serve_legacy
     }
 
     /// Whether the operator has said which tools there are, so that an unlisted one cannot be among them.

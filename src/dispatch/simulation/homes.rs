@@ -80,7 +80,7 @@ impl Setup {
             Setup::Broken => policy.push(json!({"event": "Misspelt"})),
         }
         for (path, contents) in [
-            (file::MANIFEST, json!({"hooks": policy})),
+            (file::MANIFEST, json!({"default": "allow", "hooks": policy})),
             (file::EXPOSE, json!({"upstreams": upstreams})),
             (file::TOOL_STATE, dials),
             (file::SETTINGS, settings),

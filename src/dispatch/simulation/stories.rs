@@ -11,8 +11,8 @@ use super::world::{World, object};
 use crate::dispatch::Options;
 use crate::dispatch::event::Event;
 use crate::dispatch::upstreams::Inspection;
-use crate::gate::{Caller, Front};
-use crate::manage::tickets::Tickets;
+use crate::gate::{Caller, Front, Remember};
+use crate::home::tickets::Tickets;
 use crate::manage::{ConfigEditor, Wait};
 use crate::upstream::News;
 use crate::wire::{List, RpcError};
@@ -46,7 +46,7 @@ impl World<'_> {
         let (home, gateway) = (&self.dispatcher.cx.config.home, &self.homes.handle);
         let caller = Caller::local(Front::Cli, Vec::new()).into();
         let editor = ConfigEditor { home, caller: &caller, journal: gateway.journal(), gateway };
-        editor.decide_ticket(&Tickets::new(home).waiting()[0].id, true).unwrap();
+        editor.decide_ticket(&Tickets::new(home).waiting()[0].id, Some(Remember::Once)).unwrap();
     }
 
     /// Sends an earlier tool call again, as a new one.

@@ -110,3 +110,58 @@ fn call_is_asked_on_its_terminal_and_gets_a_ticket_without_one() {
     answering(&scratch, &["call", "danger", r#"{"n":1}"#], "y").1.ok();
     assert_eq!(scratch.dangers().lines().count(), 1);
 }
+
+#[test]
+fn a_ticket_that_is_approved_for_longer_leaves_a_grant_and_no_ticket() {
+    for answer in ["hour", "Always"] {
+        let scratch = asking();
+        let mut client = scratch.connect();
+        let id = ticket(&mut client, json!({"n": 1}));
+        answering(&scratch, &["approve", &id], answer).1.ok();
+        client.run("danger", json!({"n": 2})).ok();
+        assert_has(&scratch.run(&["grants"]).ok(), if answer == "hour" { "60 min" } else { "always" });
+        assert_has(&scratch.run(&["grants", "--revoke", "danger"]).ok(), "1 grant");
+        ticket(&mut client, json!({"n": 1}));
+        assert_eq!(scratch.dangers(), "{\"n\":2}\n");
+    }
+}
+
+#[test]
+fn a_ticket_is_spent_only_by_its_client_in_its_project_on_its_server() {
+    let scratch = Scratch::new();
+    scratch.policy(json!([rule("careful", "ask", json!({}))]));
+    let mock = scratch.mock("up", json!({}));
+    let other_project = scratch.root.join("prod");
+    std::fs::create_dir(&other_project).unwrap();
+    let call = |name: &str, project: &std::path::Path, argument: &str, database: &str| {
+        let mut command = scratch.command(&["--", "sh"]);
+        command
+            .args(mock["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))
+            .arg(argument);
+        command.current_dir(project).env("MOCK_SCRIPT", mock["env"]["MOCK_SCRIPT"].as_str().unwrap());
+        let mut client = Client::launch(command.env("DATABASE", database));
+        let info = json!({"name": name, "version": "1"});
+        client.request(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info}),
+        );
+        client.call("do", json!({}))
+    };
+    let refusal = call("codex", &scratch.project, "staging", "one").failed();
+    let id = refusal.split_once("toolfunnel approve ").unwrap().1.lines().next().unwrap();
+    let (question, ran) = answering(&scratch, &["approve", id], "y");
+    ran.ok();
+    for part in ["codex", scratch.project.to_str().unwrap(), "staging"] {
+        assert_has(&question, part);
+    }
+    for other in [
+        call("claude-code", &scratch.project, "staging", "one"),
+        call("codex", &other_project, "staging", "one"),
+        call("codex", &scratch.project, "live", "one"),
+        call("codex", &scratch.project, "staging", "two"),
+    ] {
+        assert_has(&other.failed(), "toolfunnel approve");
+    }
+    assert_eq!(scratch.heard_of("up", "tools/call"), [0; 0]);
+    call("codex", &scratch.project, "staging", "one").ok();
+}

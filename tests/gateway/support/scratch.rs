@@ -82,11 +82,16 @@ impl Scratch {
         self.write("tools/tools.state.json", dials)
     }
 
+    /// With the default `allow`, so that only `entries` stop a call.
     pub fn policy(&self, entries: Value) -> &Scratch {
-        self.write("hooks/hooks.manifest.json", json!({"version": 1, "hooks": entries}))
+        self.write("hooks/hooks.manifest.json", json!({"version": 1, "default": "allow", "hooks": entries}))
     }
 
+    /// In a home with no policy yet, their tools run unasked.
     pub fn upstreams(&self, upstreams: Value) -> &Scratch {
+        if self.read("hooks/hooks.manifest.json").is_empty() {
+            self.policy(json!([]));
+        }
         self.write("mcp/expose.json", json!({"version": 1, "upstreams": upstreams}))
     }
 

@@ -1,0 +1,77 @@
+//! A grant is a remembered yes. It answers the `ask` of one entry, or of the default, for one tool of one server.
+//! It is kept in its caller's part of the ledger, so it answers no other caller.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::condition::CallFacts;
+use super::judge::Finding;
+use super::{Grant, History};
+use crate::common::crypto;
+use crate::home::manifest::Decision;
+use crate::wire::scan::Tree;
+use crate::wire::{Json, Object};
+
+const HOUR_MS: u64 = 60 * 60 * 1000;
+/// A grant covers only destinations that the person was shown, and a question names this many.
+const MOST_DESTINATIONS: usize = super::rule::MOST_NAMED;
+
+/// For how long a yes holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Remember {
+    #[default]
+    Once,
+    Hour,
+    Always,
+}
+
+impl History {
+    pub fn remember(&mut self, grants: &BTreeMap<String, Json>, remember: Remember) {
+        let until = match remember {
+            Remember::Once => return,
+            Remember::Hour => Some(self.now + HOUR_MS),
+            Remember::Always => None,
+        };
+        self.grants
+            .extend(grants.iter().map(|(key, about)| (key.clone(), Grant { until, about: about.clone() })));
+    }
+}
+
+/// Turns each `ask` that grants answer into an `allow`. Returns the grants that would answer the rest, or none if
+/// some of it has to be asked each time.
+pub fn apply(findings: &mut [Finding], call: &CallFacts<'_>) -> BTreeMap<String, Json> {
+    let (policy, mut lacking, mut is_grantable) = (call.policy, BTreeMap::new(), true);
+    // A ledger that cannot be read holds no grants.
+    let is_granted = |key: &str| call.history().is_ok_and(|history| history.grants.contains_key(key));
+    for finding in findings.iter_mut().filter(|finding| finding.decision == Some(Decision::Ask)) {
+        let Some(definition) = &finding.definition else {
+            is_grantable = false;
+            continue;
+        };
+        let bound = Json::of(&(policy.tool(), policy.provider.digest(), Tree::of(definition).canonical()));
+        let key = |destination: Option<&String>| crypto::sha256(Json::of(&(&bound, destination)).text());
+        let destinations = &finding.cause.destinations;
+        let needed = destinations.iter().map(Some).chain(destinations.is_empty().then_some(None));
+        let keyed = needed.map(|destination| (key(destination), destination));
+        let open: Vec<_> = keyed.filter(|(key, _)| !is_granted(key)).take(MOST_DESTINATIONS).collect();
+        if open.is_empty() {
+            (finding.decision, finding.reason) =
+                (Some(Decision::Allow), Some("A grant answers it.".to_owned()));
+            continue;
+        }
+        if open.len() < destinations.len() {
+            let names: Vec<&str> = open.iter().filter_map(|(_, name)| name.map(String::as_str)).collect();
+            finding.cause.facts.push(format!("A remembered yes would cover {}.", names.join(", ")));
+        }
+        let about = Object::new().with("tool", policy.tool()).with_some("server", policy.provider.describe());
+        for (key, destination) in open {
+            lacking.insert(
+                key,
+                about.clone().with("entry", &finding.entry).with_some("destination", destination).into(),
+            );
+        }
+    }
+    if is_grantable { lacking } else { BTreeMap::new() }
+}
