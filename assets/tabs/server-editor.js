@@ -3,6 +3,7 @@
 import { act } from "../lib/api.js";
 import { openEditor } from "../lib/dialog.js";
 import * as kinds from "../lib/fields.js";
+import { toast } from "../lib/widgets.js";
 
 /** @import { Field } from "../lib/fields.js" */
 /** @import { Entry } from "../lib/types.js" */
@@ -59,6 +60,18 @@ const FIELDS = [
     hint: SECRETS,
     when: isRemote,
   },
+  {
+    key: "sandbox",
+    label: "Sandbox",
+    kind: (value) =>
+      kinds.choice([
+        [undefined, "As by default"],
+        [value || true, "Confined"],
+        [false, "Not confined"],
+      ])(value),
+    hint: "A new server is confined by default, if it can be. toolfunnel sandbox changes its reach.",
+    when: isLocal,
+  },
 ];
 
 /** @type {Field[]} */
@@ -91,11 +104,16 @@ function fields(isFixed) {
   return [id, ...FIELDS, ...MORE.map((field) => ({ ...field, section: "More" }))];
 }
 
+/** @param {string | null} obstacle */
+function warnIfUnconfined(obstacle) {
+  if (obstacle) toast(`It is NOT confined, since ${obstacle}.`);
+}
+
 /** @param {(id: string) => unknown} onAdded */
 export function addServer(onAdded) {
   /** @param {Entry} entry */
   const save = async (entry) => {
-    await act("add_upstream", { entry });
+    warnIfUnconfined(await act("add_upstream", { entry }));
     await onAdded(entry.id);
   };
   openEditor({ title: "Add a server", fields: fields(false), entry: {}, save });
@@ -126,6 +144,6 @@ export function pasteServers() {
     verb: "Add",
     fields: [field],
     entry: {},
-    save: ({ text }) => act("add_snippet", { text }),
+    save: ({ text }) => act("add_snippet", { text }).then(warnIfUnconfined),
   });
 }

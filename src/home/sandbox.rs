@@ -89,7 +89,9 @@ impl Confinement {
             *path = Variables::new(home).expand(path)?;
         }
         let own_variables = own_variables.into_iter().cloned().collect();
-        Ok(Some(Box::new(Confinement { name: name.to_owned(), rules, own_variables, hidden: Vec::new() })))
+        // Until the configuration says which of its files are ours.
+        let hidden = vec![home.root().to_owned()];
+        Ok(Some(Box::new(Confinement { name: name.to_owned(), rules, own_variables, hidden })))
     }
 }
 

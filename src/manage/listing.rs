@@ -34,6 +34,10 @@ impl ConfigEditor<'_> {
             });
             mask::masked(&entry, config)
                 .with("enabled", entry.read("enabled").unwrap_or(true))
+                .with_some(
+                    "reach",
+                    super::sandbox::reach(config, &id).ok().flatten().map(|reach| reach.to_string()),
+                )
                 .with("exposed", named.collect::<Json>())
                 .with_some("status", snapshot.upstreams.iter().find(|status| status.id == id).map(Json::of))
         });

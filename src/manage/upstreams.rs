@@ -10,15 +10,17 @@ use crate::home::edit::{self, Editor};
 use crate::home::expose::{Expose, Promotion, Transport, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::{file, jsonc};
+use crate::sandbox::Obstacle;
 use crate::wire::{Json, Object};
 
 impl ConfigEditor<'_> {
-    /// Adds an upstream together with its expose entries, which need not name it.
-    pub fn add_upstream(&self, entry: Object, exposed: &[Object]) -> Result<(), String> {
-        let id = checked(&entry)?.id;
+    /// Adds an upstream together with its expose entries, which need not name it. It is confined by default; if it
+    /// cannot be, the reason is returned.
+    pub fn add_upstream(&self, mut entry: Object, exposed: &[Object]) -> Result<Option<Obstacle>, String> {
+        let (id, obstacle) = (checked(&entry)?.id, super::sandbox::confine_by_default(&mut entry));
         let named =
             |entry: &Object| Object::new().with("upstream", &id).with_all(entry).with("upstream", &id);
-        self.add_upstreams(vec![entry], &Vec::from_iter(exposed.iter().map(named)))
+        self.add_upstreams(vec![entry], &Vec::from_iter(exposed.iter().map(named))).map(|()| obstacle)
     }
 
     /// Adds all of these upstreams and expose entries, or none.
@@ -58,7 +60,7 @@ impl ConfigEditor<'_> {
         let new = checked(entry)?;
         let (editor, catalog) = self.begin()?;
         let mut entry = mask::restored(entry, &UPSTREAMS.pick(self.home, &new.id)?.0, &catalog.config)?;
-        for added_by_listing in ["exposed", "status"] {
+        for added_by_listing in ["exposed", "status", "reach"] {
             entry.remove(added_by_listing);
         }
         for tool in &catalog.tools {

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use std::os::unix::fs::symlink as make_link;
@@ -19,6 +19,23 @@ pub fn private() -> OpenOptions {
 /// Makes `folder` and its parents, for the user alone.
 pub fn make_private_dir(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// A new folder for the user alone, by a path with no links in it. It is removed when this is dropped.
+pub struct TemporaryFolder(pub PathBuf);
+
+impl TemporaryFolder {
+    pub fn new() -> io::Result<TemporaryFolder> {
+        let path = crate::common::temporary_path();
+        let made = DirBuilder::new().mode(0o700).create(&path).and_then(|()| path.canonicalize());
+        made.map(TemporaryFolder).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
 }
 
 /// Lets all who may read the file run it.

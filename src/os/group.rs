@@ -23,7 +23,7 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
 /// A child and its descendants. Until this is dropped, the reaper knows of them.
 pub struct Group {
     id: libc::pid_t,
-    on_drop: Option<Box<dyn FnOnce() + Send + Sync>>,
+    on_drop: Vec<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl Group {
@@ -43,11 +43,11 @@ impl Group {
         let (child, more) = start(command)?;
         let id = child.id().cast_signed();
         reaper::watch(id);
-        Ok((child, Group { id, on_drop: None }, more))
+        Ok((child, Group { id, on_drop: Vec::new() }, more))
     }
 
-    pub(super) fn on_drop(&mut self, clean_up: impl FnOnce() + Send + Sync + 'static) {
-        self.on_drop = Some(Box::new(clean_up));
+    pub fn on_drop(&mut self, clean_up: impl FnOnce() + Send + Sync + 'static) {
+        self.on_drop.push(Box::new(clean_up));
     }
 
     /// Waits for the group to end, then sends SIGTERM, then SIGKILL. Another thread must be reaping the leader.
@@ -84,7 +84,7 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         reaper::forget(self.id);
-        self.on_drop.take().into_iter().for_each(|clean_up| clean_up());
+        self.on_drop.drain(..).for_each(|clean_up| clean_up());
     }
 }
 

@@ -29,6 +29,7 @@ use crate::home::expose::Process;
 use crate::home::sandbox::Confinement;
 use crate::home::{Home, Secrets};
 use crate::journal::Journal;
+use crate::os::files::TemporaryFolder;
 use crate::os::sandbox::Policy;
 use crate::os::{self, Group};
 use crate::wire::{Object, content};
@@ -67,10 +68,14 @@ impl<'a> Sandbox<'a> {
         journal: &Journal,
         secrets: &Secrets,
     ) -> io::Result<(Child, Group)> {
-        let (Reach { read, write, .. }, mut env) = (self.reach(), self.process.env.clone());
+        // Not in its own folder, whose path leaves no room for the name of a socket.
+        let temporary = TemporaryFolder::new()?;
+        let (Reach { mut read, mut write, .. }, mut env) = (self.reach(), self.process.env.clone());
+        read.granted.push(temporary.0.clone());
+        write.granted.push(temporary.0.clone());
         env.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
         let is_readable = |path: &Path| path.canonicalize().is_ok_and(|path| read.granted.contains(&path));
-        self.own.prepare(&mut env, &self.confinement.own_variables, is_readable)?;
+        self.own.prepare(&mut env, &self.confinement.own_variables, &temporary.0, is_readable)?;
         command.env_clear().envs(env);
 
         let Confinement { name, rules, .. } = self.confinement;
@@ -87,7 +92,9 @@ impl<'a> Sandbox<'a> {
             let hosts = Hosts { allowed, denied: rules.denied_domains.clone() };
             Arc::new(Proxy { hosts, env: self.process.env.clone(), on_refusal }) as _
         });
-        os::sandbox::spawn(command, Policy { read, write, proxy })
+        let (child, mut group) = os::sandbox::spawn(command, Policy { read, write, proxy })?;
+        group.on_drop(move || drop(temporary));
+        Ok((child, group))
     }
 }
 

@@ -94,12 +94,11 @@ impl OwnFolder {
         &self,
         env: &mut BTreeMap<OsString, OsString>,
         own_variables: &[String],
+        temporary: &Path,
         is_readable: impl Fn(&Path) -> bool,
     ) -> io::Result<()> {
         files::make_private_dir(&self.data())?;
         files::make_private_dir(&self.settings())?;
-        // The program may have put something else in the place of these, and then does without.
-        let _ = fs::create_dir(self.data().join("tmp"));
         for install in self.earlier_installs() {
             let own_cache = self.data().join("npm/_npx");
             let link = own_cache.join(install.file_name().unwrap_or_default());
@@ -107,6 +106,7 @@ impl OwnFolder {
         }
 
         let mut places = Vec::from_iter(places::CACHES.map(|(name, path)| (name, self.data().join(path))));
+        places.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.to_owned())));
         let is_unset = |name| !env.contains_key(std::ffi::OsStr::new(name));
         if is_unset("UV_PYTHON_INSTALL_DIR") && !self.user.join(places::UV_PYTHONS).exists() {
             places.push(("UV_PYTHON_INSTALL_DIR", self.data().join("uv-python")));

@@ -43,10 +43,7 @@ pub const READ_BY_VARIABLE: &[&str] = &[
 ];
 
 /// Each variable, and the place in a program's own folder that it is set to.
-pub const CACHES: [(&str, &str); 8] = [
-    ("TMPDIR", "tmp"),
-    ("TMP", "tmp"),
-    ("TEMP", "tmp"),
+pub const CACHES: [(&str, &str); 5] = [
     ("XDG_CACHE_HOME", "cache"),
     ("npm_config_cache", "npm"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),

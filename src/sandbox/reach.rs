@@ -83,7 +83,7 @@ impl Reach {
         let (read, write) = (paths(|_| true, unreadable), paths(|grant| grant.is_writable, unwritable));
         let stuck_database = wanted.databases.into_iter().find(|database| {
             let folder = resolve(database.parent().unwrap_or(database)).0;
-            !is_within(&folder, &write.granted) || write.exceptions_in(&folder).next().is_some()
+            !write.holds_all_of(&folder)
         });
         Reach { grants, read, write, stuck_database }
     }

@@ -45,6 +45,7 @@ pub struct Report {
     pub policy_entries: usize,
     pub is_pinned: bool,
     pub is_logged: bool,
+    pub is_confined: bool,
     pub notes: Vec<String>,
 }
 
@@ -52,6 +53,8 @@ pub struct Report {
 pub struct Protector<'a> {
     editor: &'a ConfigEditor<'a>,
     is_dry_run: bool,
+    /// Whether servers that have no `sandbox` are given one.
+    pub confines: bool,
     is_logging: bool,
     config: Arc<Config>,
     /// The home's upstreams, and those that are to join them.
@@ -76,6 +79,7 @@ impl<'a> Protector<'a> {
         Ok(Protector {
             editor,
             is_dry_run,
+            confines: true,
             is_logging: config.log.enabled,
             config,
             upstreams: UPSTREAMS.read(editor.home)?,
@@ -92,10 +96,10 @@ impl<'a> Protector<'a> {
         let mut reports = Vec::new();
         for servers in servers.chunks(TRIED_AT_ONCE) {
             let candidates = Vec::from_iter(servers.iter().map(|server| self.candidate(launcher, server)));
-            let config = &*self.config;
+            let (config, confines) = (&*self.config, self.confines);
             let trials: Vec<_> = std::thread::scope(|scope| {
                 let start = |candidate: Result<Candidate, _>| {
-                    scope.spawn(move || candidate.map(|ready| tried(config, ready)))
+                    scope.spawn(move || candidate.map(|ready| tried(config, ready, confines)))
                 };
                 let threads = Vec::from_iter(candidates.into_iter().map(start));
                 threads
@@ -211,14 +215,30 @@ impl<'a> Protector<'a> {
         changes.uses.upstreams.insert(id.clone());
         changes.protected.push((server, entry));
         let trial = trial.ok();
+        notes.extend(trial.as_ref().and_then(Trial::warning));
         Report {
             upstream: Some(id),
             tools: trial.as_ref().map(|trial| trial.tools),
             policy_entries: trial.as_ref().map_or(0, |trial| trial.policy_entries),
+            is_confined: trial.as_ref().is_some_and(|trial| trial.is_confined),
             is_pinned: trial.is_some_and(|trial| trial.is_pinned),
             is_logged: self.is_logging,
             ..Report::new(server, if was_protected { Outcome::Present } else { Outcome::Protected }, notes)
         }
+    }
+
+    /// Confines the upstream `id` of the funnel if it works so, and says how that went.
+    pub fn confine(&self, id: &str) -> Result<Option<String>, String> {
+        let (mut upstream, _) = UPSTREAMS.pick(self.editor.home, id)?;
+        if !self.confines || upstream.get("command").is_none() || upstream.get("sandbox").is_some() {
+            return Ok(None);
+        }
+        let note = match try_upstream(&self.config, &mut upstream, true) {
+            Ok(trial) => trial.warning().unwrap_or("confined".to_owned()),
+            Err(error) => format!("NOT confined, since it could not be tried: {error}"),
+        };
+        self.store(id, &upstream)?;
+        Ok(Some(format!("{id} is {note}.")))
     }
 
     fn start_log(&mut self) -> Result<(), String> {
@@ -240,11 +260,28 @@ impl<'a> Protector<'a> {
 }
 
 /// Returns the candidate as it is to be kept.
-fn tried(config: &Config, candidate: Candidate) -> (Candidate, Result<Trial, TrialError>) {
-    let entry = upstreams::checked(&candidate.upstream)
-        .map_err(|cause| TrialError::Directly(format!("cannot start: {cause}")));
-    let trial = entry.and_then(|entry| trial::run(config, &entry));
+fn tried(
+    config: &Config,
+    mut candidate: Candidate,
+    confines: bool,
+) -> (Candidate, Result<Trial, TrialError>) {
+    let trial = try_upstream(config, &mut candidate.upstream, confines);
     (candidate, trial)
+}
+
+/// Gives a local program that has no `sandbox` one, if it works in one, or `false` unless it `confines`.
+fn try_upstream(config: &Config, upstream: &mut Object, confines: bool) -> Result<Trial, TrialError> {
+    let is_undecided = upstream.get("command").is_some() && upstream.get("sandbox").is_none();
+    if is_undecided && !confines {
+        upstream.set("sandbox", false);
+    }
+    let entry = upstreams::checked(upstream)
+        .map_err(|cause| TrialError::Directly(format!("cannot start: {cause}")))?;
+    let trial = trial::run(config, &entry)?;
+    if is_undecided && trial.is_confined {
+        upstream.set("sandbox", true);
+    }
+    Ok(trial)
 }
 
 /// Only the client may know a variable, such as a key that it asks for. Most servers list their tools with any value.
@@ -280,6 +317,7 @@ impl Report {
             policy_entries: 0,
             is_pinned: false,
             is_logged: false,
+            is_confined: false,
             notes,
         }
     }

@@ -10,8 +10,10 @@ use crate::common::Cancel;
 use crate::dispatch::{Gateway, Options, Start};
 use crate::gate::Selected;
 use crate::home::expose::{Era, Selection, UpstreamEntry};
+use crate::home::sandbox::SandboxSetting;
 use crate::home::{Config, Overrides};
-use crate::manage::{Gateway as _, Snapshot, Wait};
+use crate::manage::{Gateway as _, Snapshot, Wait, sandbox};
+use crate::sandbox::Obstacle;
 use crate::upstream::{self, Hello, Listener, RawListing, StartError};
 use crate::wire::{List, Object, Peer, Revision};
 
@@ -24,6 +26,8 @@ pub struct Trial {
     /// How many policy entries apply to some of its tools.
     pub policy_entries: usize,
     pub is_pinned: bool,
+    pub is_confined: bool,
+    why_unconfined: Option<String>,
 }
 
 #[derive(Debug)]
@@ -47,8 +51,29 @@ impl fmt::Display for TrialError {
     }
 }
 
+impl Trial {
+    pub fn warning(&self) -> Option<String> {
+        self.why_unconfined.as_ref().map(|cause| format!("NOT confined, since {cause}"))
+    }
+}
+
+/// A local program that has no `sandbox` is tried in one first. It falls back on running as it did before.
 pub fn run(config: &Config, entry: &UpstreamEntry) -> Result<Trial, TrialError> {
-    through_gateway(config, entry, &own_tools(config, entry).map_err(TrialError::Directly)?)
+    let own = own_tools(config, entry).map_err(TrialError::Directly)?;
+    if entry.command.is_empty() || entry.sandbox.is_some() {
+        return through_gateway(config, entry, &own);
+    }
+    let confined = UpstreamEntry { sandbox: Some(SandboxSetting::default()), ..entry.clone() };
+    let warning = || sandbox::reach_of_upstream(config, &confined).ok()??.warning;
+    let cause = match Obstacle::of(&entry.command) {
+        Some(obstacle) => obstacle.to_string(),
+        None if let Some(warning) = warning() => format!("in a sandbox it cannot {warning}"),
+        None => match through_gateway(config, &confined, &own) {
+            Ok(trial) => return Ok(trial),
+            Err(error) => format!("it fails in a sandbox: {error}"),
+        },
+    };
+    Ok(Trial { why_unconfined: Some(cause), ..through_gateway(config, entry, &own)? })
 }
 
 /// The names of the tools that the server lists when nothing stands before it.
@@ -109,6 +134,8 @@ fn through_gateway(
     Ok(Trial {
         tools: listed.len(),
         policy_entries: applying.count(),
+        is_confined: matches!(sandbox::reach(&catalog.config, &entry.id), Ok(Some(_))),
+        why_unconfined: None,
         is_pinned: catalog.config.pins.contains_key(&entry.id),
     })
 }

@@ -18,16 +18,19 @@ fn follow(section: &str, prepare: impl Fn(&Scratch)) -> usize {
     let word = |value: &Value| format!("'{}'", value.as_str().unwrap());
     let npx = format!(
         "#!/bin/sh\nMOCK_SCRIPT={} exec sh -c {} {}",
-        word(&mock["env"]["MOCK_SCRIPT"]),
+        word(&json!(bin.join("script"))),
         word(&mock["args"][1]),
         word(&mock["args"][2])
     );
+    // A confined server can read the folders of its PATH.
+    scratch.write(bin.join("script"), json!({"tools": FILE_TOOLS}));
+    let tests = std::env::current_exe().unwrap().with_file_name("");
     scratch.write(bin.join("npx"), npx).settings(json!({"management": "allow"}));
     std::fs::set_permissions(bin.join("npx"), PermissionsExt::from_mode(0o700)).unwrap();
     symlink(env!("CARGO_BIN_EXE_toolfunnel"), bin.join("toolfunnel")).unwrap();
     prepare(&scratch);
 
-    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}:{}", bin.display(), tests.display(), std::env::var("PATH").unwrap());
     let run = |line: &str| Ran::of(scratch.isolate(Command::new("sh").args(["-c", line])).env("PATH", &path));
     let mut commands = 0;
     for pair in section.split("```").collect::<Vec<_>>().chunks_exact(2) {

@@ -1,12 +1,14 @@
 //! `toolfunnel add`
 
 use super::entries::refuse_if_in_place;
+use super::sandbox::{self, NO_SANDBOX};
 use super::status;
+use crate::catalog::State;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::{Done, Failure, Usage};
 use crate::cli::output;
 use crate::cli::shared::await_snapshot;
-use crate::manage::Wait;
+use crate::manage::{self, Snapshot, Wait};
 use crate::wire::{Json, Object};
 
 const ENV: Flag =
@@ -21,13 +23,14 @@ pub const ADD: Command = Command {
     operands: "NAME (URL | -- PROGRAM ARGS...)",
     operand_count: 2..=usize::MAX,
     summary: "Add an upstream server, and try it",
-    details: "Quote a reference such as '${TOKEN}', and the secret stays out of the config.
+    details: "Quote a reference such as '${TOKEN}', and the secret stays out of the config. A program is
+confined; see `toolfunnel sandbox`.
 
 Examples:
   toolfunnel add fs -- npx -y @modelcontextprotocol/server-filesystem /srv/docs
   toolfunnel add github --env GITHUB_TOKEN -- github-mcp-server stdio
   toolfunnel add tracker https://mcp.example.com/mcp --header 'Authorization: Bearer ${TRACKER_TOKEN}'",
-    flags: &[&ENV, &HEADER, &CWD, &SSE, &LAZY],
+    flags: &[&ENV, &HEADER, &CWD, &SSE, &LAZY, &NO_SANDBOX],
     run: add,
 };
 
@@ -35,12 +38,23 @@ fn add(args: &Args) -> Done {
     let (id, entry) = (&args.operands[0], new_entry(args)?);
     args.with_editor(|editor| {
         refuse_if_in_place(&editor.gateway.snapshot(Wait::Nothing)?.catalog, id)?;
-        Ok(editor.add_upstream(entry, &[])?)
+        let obstacle = editor.add_upstream(entry, &[])?;
+        let warning = obstacle.map(|obstacle| format!(" It is NOT confined, since {obstacle}."));
+        output::lines(&[format!("Added the upstream {id}.{}", warning.unwrap_or_default())])
     })?;
-    output::lines(&[format!("Added the upstream {id}.")])?;
-    let mut upstreams = await_snapshot(args.gateway()?.handle(), Wait::Started(Some(id.clone())))?.upstreams;
+    let Snapshot { mut upstreams, catalog, .. } =
+        await_snapshot(args.gateway()?.handle(), Wait::Started(Some(id.clone())))?;
     upstreams.retain(|upstream| upstream.id == *id);
-    status::print_upstreams(&upstreams)
+    status::print_upstreams(&upstreams)?;
+    let Ok(Some(reach)) = manage::sandbox::reach(&catalog.config, id) else { return Ok(()) };
+    sandbox::print_reach(id, &reach)?;
+    // It is never tried unconfined unasked, or a hostile server would only have to fail in the sandbox.
+    if upstreams.iter().any(|upstream| upstream.state == State::Down) {
+        output::lines(&[format!(
+            "If it cannot work confined, and you trust it: toolfunnel sandbox {id} --off"
+        )])?;
+    }
+    Ok(())
 }
 
 fn new_entry(args: &Args) -> Result<Object, Failure> {
@@ -89,6 +103,7 @@ fn new_entry(args: &Args) -> Result<Object, Failure> {
         entry
             .with("command", if target.contains('/') { anchored(target)? } else { target.clone() })
             .with("args", Json::of(rest))
+            .with_some("sandbox", args.has(&NO_SANDBOX).then_some(false))
             .with_some("env", filled(args.values(&ENV).map(variable).collect()))
             .with_some("cwd", args.value::<String>(&CWD)?.as_deref().map(anchored).transpose()?)
     };

@@ -1,5 +1,6 @@
 //! `toolfunnel protect`
 
+use super::sandbox::NO_SANDBOX;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::{Done, Failure};
 use crate::cli::output::{self, Colour, Progress};
@@ -28,7 +29,7 @@ Examples:
   toolfunnel protect --dry-run
   toolfunnel protect claude-code
   toolfunnel protect --file .mcp.json",
-    flags: &[&FILE, &DRY_RUN, &JSON],
+    flags: &[&FILE, &NO_SANDBOX, &DRY_RUN, &JSON],
     run,
 };
 
@@ -49,6 +50,7 @@ fn run(args: &Args) -> Done {
     let files = config_files(args)?;
     args.with_editor(|editor| {
         let mut protector = Protector::new(editor, args.has(&DRY_RUN))?;
+        protector.confines = !args.has(&NO_SANDBOX);
         let (mut results, mut outcomes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for file in &files {
             match protect_file(args, editor.home, &mut protector, file) {
@@ -126,6 +128,7 @@ pub fn print_reports(reports: &[Report], is_dry_run: bool) -> Done {
         let guards = report.tools.map(|tools| {
             let guards = [
                 Some(format!("gate ({})", output::count(report.policy_entries, "rule"))),
+                report.is_confined.then(|| "sandbox".to_owned()),
                 report.is_pinned.then(|| "pins".to_owned()),
                 Some("log".to_owned()).filter(|_| report.is_logged),
             ];

@@ -9,7 +9,7 @@ use crate::home::Config;
 use crate::manage::Wait;
 use crate::manage::sandbox::{self, SandboxChange};
 use crate::os;
-use crate::sandbox::Obstacle;
+use crate::sandbox::{Obstacle, Report};
 use crate::wire::{Json, Object};
 
 const READ: Flag = Flag::value("read", "PATH", "Let it read this file or folder; may be repeated");
@@ -19,6 +19,7 @@ const HOST: Flag =
     Flag::value("host", "HOST", "Let it reach this host, and no unlisted one; may be repeated");
 const ON: Flag = Flag::switch("on", "Confine it");
 const OFF: Flag = Flag::switch("off", "Stop confining it");
+pub const NO_SANDBOX: Flag = Flag::switch("no-sandbox", "Do not confine local servers");
 
 pub const SANDBOX: Command = Command {
     name: "sandbox",
@@ -72,7 +73,7 @@ fn change(args: &Args) -> Result<Option<SandboxChange>, Failure> {
     }
 }
 
-pub fn show(config: &Config, id: &str, as_json: bool) -> Done {
+fn show(config: &Config, id: &str, as_json: bool) -> Done {
     let reach = sandbox::reach(config, id)?;
     if as_json {
         let report = Object::new().with("confined", reach.is_some()).with("system", system());
@@ -83,6 +84,10 @@ pub fn show(config: &Config, id: &str, as_json: bool) -> Done {
             "{id} is not confined. `toolfunnel sandbox {id} --on` confines a local program."
         )]);
     };
+    print_reach(id, &reach)
+}
+
+pub fn print_reach(id: &str, reach: &Report) -> Done {
     output::heading(&format!("{id} is confined"))?;
     let mut rows = reach.rows();
     rows.extend(reach.refused.iter().map(|refusal| ("was refused", refusal.clone())));

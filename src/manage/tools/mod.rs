@@ -83,8 +83,9 @@ pub fn run(tool: &str, permit: &Permit, editor: &ConfigEditor<'_>) -> Result<Obj
         }
         Request::TfToolSet { id, action } => set_tool(governed, &id, action)?,
         Request::TfMcpAdd { id, expose } => {
-            governed.add_upstream(entry, &expose.unwrap_or_default())?;
+            let obstacle = governed.add_upstream(entry, &expose.unwrap_or_default())?;
             upstream::report(editor, &id, Wait::Started)?
+                .with_some("notConfinedSince", obstacle.as_ref().map(Json::of))
         }
         Request::TfMcpSet { id, action } => upstream::set(governed, editor, &id, action)?,
         Request::TfHookAdd { id, script_text } => {

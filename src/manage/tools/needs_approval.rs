@@ -8,6 +8,7 @@ use crate::home::expose::Inherit;
 use crate::home::manifest::{Decision, Kind};
 use crate::home::{Config, Variables};
 use crate::manage::policy::checked_new;
+use crate::manage::sandbox::reach_in_words;
 use crate::wire::scan::{self, Token};
 use crate::wire::{Json, Object};
 
@@ -30,7 +31,10 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
         Request::McpStatus { .. } | Request::TfList { .. } => return None,
         Request::TfToolAdd { id, replace, .. } => {
             let verb = if *replace == Some(true) { "replaces" } else { "adds" };
-            format!("{verb} the tool {id:?}, which can run commands with the gateway's whole environment")
+            let reach = reach_in_words(config, entry);
+            format!(
+                "{verb} the tool {id:?}, which can run commands with the gateway's whole environment. The tool {reach}"
+            )
         }
         Request::TfToolSet { id, action } => match action {
             ToolAction::Enable => format!("enables the tool {id:?}"),
@@ -46,7 +50,10 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
         Request::TfMcpAdd { id, .. } if entry.get("url").is_some() => {
             format!("attaches {id:?}, a server on the network")
         }
-        Request::TfMcpAdd { id, .. } => format!("attaches {id:?}, a program that will run on this machine"),
+        Request::TfMcpAdd { id, .. } => format!(
+            "attaches {id:?}, a program that will run on this machine. The program {}",
+            reach_in_words(config, entry)
+        ),
         Request::TfMcpSet { id, action } => match action {
             UpstreamAction::Refresh => return None,
             UpstreamAction::Enable => format!("enables the upstream {id:?}"),

@@ -14,6 +14,7 @@ use super::{DEVICES, Paths, Policy};
 use crate::os::sys::{checked, new_descriptor};
 
 /// The levels (ABI versions) from which Landlock controls these things. Below them, seccomp does.
+pub const LEVEL_OF_MOVES: u32 = 2;
 pub const LEVEL_OF_TRUNCATE: u32 = 3;
 pub const LEVEL_OF_SIGNALS: u32 = 6;
 pub const LEVEL_OF_UNIX_SOCKETS: u32 = 9;
@@ -37,7 +38,7 @@ const WRITE: u64 = WRITE_FILE | CHANGE_DIR & !MAKE_DEVICES | MOVE_BETWEEN_DIRS |
 const FOR_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEVICE | CONNECT_UNIX;
 const RIGHTS_BY_LEVEL: [(u32, u64); 5] = [
     (1, READ | WRITE_FILE | CHANGE_DIR),
-    (2, MOVE_BETWEEN_DIRS),
+    (LEVEL_OF_MOVES, MOVE_BETWEEN_DIRS),
     (LEVEL_OF_TRUNCATE, TRUNCATE),
     (5, IOCTL_DEVICE),
     (LEVEL_OF_UNIX_SOCKETS, CONNECT_UNIX),

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
 
-use super::landlock::{self, LEVEL_OF_SIGNALS, LEVEL_OF_UNIX_SOCKETS, Ruleset};
+use super::landlock::{self, LEVEL_OF_MOVES, LEVEL_OF_SIGNALS, LEVEL_OF_UNIX_SOCKETS, Ruleset};
 use super::seccomp::{ARCHITECTURE, Filter};
 use super::supervisor::{PROXY_ADDRESS, Supervisor};
 use super::{Policy, Unavailable};
@@ -59,7 +59,10 @@ fn can_supervise() -> bool {
 pub fn describe() -> Result<String, Unavailable> {
     let level = level()?;
     let limits = [
-        (level < 2, "a confined program cannot move a file to another folder"),
+        (
+            level < LEVEL_OF_MOVES && !can_supervise(),
+            "a confined program cannot move a file to another folder",
+        ),
         (level < LEVEL_OF_UNIX_SOCKETS, "a confined program cannot use even its own Unix sockets"),
         (level < LEVEL_OF_SIGNALS && !can_supervise(), "signals are NOT confined"),
         (!can_supervise(), "hosts cannot be limited"),
@@ -79,6 +82,9 @@ pub fn spawn(mut command: Command, policy: Policy) -> io::Result<(Child, Group)>
     if level < LEVEL_OF_SIGNALS && can_supervise() {
         filter.supervise_signals();
     }
+    if level < LEVEL_OF_MOVES && can_supervise() {
+        filter.supervise_moves();
+    }
     if let Some(proxy) = &policy.proxy {
         if !can_supervise() {
             return Err(io::Error::other(
@@ -94,7 +100,7 @@ pub fn spawn(mut command: Command, policy: Policy) -> io::Result<(Child, Group)>
         on_filtered_thread(filter, || drop_capabilities().and_then(|()| command.spawn()))
     })?;
     if let Some(listener) = listener {
-        let supervisor = Supervisor { listener, group: child.id().cast_signed(), proxy: policy.proxy };
+        let supervisor = Supervisor { listener, group: child.id().cast_signed(), policy };
         workers::thread("supervisor", move || supervisor.run()).inspect_err(|_| {
             group.kill();
             let _ = child.wait();

@@ -4,6 +4,8 @@
 mod landlock;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod rename;
 // Compiled everywhere, so that its profile is tested on Linux too.
 #[cfg_attr(target_os = "linux", expect(dead_code))]
 mod seatbelt;
@@ -34,6 +36,14 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// Whether `folder` is granted, with all that is or may come to be in it.
+    pub fn holds_all_of(&self, folder: &Path) -> bool {
+        let is_clear = |exception: &PathBuf| !folder.starts_with(exception) && !exception.starts_with(folder);
+        self.granted
+            .iter()
+            .any(|granted| folder.starts_with(granted) && self.exceptions_in(granted).all(is_clear))
+    }
+
     pub fn exceptions_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
         self.except.iter().filter(move |path| is_inside(path, folder))
     }

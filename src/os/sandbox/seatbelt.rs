@@ -9,7 +9,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::{DEVICES, Paths, Policy, Unavailable};
-use crate::common::{Cancel, temporary_path, workers};
+use crate::common::{Cancel, workers};
+use crate::os::files::TemporaryFolder;
 use crate::os::{Group, capture};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -50,20 +51,16 @@ pub fn describe() -> Result<String, Unavailable> {
 
 /// A probe must read a file that it is granted, and must not read its neighbour, which is excepted.
 fn self_check(launcher: &str) -> io::Result<bool> {
-    let folder = temporary_path();
-    std::fs::create_dir(&folder)?;
-    let folder = folder.canonicalize()?;
-    let [granted, canary] = ["granted", "canary"].map(|name| folder.join(name));
+    let folder = TemporaryFolder::new()?;
+    let [granted, canary] = ["granted", "canary"].map(|name| folder.0.join(name));
+    std::fs::write(&granted, "granted")?;
+    std::fs::write(&canary, "canary")?;
     let system = SYSTEM_FOLDERS.iter().filter_map(|path| Path::new(path).canonicalize().ok());
-    let read = Paths { granted: system.chain([folder.clone()]).collect(), except: vec![canary.clone()] };
+    let read = Paths { granted: system.chain([folder.0.clone()]).collect(), except: vec![canary.clone()] };
     let mut probe = Command::new("/bin/cat");
     probe.args([&granted, &canary]).current_dir("/");
-    let printed = std::fs::write(&granted, "granted").and(std::fs::write(&canary, "canary")).and_then(|()| {
-        let mut probe = wrap(launcher, &probe, &profile(&read, &Paths::default(), None)?);
-        capture(&mut probe, b"", PROBE_PATIENCE, 100, &Cancel::never())
-    });
-    std::fs::remove_dir_all(folder)?;
-    Ok(printed?.stdout == "granted")
+    let mut probe = wrap(launcher, &probe, &profile(&read, &Paths::default(), None)?);
+    Ok(capture(&mut probe, b"", PROBE_PATIENCE, 100, &Cancel::never())?.stdout == "granted")
 }
 
 /// Like [`Group::spawn`], under `policy`. The command's environment is exactly what is set on it.
@@ -147,7 +144,8 @@ mod tests {
 
     #[test]
     fn the_self_check_passes_only_a_launcher_that_runs_the_probe_and_hides_the_canary() {
-        let launcher = temporary_path();
+        let folder = TemporaryFolder::new().unwrap();
+        let launcher = folder.0.join("launcher");
         let passes = |script: &str| {
             let write = r#"printf '#!/bin/sh\nshift 3\n%s\n' "$1" >"$0" && chmod +x "$0""#;
             assert!(crate::os::shell(write).arg(&launcher).arg(script).status().unwrap().success());
@@ -156,6 +154,5 @@ mod tests {
         assert!(passes(r#"exec "$1" "$2""#));
         assert!(!passes(r#"exec "$@""#));
         assert!(!passes("exit 1"));
-        std::fs::remove_file(launcher).unwrap();
     }
 }

@@ -102,6 +102,10 @@ impl Filter {
         }
     }
 
+    pub fn supervise_moves(&mut self) {
+        self.each(super::rename::CALLS, &[], Supervise);
+    }
+
     pub fn supervise_signals(&mut self) {
         // Go sends SIGURG to its own threads all the time. Like signal 0, it harms no process.
         self.rule(libc::SYS_tgkill, &[is(2, libc::SIGURG)], Allow);

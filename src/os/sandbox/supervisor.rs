@@ -14,18 +14,19 @@ use std::time::Duration;
 
 use libc::{c_int, c_long, pid_t, seccomp_notif};
 
-use super::Proxy;
+use super::{Policy, Proxy, rename};
 use crate::os::sys::{self, checked};
 
 /// Where the program is told that its proxy is. Nothing listens there.
 pub const PROXY_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1080);
+const LEAVE_TO_THE_KERNEL: u32 = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
 const DEEPEST_ANCESTRY: usize = 64;
 
 pub struct Supervisor {
     pub listener: OwnedFd,
     /// The process group of the program that was started.
     pub group: pid_t,
-    pub proxy: Option<Arc<dyn Proxy>>,
+    pub policy: Policy,
 }
 
 impl Supervisor {
@@ -50,7 +51,7 @@ impl Supervisor {
     }
 
     fn answer(&self, call: &seccomp_notif) -> io::Result<()> {
-        match (c_long::from(call.data.nr), &self.proxy) {
+        match (c_long::from(call.data.nr), &self.policy.proxy) {
             (libc::SYS_socket, Some(proxy)) => self.hand_out_socket(call, proxy),
             (libc::SYS_connect, Some(proxy)) => match address_in(call) {
                 Some(address) if address != PROXY_ADDRESS => {
@@ -60,7 +61,13 @@ impl Supervisor {
                 _ => self.reply(call, 0, 0),
             },
             (libc::SYS_socket | libc::SYS_connect, None) => self.reply(call, libc::EACCES, 0),
-            _ if self.may_signal(call) => self.reply(call, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            (number, _) if rename::CALLS.contains(&number) => {
+                match rename::between_folders(call, &self.policy.write) {
+                    Some(moved) => moved.and_then(|()| self.reply(call, 0, 0)),
+                    None => self.reply(call, 0, LEAVE_TO_THE_KERNEL),
+                }
+            }
+            _ if self.may_signal(call) => self.reply(call, 0, LEAVE_TO_THE_KERNEL),
             _ => self.reply(call, libc::EPERM, 0),
         }
     }

@@ -20,8 +20,7 @@ fn a_confined_server_and_its_children_reach_the_project_and_no_other_file_of_the
         let (key, diary) = (scratch.user_file(".ssh/id", "key"), scratch.user_file("notes/diary", "dear"));
         let mut probes = Probes::start(&scratch, system, json!({}));
 
-        probes
-            .allowed("os.mkdir('d'); open('d/a', 'w').write('x'); os.rename('d/a', 'd/b'); os.remove('d/b')");
+        probes.allowed("os.mkdir('d'); open('d/a', 'w').write('x'); os.rename('d/a', 'b'); os.remove('b')");
         probes.allowed("import tempfile; tempfile.TemporaryFile().write(b'x'); open('/dev/null', 'w'); open('/etc/passwd')");
         for hidden in [&key, &diary, &scratch.home.join("mcp/expose.json")] {
             assert_has(&probes.refused(&read(hidden)), "`toolfunnel sandbox confined`");
@@ -42,6 +41,8 @@ fn a_confined_server_and_its_children_reach_the_project_and_no_other_file_of_the
             "os.open(path, os.O_RDONLY | os.O_TRUNC)",
             "os.open(path, 3 | os.O_TRUNC)",
             "os.remove(path)",
+            "os.rename(path, 'taken')",
+            "open('own', 'w'); os.rename('own', path)",
         ] {
             fs::write(&diary, "dear").unwrap();
             probes.refused_with(&format!("path = {diary:?}; {damage}"), || {
@@ -75,11 +76,13 @@ fn keys_and_the_gateway_s_files_stay_hidden_inside_a_granted_folder_unless_they_
         let [key, cloud, client, note, dotfile] =
             [".ssh/id", ".aws/credentials", ".claude.json", "notes/a", "dotfiles/zshrc"]
                 .map(|path| scratch.user_file(path, "text"));
+        scratch.user_file(".ssh/other", "");
         symlink(&dotfile, scratch.root.join(".zshrc")).unwrap();
         symlink(".ssh", scratch.root.join("keys")).unwrap();
         let entry = json!({"args": [scratch.root], "sandbox": {"allowRead": ["~/.aws"]}});
         let mut probes = Probes::start(&scratch, system, entry);
 
+        probes.refused(&format!("os.rename({:?}, {note:?})", scratch.root.join(".ssh/other")));
         probes.allowed(&format!("os.listdir({:?}); {}; {}", scratch.root, write(&note), read(&cloud)));
         for hidden in
             [&key, &client, &dotfile, &scratch.root.join("keys/id"), &scratch.home.join("mcp/expose.json")]

@@ -4,6 +4,7 @@
 mod files;
 mod hosts;
 mod processes;
+mod setup;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ impl Scratch {
 
     /// The gateway's command. Without root, the user `nobody` is given the whole scratch folder.
     fn command_on(&self, system: System) -> Command {
+        eprintln!("{system:?}");
         let mut command = self.command(&[]);
         if system.is_unprivileged && is_root() {
             // The build folder may be closed to other users.
@@ -78,9 +80,7 @@ impl Probes {
         scratch
             .upstreams(json!([free, scratch.probe("confined", merged(json!({"sandbox": true}), confined))]));
         scratch.write("hooks/hooks.manifest.json", json!({"version": 1, "default": "allow", "hooks": []}));
-        let mut command = command();
-        eprintln!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_envs()).last());
-        Probes(Client::launch(&mut command).greeting(Era::Legacy.revision(), json!({})))
+        Probes(Client::launch(&mut command()).greeting(Era::Legacy.revision(), json!({})))
     }
 
     #[track_caller]

@@ -39,7 +39,10 @@ const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// The `command`, `args` and `env` of a mock. The test harness prints to stdout, so messages go by descriptor 3.
 pub fn launch(script: &Path) -> Value {
     let line = r#"exec "$0" --exact support::mock::serve --ignored --nocapture 3>&1 >/dev/null"#;
-    json!({"command": "sh", "args": ["-c", line, std::env::current_exe().unwrap()], "env": {SCRIPT: script}})
+    // In a sandbox it may write its log only if that exists and is among its arguments.
+    let log = script.with_extension("log");
+    File::options().create(true).append(true).open(&log).unwrap();
+    json!({"command": "sh", "args": ["-c", line, std::env::current_exe().unwrap(), log], "env": {SCRIPT: script}})
 }
 
 #[test]
