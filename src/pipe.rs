@@ -1,10 +1,10 @@
-//! Both ends of a pipe. Messages go down it a line each, without ever making the sender wait.
+//! Writes messages to a pipe, one on each line, without ever making the sender wait.
 //!
 //! Small messages are gathered and written by the sender itself while the pipe has room, which saves a thread
 //! hop. Everything else goes, in order, to a writer thread.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -15,6 +15,8 @@ use crate::common::{lock, workers};
 use crate::os;
 use crate::wire::Message;
 
+/// What a pipe holds, and so the most that one read can give.
+pub const CAPACITY: usize = 64 << 10;
 const GATHERED_BYTES: usize = 32 << 10;
 
 /// The pipe closes when the last clone is dropped and all is written.
@@ -123,7 +125,6 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
     for item in std::iter::from_fn(|| workers::receive(queue, None)).chain([Queued::Gathered]) {
         let End { file, gathered } = &mut *lock(&shared.end);
         file.write_all(&std::mem::take(gathered))?;
-        os::widen_pipe(file.as_fd(), item.size());
         let mut out = BufWriter::with_capacity(GATHERED_BYTES, file);
         let mut written = 0;
         for item in [item].into_iter().chain(queue.try_iter().take(256)) {
@@ -140,21 +141,6 @@ fn write_queued(shared: &Shared, queue: &Receiver<Queued>) -> io::Result<()> {
         shared.backlog.fetch_sub(written, Ordering::AcqRel);
     }
     Ok(())
-}
-
-/// The reading end of a pipe, which is widened when it is found full.
-pub struct Inflow(File);
-
-impl Inflow {
-    pub fn new(fd: impl Into<OwnedFd>) -> Inflow {
-        Inflow(fd.into().into())
-    }
-}
-
-impl Read for Inflow {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| os::widen_pipe(self.0.as_fd(), count))
-    }
 }
 
 #[cfg(test)]

@@ -57,24 +57,6 @@ pub fn write_without_waiting(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usi
     Ok(written)
 }
 
-/// What a pipe holds until it is widened. A reader with a smaller buffer would never find one full.
-pub const USUAL_PIPE_BYTES: usize = 64 << 10;
-
-/// Gives a pipe more room if `bytes` would fill it, so that a large message passes in fewer turns. All of a user's
-/// pipes share one quota, which is why the others are left alone. Only Linux allows it.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub fn widen_pipe(pipe: BorrowedFd<'_>, bytes: usize) {
-    #[cfg(target_os = "linux")]
-    {
-        const WIDE: libc::c_int = 512 << 10;
-        // SAFETY: the calls touch no memory of ours, and fail for what is not a pipe.
-        let ask = |command| unsafe { libc::fcntl(pipe.as_raw_fd(), command, WIDE) };
-        if bytes >= USUAL_PIPE_BYTES && (0..WIDE).contains(&ask(libc::F_GETPIPE_SZ)) {
-            ask(libc::F_SETPIPE_SZ);
-        }
-    }
-}
-
 /// Whether the other end of a pipe or socket has been closed.
 pub fn is_hung_up(fd: BorrowedFd<'_>) -> bool {
     // macOS reports a hang-up only along with an event that was asked for.

@@ -9,7 +9,7 @@ use crate::common::{Cancel, lock, workers};
 use crate::dispatch::{Client, Deliver, Handle, Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::os;
-use crate::pipe::{Inflow, Pipe};
+use crate::pipe::{self, Pipe};
 use crate::wire::{Frame, Frames, Malformed, Message, Packet};
 
 /// With this many bytes unread by the client, we read no more from it.
@@ -48,11 +48,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
         drop(writing);
         stopper.stop();
     })?;
-    let input = Input {
-        stdin: Inflow::new(io::stdin().as_fd().try_clone_to_owned()?),
-        handle: handle.clone(),
-        pipe: pipe.clone(),
-    };
+    let input = Input { stdin: io::stdin(), handle: handle.clone(), pipe: pipe.clone() };
     let client = handle.open(Caller::local(Front::Stdio, profiles), Some(Outlet::Pipe(pipe.clone())));
     let stopper = handle.clone();
     workers::thread("stdin", move || {
@@ -69,7 +65,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
 }
 
 struct Input {
-    stdin: Inflow,
+    stdin: io::Stdin,
     handle: Handle,
     pipe: Pipe,
 }
@@ -89,7 +85,7 @@ impl Read for Input {
 fn read_messages(input: Input, client: &Client) {
     let (handle, pipe) = (input.handle.clone(), input.pipe.clone());
     let bounds = || handle.last_config().settings.limits.bounds();
-    let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, input));
+    let mut frames = Frames::new(BufReader::with_capacity(pipe::CAPACITY, input));
     while let Ok(Some(frame)) = frames.next(|| bounds().bytes) {
         let packet = match frame {
             Frame::Whole(bytes) => Packet::decode(bytes, bounds().nesting),

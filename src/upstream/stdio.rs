@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{ChildStderr, ChildStdout, Command};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
+
+use regex_lite::Regex;
 
 use super::transport::{Deliver, Heard, Transport};
 use crate::common::{Cancel, lock, text, workers};
@@ -12,7 +14,7 @@ use crate::home::expose::Process;
 use crate::home::{Home, Secrets};
 use crate::journal::Journal;
 use crate::os::{self, Ending, Group};
-use crate::pipe::{Inflow, Pipe};
+use crate::pipe::{self, Pipe};
 use crate::sandbox::{self, Sandbox};
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Frame, Frames, Malformed, Message, Packet};
@@ -123,17 +125,19 @@ impl Stdio {
 
 impl Child {
     fn read_messages(&self, stdout: ChildStdout, bounds: Bounds) {
-        let mut frames = Frames::new(BufReader::with_capacity(os::USUAL_PIPE_BYTES, Inflow::new(stdout)));
+        let mut frames = Frames::new(BufReader::with_capacity(pipe::CAPACITY, stdout));
         while let Ok(Some(frame)) = frames.next(|| bounds.bytes) {
             let read = match frame {
-                Frame::Whole(bytes) => Packet::decode(bytes, bounds.nesting).inspect_err(|broken| {
-                    if !broken.is_response {
-                        self.remember(bytes);
-                    }
-                }),
+                Frame::Whole(bytes) => {
+                    Packet::decode(without_escapes(bytes), bounds.nesting).inspect_err(|broken| {
+                        if !broken.is_response {
+                            self.remember(bytes);
+                        }
+                    })
+                }
                 Frame::TooLarge { head } => match Malformed::too_large(head, bounds.bytes) {
                     answer @ Malformed { id: Some(_), is_response: true, .. } => Err(answer),
-                    // Some call may have lost its answer, and there is no telling which.
+                    // Some call may have lost its answer, and we cannot tell which.
                     Malformed { error, .. } => {
                         return self.report(&format!("was stopped: {}", error.message));
                     }
@@ -200,6 +204,23 @@ impl Child {
         }
         (self.deliver)(heard);
     }
+}
+
+/// `line` without the terminal escapes at its ends, as a shell's start-up files or a progress bar leave them.
+fn without_escapes(line: &[u8]) -> &[u8] {
+    /// Control sequences, strings such as a window title, other escapes, and control characters (ECMA-48).
+    const ESCAPES: &str =
+        r"(?:\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]P_^][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00- ])*";
+    static LEADING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("^{ESCAPES}")).expect("the regex is valid"));
+    let is_plain =
+        line.first().is_none_or(|first| !first.is_ascii_control()) && memchr::memchr(0x1b, line).is_none();
+    let Some(text) = (!is_plain).then(|| str::from_utf8(line).ok()).flatten() else { return line };
+    let skip = |text: &'_ str| LEADING.find(text).map_or(0, |escapes| escapes.end());
+    let text = &text[skip(text)..];
+    // JSON cannot hold a raw escape character, so the first one begins the trailing ones.
+    let end = text.find('\x1b').filter(|at| at + skip(&text[*at..]) == text.len());
+    text[..end.unwrap_or(text.len())].as_bytes()
 }
 
 impl Transport for Stdio {
