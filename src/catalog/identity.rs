@@ -65,6 +65,18 @@ impl Identity {
         format!("mcp__{}__{tool}", upstream.id)
     }
 
+    /// [`Identity::claude_name`] as that client spells it.
+    pub fn fitted_name(upstream: &str, tool: &str) -> String {
+        Identity::fit(&format!("mcp__{upstream}__{tool}"))
+    }
+
+    /// `name` in the characters that every client takes.
+    pub fn fit(name: &str) -> String {
+        name.chars()
+            .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' })
+            .collect()
+    }
+
     pub(super) fn labels_of(upstream: &UpstreamEntry) -> Vec<String> {
         let mut labels = upstream.permissions.clone().unwrap_or_else(|| vec![format!("mcp:{}", upstream.id)]);
         labels.push("mcp".to_owned());

@@ -98,9 +98,7 @@ impl Table {
 }
 
 fn fit(name: &str) -> String {
-    let fitting =
-        |character: char| if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' };
-    name.chars().map(fitting).take(LONGEST_LISTED_NAME).collect()
+    format!("{:.LONGEST_LISTED_NAME$}", Identity::fit(name))
 }
 
 fn with_suffix(name: &str, seed: &str) -> String {
@@ -168,6 +166,10 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
         if promotion.enabled {
             identity.id.clone_from(&promotion.alias);
         }
+    }
+    let fitted = Identity::fitted_name(&entry.id, name);
+    if !identity.own_names.contains(&fitted) {
+        identity.borrowed_names.push(fitted);
     }
     if let Some(in_client) = entry.in_place.as_ref().filter(|in_client| **in_client != entry.id) {
         identity.borrowed_names.extend([format!("{in_client}_{name}"), format!("mcp__{in_client}__{name}")]);

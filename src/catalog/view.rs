@@ -60,7 +60,8 @@ impl<'a> View<'a> {
 
     /// The definitions for `tools/list`.
     pub fn surface(&self) -> Vec<Object> {
-        let meta_tools = Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta)).map(Meta::definition);
+        let meta_tools =
+            Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta)).map(|meta| self.meta_definition(meta));
         let hot =
             self.tools().filter(|tool| self.is_hot(tool) && tool.definition.flaw().is_none()).map(|tool| {
                 let mut definition = tool.definition.json.clone().with("name", &tool.listed_name);
@@ -69,6 +70,17 @@ impl<'a> View<'a> {
                 definition
             });
         meta_tools.chain(hot).collect()
+    }
+
+    /// Claude Code cuts a result at the size that the called tool names, so `toolfunnel_run_tool` names the largest.
+    fn meta_definition(&self, meta: Meta) -> Object {
+        const KEY: &str = "anthropic/maxResultSizeChars";
+        let mut definition = meta.definition();
+        let sizes = self.tools().filter_map(|tool| tool.definition.json.object("_meta").read::<u64>(KEY));
+        if let Some(largest) = (meta == Meta::Run).then(|| sizes.max()).flatten() {
+            definition.edit("_meta", |fields| fields.set(KEY, largest));
+        }
+        definition
     }
 
     /// Why `name` cannot be used, where `found` is the tool of that name if there is one.

@@ -13,6 +13,8 @@ const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with n
 const UPSTREAM: Flag =
     Flag::value("upstream", "ID", "Serve this upstream alone, as it is; `toolfunnel protect` writes this");
 const WITHOUT: Flag = Flag::value("without", "ID", "Leave this upstream out; may be repeated");
+const CLIENT: Flag =
+    Flag::value("client", "NAME", "What rules and the log call the client [default: its own name]");
 const HTTP: Flag = Flag::switch("http", "Serve any number of clients over HTTP");
 const UI: Flag =
     Flag::switch("ui", "Serve the console, a page to see and steer the gateway, on this machine");
@@ -38,7 +40,20 @@ Examples:
   toolfunnel list read a file           Search the tools
   toolfunnel call hash '{\"text\":\"hi\"}'  Run one, through the gate
   toolfunnel -- npx some-mcp-server     Gate one server, which the client sees as it is",
-    flags: &[&PROFILE, &MCP_CONFIG, &URL, &UPSTREAM, &WITHOUT, &HTTP, &UI, &HOST, &PORT, &TOKEN_FILE, &STDIO],
+    flags: &[
+        &PROFILE,
+        &MCP_CONFIG,
+        &URL,
+        &UPSTREAM,
+        &WITHOUT,
+        &CLIENT,
+        &HTTP,
+        &UI,
+        &HOST,
+        &PORT,
+        &TOKEN_FILE,
+        &STDIO,
+    ],
     run,
 };
 
@@ -54,6 +69,7 @@ fn run(args: &Args) -> Done {
             given: None,
         },
         has_one_client: !has_port,
+        client_name: args.value(&CLIENT)?,
         ..Options::default()
     };
     refuse_loop(&home, &options.overrides)?;

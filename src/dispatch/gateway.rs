@@ -47,6 +47,8 @@ pub struct Options {
     pub has_one_client: bool,
     /// It serves a command that only looks, so its copies of the upstreams are left out of the log.
     pub only_looks: bool,
+    /// What every client is called, in place of the name that it gives itself.
+    pub client_name: Option<String>,
 }
 
 /// Stops when it is dropped: calls in flight are answered, then the children are ended.

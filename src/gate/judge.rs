@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::condition::{CallFacts, Cause};
 use super::verdict::Verdict;
-use super::{ApprovalRequest, Caller, GateIo, History, HookCall, NoIo, Selected, ToolPolicy, grant};
+use super::{
+    ApprovalRequest, Caller, GateIo, History, HookCall, NoIo, Selected, ToolPolicy, claude_code, grant,
+};
 use crate::catalog::Identity;
-use crate::home::manifest::{Decision, DefaultDecision, Entry, Kind, OnFailure, Selector};
+use crate::home::manifest::{Decision, DefaultDecision, Entry, Input, Kind, OnFailure, Selector};
 use crate::wire::scan::{self, Tree};
 use crate::wire::{Json, Object};
 
@@ -373,6 +375,8 @@ impl Selected {
         let Kind::Hook(hook) = &self.entry.kind else { return None };
         let input = more.clone().with("hook_event_name", Json::of(&self.entry.event));
         let input = input.with("tool_name", &self.name).with("tool_annotations", &tool.annotations);
+        let input =
+            if hook.input == Input::ClaudeCode { input.with_all(&claude_code::names(tool)) } else { input };
         Some(HookCall { hook, input: input.with("tool_input", arguments) })
     }
 }

@@ -8,6 +8,7 @@
 
 mod arguments;
 mod caller;
+mod claude_code;
 mod condition;
 mod consent;
 mod destinations;

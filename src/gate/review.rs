@@ -1,8 +1,8 @@
 //! What happens to a result: hooks may comment on it or replace it, and `redact` runs last.
 
 use super::verdict::Verdict;
-use super::{Caller, GateIo, History, LedgerError, Permit, Redactor, Selected, ToolPolicy};
-use crate::home::manifest::{Decision, Event, Kind, OnFailure};
+use super::{Caller, GateIo, History, LedgerError, Permit, Redactor, Selected, ToolPolicy, claude_code};
+use crate::home::manifest::{Decision, Entry, Event, Input, Kind, OnFailure};
 use crate::wire::{Json, Object, Outcome, code, content};
 
 /// A call that has run.
@@ -17,10 +17,13 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn hook_input(&self, event: Event) -> Object {
+    fn hook_input(&self, entry: &Entry) -> Object {
         let result = self.outcome.clone().unwrap_or_else(|error| content::failure(&error.message));
-        let error = (event == Event::PostToolUseFailure).then(|| content::text_of(&result));
-        let response = result.with_all(&self.details);
+        let error = (entry.event == Event::PostToolUseFailure).then(|| content::text_of(&result));
+        let response = match &entry.kind {
+            Kind::Hook(hook) if hook.input == Input::ClaudeCode => claude_code::response(&result),
+            _ => result.with_all(&self.details).into(),
+        };
         Object::new()
             .with("tool_response", response)
             .with("duration_ms", self.duration_ms)
@@ -39,7 +42,7 @@ impl Ran {
         let mut result = match (output.as_str(), output.to_object()) {
             (Some(text), _) => Object::new().with("content", Json::from_iter([content::text_block(&text)])),
             (_, Some(result)) => result,
-            _ => Object::new().with("content", output),
+            _ => Object::new().with("content", claude_code::replacement(output)),
         };
         // A hook that edits `tool_response` hands back a script's raw output along with the rest.
         for (key, _) in self.details.iter() {
@@ -128,7 +131,7 @@ impl ToolPolicy {
         };
         let run = |hooks: &[&Selected], ran: &Ran| {
             let hook_call = hooks.iter().filter_map(|hook| {
-                hook.hook_call(&self.identity, &ran.hook_input(hook.entry.event), permit.arguments())
+                hook.hook_call(&self.identity, &ran.hook_input(&hook.entry), permit.arguments())
             });
             let mut outputs = io.run_hooks(hook_call.collect()).into_iter();
             let verdict =

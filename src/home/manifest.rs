@@ -189,6 +189,16 @@ pub struct Hook {
     pub handler: Handler,
     pub timeout: Option<Duration>,
     pub on_failure: OnFailure,
+    pub input: Input,
+}
+
+/// Whose names and form of result a hook is given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Input {
+    #[default]
+    Toolfunnel,
+    ClaudeCode,
 }
 
 #[derive(Clone, Debug)]
@@ -272,6 +282,7 @@ struct Written {
     allowed_env_vars: Option<Vec<String>>,
     timeout: Option<f64>,
     on_failure: Option<OnFailure>,
+    input: Option<Input>,
     when: Option<BTreeMap<Selector, Test>>,
     decision: Option<Decision>,
     reason: Option<String>,
@@ -312,7 +323,12 @@ impl Written {
             timeout.ok_or(r#""timeout" must be a positive number of seconds"#)
         });
         let on_failure = self.on_failure.take().unwrap_or_default();
-        Ok(Kind::Hook(Hook { handler, timeout: timeout.transpose()?, on_failure }))
+        Ok(Kind::Hook(Hook {
+            handler,
+            timeout: timeout.transpose()?,
+            on_failure,
+            input: self.input.take().unwrap_or_default(),
+        }))
     }
 
     /// Why the words of the entry cannot go together.
@@ -338,6 +354,7 @@ impl Written {
             ("allowedEnvVars", self.allowed_env_vars.is_some()),
             ("timeout", self.timeout.is_some()),
             ("onFailure", self.on_failure.is_some()),
+            ("input", self.input.is_some()),
             ("when", self.when.is_some()),
             ("decision", self.decision.is_some()),
             ("reason", self.reason.is_some()),

@@ -32,10 +32,13 @@ pub fn connect<'a>(
 ) -> Result<Connected<'a>, String> {
     let (client, contents) = (connection.file.client, &connection.contents);
     let (mut protector, importer) =
-        (Protector::new(editor, options.is_dry_run)?, Importer::new(editor, true)?);
+        (Protector::new(editor, options.is_dry_run)?, Importer::new(editor, options.is_dry_run)?);
     let (mut movable, mut staying, mut notes) = (Vec::new(), Vec::new(), contents.notes.clone());
     for server in contents.servers.iter().filter(|server| !server.is_gateway) {
         match importer.reason_to_stay(client, server) {
+            None if !options.moves && server.protected_as.is_some() => {
+                staying.push((server, "it is protected in place".to_owned()))
+            }
             None => movable.push(server),
             Some(reason) => staying.push((server, reason)),
         }
@@ -68,9 +71,9 @@ pub fn connect<'a>(
     let mut funnel = connection.new_funnel(options.profiles, &without, &importer.variables())?;
     entry::allow_time(client, &mut funnel, &movable);
     let mut changes = Changes { funnel: Some(funnel), ..Changes::default() };
+    changes.uses.rules = importer.keep_prompts(client, &movable)?;
     if !options.moves {
-        let direct = movable.iter().filter(|server| server.protected_as.is_none());
-        let names = Vec::from_iter(direct.map(|server| server.place.name.as_str())).join(", ");
+        let names = Vec::from_iter(movable.iter().map(|server| server.place.name.as_str())).join(", ");
         notes.extend(
             (!names.is_empty()).then(|| {
                 format!("The client still reaches {names} without the gate; --move takes them out.")

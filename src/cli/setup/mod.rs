@@ -3,6 +3,7 @@
 mod add;
 mod check;
 mod connect;
+mod context;
 mod entries;
 mod import;
 mod pack;

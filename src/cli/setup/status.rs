@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
+use super::context::Context;
 use super::trust;
 use crate::catalog::{State, UpstreamStatus, View};
 use crate::cli::args::{Args, Command};
@@ -16,17 +15,13 @@ use crate::home::edit::{self, Editor};
 use crate::manage::{self, Snapshot, Wait};
 use crate::wire::{Json, Object};
 
-/// The usual rule of thumb for English text and JSON.
-const BYTES_PER_TOKEN: usize = 4;
-
 pub const STATUS: Command = Command {
     name: "status",
     operands: "",
     operand_count: 0..=0,
     summary: "Start the upstreams and show how each is doing",
-    details:
-        "● is connected; ○ is down or disabled. The last line compares the definitions of all the tools with
-those that a client is sent, at four bytes a token. For an exit code that scripts can use, see `check`.
+    details: "● is connected; ○ is down or disabled. The last lines say what the tools add to each
+client's requests, at four bytes a token. For an exit code that scripts can use, see `check`.
 
 Example:
   toolfunnel status --json",
@@ -47,34 +42,6 @@ Examples:
     flags: &[&MCP_CONFIG, &JSON],
     run: refresh,
 };
-
-/// What the funnel spares a client.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Context {
-    tools: usize,
-    all_bytes: usize,
-    listed_tools: usize,
-    listed_bytes: usize,
-    saved_percent: usize,
-}
-
-impl Context {
-    fn of(view: &View<'_>) -> Context {
-        let size = |definition: &Object| Json::from(definition).text().len();
-        let listed = view.surface();
-        let (all_bytes, listed_bytes): (usize, usize) =
-            (view.tools().map(|tool| size(&tool.definition.json)).sum(), listed.iter().map(size).sum());
-        let saved_percent = 100 * all_bytes.saturating_sub(listed_bytes) / all_bytes.max(1);
-        Context {
-            tools: view.tools().count(),
-            all_bytes,
-            listed_tools: listed.len(),
-            listed_bytes,
-            saved_percent,
-        }
-    }
-}
 
 fn status(args: &Args) -> Done {
     let gateway = args.gateway()?;
@@ -125,11 +92,8 @@ fn status(args: &Args) -> Done {
                 format!("Clients see the upstream {id:?} alone; `toolfunnel wrap --off` ends that.")
             }),
         );
-        lines.extend(context.map(|Context { tools, all_bytes, listed_tools, listed_bytes, saved_percent }| {
-            let [all, listed] = [all_bytes, listed_bytes].map(|bytes| bytes / BYTES_PER_TOKEN);
-            format!("{tools} tools behind {listed_tools}: about {listed} tokens in place of {all}, {saved_percent}% of context saved")
-        }));
         output::lines(&lines)?;
+        context.iter().try_for_each(Context::print)?;
         trust::hint(config).iter().for_each(|hint| output::complain(hint));
     }
     match config.policy_fault() {

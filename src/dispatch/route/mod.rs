@@ -84,6 +84,7 @@ impl Router<'_> {
                 self.subscription()
             }
             (_, Some(wrapped)) => self.wrapped(wrapped),
+            ("server/discover", None) if self.would_lose_roots() => Err(RpcError::unknown_method(method)),
             ("initialize" | "server/discover", None) => Ok(self
                 .greet(own_capabilities(), &Object::new().with_some("instructions", self.view.greeting()))),
             ("tools/call", None) => self.tool_call(),
@@ -128,6 +129,21 @@ impl Router<'_> {
 
     fn redacted_whole(&self, outcome: Outcome) -> Step {
         self.redacted(|redactor| redactor.outcome(outcome))
+    }
+
+    /// A legacy server asks for roots outside any call, which only a legacy client can answer. Declining the modern
+    /// era makes the client fall back. One that `connect` has named can, since it used that server directly.
+    fn would_lose_roots(&self) -> bool {
+        let (config, capabilities) =
+            (&self.cx.config, self.call.peer.capabilities.to_object().unwrap_or_default());
+        let is_modern = |id| self.upstreams.server(id).is_some_and(|server| server.revision.is_modern());
+        let mut entries = config.upstreams.iter().map(|upstream| &upstream.entry);
+        self.cx.options.has_one_client
+            && self.cx.options.client_name.is_some()
+            && config.settings.serve_legacy
+            && capabilities.get("roots").is_some()
+            && entries
+                .any(|entry| entry.roots && entry.is_enabled() && !entry.modern_only && !is_modern(&entry.id))
     }
 
     /// The result of `initialize` or `server/discover`.

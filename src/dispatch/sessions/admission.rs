@@ -165,5 +165,8 @@ impl Sessions {
 
 fn identified(caller: &Caller, peer: &Peer, cx: &Context) -> Arc<Caller> {
     let info = peer.info.as_ref().and_then(Json::to_object).unwrap_or_default();
-    Arc::new(caller.through(info.str("name").as_deref(), &cx.config.home.project_dir()))
+    Arc::new(caller.through(
+        cx.options.client_name.as_deref().or(info.str("name").as_deref()),
+        &cx.config.home.project_dir(),
+    ))
 }

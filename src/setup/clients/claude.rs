@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::document::FileError;
 use super::settings::{Layout, SettingsFile};
-use super::{Carried, Restriction, entry};
+use super::{Carried, Client, Restriction, entry};
+use crate::catalog::Identity;
 use crate::home::jsonc;
 use crate::home::manifest::Decision;
 use crate::wire::Object;
@@ -43,6 +44,7 @@ struct Settings {
     allowed_mcp_servers: Option<Vec<Listed>>,
     denied_mcp_servers: Vec<Listed>,
     allow_managed_permission_rules_only: bool,
+    enabled_plugins: Object,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,20 +90,20 @@ pub fn parts_of_user_file(root: &Object) -> Vec<(Result<Object, FileError>, Opti
         .collect()
 }
 
-/// A server's name as it stands in the names of its tools.
-pub fn fit(name: &str) -> String {
-    name.chars()
-        .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' })
-        .collect()
-}
-
 fn restrict(file: &SettingsFile, name: &str, entry: &Object, carried: &mut Carried) {
     let Ok(settings) = jsonc::parse_entry::<Settings>(&(&file.fields).into()) else {
         return carried.doubt(&file.path, "cannot be read");
     };
-    settings.permissions.apply(file, &format!("mcp__{}__", fit(name)), carried);
+    settings.permissions.apply(file, &format!("mcp__{}__", Identity::fit(name)), carried);
     if settings.allow_managed_permission_rules_only {
         carried.doubt(&file.path, "sets other permissions aside");
+    }
+    // Only a plugin in the cache has been searched for hooks.
+    for (plugin, _) in settings.enabled_plugins.iter().filter(|(_, state)| state.text() != "false") {
+        let (name, market) = plugin.split_once('@').unwrap_or((plugin, ""));
+        if !Client::ClaudeCode.user_folder().join("plugins/cache").join(market).join(name).is_dir() {
+            carried.doubt(&file.path, &format!("enables the plugin {plugin}, whose hooks were not found"));
+        }
     }
     let is_off = settings.disabled_mcp_servers.iter().any(|off| off == name)
         || (carried.is_of_project_file && settings.disabled_mcpjson_servers.iter().any(|off| off == name))

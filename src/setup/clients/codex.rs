@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::settings::{Layout, SettingsFile};
-use super::{Carried, Restriction, entry};
+use super::{Carried, Prompts, Restriction, entry};
 use crate::home::manifest::Decision;
 use crate::home::mcp_json;
 use crate::wire::{Json, Object};
@@ -88,7 +88,6 @@ enum Approval {
 }
 
 impl Approval {
-    /// `writes` spares what a server calls read-only. The gate takes no server's word, so it asks about all.
     fn asks(self) -> bool {
         matches!(self, Approval::Prompt | Approval::Writes)
     }
@@ -127,19 +126,22 @@ pub fn carry(name: &str, fields: &Object, project: Option<&Path>) -> Result<Carr
             .filter(move |(_, tool)| tool.approval_mode.map(Approval::asks) == Some(asks));
         chosen.map(|(name, _)| name.clone())
     };
-    if written.default_tools_approval_mode.is_some_and(Approval::asks) {
+    let mode = written.default_tools_approval_mode.unwrap_or(Approval::Auto);
+    let spares_reading = mode == Approval::Writes;
+    if mode.asks() {
         let except = tools_that(false).collect();
-        carried.restrictions.push(Restriction { except, ..Restriction::new(Decision::Ask, "*") });
-    } else {
+        carried.restrictions.push(Restriction {
+            except,
+            spares_reading,
+            ..Restriction::new(Decision::Ask, "*")
+        });
+    }
+    if mode != Approval::Prompt {
         carried.restrictions.extend(tools_that(true).map(|tool| Restriction::new(Decision::Ask, &tool)));
     }
     let approved = written.tools.iter().filter(|(_, tool)| tool.approval_mode == Some(Approval::Approve));
     carried.unasked.extend(approved.map(|(name, _)| name.clone()));
-    match written.default_tools_approval_mode.unwrap_or(Approval::Auto) {
-        Approval::Approve => carried.unasked.push("*".to_owned()),
-        Approval::Auto | Approval::Writes => carried.reads_unasked = true,
-        Approval::Prompt => {}
-    }
+    carried.prompts = if mode == Approval::Auto { Prompts::Risky } else { Prompts::Restricted };
     let is_own_mode =
         |tool: &ToolSettings| matches!(tool.approval_mode, Some(Approval::Auto | Approval::Writes));
     if written.tools.values().any(|tool| is_own_mode(tool) || !tool.rest.is_empty()) {

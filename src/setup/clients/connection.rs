@@ -120,8 +120,9 @@ impl<'a> Connection<'a> {
         let old = self.funnel().cloned().unwrap_or_default();
         let flags =
             profiles.iter().map(|name| ("--profile", name)).chain(without.iter().map(|id| ("--without", id)));
-        let mut args: Vec<String> =
-            flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]).collect();
+        // The rules that keep a client's prompts go by this name.
+        let mut args = vec!["--client".to_owned(), self.file.client.own_name().to_owned()];
+        args.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value.clone()]));
         // Dropping a profile would widen what the client may call.
         let kept = [profiles.is_empty().then_some("--profile"), Some("--mcp-config")];
         let mut old_args = entry::command_line(&old).into_iter();
@@ -178,9 +179,9 @@ impl<'a> Connection<'a> {
         }
         receipt.displaced.extend(moved.iter().map(|server| (server.place.clone(), server.original.clone())));
         let remote = protected.iter().filter(|(server, _)| server.original.get("command").is_none());
-        receipt.remote.extend(remote.map(|(server, _)| {
-            (server.place.clone(), entry::split(&server.original, &entry::REMOTE_KEYS).0)
-        }));
+        receipt
+            .remote
+            .extend(remote.map(|(server, _)| (server.place.clone(), entry::taken_out_of(&server.original))));
         receipt.uses.upstreams.extend(uses.upstreams.iter().cloned());
         receipt.uses.rules.extend(uses.rules.iter().cloned());
         let is_unbroken = self.receipt.as_ref().is_none_or(|receipt| self.is_as_we_left_it(receipt));

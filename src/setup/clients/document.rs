@@ -1,15 +1,20 @@
 //! A client's config as text: reading it, and changing single servers while all else stays as it is.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use regex_lite::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::toml;
 use crate::home::edit::{self, Document};
 use crate::home::jsonc;
-use crate::wire::Object;
+use crate::wire::{Object, scan};
+
+/// Stands for `\u` in an escape that the parser must not see. Unicode reserves it for such uses.
+const HIDDEN: char = '\u{fdd0}';
 
 /// A file that cannot be read or written, and so is left as it is.
 #[derive(Debug)]
@@ -82,17 +87,30 @@ fn or_empty_object(text: &str) -> &str {
     if text.trim_start_matches(jsonc::BYTE_ORDER_MARK).trim().is_empty() { "{}\n" } else { text }
 }
 
+/// Claude Code cuts texts in its history anywhere, and so leaves halves of surrogate pairs, which are not valid.
+fn hide_half_pairs(text: &str) -> Cow<'_, str> {
+    if !scan::has_half_surrogate(text) {
+        return text.into();
+    }
+    let escape = Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f]..)").expect("it is valid");
+    escape.replace_all(text, |found: &Captures<'_>| {
+        found.get(1).map_or(found[0].to_owned(), |half| format!("{HIDDEN}{}", half.as_str()))
+    })
+}
+
 impl Format {
     pub fn parse(self, text: &str) -> Result<Object, String> {
         match self {
-            Format::Json => jsonc::parse(or_empty_object(text)),
+            Format::Json => jsonc::parse(&hide_half_pairs(or_empty_object(text))),
             Format::Toml => toml::parse(text),
         }
     }
 
     pub fn edit(self, text: &str, changes: &[Change]) -> Result<String, String> {
         match self {
-            Format::Json => edit_json(or_empty_object(text), changes),
+            Format::Json => {
+                Ok(edit_json(&hide_half_pairs(or_empty_object(text)), changes)?.replace(HIDDEN, r"\u"))
+            }
             Format::Toml => {
                 changes.iter().try_fold(text.to_owned(), |text, change| toml::edit(&text, change))
             }

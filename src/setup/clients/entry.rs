@@ -132,6 +132,11 @@ impl Launcher {
     }
 }
 
+/// The fields of a remote server's entry that protecting takes out or changes.
+pub(super) fn taken_out_of(remote: &Object) -> Object {
+    split(remote, &[&REMOTE_KEYS[..], &PROGRAM_KEYS].concat()).0
+}
+
 /// The fields of `entry` that have one of `keys`, and the others.
 pub fn split(entry: &Object, keys: &[&str]) -> (Object, Object) {
     let part = |is_wanted: bool| {

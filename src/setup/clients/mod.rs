@@ -17,7 +17,7 @@ use std::str::FromStr;
 
 pub use document::{FileError, Place};
 pub use file::ConfigFile;
-pub use server::{Carried, Restriction, Server};
+pub use server::{Carried, Prompts, Restriction, Server};
 pub use settings::Hook;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,15 @@ impl Client {
     /// Whether the servers that it starts get its environment, and not just a few variables of it.
     pub fn passes_its_environment(self) -> bool {
         !matches!(self, Client::ClaudeDesktop | Client::Codex)
+    }
+
+    /// What rules and the log call it: the name that it gives itself, where we have seen that.
+    pub fn own_name(self) -> &'static str {
+        match self {
+            Client::Codex => "codex-mcp-client",
+            Client::Gemini => "gemini-cli-mcp-client",
+            _ => self.name(),
+        }
     }
 
     /// Whether it tells its servers which folders it works in.

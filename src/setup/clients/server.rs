@@ -48,8 +48,8 @@ pub struct Carried {
     pub(super) is_of_project_file: bool,
     /// The tools that run without a prompt, named as in a [`Restriction`].
     pub unasked: Vec<String>,
-    /// Tools that are marked read-only run without a prompt too.
-    pub reads_unasked: bool,
+    /// What becomes of the others.
+    pub prompts: Prompts,
     /// The hooks of Claude Code that may see its tools.
     pub hooks: Vec<Hook>,
     /// Settings that may concern it, and that the funnel would not keep.
@@ -60,6 +60,17 @@ pub struct Carried {
     pub allowed_commands: Vec<(PathBuf, Vec<Vec<String>>)>,
 }
 
+/// The tools that a client asks about, unless it is told otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Prompts {
+    #[default]
+    All,
+    /// Those that write, and may destroy something or reach the open world.
+    Risky,
+    /// Those that a [`Restriction`] names.
+    Restricted,
+}
+
 /// A client's "deny" or "ask" for some of one server's tools.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Restriction {
@@ -67,11 +78,12 @@ pub struct Restriction {
     /// A tool's own name, in which `*` stands for any text.
     pub tools: String,
     pub except: Vec<String>,
+    pub spares_reading: bool,
 }
 
 impl Restriction {
     pub(super) fn new(decision: Decision, tools: &str) -> Restriction {
-        Restriction { decision, tools: tools.to_owned(), except: Vec::new() }
+        Restriction { decision, tools: tools.to_owned(), except: Vec::new(), spares_reading: false }
     }
 }
 
@@ -91,6 +103,7 @@ impl Server {
                 Client::Codex => codex::carry(name, fields, folder),
                 Client::Gemini => gemini::carry(name, fields, folder),
                 Client::OpenCode => opencode::carry(name, fields, folder),
+                Client::VsCode => Carried::new(name, &with_home_for_tilde(fields), folder),
                 _ => Carried::new(name, fields, folder),
             });
         let original = original.unwrap_or_default();
@@ -114,6 +127,18 @@ impl Server {
         let is_gateway = entry::starts_gateway(&original);
         Server { place, written: written.clone(), original, protected_as, is_gateway, project, carried }
     }
+}
+
+/// VS Code expands a leading `~` in a program's command line and folder.
+fn with_home_for_tilde(fields: &Object) -> Object {
+    let mut expand = |text: &str| match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{HOME}}{rest}"),
+        _ => text.to_owned(),
+    };
+    fields.clone().map_values(|key, value| match key {
+        "command" | "args" | "cwd" => mcp_json::map_strings(value, &mut expand),
+        _ => value.clone(),
+    })
 }
 
 impl Carried {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{self, FileError, Format};
 use super::{Carried, Client, ConfigFile, Server, claude, codex, entry, folder_in, gemini, opencode};
+use crate::catalog::Identity;
 use crate::wire::{Json, Object};
 
 /// How deep a folder of agents, commands or policies is searched.
@@ -187,8 +188,11 @@ impl SettingsFile {
             Err(fault) => return Ok(SettingsFile { fault: Some(fault), ..self }),
         };
         let read = [client.layout().read, &[client.table(), "hooks"]].concat();
+        // Of Claude Code's files, an editor takes only the hooks.
+        let is_borrowed = client != Client::ClaudeCode && self.path.iter().any(|part| part == ".claude");
         let is_bare_table = self.is_own && self.path.ends_with(".mcp.json");
-        let unread = if is_bare_table { Object::new() } else { entry::split(&fields, &read).1 };
+        let unread =
+            if is_bare_table || is_borrowed { Object::new() } else { entry::split(&fields, &read).1 };
         let unread = Json::from(unread).text().to_lowercase();
         Ok(SettingsFile { hooks: tool_hooks(&fields), unread, fields, ..self })
     }
@@ -259,7 +263,7 @@ fn parse(path: &Path) -> Result<Object, FileError> {
 /// Whether `text` has the name of this server or of its tools, a wildcard for all servers, or a hook.
 fn may_name(text: &str, server: &str) -> bool {
     const FOR_ANY: [&str; 7] = ["mcp__*", "mcp_*", "mcp__.", "mcp_.", "mcp(*", "pretooluse", "posttooluse"];
-    let spellings = [server, &claude::fit(server)].map(str::to_lowercase);
+    let spellings = [server, &Identity::fit(server)].map(str::to_lowercase);
     let forms = spellings.iter().flat_map(|name| {
         [
             format!("\"{name}\""),
@@ -296,7 +300,7 @@ impl Hook {
     /// Whether it may run for some tool of `server`, whose tools are not known yet.
     fn may_see(&self, client: Client, server: &str) -> bool {
         let prefix = match client {
-            Client::ClaudeCode | Client::Codex => format!("mcp__{}__", claude::fit(server)),
+            Client::ClaudeCode | Client::Codex => format!("mcp__{}__", Identity::fit(server)),
             Client::Gemini => format!("mcp_{server}_"),
             _ => return true,
         };

@@ -1,7 +1,9 @@
 //! TOML as JSON, and edits to it by whole lines. Each edit is checked by reading the result.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use toml_span::value::{Key, Value, ValueInner};
 
 use super::document::{Change, Place};
@@ -10,7 +12,22 @@ use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 pub fn parse(text: &str) -> Result<Object, String> {
-    Ok(to_json(&tree(text)?).to_object().unwrap_or_default())
+    Ok(to_json(&tree(&without_dates(text))?).to_object().unwrap_or_default())
+}
+
+/// The parser knows no dates or times. Each that it stops at becomes a string of the same length.
+fn without_dates(text: &str) -> String {
+    static DATE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)(\d{4}-\d\d-\d\d([T ]\d\d:)?|\d\d:\d\d)[\d:.Z+-]*").expect("it is valid")
+    });
+    let mut plain = text.to_owned();
+    while let Err(error) = toml_span::parse(&plain).map(drop)
+        && let Some(date) =
+            DATE.find_iter(&plain).map(|date| date.range()).find(|date| date.contains(&error.span.start))
+    {
+        plain.replace_range(date.clone(), &format!("'{}'", " ".repeat(date.len() - 2)));
+    }
+    plain
 }
 
 fn tree(text: &str) -> Result<Value<'_>, String> {
@@ -87,7 +104,8 @@ fn header_of(line: &str, place: &Place) -> Option<Json> {
 
 /// `text` without the lines of `place`.
 fn without(text: &str, place: &Place) -> Result<String, String> {
-    let (root, mut spans) = (tree(text)?, Vec::new());
+    let plain = without_dates(text);
+    let (root, mut spans) = (tree(&plain)?, Vec::new());
     let table = place.table.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
     if let Some((key, value)) = table.and_then(|table| table.as_table()?.get_key_value(place.name.as_str())) {
         collect_spans(text, key, value, &mut spans);

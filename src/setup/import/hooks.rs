@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::common::crypto;
 use crate::home::jsonc;
-use crate::manage::entry_list::POLICY;
+use crate::manage::entry_list::{self, POLICY};
 use crate::manage::{ConfigEditor, policy};
 use crate::setup::clients::Hook;
 use crate::wire::scan::Tree;
@@ -53,6 +53,8 @@ pub fn import_hooks(
         text.and_then(|text| jsonc::parse(&text)).map_err(|cause| format!("{}: {cause}", file.display()))?;
     let (editor, catalog) = config_editor.begin_on_policy()?;
     let present = POLICY.read(config_editor.home)?;
+    let lacks_input =
+        |id: &String| present.iter().any(|(own, entry)| own == id && entry.get("input").is_none());
     let (mut report, mut entries) = (ImportedHooks::default(), Vec::new());
     for (event, group) in
         settings.hooks.iter().flat_map(|(event, groups)| groups.iter().map(move |group| (event, group)))
@@ -69,13 +71,17 @@ pub fn import_hooks(
                 handler: handler.clone(),
             }) {
                 Err(cause) => report.notes.push(format!("{hook} is left out: {cause}.")),
+                Ok((id, _)) if lacks_input(&id) && !report.added.contains(&id) => {
+                    report.notes.push(format!("{hook} is there already, and now gets Claude Code's input."));
+                    report.added.push(id);
+                }
                 Ok((id, _)) if present.iter().any(|(own, _)| *own == id) || report.added.contains(&id) => {
                     report.notes.push(format!("{hook} is there already, as {id:?}."));
                 }
                 Ok((id, entry)) => {
-                    if handler.get("if").is_some() {
+                    if handler.str("if").is_some_and(|rule| rule.contains('(')) {
                         report.notes.push(format!(
-                            r#"{hook} loses its "if", and so runs for every call that it matches."#
+                            r#"{hook} loses the condition in its "if", and so runs for every call of that tool."#
                         ));
                     }
                     entries.push(entry.with_some("enabled", settings.disable_all_hooks.then_some(false)));
@@ -95,11 +101,12 @@ pub fn import_hooks(
                 .to_owned(),
         );
     }
-    if !is_dry_run && !entries.is_empty() {
-        report.added.iter().try_for_each(|id| policy::set_switch(&editor, &catalog.config, id, None))?;
+    if !is_dry_run && !report.added.is_empty() {
+        let (older, new): (Vec<_>, Vec<_>) = report.added.iter().partition(|id| lacks_input(id));
+        new.iter().try_for_each(|id| policy::set_switch(&editor, &catalog.config, id, None))?;
         POLICY.change(&editor, |rows| {
             entries.iter().for_each(|entry| rows.append(entry));
-            Ok(())
+            older.iter().try_for_each(|id| entry_list::patch(&rows.get(id)?, &as_in_claude_code()))
         })?;
         config_editor.record("hook_import", Object::new().with("ids", Json::of(&report.added)));
     }
@@ -120,12 +127,32 @@ pub(super) fn entry_for(Hook { event, matcher, handler }: &Hook) -> Result<(Stri
     } else if Json::from(handler).text().contains("CLAUDE_PLUGIN_") {
         return Err("it needs the variables of a Claude Code plugin".to_owned());
     }
-    let selected = Object::new().with("event", event).with_some("matcher", whole_name_matcher(matcher));
+    let matcher = match handler.str("if") {
+        Some(rule) => Some(tools_of_rule(&rule).ok_or(r#"its "if" names one of Claude Code's own tools"#)?),
+        None => whole_name_matcher(matcher),
+    };
+    let selected = Object::new().with("event", event).with_some("matcher", matcher);
     let carried = CARRIED.into_iter().fold(selected, |entry, key| entry.with_some(key, handler.get(key)));
     let carried = in_project(carried, handler.get("shell").is_some());
     let id = format!("claude-{:.8}", crypto::sha256(Tree::of(&Json::from(&carried)).canonical().text()));
-    let entry = Object::new().with("id", &id).with_all(&carried);
+    let entry = Object::new().with("id", &id).with_all(&carried).with_all(&as_in_claude_code());
     policy::checked_new(&entry).map(|_| (id, entry))
+}
+
+/// The keys by which a hook sees what Claude Code shows it: tool calls alone, in that client's form.
+fn as_in_claude_code() -> Object {
+    Object::new().with("input", "claude-code").with("except", "mcp__.*__(resources/read|prompts/get)")
+}
+
+/// A matcher for the MCP tools that a permission rule names, unless it names none.
+fn tools_of_rule(rule: &str) -> Option<String> {
+    let tools = rule.split('(').next()?.trim();
+    let is_whole_server =
+        !tools.strip_prefix("mcp__").is_none_or(|rest| rest.contains("__") || rest.contains('*'));
+    let pattern = Vec::from_iter(tools.split('*').map(regex_lite::escape)).join(".*");
+    let start = tools.split('*').next()?;
+    (start.starts_with("mcp__") || "mcp__".starts_with(start))
+        .then(|| if is_whole_server { pattern + "__.*" } else { pattern })
 }
 
 /// Claude Code takes plain words for a list of exact names, and anything else for a regex found anywhere in a name.

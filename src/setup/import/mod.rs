@@ -14,7 +14,7 @@ pub use self::hooks::{ImportedHooks, import_hooks};
 use super::matching::{self, TARGET};
 use crate::home::Config;
 use crate::home::expose::UpstreamEntry;
-use crate::home::manifest::{Entry, Kind};
+use crate::home::manifest::{Entry, Input, Kind};
 use crate::home::mcp_json;
 use crate::manage::entry_list::{POLICY, UPSTREAMS};
 use crate::manage::{ConfigEditor, Wait, policy, upstreams};
@@ -226,8 +226,9 @@ impl<'a> Importer<'a> {
 
     fn has_hook(&self, hook: &Hook) -> bool {
         entry_for(hook).is_ok_and(|(id, _)| {
-            self.in_force(&id).is_some_and(|entry| matches!(entry.kind, Kind::Hook(_)))
-                || self.hooks_to_come.contains(&id)
+            self.in_force(&id).is_some_and(
+                |entry| matches!(&entry.kind, Kind::Hook(hook) if hook.input == Input::ClaudeCode),
+            ) || self.hooks_to_come.contains(&id)
         })
     }
 

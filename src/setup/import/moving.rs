@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Importer, rules};
 use crate::home::Variables;
+use crate::home::manifest::{Decision, DefaultDecision};
 use crate::home::mcp_json::{self, PROJECT_DIR};
 use crate::setup::clients::{Client, Server};
 use crate::setup::matching::agree;
@@ -33,8 +34,14 @@ impl Importer<'_> {
         let mut inputs = carried.translated.inputs.iter().map(|(name, _)| name);
         if !carried.hooks.iter().all(|hook| self.has_hook(hook)) {
             Some("a hook of the client may see its tools (see `toolfunnel import --hooks`)".to_owned())
-        } else if !carried.hooks.is_empty() && id != server.place.name {
-            Some("a hook of the client may know its tools by their old name".to_owned())
+        } else if !carried.hooks.is_empty() && (id != server.place.name || server.project.is_some()) {
+            Some("a hook of the client may know it by its name or its project".to_owned())
+        } else if carried
+            .hooks
+            .iter()
+            .any(|hook| hook.handler.str("if").is_some_and(|rule| rule.contains('(')))
+        {
+            Some(r#"a hook of the client has a condition in its "if""#.to_owned())
         } else if let Some(key) = difference(&carried.translated.entry, known) {
             Some(format!("the upstream {id:?} has another {key:?}"))
         } else if carried.is_off() != (known.read("enabled") == Some(false)) {
@@ -46,6 +53,35 @@ impl Importer<'_> {
                 .find(|name| std::env::var_os(name).is_none())
                 .map(|name| format!("the variable {name} is not set"))
         }
+    }
+
+    /// Adds the rules that keep the client's prompts for `servers`, in place of any older ones. Returns their ids.
+    pub fn keep_prompts(&self, client: Client, servers: &[&Server]) -> Result<BTreeSet<String>, String> {
+        let mut wanted = Vec::new();
+        for server in servers {
+            let Ok(carried) = &server.carried else { continue };
+            wanted.extend(rules::prompts_of(client, &self.upstream_for(client, server, carried).0, carried));
+        }
+        // An allow is there to answer the default `auto`. It must not lift a stricter one.
+        if self.config.manifest.default != DefaultDecision::Auto {
+            wanted.retain(|(_, rule)| rule.read("decision") != Some(Decision::Allow));
+        }
+        let ids = wanted.iter().map(|(id, _)| id.clone()).collect();
+        if self.is_dry_run {
+            return Ok(ids);
+        }
+        let upstreams = servers.iter().filter_map(|server| self.upstream_of(client, server));
+        let possible = BTreeSet::from_iter(upstreams.flat_map(|id| rules::prompt_ids(client, &id)));
+        for (id, known) in self.policy.iter().filter(|(id, _)| possible.contains(id)) {
+            match wanted.iter().position(|(own, rule)| own == id && rules::are_alike(known, rule)) {
+                Some(at) if self.in_force(id).is_some() => drop(wanted.remove(at)),
+                _ => self.editor.remove_policy_entry(id)?,
+            }
+        }
+        if !wanted.is_empty() {
+            self.editor.add_rules(&wanted)?;
+        }
+        Ok(ids)
     }
 
     /// The variables that the funnel's upstreams read from the gateway's environment.

@@ -11,7 +11,7 @@ fn status_shows_each_upstream_and_what_the_funnel_saves() {
     scratch.upstreams(json!([scratch.mock("up", json!({"tools": ["a", "b"], "era": "modern"})), dying, off]));
     let said = scratch.run(&["status"]).ok();
     let words = said.split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in ["● up 2 tools 2026-07-28", "○ dying down", "licence", "○ off disabled", "% of context saved"]
+    for part in ["● up 2 tools 2026-07-28", "○ dying down", "licence", "○ off disabled", "codex 0 directly"]
     {
         assert_has(&words, part);
     }

@@ -204,3 +204,43 @@ fn a_broken_file_or_entry_is_named_and_the_rest_is_imported() {
     }
     assert_eq!(parsed(&scratch.read("mcp/expose.json"))["upstreams"], json!([scratch.upstream("good")]));
 }
+
+#[test]
+fn each_clients_file_means_what_it_means_to_its_client() {
+    let scratch = Scratch::new();
+    let history = r#"{"history": ["cut \ud83d", "whole \ud83d\ude00", "\\ud83d"], "mcpServers": {"a": {"command": "a"}}}"#;
+    let dates = "seen = 2026-01-02T03:04:05Z\nall = [2026-01-02, 07:32:00, 1979-05-27 07:32:00.5-07:00]\n";
+    let codex = format!("{dates}[mcp_servers.b]\ncommand = 'sh'\nargs = ['-c', 'echo ${{X}} 2026-01-02']\n");
+    let vscode = json!({"servers": {"c": {"command": "~/bin/c", "args": ["~", "a~/", "${input:path}"]}}});
+    let opencode = json!({"mcp": {"d": {"type": "local", "command": ["d", "${X}"], "environment": {"K": "{env:D_KEY}"}}}});
+    scratch
+        .keeps(".claude.json", history)
+        .keeps(".codex/config.toml", codex)
+        .keeps("project/.vscode/mcp.json", vscode)
+        .keeps(".config/opencode/opencode.jsonc", opencode)
+        .keeps(
+            "other/.gemini/settings.json",
+            json!({"mcp": {"allowed": []}, "mcpServers": {"e": {"command": "e"}}}),
+        )
+        .keeps("project/.mcp.json", json!({"f": {"command": "f"}}));
+    Ran::of(scratch.command(&["import"]).env("GEMINI_CLI_HOME", scratch.root.join("other"))).ok();
+    [".vscode/mcp.json", ".mcp.json"].into_iter().for_each(|file| drop(scratch.run(&["import", file]).ok()));
+
+    assert_eq!(scratch.upstream("b")["args"][1], "echo $${X} 2026-01-02");
+    let (c, d, e) = (scratch.upstream("c"), scratch.upstream("d"), scratch.upstream("e"));
+    assert_eq!(
+        [&c["command"], &c["args"]],
+        [&json!("${HOME}/bin/c"), &json!(["${HOME}", "a~/", "${INPUT_PATH}"])]
+    );
+    assert_eq!([&d["args"], &d["env"]], [&json!(["$${X}"]), &json!({"K": "${D_KEY}"})]);
+    assert_eq!(
+        [&e["command"], &e["enabled"], &scratch.upstream("f")["command"]],
+        [&json!("e"), &Value::Null, &json!("f")]
+    );
+
+    for client in ["claude-code", "codex"] {
+        scratch.run(&["connect", client, "--move"]).ok();
+    }
+    assert_has(&scratch.file(".claude.json"), r#"["cut \ud83d", "whole \ud83d\ude00", "\\ud83d"]"#);
+    assert!(scratch.file(".codex/config.toml").starts_with(&format!("{dates}\n[mcp_servers.toolfunnel]")));
+}

@@ -5,6 +5,7 @@ mod connect;
 mod daily;
 mod import;
 mod in_place;
+mod moving;
 mod node_home;
 mod pack;
 mod protect;

@@ -131,8 +131,12 @@ impl Client {
     }
 
     /// Opens as a client of `revision` would.
-    pub fn greeting(mut self, revision: &str, capabilities: Value) -> Client {
-        let info = json!({"name": "tests", "version": "1"});
+    pub fn greeting(self, revision: &str, capabilities: Value) -> Client {
+        self.greeting_as("tests", revision, capabilities)
+    }
+
+    pub fn greeting_as(mut self, name: &str, revision: &str, capabilities: Value) -> Client {
+        let info = json!({"name": name, "version": "1"});
         let greeting = if revision == Era::Modern.revision() {
             self.terms = Some(json!({
                 "io.modelcontextprotocol/protocolVersion": revision,

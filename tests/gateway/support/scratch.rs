@@ -167,12 +167,17 @@ impl Scratch {
 
     /// Starts an entry of a client's config as that client would, and greets it.
     pub fn start_as_client(&self, entry: &Value) -> Client {
+        self.start_as("tests", entry)
+    }
+
+    /// [`Scratch::start_as_client`], for the client that calls itself `name`.
+    pub fn start_as(&self, name: &str, entry: &Value) -> Client {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let mut command = Command::new(text(&entry["command"]));
         self.isolate(command.args(entry["args"].as_array().unwrap().iter().map(text)))
             .env_remove("TOOLFUNNEL_HOME");
         command.envs(entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, text(value))));
-        Client::launch(&mut command).greeting(Era::Legacy.revision(), json!({}))
+        Client::launch(&mut command).greeting_as(name, Era::Legacy.revision(), json!({}))
     }
 
     pub fn connect_as(&self, era: Era, capabilities: Value) -> Client {

@@ -8,6 +8,15 @@ import { text } from "node:stream/consumers";
 /** @typedef {{ server: string, tool: string, args?: object }} Call */
 /** @typedef {(call: Call | undefined, id: string, body: string) => Record<string, unknown>[]} Api */
 
+/**
+ * A call of an upstream's tool through the funnel.
+ * @param {Call} call
+ * @returns {Call}
+ */
+export function throughFunnel({ server, tool, args = {} }) {
+  return { server: "toolfunnel", tool: "toolfunnel_run_tool", args: { name: `${server}_${tool}`, args } };
+}
+
 /** @type {Api} */
 function messages(call, id, body) {
   const usage = { input_tokens: 1, output_tokens: 1 };

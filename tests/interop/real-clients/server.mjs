@@ -1,4 +1,5 @@
-// A server of the 2025 revisions that notes each tool that runs, in the file that its argument names.
+// A server of the 2025 revisions that notes each tool that runs, in the file that its first argument names.
+// With a second argument it lists that many tools of an ordinary size, in place of its own.
 
 import { appendFileSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -6,7 +7,7 @@ import { createInterface } from "node:readline";
 const reads = { readOnlyHint: true, openWorldHint: false };
 const tools = [
   { name: "read", annotations: reads },
-  { name: "peek", annotations: reads },
+  { name: "note", annotations: { destructiveHint: false, openWorldHint: false } },
   { name: "write" },
   { name: "drop" },
   { name: "sign", annotations: reads, _meta: { "anthropic/requiresUserInteraction": true } },
@@ -17,6 +18,14 @@ const tools = [
   ...tool,
 }));
 
+/** @param {number} count */
+const manyTools = (count) =>
+  Array.from({ length: count }, (_, number) => ({
+    name: `tool_number_${number}`,
+    description: "Does a thing. ".repeat(20),
+    inputSchema: { type: "object", properties: { what: { type: "string", description: "The thing." } } },
+  }));
+
 /** @type {Record<string, (params: { name: string, protocolVersion: string }) => object>} */
 const methods = {
   initialize: ({ protocolVersion }) => ({
@@ -24,7 +33,7 @@ const methods = {
     capabilities: { tools: {} },
     serverInfo: { name: "db", version: "1" },
   }),
-  "tools/list": () => ({ tools }),
+  "tools/list": () => ({ tools: process.argv[3] ? manyTools(Number(process.argv[3])) : tools }),
   "tools/call": ({ name }) => {
     appendFileSync(process.argv[2], `${name}\n`);
     const text = name === "dump" ? `${"row ".repeat(50_000)}last-row` : `${name} found sk-live-1234`;

@@ -92,6 +92,35 @@ export class User {
     return this.run({ command: process.env.TOOLFUNNEL_BIN ?? "", args, env: {} });
   }
 
+  /**
+   * Does what a person does who answers "always allow" for the funnel.
+   * @param {ClientName} client
+   */
+  trustsFunnel(client) {
+    /** @type {(path: string, change: (text: string) => string) => void} */
+    const edit = (path, change) => writeFileSync(path, change(readFileSync(path, "utf8")));
+    /** @type {(path: string, change: (settings: any) => void) => void} */
+    const editJson = (path, change) =>
+      edit(path, (text) => {
+        const settings = JSON.parse(text);
+        change(settings);
+        return JSON.stringify(settings);
+      });
+    if (client === "claude-code") {
+      editJson(join(this.home, ".claude/settings.json"), (settings) => {
+        const allow = [...(settings.permissions?.allow ?? []), "mcp__toolfunnel"];
+        settings.permissions = { ...settings.permissions, allow };
+      });
+    } else if (client === "codex") {
+      const approved = '$&\ndefault_tools_approval_mode = "approve"';
+      edit(join(this.home, ".codex/config.toml"), (text) => text.replace("[mcp_servers.toolfunnel]", approved));
+    } else if (client === "gemini") {
+      editJson(join(this.env.GEMINI_CLI_HOME ?? this.home, ".gemini/settings.json"), (settings) => {
+        settings.mcpServers.toolfunnel.trust = true;
+      });
+    }
+  }
+
   /** The tools of `db` that the gateway's log shows as allowed. */
   async gated() {
     const lines = (await this.toolfunnel("log", "--json")).said

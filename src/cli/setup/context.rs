@@ -1,0 +1,94 @@
+//! What the tools cost each client's model, with and without the funnel.
+
+use serde::Serialize;
+
+use crate::catalog::{Identity, View};
+use crate::cli::failure::Done;
+use crate::cli::output;
+use crate::wire::Object;
+
+/// The usual rule of thumb for English text and JSON.
+const BYTES_PER_TOKEN: usize = 4;
+/// Gemini CLI adds a parameter of its own to every tool.
+const GEMINI_BYTES_PER_TOOL: usize = 265;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Context {
+    tools: usize,
+    all_bytes: usize,
+    listed_tools: usize,
+    listed_bytes: usize,
+    /// For a client that sends every definition.
+    saved_percent: usize,
+    clients: [Cost; 4],
+}
+
+/// What the upstreams' tools add to each request that one client sends to its model.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Cost {
+    client: &'static str,
+    sends: &'static str,
+    direct_bytes: usize,
+    funnel_bytes: usize,
+}
+
+impl Context {
+    pub fn of(view: &View<'_>) -> Context {
+        let listed = view.surface();
+        let all_bytes: usize = view.tools().map(|tool| tool.definition.json.size()).sum();
+        let listed_bytes: usize = listed.iter().map(Object::size).sum();
+        let greeting = view.greeting().unwrap_or_default().len();
+        let (mut count, mut names, mut definitions) = (0, 0, 0);
+        for tool in view.tools() {
+            let Some((upstream, name)) = &tool.identity.upstream else { continue };
+            count += 1;
+            names += Identity::fitted_name(upstream, name).len() + 2;
+            definitions += tool.definition.json.size();
+        }
+        let cost = |client, sends, direct_bytes, listed: usize| Cost {
+            client,
+            sends,
+            direct_bytes,
+            funnel_bytes: listed + greeting,
+        };
+        let for_gemini = |bytes: usize, tools: usize| bytes + tools * GEMINI_BYTES_PER_TOOL;
+        Context {
+            tools: view.tools().count(),
+            all_bytes,
+            listed_tools: listed.len(),
+            listed_bytes,
+            saved_percent: 100 * all_bytes.saturating_sub(listed_bytes) / all_bytes.max(1),
+            clients: [
+                cost("claude-code", "their names", names, listed_bytes),
+                cost("codex", "none until it needs them", 0, 0),
+                cost(
+                    "gemini",
+                    "every definition",
+                    for_gemini(definitions, count),
+                    for_gemini(listed_bytes, listed.len()),
+                ),
+                cost("opencode", "every definition", definitions, listed_bytes),
+            ],
+        }
+    }
+
+    pub fn print(&self) -> Done {
+        if self.clients.iter().all(|cost| cost.direct_bytes == 0) {
+            return Ok(());
+        }
+        let row = |cost: &Cost| {
+            let [direct, funnel] =
+                [cost.direct_bytes, cost.funnel_bytes].map(|bytes| bytes / BYTES_PER_TOKEN);
+            vec![
+                format!("  {}", cost.client),
+                format!("{direct} directly"),
+                format!("{funnel} through the funnel"),
+                format!("it sends {}", cost.sends),
+            ]
+        };
+        output::print("Tokens that these tools add to each request, roughly:")?;
+        output::table(&Vec::from_iter(self.clients.iter().map(row)))
+    }
+}
