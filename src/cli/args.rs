@@ -12,10 +12,10 @@ use super::failure::{Done, Usage};
 use crate::catalog::nearest;
 
 pub struct Flag {
-    name: &'static str,
+    pub name: &'static str,
     /// What its value is called, if it takes one.
-    value: Option<&'static str>,
-    help: &'static str,
+    pub value: Option<&'static str>,
+    pub help: &'static str,
 }
 
 impl Flag {
@@ -49,8 +49,12 @@ pub struct Command {
 }
 
 impl Command {
-    fn all_flags(&self) -> impl Iterator<Item = &'static Flag> {
+    pub fn all_flags(&self) -> impl Iterator<Item = &'static Flag> {
         self.flags.iter().copied().chain([&CONFIG_DIR])
+    }
+
+    pub fn usage(&self) -> String {
+        format!("{} [FLAGS] {}", self.invocation(), self.operands).trim_end().to_owned()
     }
 
     fn invocation(&self) -> String {
@@ -59,7 +63,7 @@ impl Command {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Inquiry {
+enum HelpKind {
     ShortHelp,
     LongHelp,
     Version,
@@ -72,7 +76,7 @@ pub struct Args {
     pub program: Option<Vec<String>>,
     commands: Vec<&'static Command>,
     flags: Vec<(String, OsString)>,
-    inquiry: Option<Inquiry>,
+    wanted_help: Option<HelpKind>,
 }
 
 impl Args {
@@ -84,7 +88,7 @@ impl Args {
             program: None,
             commands,
             flags: Vec::new(),
-            inquiry: None,
+            wanted_help: None,
         };
         args.read(&mut parser).map_err(|error| args.misuse(error.to_string()))?;
         let command = args.command;
@@ -94,7 +98,7 @@ impl Args {
             let hint = did_you_mean(name, command.all_flags().map(|flag| flag.name), "--");
             return Err(args.misuse(format!("unknown flag --{name}{hint}")));
         }
-        if args.inquiry.is_none() && !command.operand_count.contains(&args.operands.len()) {
+        if args.wanted_help.is_none() && !command.operand_count.contains(&args.operands.len()) {
             return Err(args.misuse(format!("usage: {} {}", command.invocation(), command.operands)));
         }
         Ok(args)
@@ -111,9 +115,9 @@ impl Args {
             }
             match parser.next()? {
                 None => return Ok(()),
-                Some(Arg::Short('h')) => self.inquiry = Some(Inquiry::ShortHelp),
-                Some(Arg::Long("help")) => self.inquiry = Some(Inquiry::LongHelp),
-                Some(Arg::Short('V') | Arg::Long("version")) => self.inquiry = Some(Inquiry::Version),
+                Some(Arg::Short('h')) => self.wanted_help = Some(HelpKind::ShortHelp),
+                Some(Arg::Long("help")) => self.wanted_help = Some(HelpKind::LongHelp),
+                Some(Arg::Short('V') | Arg::Long("version")) => self.wanted_help = Some(HelpKind::Version),
                 Some(Arg::Short(letter)) => return Err(format!("unknown flag -{letter}").into()),
                 Some(Arg::Long(name)) => {
                     let name = name.to_owned();
@@ -144,7 +148,7 @@ impl Args {
         let named = self.commands[1..].iter().copied();
         match named.clone().find(|command| command.name == word) {
             Some(command) => self.command = command,
-            None if word == "help" => self.inquiry = Some(Inquiry::LongHelp),
+            None if word == "help" => self.wanted_help = Some(HelpKind::LongHelp),
             None => {
                 return Err(format!(
                     "unknown command {word:?}{}",
@@ -153,6 +157,11 @@ impl Args {
             }
         }
         Ok(())
+    }
+
+    /// The whole table. The first is the one without a name.
+    pub fn commands(&self) -> &[&'static Command] {
+        &self.commands
     }
 
     pub fn misuse(&self, cause: impl Into<String>) -> Usage {
@@ -183,14 +192,11 @@ impl Args {
 
     /// The text to print in place of running the command, if any was asked for.
     pub fn help(&self) -> Option<String> {
-        let (inquiry, command) = (self.inquiry?, self.command);
-        if inquiry == Inquiry::Version {
+        let (wanted_help, command) = (self.wanted_help?, self.command);
+        if wanted_help == HelpKind::Version {
             return Some(format!("toolfunnel {}", env!("CARGO_PKG_VERSION")));
         }
-        let mut sections = vec![
-            command.summary.to_owned(),
-            format!("Usage: {} [FLAGS] {}", command.invocation(), command.operands).trim_end().to_owned(),
-        ];
+        let mut sections = vec![command.summary.to_owned(), format!("Usage: {}", command.usage())];
         if command.name.is_empty() {
             let rows = self.commands[1..].iter().map(|command| (command.name.to_owned(), command.summary));
             sections.push(format!("Commands:\n{}", columns(rows.collect())));
@@ -198,15 +204,15 @@ impl Args {
         let flags = command
             .all_flags()
             .map(|flag| (format!("--{} {}", flag.name, flag.value.unwrap_or_default()), flag.help));
-        let inquiries = [
+        let help_flags = [
             ("-h, --help", "Print short help, or long help with examples"),
             ("-V, --version", "Print the version"),
         ];
         sections.push(format!(
             "Flags:\n{}",
-            columns(flags.chain(inquiries.map(|(names, help)| (names.to_owned(), help))).collect())
+            columns(flags.chain(help_flags.map(|(names, help)| (names.to_owned(), help))).collect())
         ));
-        sections.extend((inquiry == Inquiry::LongHelp).then(|| command.details.to_owned()));
+        sections.extend((wanted_help == HelpKind::LongHelp).then(|| command.details.to_owned()));
         Some(sections.join("\n\n"))
     }
 }

@@ -2,9 +2,11 @@
 
 mod args;
 mod call;
+mod completions;
 mod failure;
 mod list;
 mod login;
+mod man;
 mod output;
 mod policy;
 mod requires;
@@ -22,6 +24,7 @@ const COMMANDS: &[&[&Command]] = &[
     &[&serve::SERVE, &list::LIST, &call::CALL, &login::LOGIN, &login::LOGOUT],
     setup::COMMANDS,
     policy::COMMANDS,
+    &[&completions::COMPLETIONS, &man::MAN],
 ];
 
 /// Runs the `toolfunnel` program with this process's arguments.

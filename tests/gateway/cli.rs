@@ -60,3 +60,34 @@ fn list_searches_and_shows_a_strangers_text_as_text() {
     let briefs: Value = serde_json::from_str(&scratch.run(&["list", "--json"]).ok()).unwrap();
     assert_eq!(briefs[0]["id"], "echo");
 }
+
+#[test]
+fn completions_and_the_man_page_have_every_command_and_flag_of_the_help() {
+    let scratch = Scratch::new();
+    let help = scratch.run(&["-h"]).ok();
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    let commands: Vec<&str> = listed.filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(commands.contains(&"status"));
+    let script = scratch.run(&["completions", "bash"]).ok();
+    let complete = |words: &str| {
+        let line = format!(
+            "{script}\nCOMP_WORDS=(toolfunnel {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _toolfunnel"
+        );
+        let mut bash = std::process::Command::new("bash");
+        Ran::of(scratch.isolate(bash.args(["-c", &(line + r#"; echo "${COMPREPLY[@]} ""#)]))).ok()
+    };
+    assert_eq!(complete("''").trim(), commands.join(" "));
+    let [zsh, fish] = ["zsh", "fish"].map(|shell| scratch.run(&["completions", shell]).ok());
+    let man = scratch.run(&["man"]).ok().replace(r"\-", "-");
+    for command in commands {
+        assert_has(&man, &format!("toolfunnel {command} [FLAGS]"));
+        let (help, offered) = (scratch.run(&[command, "-h"]).ok(), complete(&format!("{command} --")));
+        for flag in help.lines().filter_map(|line| line.strip_prefix("  --")?.split(' ').next()) {
+            assert_has(&offered, &format!("--{flag} "));
+            assert_has(&zsh, &format!("--{flag}["));
+            assert_has(&fish, &format!("from {command}' -l {flag} "));
+            assert_has(&man, &format!("--{flag}"));
+        }
+    }
+    assert_has(&scratch.run(&["completions", "csh"]).failed(), "bash, zsh or fish");
+}
