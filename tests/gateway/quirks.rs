@@ -52,12 +52,11 @@ fn terminal_escapes_around_an_answer_are_skipped_and_other_text_is_not() {
     let mut client = scratch.upstreams(json!([scratch.mock("up", json!({}))])).connect();
     let answer = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"raw"}]}}"#;
     let mut run =
-        |line: String, last: Value| client.run("up_do", json!({"steps": [{"raw": line + "\n"}, last]})).ok();
+        |line: String| client.run("up_do", json!({"steps": [{"raw": line + "\n"}, {"silent": true}]}));
     for (before, after) in
         [("\x1b[?25h\x1b[2K\r", ""), ("\x1b]0;a {title}\x07", ""), ("\x1b(B\x1b[m", "\x1b[0m"), ("\x07", "")]
     {
-        assert_eq!(run(format!("{before}{answer}{after}"), json!({"silent": true})), "raw");
+        assert_eq!(run(format!("{before}{answer}{after}")).ok(), "raw");
     }
-    let real = json!({"result": {"content": [{"type": "text", "text": "real"}]}});
-    assert_eq!(run(format!("\x1b[32msending {answer}"), real), "real");
+    assert_has(&run(format!("\x1b[32msending {answer}")).failed(), "cannot be read");
 }
