@@ -309,6 +309,9 @@ impl Dispatcher {
             let (wait, reply) = (Wait::Refreshed(Some(id.clone())), crossbeam_channel::bounded(1).0);
             self.upstreams.inspect(Inspection { wait, reply }, &mut self.cx);
         }
+        for id in config.restarts.since(&last.restarts) {
+            self.upstreams.restart(id, &mut self.cx);
+        }
         // Under a wrap only the tools were listed.
         if let Some(unwrapped) = last.wrapped.as_ref().filter(|id| !config.wraps(id)) {
             self.upstreams.list_all(unwrapped, &mut self.cx);

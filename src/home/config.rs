@@ -18,6 +18,7 @@ use super::given::Given;
 use super::manifest::{Entry, Manifest};
 use super::offer::LocalOffer;
 use super::register::{LocalTool, Register};
+use super::requests::UpstreamRequests;
 use super::required::{ConfigFile, Lost, RequiredFiles};
 use super::settings::Settings;
 use super::stamp::{Sources, is_absent};
@@ -34,19 +35,6 @@ pub struct Overrides {
     pub given: Option<Given>,
     /// Files in the format of `.mcp.json`, by absolute path. A later one wins.
     pub mcp_configs: Vec<PathBuf>,
-}
-
-/// `state/refresh.json`: a new value asks every running gateway to list that upstream again.
-#[derive(Debug, Default, serde::Deserialize)]
-pub struct Refreshes(HashMap<String, String>);
-
-impl Refreshes {
-    pub const FILE: &str = "state/refresh.json";
-
-    /// The upstreams that were asked for after `earlier`.
-    pub fn since<'a>(&'a self, earlier: &'a Refreshes) -> impl Iterator<Item = &'a String> {
-        self.0.keys().filter(|id| self.0.get(*id) != earlier.0.get(*id))
-    }
 }
 
 /// Something wrong in a file.
@@ -81,7 +69,8 @@ pub struct Config {
     pub upstreams: Vec<Arc<Upstream>>,
     /// For each upstream that is not from `expose.json`, the file that has it.
     pub origins: HashMap<String, PathBuf>,
-    pub refreshes: Arc<Refreshes>,
+    pub refreshes: Arc<UpstreamRequests>,
+    pub restarts: Arc<UpstreamRequests>,
     pub promotions: Vec<Promotion>,
     /// By upstream, for those that are pinned.
     pub pins: HashMap<String, Result<Arc<Pins>, String>>,
@@ -180,7 +169,7 @@ impl Config {
             entry.sandbox.get_or_insert_default();
         }
         let launch = |entry: &UpstreamEntry| {
-            let mut launch = entry.launch(home);
+            let mut launch = entry.launch_with(home, &settings.secrets);
             // A gateway around one command reads no upstreams from its home, so it can close no loop.
             if let (Ok(Launch { endpoint: Endpoint::Process(process), .. }), None) =
                 (&mut launch, &overrides.wrapped)
@@ -205,7 +194,8 @@ impl Config {
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
-            refreshes: loader.other(Refreshes::FILE, None).unwrap_or_default(),
+            refreshes: loader.other(UpstreamRequests::REFRESH, None).unwrap_or_default(),
+            restarts: loader.other(UpstreamRequests::RESTART, None).unwrap_or_default(),
             pins: loader.pins(&upstreams),
             upstreams: upstreams
                 .into_iter()

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use super::Home;
 use super::expose::Inherit;
-use super::secret::{Secrets, is_secret_name};
+use super::secret::{SecretSources, Secrets, is_secret_name, placeholder};
 use crate::common::crypto;
 
 /// Marks the homes of the gateways above a process, so that one can tell when it has been started by itself.
@@ -80,9 +80,13 @@ pub fn is_own_descendant(home: &Home) -> bool {
 }
 
 /// Expands references, and remembers what they stood for.
+#[derive(Default)]
 pub struct Variables {
     project_dir: String,
     pub secrets: Secrets,
+    /// These names expand to placeholders, and are noted in `used`.
+    pub sources: SecretSources,
+    pub used: SecretSources,
 }
 
 /// A run of plain text, or one reference.
@@ -114,10 +118,7 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
 
 impl Variables {
     pub fn new(home: &Home) -> Variables {
-        Variables {
-            project_dir: home.project_dir().to_string_lossy().into_owned(),
-            secrets: Secrets::default(),
-        }
+        Variables { project_dir: home.project_dir().to_string_lossy().into_owned(), ..Variables::default() }
     }
 
     /// The variables that `text` would read.
@@ -132,6 +133,10 @@ impl Variables {
             .map(|piece| match piece {
                 Piece::Text(text) => Ok(text.to_owned()),
                 Piece::Reference { name: "PROJECT_DIR", .. } => Ok(self.project_dir.clone()),
+                Piece::Reference { name, .. } if let Some(source) = self.sources.get(name) => {
+                    self.used.insert(name.to_owned(), source.clone());
+                    Ok(placeholder(name))
+                }
                 Piece::Reference { name, default } => match (std::env::var(name), default) {
                     (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.keep(name, value)),
                     (_, Some(default)) if is_secret_name(name) => Ok(self.keep(name, default.to_owned())),
@@ -140,6 +145,13 @@ impl Variables {
                 },
             })
             .collect()
+    }
+
+    /// Expands a leading `~/` too.
+    pub fn expand_path(&mut self, path: &str) -> Result<String, String> {
+        self.expand(
+            &path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("${{HOME}}/{rest}")),
+        )
     }
 
     /// Expands the value of the variable or header `name`, all of which counts as secret.
@@ -184,7 +196,7 @@ mod tests {
     use super::*;
 
     fn expand(text: &str) -> Result<String, String> {
-        Variables { project_dir: "/p".into(), secrets: Secrets::default() }.expand(text)
+        Variables { project_dir: "/p".into(), ..Variables::default() }.expand(text)
     }
 
     #[test]

@@ -11,6 +11,7 @@ use serde::Deserialize;
 pub use self::selection::Selection;
 use super::manifest::Hints;
 use super::sandbox::{Confinement, SandboxSetting};
+use super::secret::{SecretSources, Unfetched};
 use super::settings::{FormatVersion, Millis, Seconds};
 use super::{Home, Secrets, Variables, yes};
 use crate::common::{NeedsHttp, TlsFiles, crypto};
@@ -128,7 +129,10 @@ pub struct UpstreamEntry {
     pub command: String,
     pub args: Vec<Scalar>,
     pub env: BTreeMap<String, Scalar>,
+    pub env_file: Option<String>,
     pub inherit_env: Option<Inherit>,
+    /// Whether its own credentials are taken out of what it says. They are by default.
+    pub redact_secrets: Option<bool>,
     pub cwd: String,
     pub sandbox: Option<SandboxSetting>,
     pub url: String,
@@ -175,6 +179,8 @@ pub struct Launch {
     pub era: Option<Era>,
     pub roots: bool,
     pub secrets: Secrets,
+    pub redacts_secrets: bool,
+    pub unfetched: Unfetched,
     /// Names the cached catalog. It leaves out the inherited environment, which differs between clients.
     pub fingerprint: String,
 }
@@ -256,7 +262,13 @@ impl UpstreamEntry {
 
     /// Expands the entry's variables.
     pub fn launch(&self, home: &Home) -> Result<Launch, String> {
-        let mut variables = Variables::new(home);
+        self.launch_with(home, &SecretSources::new())
+    }
+
+    /// Expands the entry's variables. Those among `sources` are left for [`Launch::fetched`].
+    pub fn launch_with(&self, home: &Home, sources: &SecretSources) -> Result<Launch, String> {
+        let (mut variables, mut env_file) = (Variables::new(home), None);
+        variables.sources.clone_from(sources);
         let mut expand_pairs = |pairs: &BTreeMap<String, Scalar>| {
             let pairs = pairs
                 .iter()
@@ -273,6 +285,9 @@ impl UpstreamEntry {
             variables.secrets.add_found_in([&command].into_iter().chain(&args).map(String::as_str));
             let cwd = home.path(variables.expand(&self.cwd)?);
             let identity = Json::of(&(&command, &args, &own_env, cwd.to_string_lossy(), self.roots));
+            if let Some(path) = &self.env_file {
+                env_file = Some(cwd.join(variables.expand_path(path)?));
+            }
             let mut env = variables.inherited(self.inherit_env.as_ref());
             env.extend(own_env.into_iter().map(|(name, value)| (name.into(), value.into())));
             let sandbox = Confinement::of(&self.id, self.sandbox.as_ref(), self.env.keys(), home)?;
@@ -294,6 +309,17 @@ impl UpstreamEntry {
         let is_legacy = self.legacy_pin || self.transport() == Transport::Sse;
         let era = is_legacy.then_some(Era::Legacy).or(self.modern_only.then_some(Era::Modern));
         let fingerprint = crypto::sha256(format!("{identity}{era:?}"));
-        Ok(Launch { endpoint, era, roots: self.roots, secrets: variables.secrets, fingerprint })
+        let own_variables = self.env.keys().cloned().collect();
+        let unfetched = Unfetched { secrets: variables.used, env_file, own_variables };
+        let redacts_secrets = self.redact_secrets.unwrap_or(true);
+        Ok(Launch {
+            endpoint,
+            era,
+            roots: self.roots,
+            secrets: variables.secrets,
+            redacts_secrets,
+            unfetched,
+            fingerprint,
+        })
     }
 }

@@ -17,6 +17,7 @@ mod pattern;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
 pub mod register;
+mod requests;
 pub mod required;
 pub mod sandbox;
 pub mod secret;
@@ -30,10 +31,11 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Overrides, Problem, Refreshes, Trusted};
+pub use config::{Config, Overrides, Problem, Trusted};
 pub use expand::{Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};
+pub use requests::UpstreamRequests;
 pub use secret::Secrets;
 pub use watch::Watch;
 

@@ -17,7 +17,7 @@ use super::register::Register;
 use super::sandbox::SandboxSetting;
 use super::settings::{Limits, Settings};
 use super::state::{HookState, LogConfig, Pins, ToolState};
-use super::{Home, Refreshes, Trusted};
+use super::{Home, Trusted, UpstreamRequests};
 use crate::common::crypto;
 use crate::os::files;
 use crate::wire::Json;
@@ -102,7 +102,7 @@ impl RequiredFiles {
 }
 
 impl ConfigFile for Register {}
-impl ConfigFile for Refreshes {}
+impl ConfigFile for UpstreamRequests {}
 impl ConfigFile for Trusted {}
 
 impl ConfigFile for Settings {

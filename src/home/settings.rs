@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Matcher;
 use super::manifest::Decision;
+use super::secret::SecretSources;
 use crate::wire::{Bounds, Json, Object};
 
 /// The `version` of a config file. A later format is refused, not guessed at.
@@ -44,6 +45,7 @@ pub struct Settings {
     pub requires: Vec<Requirement>,
     pub profiles: BTreeMap<String, Profile>,
     pub limits: Limits,
+    pub secrets: SecretSources,
 }
 
 impl Default for Settings {
@@ -61,6 +63,7 @@ impl Default for Settings {
             requires: Vec::new(),
             profiles: BTreeMap::new(),
             limits: Limits::default(),
+            secrets: SecretSources::new(),
         }
     }
 }

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, select};
 use super::transport::{self, Heard, Loss, Transport};
 use super::{Hello, Server};
 use crate::common::{Cancel, lock};
-use crate::gate::Permit;
+use crate::gate::{Permit, Redactor};
 use crate::home::Secrets;
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Id, Message, Object, Outcome, Peer, RpcError};
@@ -108,8 +108,9 @@ impl Line {
         let (listener, secrets) = (Arc::clone(listener), hello.launch.secrets.clone());
         let router =
             Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
-        let hearing = Arc::clone(&router);
-        let deliver = Arc::new(move |heard| hearing.route(heard));
+        let (hearing, redacts_secrets) = (Arc::clone(&router), hello.launch.redacts_secrets);
+        let deliver =
+            Arc::new(move |heard| hearing.route(if redacts_secrets { hearing.redact(heard) } else { heard }));
         let transport: Arc<dyn Transport> = transport::open(hello, deliver)?.into();
         router.transport.get_or_init(|| Arc::downgrade(&transport));
         Ok(Line { transport, router, last_id: AtomicU64::new(0), bounds: hello.bounds })
@@ -146,6 +147,25 @@ impl Line {
 }
 
 impl Router {
+    /// Takes the server's own credentials out of what it says, before anything is cached or shown to a hook.
+    fn redact(&self, mut heard: Heard) -> Heard {
+        let redactor = Redactor::default().and_texts(self.secrets.credentials());
+        match &mut heard {
+            _ if redactor.is_empty() => {}
+            Heard::Message { message: Message::Response { outcome, .. }, .. } => {
+                *outcome = redactor.outcome(outcome.clone())
+            }
+            Heard::Message {
+                message: Message::Request { params, .. } | Message::Notification { params, .. },
+                ..
+            } => {
+                *params = redactor.fields(std::mem::take(params));
+            }
+            _ => {}
+        }
+        heard
+    }
+
     fn route(&self, heard: Heard) {
         let waiter = |id: u64| lock(&self.state).waiting.remove(&id);
         let news = match heard {

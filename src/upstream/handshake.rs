@@ -10,6 +10,7 @@ use super::{Connection, Listener};
 use crate::common::Cancel;
 use crate::home::Home;
 use crate::home::expose::{Era, Launch};
+use crate::home::secret::FETCH_TIMEOUT;
 use crate::wire::{Bounds, Json, Object, Peer, Revision, code, meta};
 
 /// After this long without an answer to the probe, `initialize` is tried as well.
@@ -87,6 +88,9 @@ struct Handshake<'a> {
 }
 
 pub fn connect(hello: &Hello, listener: &Listener, cancel: &Cancel) -> Result<Connection, StartError> {
+    let launch = hello.launch.fetched(&hello.home, hello.timeout.min(FETCH_TIMEOUT), cancel);
+    let launch = launch.map_err(|error| StartError::Failed(format!("cannot start: {error}")))?;
+    let hello = &Hello { launch, ..hello.clone() };
     let handshake = Handshake { hello, deadline: Instant::now() + hello.timeout, cancel };
     let masked = |cause: String| hello.launch.secrets.mask(&cause);
     let connection = handshake

@@ -28,6 +28,7 @@ mod results;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod secrets;
 mod setup;
 #[cfg(not(feature = "http"))]
 mod small_build;

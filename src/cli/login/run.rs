@@ -8,6 +8,7 @@ use crate::cli::failure::Done;
 use crate::cli::output;
 use crate::common::Cancel;
 use crate::home::expose::{Endpoint, Selection, UpstreamEntry};
+use crate::home::secret::FETCH_TIMEOUT;
 use crate::home::{Live, Overrides};
 use crate::oauth::{Account, ONE_OFF_ID, SignIn};
 
@@ -62,7 +63,9 @@ fn account(args: &Args) -> Result<(String, Account), String> {
         (operand.clone(), upstream.launch.clone())
     };
     let unusable = |cause: String| format!("{name} cannot be used: {cause}");
-    let Endpoint::Remote(remote) = launch.map_err(unusable)?.endpoint else {
+    let (_waiting, cancel) = Cancel::new();
+    let launch = launch.map_err(unusable)?.fetched(&home, FETCH_TIMEOUT, &cancel);
+    let Endpoint::Remote(remote) = launch.map_err(|error| unusable(error.to_string()))?.endpoint else {
         return Err(format!("{name} is a local program, which takes its credentials from its \"env\""));
     };
     let account = Account::new(&home, &remote).map_err(|error| unusable(error.to_string()))?;

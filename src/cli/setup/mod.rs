@@ -8,6 +8,7 @@ mod entries;
 mod import;
 mod pack;
 mod protect;
+mod restart;
 mod sandbox;
 mod show;
 mod status;
@@ -20,6 +21,7 @@ pub const COMMANDS: &[&Command] = &[
     &show::SHOW,
     &status::STATUS,
     &status::REFRESH,
+    &restart::RESTART,
     &check::CHECK,
     &import::IMPORT,
     &connect::CONNECT,

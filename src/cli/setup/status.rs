@@ -9,9 +9,8 @@ use crate::cli::args::{Args, Command};
 use crate::cli::failure::{Done, Failure};
 use crate::cli::output::{self, Colour};
 use crate::cli::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
-use crate::common::crypto;
-use crate::home::Refreshes;
-use crate::home::edit::{self, Editor};
+use crate::home::UpstreamRequests;
+use crate::home::edit::Editor;
 use crate::manage::{self, Snapshot, Wait};
 use crate::wire::{Json, Object};
 
@@ -114,10 +113,8 @@ fn refresh(args: &Args) -> Done {
     upstreams.retain(|upstream| wait.covers(&upstream.id));
     // A server may allow only one copy of itself, so ours end before the other gateways start theirs.
     drop(gateway);
-    Editor::lock(&config.home)?.change::<Refreshes, _>(Refreshes::FILE, |root| {
-        upstreams.iter().for_each(|upstream| edit::set(root, &upstream.id, crypto::unique_name()));
-        Ok(())
-    })?;
+    let ids = upstreams.iter().map(|upstream| &upstream.id);
+    UpstreamRequests::add(&Editor::lock(&config.home)?, UpstreamRequests::REFRESH, ids)?;
     if args.has(&JSON) { output::print(Json::of(&upstreams).text()) } else { print_upstreams(&upstreams) }?;
     if upstreams.iter().any(|upstream| upstream.state == State::Down) {
         Err(Failure::Reported)

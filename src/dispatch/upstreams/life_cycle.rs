@@ -24,6 +24,8 @@ const AWAITED_RESTARTS: u32 = 3;
 const QUICK_FAILURE: Duration = Duration::from_secs(5);
 /// An upstream with a cached listing starts this much later, so that the client's first requests go first.
 const START_DELAY: Duration = Duration::from_millis(50);
+/// How often an upstream that is to be restarted is asked whether it still has calls.
+const RESTART_POLL: Duration = Duration::from_millis(25);
 /// How many upstreams may begin to start within `START_SPAN`.
 const MOST_STARTS: usize = 32;
 const START_SPAN: Duration = Duration::from_millis(500);
@@ -59,6 +61,7 @@ impl UpstreamState {
             last_error,
             has_just_died: false,
             quick_failure: None,
+            is_restarting: false,
             last_used: cx.now,
             idle_check: None,
         }
@@ -104,6 +107,12 @@ impl Upstreams {
 
     /// Starts, lists or stops one upstream, if that is due.
     pub fn check(&mut self, id: &str, demand: Demand, cx: &mut Context) {
+        if self.state(id).is_some_and(|state| state.is_restarting) {
+            if demand.is_in_use || self.links().any(|link| link.upstream == id && !link.pending.is_empty()) {
+                return cx.emit(Effect::Later(cx.now + RESTART_POLL, Check::Upstream(id.to_owned())));
+            }
+            self.put_to_sleep(id, "was restarted", cx);
+        }
         let first_start = self.launched + START_DELAY;
         let lacks_client = self.is_introduced_to_client(id, cx) && self.first_client.is_none();
         let Some(state) = self.state_mut(id) else { return };
@@ -127,6 +136,16 @@ impl Upstreams {
                 self.stop_if_idle(id, demand.is_in_use, cx);
             }
             _ => {}
+        }
+    }
+
+    /// Stops the upstream after its calls in flight. It then starts as it would at launch.
+    pub fn restart(&mut self, id: &str, cx: &mut Context) {
+        let has_started =
+            |state: &&mut UpstreamState| state.phase != Phase::ReadingCache && state.upstream.launch.is_ok();
+        if let Some(state) = self.state_mut(id).filter(has_started) {
+            state.is_restarting = true;
+            cx.emit(Effect::Now(Check::Upstream(id.to_owned())));
         }
     }
 
@@ -189,6 +208,7 @@ impl Upstreams {
     pub(super) fn put_to_sleep(&mut self, id: &str, cause: &str, cx: &mut Context) {
         let Some(state) = self.state_mut(id) else { return };
         (state.link, state.relisting, state.failures) = (None, Relisting::default(), 0);
+        state.is_restarting = false;
         state.set_phase(Phase::Asleep, cx);
         self.close_links_to(id, cause, cx);
     }

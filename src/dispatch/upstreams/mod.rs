@@ -74,6 +74,8 @@ struct UpstreamState {
     has_just_died: bool,
     /// When it last failed, if it is remote and failed quickly, so that another attempt costs little.
     quick_failure: Option<Instant>,
+    /// It takes no new calls, and is stopped once it has answered those that it has.
+    is_restarting: bool,
     last_used: Instant,
     /// When a timer will look whether it has become idle.
     idle_check: Option<Instant>,

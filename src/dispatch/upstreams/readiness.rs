@@ -97,6 +97,7 @@ impl Upstreams {
                 > cx.config.settings.limits.processes.get()
         };
         match (state.phase, link) {
+            _ if state.is_restarting => Readiness::Soon,
             (Phase::Up(_), Some(link)) => match &link.state {
                 State::Failed { cause, at } if *at >= call.arrived => Readiness::Down(cause),
                 _ if cx.config.pins.contains_key(id) && state.is_outdated_for(call, List::Tools) => {
@@ -134,7 +135,7 @@ impl Upstreams {
                 }
                 return true;
             }
-            Need::Upstream(id) => match self.state(id) {
+            Need::Upstream(id) => match self.state(id).filter(|state| !state.is_restarting) {
                 Some(state) if state.phase == Phase::Asleep || state.is_worth_a_try_for(call.arrived) => {
                     self.start(id, cx)
                 }

@@ -33,6 +33,7 @@ impl Config {
         own.extend(
             files.map(Path::new).into_iter().chain([&*self.log.path]).map(|path| self.home.path(path)),
         );
+        own.extend(self.settings.secrets.values().filter_map(|source| source.file(&self.home)?.ok()));
         own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()));
         own.extend(self.hook_scripts().chain(std::env::current_exe()));
         own.sort();

@@ -4,9 +4,12 @@
 //! could, as every value of `env` does.
 
 mod entry;
+mod env_file;
+mod fetch;
 mod places;
 
 pub use self::entry::{Found, Origin, replace_in_entry};
+pub use self::fetch::{FETCH_TIMEOUT, SecretSources, Unfetched, placeholder};
 pub use self::places::is_secret_name;
 use crate::wire::Json;
 
@@ -17,7 +20,8 @@ pub struct Secrets(Vec<Secret>);
 #[derive(Clone, PartialEq, Eq)]
 struct Secret {
     text: String,
-    is_certain: bool,
+    /// No text has it by chance, as it might have the password `postgres`.
+    is_credential: bool,
 }
 
 impl Secrets {
@@ -38,6 +42,12 @@ impl Secrets {
         self.add_found_in([value]);
     }
 
+    /// Adds a value that the operator has called a secret.
+    pub fn add_declared(&mut self, value: &str) {
+        self.0.push(Secret { text: value.to_owned(), is_credential: value.len() > Secrets::SHORTEST });
+        self.add_as(value, true);
+    }
+
     /// Adds the secrets in a URL, or in the words of a command.
     pub fn add_found_in<'a>(&mut self, words: impl IntoIterator<Item = &'a str>) {
         let line = places::join(words);
@@ -56,7 +66,9 @@ impl Secrets {
         for part in value.lines().chain(without_scheme).chain(password).chain(first_of_list) {
             let (quoted, decoded) = (Json::from(part), percent_encoding::percent_decode_str(part));
             for text in [part, &quoted.text()[1..quoted.text().len() - 1], &decoded.decode_utf8_lossy()] {
-                let secret = Secret { text: text.to_owned(), is_certain };
+                let is_plain = text.chars().all(char::is_alphabetic) || text.chars().all(char::is_numeric);
+                let is_credential = is_certain && text.len() >= if is_plain { 2 } else { 1 } * Secrets::SHORT;
+                let secret = Secret { text: text.to_owned(), is_credential };
                 let shortest = if is_certain { Secrets::SHORTEST } else { Secrets::SHORT };
                 let is_reference = text.starts_with("${") && text.ends_with('}');
                 if text.len() >= shortest && !is_reference && !self.0.contains(&secret) {
@@ -67,10 +79,9 @@ impl Secrets {
         self.0.sort_by_key(|secret| std::cmp::Reverse(secret.text.len()));
     }
 
-    /// The secrets that no text has by chance, as it might the password `postgres`.
+    /// The secrets that may be taken out of results and files.
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
-        let certain = self.0.iter().filter(|secret| secret.is_certain).map(|secret| secret.text.as_str());
-        certain.filter(|text| text.len() >= if text.chars().all(char::is_alphabetic) { 12 } else { 8 })
+        self.0.iter().filter(|secret| secret.is_credential).map(|secret| secret.text.as_str())
     }
 
     pub fn mask(&self, text: &str) -> String {
