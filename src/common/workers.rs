@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender};
 
-use crate::os::affinity::Birthright;
-
 type Job = Box<dyn FnOnce() + Send>;
 
 const IDLE_LIFE: Duration = Duration::from_secs(5);
@@ -23,7 +21,7 @@ pub fn thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()
     spawn(name, || vital(work))
 }
 
-/// Ends the process if `work` panics, since others would wait for it for ever. The reaper ends the children.
+/// Ends the process if `work` panics, since other threads would wait for it without end. The reaper ends the children.
 pub fn vital(work: impl FnOnce()) {
     if catch_unwind(AssertUnwindSafe(work)).is_err() {
         std::process::exit(PANICKED);
@@ -54,12 +52,7 @@ pub fn receive<T>(channel: &Receiver<T>, deadline: Option<Instant>) -> Option<T>
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let birthright = Birthright::here();
-    let started = || {
-        birthright.claim();
-        work();
-    };
-    std::thread::Builder::new().name(name.to_owned()).spawn(started).map(drop)
+    std::thread::Builder::new().name(name.to_owned()).spawn(work).map(drop)
 }
 
 #[cfg(test)]

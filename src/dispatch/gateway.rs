@@ -17,16 +17,11 @@ use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
 use crate::journal::Journal;
 use crate::manage::{self, Snapshot, Wait};
-use crate::os::affinity::Sleeper;
 
 /// Threads that have more to tell than this wait, and so slow down whoever they read from.
 const QUEUED_EVENTS: usize = 1024;
 /// How many events may share one flush.
 const TURN: usize = 64;
-/// With this many calls under way, one core is not enough.
-const CROWD: usize = 4;
-/// A crowd of calls may drain for a moment, and has not gone for that.
-const CROWD_MEMORY: Duration = Duration::from_millis(2);
 /// Longer than stopping a process group takes.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -65,7 +60,6 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct Handle {
     events: Sender<Event>,
-    dispatcher: Arc<Sleeper>,
     live: Arc<Live>,
     journal: Journal,
     /// Held by the handles of jobs, and of the connections that they open.
@@ -123,7 +117,6 @@ impl Drop for Gateway {
 }
 
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
-    let mut crowded_until = dispatcher.cx.now;
     loop {
         dispatcher.end_turn();
         if !dispatcher.jobs.is_empty() {
@@ -135,16 +128,7 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
             continue;
         }
         if dispatcher.is_done() {
-            return handle.dispatcher.roam();
-        }
-
-        if dispatcher.calls_under_way() >= CROWD {
-            crowded_until = dispatcher.cx.now + CROWD_MEMORY;
-        }
-        if dispatcher.cx.now < crowded_until {
-            handle.dispatcher.roam()
-        } else {
-            handle.dispatcher.await_summons()
+            return;
         }
         let deadline = dispatcher.next_deadline();
         let first = workers::receive(&inbox, deadline);
@@ -175,18 +159,13 @@ fn start(Job { run, on_failure }: Job, handle: Handle) -> Option<Event> {
 
 impl Handle {
     fn new(events: Sender<Event>, live: Live, journal: Journal) -> Handle {
-        Handle { events, dispatcher: Arc::default(), live: Arc::new(live), journal, _busy: None }
+        Handle { events, live: Arc::new(live), journal, _busy: None }
     }
 
     /// The configuration on disk. If that is new, the dispatcher gets it ahead of whatever this thread sends next,
     /// so a front calls this between reading a call and passing it on.
     pub fn config(&self) -> Arc<Config> {
         self.live.current()
-    }
-
-    /// As [`Handle::config`], for a call that had come by `arrived`.
-    pub fn config_as_of(&self, arrived: Instant) -> Arc<Config> {
-        self.live.as_of(arrived)
     }
 
     /// The configuration as it was last read.
@@ -210,13 +189,11 @@ impl Handle {
 
     /// After the dispatcher's end the event is dropped, which closes any channel in it.
     pub(super) fn tell(&self, event: Event) {
-        self.dispatcher.summon();
         let _ = self.events.send(event);
     }
 
     /// For what the dispatcher may be the one to say, and so cannot wait to.
     pub(super) fn tell_soon(&self, event: Event) {
-        self.dispatcher.summon();
         if let Err(TrySendError::Full(event)) = self.events.try_send(event) {
             let handle = self.clone();
             let _ = workers::run(move || handle.tell(event));

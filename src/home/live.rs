@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use super::stamp::Sources;
 use super::{Config, Home, Overrides, seed};
@@ -20,8 +19,6 @@ pub struct Live {
     /// Held only to clone or replace its contents, so that readers look at the files side by side.
     loaded: Mutex<Arc<Loaded>>,
     reloading: Mutex<()>,
-    /// When a look at the files began that has ended since.
-    looked: Mutex<Instant>,
     on_change: Box<dyn Fn(Arc<Config>) + Send + Sync>,
 }
 
@@ -33,10 +30,9 @@ impl Live {
         on_change: impl Fn(Arc<Config>) + Send + Sync + 'static,
     ) -> Live {
         seed::once(&home);
-        let looked = Mutex::new(Instant::now());
         let (config, sources) = Config::load(&home, &overrides, None, &Sources::default());
         let loaded = Mutex::new(Arc::new(Loaded { config: Arc::new(config), sources }));
-        Live { home, overrides, loaded, looked, reloading: Mutex::new(()), on_change: Box::new(on_change) }
+        Live { home, overrides, loaded, reloading: Mutex::new(()), on_change: Box::new(on_change) }
     }
 
     /// The version last loaded.
@@ -46,17 +42,8 @@ impl Live {
 
     /// The version that is on disk. If that is new, `on_change` has returned by the time that this does.
     pub fn current(&self) -> Arc<Config> {
-        let (began, loaded) = (Instant::now(), self.loaded());
-        let config =
-            if loaded.sources.may_have_changed() { self.reload() } else { Arc::clone(&loaded.config) };
-        *lock(&self.looked) = began;
-        config
-    }
-
-    /// A version no older than the one that was on disk at `moment`. Requests that come together share one look.
-    pub fn as_of(&self, moment: Instant) -> Arc<Config> {
-        let has_looked_since = *lock(&self.looked) > moment;
-        if has_looked_since { self.last() } else { self.current() }
+        let loaded = self.loaded();
+        if loaded.sources.may_have_changed() { self.reload() } else { Arc::clone(&loaded.config) }
     }
 
     fn reload(&self) -> Arc<Config> {

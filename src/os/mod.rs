@@ -1,6 +1,5 @@
 //! Processes, pipes, signals and file modes: the only platform code, and the only `unsafe`.
 
-pub mod affinity;
 mod capture;
 pub mod files;
 mod group;

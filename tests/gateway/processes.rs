@@ -46,16 +46,6 @@ fn a_script_may_leave_something_running_for_as_long_as_the_gateway_does() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn children_may_use_every_core_though_the_dispatcher_keeps_to_one() {
-    let scratch = Scratch::new();
-    let report = "grep Cpus_allowed_list /proc/self/status";
-    scratch.tools(json!([{"id": "cores", "invoke": {"type": "shell", "command": report}}]));
-    let own = std::process::Command::new("sh").args(["-c", report]).output().unwrap().stdout;
-    assert_eq!(scratch.connect().run("cores", json!({})).ok().as_bytes(), own);
-}
-
-#[test]
 fn cancelling_a_call_kills_its_script_or_its_hook() {
     for is_hook in [false, true] {
         let scratch = Scratch::new();

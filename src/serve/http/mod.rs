@@ -96,7 +96,7 @@ impl Site for Host {
     }
 
     fn serve(self: Arc<Self>, request: HttpRequest<'_>) {
-        let config = self.handle.config_as_of(request.arrived());
+        let config = self.handle.config();
         let claims = match self.admit(&request, &config) {
             Ok(claims) => claims,
             Err(response) => return request.respond(response),

@@ -25,7 +25,6 @@ pub enum AllowedHosts<'a> {
 pub struct HttpRequest<'a> {
     pub(super) connection: &'a mut Connection,
     pub(super) head: Head,
-    arrived: Instant,
     came_whole: bool,
     /// Makes the listener wait for the response when it stops.
     open: Option<CancelGuard>,
@@ -38,7 +37,7 @@ impl<'a> HttpRequest<'a> {
         came_whole: bool,
         open: CancelGuard,
     ) -> Self {
-        HttpRequest { connection, head, arrived: Instant::now(), came_whole, open: Some(open) }
+        HttpRequest { connection, head, came_whole, open: Some(open) }
     }
 
     pub fn method(&self) -> &Method {
@@ -95,11 +94,6 @@ impl<'a> HttpRequest<'a> {
     /// Of the client, or of its proxy.
     pub fn address(&self) -> Option<SocketAddr> {
         self.connection.socket().peer_addr().ok()
-    }
-
-    /// A time by which the head had come.
-    pub fn arrived(&self) -> Instant {
-        self.arrived
     }
 
     /// Whether all of the body had arrived with the head.
