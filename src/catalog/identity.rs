@@ -42,7 +42,9 @@ impl Identity {
             ..Identity::default()
         };
         let is_reading = [List::Resources, List::Prompts].iter().any(|list| list.use_method() == method);
-        identity.annotated(Object::new().with_some("readOnlyHint", is_reading.then_some(true)))
+        let annotations = Object::new().with_some("readOnlyHint", is_reading.then_some(true));
+        let corrections = upstream.overrides.get(method).map(|own| own.annotations.clone());
+        identity.annotated(annotations.with_all(&corrections.unwrap_or_default()))
     }
 
     pub(super) fn annotated(self, annotations: Object) -> Identity {

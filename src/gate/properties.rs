@@ -1,5 +1,9 @@
 //! Properties of hook verdicts, rules and redaction.
 
+mod addresses;
+mod ledger;
+mod paths;
+
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -30,8 +34,50 @@ pub const ALL: &[Property] = &[
             "{\"/a\":{\"under\":\"/srv\"}}\n{\"a\":[\"/srv/x\",\"/srv/../srv/y\"]}",
             "{\"*\":{\"not\":{\"matches\":\"a.*\"}}}\n{\"b\":{\"A\":\"\\u0062\"},\"c\":[]}",
             "{\"/a/0\":{\"oneOf\":[1.0,\"x\",{\"k\":[null]}]}}\n{\"a\":[1],\"b\":{\"K\":true}}",
+            "{\"@paths\":{\"glob\":[\"**/*.rs\",\"!/srv/a/**\"]}}\n{\"path\":\"/srv/b.rs\",\"x\":[\"file:///c.rs\"]}",
+            "{\"@destinations\":{\"not\":{\"glob\":\"*.b.c\"}}}\n{\"to\":\"e@d.f\",\"url\":\"https://g.h/\"}",
             "{\"/a\":{\"equals\":[1,{\"k\":2}]}}\n{\"a\":[1e0, {\"k\":2}]}",
         ],
+    },
+    Property {
+        name: "path",
+        check: paths::a_rule_holds_wherever_the_system_would_open_the_path,
+        examples: &[
+            "/a/l>../dény /dény/f\n/a/./l//f",
+            "/dény/out>/a /a/b /c>/dény/out\n/c/b",
+            "/a/b/c /l>a/b/c /dény/f\n/l/../../../dény/f",
+            "^/dény/f /A/l>/DÉNY\n/a/L/F",
+            "^/dény/out>/a /a/b\n/De\u{301}ny/OUT/b",
+            "/a/b /dény/l>../a/new\n/a/b",
+        ],
+    },
+    Property {
+        name: "glob",
+        check: paths::a_glob_matches_what_its_regex_matches,
+        examples: &["/a/**/b*c/?\n/a/x/y/bcbc/d", "/**/*.e*/**\n/a/.env", "/a*/**/**/a/b\n/a/a/a/b/a/b"],
+    },
+    Property {
+        name: "destination",
+        check: addresses::no_text_around_a_link_or_an_address_hides_it,
+        examples: &[
+            "see (https://a.b:80/c?d), \"x\"@y.z\n<a href='//q.r'>www.s.t</a>",
+            "http:\\\\u:p@[::1]\n@é。x, ftp:",
+        ],
+    },
+    Property {
+        name: "host",
+        check: addresses::parsers_agree_on_a_host_that_is_not_in_doubt,
+        examples: &[
+            "u:p@A.example.com.:80/a?b#c",
+            "a.com\\@b.com",
+            "a.com\t.b.com#@c.com",
+            "[::1]:1/%2e 0x7f.1",
+        ],
+    },
+    Property {
+        name: "limit",
+        check: ledger::no_window_holds_more_calls_than_the_limit_and_none_waits_much_longer,
+        examples: &["\0\0\x01 aaaaaaa~~~~~~\0\0\0\0\0\0 !!!!!!!!!!!!!!!!!!!!!!!!zzzzzzzzzzzzz\x01\x01\x01"],
     },
     Property {
         name: "redaction",
@@ -59,13 +105,17 @@ impl GateIo for Rigged {
 
 /// Whether a call runs under a policy of one entry. `None` if the policy is invalid.
 fn runs(default: &str, entry: &str, arguments: &Json, output: &HookOutput) -> Option<bool> {
+    runs_with(default, entry, arguments, &Rigged(output.clone()))
+}
+
+fn runs_with(default: &str, entry: &str, arguments: &Json, io: &dyn GateIo) -> Option<bool> {
     let mut config = Config::clone(&home::properties::EMPTY);
     let manifest = format!(r#"{{"default": "{default}", "hooks": [{{"event": "PreToolUse", {entry}}}]}}"#);
     config.manifest = Arc::new(jsonc::parse(&manifest).ok()?);
     let tool = Identity { id: "t".into(), own_names: vec!["t".into()], ..Identity::default() };
-    let (caller, io) = (Caller::local(Front::Stdio, Vec::new()), Rigged(output.clone()));
+    let caller = Caller::local(Front::Stdio, Vec::new());
     Some(matches!(
-        ToolPolicy::new(&config, &tool).judge(&caller, arguments.clone(), true, &io).ruling,
+        ToolPolicy::new(&config, &tool).judge(&caller, arguments.clone(), true, io).ruling,
         Ruling::Allow(_)
     ))
 }
@@ -95,8 +145,9 @@ fn only_a_clean_and_plain_yes_allows(input: &[u8]) {
 fn conditions_and_arguments(input: &[u8]) -> Option<(Object, Json)> {
     let (when, arguments) = two_texts(input)?;
     let (when, arguments) = (serde_json::from_str(when).ok()?, Json::parse(arguments).ok()?);
-    let is_refused =
-        scan::repeated_key(arguments.text()).is_some() || scan::nests_deeper(arguments.text(), 128);
+    let is_refused = scan::has_half_surrogate(arguments.text())
+        || scan::repeated_key(arguments.text()).is_some()
+        || scan::nests_deeper(arguments.text(), 128);
     (!is_refused).then_some((when, arguments))
 }
 

@@ -69,6 +69,21 @@ impl Matcher {
         }
     }
 
+    /// Every name that it takes starts with one of these.
+    pub fn prefixes(&self) -> Vec<&str> {
+        match self {
+            Matcher::All => vec![""],
+            Matcher::OneOf(names) => names.iter().map(String::as_str).collect(),
+            Matcher::Regex(whole) => vec![&whole.prefix],
+        }
+    }
+
+    /// Whether it has a `*` that repeats one plain character, as in `fs_write*`.
+    pub fn looks_like_a_glob(&self) -> bool {
+        let Matcher::Regex(whole) = self else { return false };
+        whole.regex.as_str().split('*').rev().skip(1).any(|before| before.ends_with(is_literal))
+    }
+
     /// For `except`, where an empty text takes nothing out.
     pub(super) fn exception<'de, D: serde::Deserializer<'de>>(
         source: D,
@@ -94,8 +109,18 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+/// Whether a `|` may stand outside all groups. Escapes, classes and comments could hide a bracket, so they say yes.
+fn may_branch_at_the_top(source: &str) -> bool {
+    let mut depth = 0;
+    let is_at_the_top = |character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == '|' && depth == 0
+    };
+    source.contains('|') && (source.contains(['\\', '[', '#']) || source.chars().any(is_at_the_top))
+}
+
 fn required_prefix(source: &str) -> &str {
-    if source.contains('|') {
+    if may_branch_at_the_top(source) {
         return "";
     }
     let source = source.trim_start_matches('^').trim_start_matches(r"\b");
@@ -116,6 +141,10 @@ impl Pattern {
         let candidate =
             from + memchr::memmem::find(text.as_bytes().get(from..)?, self.whole.prefix.as_bytes())?;
         self.anywhere.find_at(text, candidate).map(|found| found.range())
+    }
+
+    pub fn source(&self) -> &str {
+        self.anywhere.as_str()
     }
 
     pub fn covers(&self, text: &str) -> bool {
@@ -139,7 +168,7 @@ mod tests {
     fn the_prefix_never_changes_what_is_found() {
         for source in [
             "ab?c", "ab*", "é{0,1}c", r"\bab\w+", "^ab", "ab|c", "(?i)AB", "a+b", r"\b?ab", "", "ab+*",
-            "ab(?i)?",
+            "ab(?i)?", "a(b|c)", "x(a)|c", r"x\(|c", "x[(]|c",
         ] {
             let (pattern, plain) =
                 (Pattern::try_from(source.to_owned()).unwrap(), Regex::new(source).unwrap());

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use jsonc_parser::cst::{CstArray, CstObject};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstObject};
 
 use crate::home::edit::{self, Editor};
 use crate::home::expose::Expose;
@@ -85,6 +85,18 @@ impl Rows {
     pub fn append(&self, entry: &Object) {
         self.array.ensure_multiline();
         self.array.append(edit::input(&entry.into()));
+    }
+
+    /// Appends an entry exactly as it is written, comments included, but with the file's line ends.
+    pub fn append_text(&self, text: &str) {
+        let is_crlf = self.array.root_node().is_some_and(|file| file.to_string().contains("\r\n"));
+        self.array.ensure_multiline();
+        // A number is the one kind of value whose text the editor takes as it comes.
+        self.array.append(CstInputValue::Number(if is_crlf {
+            text.replace('\n', "\r\n")
+        } else {
+            text.to_owned()
+        }));
     }
 
     pub fn get(&self, id: &str) -> Result<CstObject, String> {

@@ -8,7 +8,7 @@ use crate::common::{Cancel, Slots};
 use crate::gate::{Judgement, Ruling, Selected, ToolPolicy};
 use crate::home::Config;
 use crate::home::manifest::{Decision, Event, Kind};
-use crate::run::{Runner, SystemIo};
+use crate::run::{Ledger, Runner, SystemIo};
 use crate::wire::{Json, scan};
 
 #[derive(Debug, Serialize)]
@@ -25,6 +25,8 @@ pub struct Explanation {
     pub message: Option<String>,
     /// The arguments that would run, if a hook changed them.
     pub rewritten: Option<Json>,
+    /// If the ledger could change the outcome, the others that it has records of in this project.
+    pub other_callers: Vec<String>,
 }
 
 /// What one entry that takes the tool has to say.
@@ -69,6 +71,7 @@ impl ConfigEditor<'_> {
             decided_by: "catalog".to_owned(),
             message: None,
             rewritten: None,
+            other_callers: Vec::new(),
         };
         if !view.admits(&identity) {
             return Ok(Explanation { message: Some("it is outside the profile".to_owned()), ..explanation });
@@ -96,6 +99,11 @@ impl ConfigEditor<'_> {
         };
         let judgement = policy.judge(self.caller, arguments.clone(), is_direct, &io);
         explanation.entries = self.opinions(&catalog, &policy, &judgement);
+        let remembers =
+            |selected: &Selected| selected.entry.after.is_some() || selected.entry.limit.is_some();
+        if matches!(judgement.ruling, Ruling::Ask(_)) || policy.before(self.caller).any(remembers) {
+            explanation.other_callers = Ledger { home: self.home }.others_than(self.caller);
+        }
         explanation.decided_by =
             judgement.decisive.map_or("default", |at| &judgement.findings[at].entry).to_owned();
         let (decision, message, judged) = match &judgement.ruling {

@@ -122,12 +122,9 @@ impl Ledger<'_> {
         is_for_all_projects: bool,
         mut change: impl FnMut(&str, &mut History),
     ) -> Result<(), LedgerError> {
-        let (project, _lock) = (prefix_of(&self.home.project_dir()), self.lock()?);
-        let is_wanted = |path: &PathBuf| {
-            is_for_all_projects
-                || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&project))
-        };
-        for path in self.files()?.into_iter().filter(is_wanted) {
+        let prefix = if is_for_all_projects { String::new() } else { prefix_of(&self.home.project_dir()) };
+        let _lock = self.lock()?;
+        for path in self.files(&prefix)? {
             match load(&path) {
                 Err(LedgerError { cause: LedgerFault::Damaged, .. }) => {
                     std::fs::remove_file(&path).map_err(system_error(&path))?;
@@ -145,6 +142,17 @@ impl Ledger<'_> {
         Ok(())
     }
 
+    /// The principals of the project's other callers that have records.
+    pub fn others_than(&self, caller: &Caller) -> Vec<String> {
+        let pages = self
+            .files(&prefix_of(&self.home.project_dir()))
+            .into_iter()
+            .flatten()
+            .filter_map(|path| load(&path).ok()?);
+        let principals = pages.filter(|page| !page.history.is_empty()).map(|page| page.principal);
+        principals.filter(|principal| *principal != caller.principal()).collect()
+    }
+
     fn unless_lost(&self) -> Result<(), LedgerError> {
         let folder = self.folder();
         let is_lost = !folder.exists() && RequiredFiles::read(self.home, None).has(&folder);
@@ -153,7 +161,7 @@ impl Ledger<'_> {
 
     fn make_room(&self) -> Result<(), LedgerError> {
         RequiredFiles::read(self.home, None).set(&self.folder(), true);
-        let mut files = self.files()?;
+        let mut files = self.files("")?;
         if files.len() % SWEEP_EVERY == 0 {
             let has_run_out = |path: &Path| matches!(load(path), Ok(Some(page)) if page.history.is_empty());
             files.retain(|path| !has_run_out(path) || std::fs::remove_file(path).is_err());
@@ -169,11 +177,14 @@ impl Ledger<'_> {
         self.folder().join(format!("{}-{:.32}.json", prefix_of(project), crypto::sha256(principal)))
     }
 
-    fn files(&self) -> Result<Vec<PathBuf>, LedgerError> {
+    fn files(&self, prefix: &str) -> Result<Vec<PathBuf>, LedgerError> {
         let folder = self.folder();
         let paths =
             std::fs::read_dir(&folder).map_err(system_error(&folder))?.flatten().map(|entry| entry.path());
-        Ok(paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect())
+        let is_wanted = |name: &str| name.starts_with(prefix) && name.ends_with(".json");
+        Ok(paths
+            .filter(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_wanted))
+            .collect())
     }
 
     fn lock(&self) -> Result<impl Sized, LedgerError> {

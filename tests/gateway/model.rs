@@ -5,7 +5,7 @@
 mod policy;
 mod random;
 
-use self::policy::{Call, Run};
+use self::policy::{Call, Named, Past, Run};
 use self::random::Dice;
 use crate::http::Host;
 use crate::support::*;
@@ -25,8 +25,12 @@ fn with_many_more_policies() {
 
 fn check(seeds: std::ops::Range<u64>) {
     let scratch = Scratch::new();
+    std::os::unix::fs::symlink(scratch.root.join("elsewhere"), scratch.project.join("link")).unwrap();
+    let tools = policy::TOOLS.map(|name| {
+        json!({"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": name == policy::TOOLS[0]}})
+    });
     let mocks = [("a", "legacy"), ("b", "modern")]
-        .map(|(id, era)| scratch.mock(id, json!({"era": era, "tools": policy::TOOLS})));
+        .map(|(id, era)| scratch.mock(id, json!({"era": era, "tools": tools})));
     scratch.upstreams(json!(mocks)).settings(json!({"profiles": {"some": {"tools": "*"}}}));
     let (host, forms) = (Host::start(&scratch, &[]), json!({"elicitation": {}}));
     let mut profiled = Client::launch(&mut scratch.command(&["--profile", "some"]))
@@ -40,6 +44,10 @@ fn check(seeds: std::ops::Range<u64>) {
         let mut dice = Dice(seed);
         let home = dice.home();
         home.write(&scratch, &mocks);
+        let ledger = std::fs::read_dir(scratch.home.join("state/ledger")).into_iter().flatten();
+        ledger.for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
+        // The two clients over HTTP are one caller.
+        let mut pasts = [Past::default(), Past::default()];
         // A client over HTTP holds each of its connections until it is dropped.
         let mut modern = host.connect_as(Era::Modern, forms.clone());
         let mut formless = host.connect_as(Era::Legacy, json!({}));
@@ -51,9 +59,14 @@ fn check(seeds: std::ops::Range<u64>) {
             };
             let call = dice.call(&home, has_profile, can_be_asked);
             println!("seed {seed}: {call:?}");
-            let reply = make(&call, client);
+            let reply = make(&call, client, &scratch);
             let ran = take_runs(&scratch);
-            assert_eq!(ran, Vec::from_iter(home.run_of(&call)), "{}\n{home:#?}", reply.line);
+            assert_eq!(
+                ran,
+                Vec::from_iter(home.run_of(&call, &mut pasts[usize::from(has_profile)])),
+                "{}\n{home:#?}",
+                reply.line
+            );
             assert_eq!(
                 reply.json["result"]["isError"] != true && reply.json["error"].is_null(),
                 ran.len() == 1
@@ -66,8 +79,17 @@ fn check(seeds: std::ops::Range<u64>) {
     assert!((calls / 8..calls / 2).contains(&runs), "{runs} of {calls} calls ran, which proves little");
 }
 
-fn make(call: &Call, client: &mut Client) -> Reply {
-    let arguments = json!({"level": call.level});
+fn make(call: &Call, client: &mut Client, scratch: &Scratch) -> Reply {
+    let named = match call.named {
+        Named::Nothing => json!({}),
+        Named::PathInProject => json!({"path": "~/project/a"}),
+        Named::PathElsewhere => json!({"a": [scratch.project.join("../elsewhere")]}),
+        Named::LinkOut => json!({"file": scratch.project.join("link/a")}),
+        Named::OwnFile => json!({"path": scratch.home.join("toolfunnel.json")}),
+        Named::Friend => json!({"to": "ann@example.com"}),
+        Named::Stranger => json!({"text": "see https://example.org"}),
+    };
+    let arguments = merged(json!({"level": call.level}), named);
     let params = if call.is_direct {
         json!({"name": call.name, "arguments": arguments})
     } else {
@@ -78,7 +100,8 @@ fn make(call: &Call, client: &mut Client) -> Reply {
 
 /// What has run since the last look, by the tools' own records.
 fn take_runs(scratch: &Scratch) -> Vec<Run> {
-    let level = |text: &str| if text.contains(policy::HIGH) { policy::HIGH } else { policy::LOW };
+    let level =
+        |text: &str| if text.contains(&format!("{:?}", policy::HIGH)) { policy::HIGH } else { policy::LOW };
     let local = |line: &str| Run { upstream: None, tool: policy::LOCAL.to_owned(), level: level(line) };
     let mut runs: Vec<Run> = scratch.dangers().lines().map(local).collect();
     for upstream in policy::UPSTREAMS {

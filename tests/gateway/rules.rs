@@ -6,6 +6,7 @@ mod hints;
 mod ledger;
 mod own_files;
 mod paths;
+mod presets;
 
 use std::os::unix::fs::symlink;
 

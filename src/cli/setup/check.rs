@@ -4,20 +4,19 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::trust;
-use crate::catalog::{Catalog, Identity, State};
+use crate::catalog::State;
 use crate::cli::args::{Args, Command};
 use crate::cli::failure::{Done, Failure};
 use crate::cli::output::count;
 use crate::cli::output::{self, Colour};
 use crate::cli::requires;
 use crate::cli::shared::{JSON, MCP_CONFIG, await_snapshot};
-use crate::gate::Selected;
+use crate::home::Config;
 use crate::home::expose::{Endpoint, Process, Upstream};
-use crate::home::manifest::{Event, Handler, Kind};
+use crate::home::manifest::{Handler, Kind};
 use crate::home::offer::Body;
 use crate::home::register::Invoke;
-use crate::home::{Config, Matcher};
-use crate::manage::{Snapshot, Wait, gated_methods};
+use crate::manage::{PolicyWarnings, Snapshot, Wait};
 use crate::wire::{Json, Object};
 use crate::{os, run};
 
@@ -28,7 +27,7 @@ pub const CHECK: Command = Command {
     summary: "Look for faults in the config, and exit with 1 if there are any",
     details:
         "Errors are invalid files, unset variables and missing programs. Warnings, which leave the exit code
-at 0, include a matcher that selects nothing and an upstream that can reach the config home.
+at 0, include a rule that can have no effect and an upstream that does not connect.
 An upstream whose tools are not known yet is started.
 
 Example:
@@ -178,68 +177,7 @@ fn warnings(Snapshot { catalog, upstreams, .. }: &Snapshot) -> Vec<String> {
     let is_no_error = |id: &str| config.upstream(id).is_some_and(|upstream| can_start(upstream).is_ok());
     let down = upstreams.iter().filter(|status| status.state == State::Down && is_no_error(&status.id));
     warnings.extend(down.filter_map(|status| status.trouble()));
-    warnings.extend(idle_matchers(catalog));
-    warnings.extend(enabled(config).filter_map(|upstream| {
-        let folder = folder_holding_the_home(config, upstream)?;
-        Some(format!("the upstream {:?} is given {folder}, which holds the config home, so its tools could rewrite the policy", upstream.entry.id))
-    }));
+    warnings.extend(PolicyWarnings::new(catalog).all());
     warnings.extend(trust::hint(config));
     warnings
-}
-
-fn idle_matchers(catalog: &Catalog) -> Vec<String> {
-    let config = &catalog.config;
-    let known: Vec<Identity> =
-        catalog.tools.iter().map(|tool| tool.identity.clone()).chain(gated_methods(config)).collect();
-    let mut idle = Vec::new();
-    for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
-        if !matches!(entry.event, Event::PreToolUse | Event::PostToolUse | Event::PostToolUseFailure) {
-            idle.push(format!(
-                "the policy entry {:?} never runs: a gateway does not see {:?}",
-                entry.id, entry.event
-            ));
-        } else if known.iter().all(|identity| Selected::of(entry, identity).is_none()) {
-            idle.push(format!(
-                "the policy entry {:?} selects nothing; a matcher must match a tool's whole name",
-                entry.id
-            ));
-        }
-    }
-    let selects_nothing =
-        |matcher: &Matcher| known.iter().all(|identity| identity.name_matching(matcher).is_none());
-    for (name, profile) in &config.settings.profiles {
-        let matchers = [
-            ("tools", Some(&profile.tools)),
-            ("except", profile.except.as_ref()),
-            ("hot", profile.hot.as_ref()),
-        ];
-        let keys = matchers.into_iter().filter(|(_, matcher)| matcher.is_some_and(selects_nothing));
-        idle.extend(keys.map(|(key, _)| format!("{key:?} of the profile {name:?} selects nothing")));
-    }
-    for upstream in enabled(config) {
-        let Some(parsed) = catalog.parsed(&upstream.entry.id) else { continue };
-        let unknown = upstream
-            .entry
-            .tool_filter
-            .iter()
-            .flatten()
-            .filter(|name| parsed.tools.iter().all(|tool| tool.name != **name));
-        idle.extend(unknown.map(|name| {
-            format!(r#"the upstream {:?} has no tool {name:?} for its "toolFilter""#, upstream.entry.id)
-        }));
-    }
-    idle
-}
-
-/// An argument, or a part of one as in `--root=DIR` or `-v DIR:/data`.
-fn folder_holding_the_home(config: &Config, upstream: &Upstream) -> Option<String> {
-    let Endpoint::Process(process) = &upstream.launch.as_ref().ok()?.endpoint else { return None };
-    let home = config.home.root().canonicalize().ok()?;
-    let parts =
-        process.args.iter().flat_map(|arg| arg.split(['=', ':', ','])).filter(|part| !part.is_empty());
-    let mut folders = parts.filter_map(|part| match Path::new(part).strip_prefix("~") {
-        Ok(rest) => std::env::home_dir()?.join(rest).canonicalize().ok(),
-        Err(_) => process.cwd.join(part).canonicalize().ok(),
-    });
-    folders.find(|folder| home.starts_with(folder)).map(|folder| folder.display().to_string())
 }

@@ -7,6 +7,7 @@ mod growth;
 mod interfaces;
 mod loopback;
 mod policy;
+mod presets;
 mod scale;
 
 use std::path::Path;
@@ -39,10 +40,12 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 22] = [
+pub static ROWS: [Row; 24] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
+    row("presets", "time that all four presets add to a call", Quick(presets::small)),
+    row("presets-large", "the same, for a call that carries 1 MB", Long(presets::large)),
     row("token", "time that a valid token adds to a call", Quick(policy::token)),
     row("hook", "time that a command hook adds to a call", Quick(policy::hook)),
     row("search", "a search among 10,000 tools", Quick(scale::search)),

@@ -1,11 +1,11 @@
 //! A home as plain data, and what the manual says that it lets run.
 
 pub const UPSTREAMS: [&str; 2] = ["a", "b"];
-/// Each upstream has these.
+/// Each upstream has these, of which the first is marked read-only.
 pub const TOOLS: [&str; 2] = ["read", "drop"];
 /// The one local tool.
 pub const LOCAL: &str = "wipe";
-/// The values of a call's one argument.
+/// The values of a call's `level`.
 pub const LOW: &str = "low";
 pub const HIGH: &str = "high";
 
@@ -54,9 +54,55 @@ impl Selection {
     }
 }
 
+/// What a call names beside its `level`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Named {
+    Nothing,
+    PathInProject,
+    PathElsewhere,
+    /// A link in the project that leads elsewhere.
+    LinkOut,
+    OwnFile,
+    Friend,
+    Stranger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum When {
+    Always,
+    Level(&'static str),
+    InProject,
+    OutsideProject,
+    ToStranger,
+}
+
+impl When {
+    /// A link out of the project is in doubt, which is enough to restrict and not to allow.
+    fn holds(self, (level, named): Arguments, is_allow: bool) -> bool {
+        match (self, named) {
+            (When::Always, _) => true,
+            (When::Level(wanted), _) => wanted == level,
+            (When::InProject | When::OutsideProject, Named::LinkOut) => !is_allow,
+            (When::InProject, _) => named == Named::PathInProject,
+            (When::OutsideProject, _) => matches!(named, Named::PathElsewhere | Named::OwnFile),
+            (When::ToStranger, _) => named == Named::Stranger,
+        }
+    }
+}
+
+type Arguments = (&'static str, Named);
+
+/// What the ledger has of one caller.
+#[derive(Default)]
+pub struct Past {
+    shown: Vec<Tool>,
+    /// An entry's place, once for each of its calls.
+    counted: Vec<usize>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Conduct {
-    Rule { decision: Decision, when_level: Option<&'static str> },
+    Rule { decision: Decision, when: When },
     HookSays(Decision),
     HookIsSilent,
     HookRaisesLevel,
@@ -68,6 +114,9 @@ pub struct Entry {
     pub selection: Selection,
     /// Only for the tools of this upstream.
     pub permission: Option<&'static str>,
+    pub read_only: Option<bool>,
+    pub after: Option<Selection>,
+    pub limit: Option<usize>,
     pub conduct: Conduct,
     pub is_enabled: bool,
     /// In `hooks.state.json`.
@@ -108,6 +157,8 @@ pub struct Call {
     /// Not through `toolfunnel_run_tool`.
     pub is_direct: bool,
     pub level: &'static str,
+    pub named: Named,
+    /// The others come over HTTP, where a form does not lift `management`.
     pub has_profile: bool,
     /// If a person is asked.
     pub is_approved: bool,
@@ -170,23 +221,33 @@ impl Naming {
 }
 
 impl Home {
-    pub fn run_of(&self, call: &Call) -> Option<Run> {
+    pub fn run_of(&self, call: &Call, past: &mut Past) -> Option<Run> {
         let tool = self.reached_by(call)?;
         let is_disabled = self.disabled.iter().any(|name| tool.all.contains(name));
         if is_disabled || (call.has_profile && !self.profile.favours(&tool)) {
             return None;
         }
-        let mut level = call.level;
-        let is_raised = self.entries_for(&tool).any(|entry| entry.conduct == Conduct::HookRaisesLevel);
-        if is_raised && self.verdict(&tool, level) != Some(Decision::Deny) {
-            level = HIGH;
+        let mut arguments = (call.level, call.named);
+        let is_raised =
+            self.applying(&tool, arguments, past).any(|entry| entry.conduct == Conduct::HookRaisesLevel);
+        if is_raised && self.verdict(&tool, arguments, past) != Some(Decision::Deny) {
+            arguments = (HIGH, Named::Nothing);
         }
-        let runs = match self.verdict(&tool, level).unwrap_or(self.default) {
+        let is_governed = arguments.1 == Named::OwnFile && tool.upstream.is_some();
+        let runs = match self.verdict(&tool, arguments, past).unwrap_or(self.default) {
+            Decision::Deny => false,
+            _ if is_governed => call.is_approved && call.has_profile,
             Decision::Allow => true,
             Decision::Ask => call.is_approved,
-            Decision::Deny => false,
         };
-        runs.then_some(Run { upstream: tool.upstream, tool: tool.name, level })
+        if !runs {
+            return None;
+        }
+        let counted = Vec::from_iter(self.concerned(&tool, arguments, past).map(|(at, _)| at));
+        let run = Run { upstream: tool.upstream, tool: tool.name.clone(), level: arguments.0 };
+        past.counted.extend(counted);
+        past.shown.push(tool);
+        Some(run)
     }
 
     fn reached_by(&self, call: &Call) -> Option<Tool> {
@@ -204,27 +265,44 @@ impl Home {
         (if call.is_direct { is_hot } else { has_run_tool }).then_some(tool)
     }
 
-    fn entries_for(&self, tool: &Tool) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(move |entry| {
-            entry.switch.unwrap_or(entry.is_enabled)
+    /// The entries whose call this is, with their places.
+    fn concerned(
+        &self,
+        tool: &Tool,
+        arguments: Arguments,
+        past: &Past,
+    ) -> impl Iterator<Item = (usize, &Entry)> {
+        self.entries.iter().enumerate().filter(move |(_, entry)| {
+            let holds = match entry.conduct {
+                Conduct::Rule { decision, when } => when.holds(arguments, decision == Decision::Allow),
+                _ => true,
+            };
+            holds
+                && entry.switch.unwrap_or(entry.is_enabled)
                 && entry.permission.is_none_or(|upstream| tool.upstream == Some(upstream))
+                && entry.read_only.is_none_or(|wanted| wanted == (tool.name == TOOLS[0]))
                 && entry.selection.restricts(tool)
+                && entry.after.iter().all(|after| past.shown.iter().any(|shown| after.restricts(shown)))
+        })
+    }
+
+    fn applying(&self, tool: &Tool, arguments: Arguments, past: &Past) -> impl Iterator<Item = &Entry> {
+        self.concerned(tool, arguments, past).filter_map(|(at, entry)| {
+            let calls = past.counted.iter().filter(|place| **place == at).count();
+            entry.limit.is_none_or(|limit| calls >= limit).then_some(entry)
         })
     }
 
     /// The strictest decision of any entry.
-    fn verdict(&self, tool: &Tool, level: &str) -> Option<Decision> {
+    fn verdict(&self, tool: &Tool, arguments: Arguments, past: &Past) -> Option<Decision> {
         let said = |entry: &Entry| {
             let decision = match entry.conduct {
-                Conduct::Rule { decision, when_level } if when_level.is_none_or(|when| when == level) => {
-                    decision
-                }
-                Conduct::HookSays(decision) => decision,
+                Conduct::Rule { decision, .. } | Conduct::HookSays(decision) => decision,
                 Conduct::HookFails { is_let_through: false, .. } => Decision::Deny,
                 _ => return None,
             };
             (decision != Decision::Allow || entry.selection.favours(tool)).then_some(decision)
         };
-        self.entries_for(tool).filter_map(said).max()
+        self.applying(tool, arguments, past).filter_map(said).max()
     }
 }

@@ -61,6 +61,19 @@ impl Dice {
             },
             is_direct: is_wrapped || self.one_in(3),
             level: self.pick(&[LOW, HIGH]),
+            named: {
+                use Named::*;
+                self.pick(&[
+                    Nothing,
+                    PathInProject,
+                    PathInProject,
+                    PathElsewhere,
+                    LinkOut,
+                    OwnFile,
+                    Friend,
+                    Stranger,
+                ])
+            },
             has_profile,
             is_approved: can_be_asked && self.one_in(2),
         }
@@ -115,14 +128,30 @@ impl Dice {
     fn entry(&mut self, naming: &Naming) -> Entry {
         let decision = self.pick(&[Decision::Allow, Decision::Allow, Decision::Ask, Decision::Deny]);
         let conduct = match self.below(10) {
-            0..5 => Conduct::Rule { decision, when_level: self.pick(&[None, Some(LOW), Some(HIGH)]) },
+            0..5 => {
+                use When::*;
+                let when = self.pick(&[
+                    Always,
+                    Always,
+                    Level(LOW),
+                    Level(HIGH),
+                    InProject,
+                    OutsideProject,
+                    ToStranger,
+                ]);
+                Conduct::Rule { decision, when }
+            }
             5 => Conduct::HookSays(decision),
             6 => self.pick(&[Conduct::HookSays(decision), Conduct::HookIsSilent]),
             7 => Conduct::HookRaisesLevel,
             _ => Conduct::HookFails { command: self.pick(&FAULTS), is_let_through: self.one_in(2) },
         };
+        let may_remember = decision != Decision::Allow;
         Entry {
             selection: self.selection(naming),
+            read_only: self.one_in(5).then(|| self.one_in(2)),
+            after: (may_remember && self.one_in(3)).then(|| self.selection(naming)),
+            limit: (may_remember && self.one_in(3)).then(|| 1 + self.below(2)),
             permission: self.one_in(6).then(|| self.pick(&UPSTREAMS)),
             conduct,
             is_enabled: !self.one_in(8),
@@ -165,9 +194,16 @@ impl Home {
 
 fn written(id: &str, entry: &Entry) -> Value {
     let kind = match entry.conduct {
-        Conduct::Rule { decision, when_level: None } => rule(word(decision), json!({"id": id})),
-        Conduct::Rule { decision, when_level: Some(level) } => {
-            rule(word(decision), json!({"id": id, "when": {"/level": {"equals": level}}}))
+        Conduct::Rule { decision, when } => {
+            let in_project = json!({"under": "${PROJECT_DIR}"});
+            let when = match when {
+                When::Always => Value::Null,
+                When::Level(level) => json!({"/level": {"equals": level}}),
+                When::InProject => json!({"@paths": in_project}),
+                When::OutsideProject => json!({"@paths": {"not": in_project}}),
+                When::ToStranger => json!({"@destinations": {"not": {"glob": "*@example.com"}}}),
+            };
+            rule(word(decision), json!({"id": id, "when": when}))
         }
         Conduct::HookSays(decision) => hook(id, &saying(json!({"permissionDecision": word(decision)}))),
         Conduct::HookIsSilent => hook(id, "true"),
@@ -178,9 +214,14 @@ fn written(id: &str, entry: &Entry) -> Value {
             merged(hook(id, command), json!({"onFailure": on_failure, "timeout": timeout}))
         }
     };
-    let Selection { matcher, except } = &entry.selection;
-
-    let scope = json!({"matcher": regex(matcher), "except": except.as_ref().map(regex),  "enabled": entry.is_enabled});
+    let selecting = |Selection { matcher, except }: &Selection| json!({"matcher": regex(matcher), "except": except.as_ref().map(regex)});
+    let more = json!({
+        "enabled": entry.is_enabled,
+        "hints": {"readOnly": entry.read_only},
+        "after": entry.after.as_ref().map(selecting),
+        "limit": entry.limit.map(|calls| json!({"calls": calls, "seconds": 3600})),
+    });
+    let scope = merged(selecting(&entry.selection), more);
     let label = entry.permission.map(|upstream| json!({"permission": format!("mcp:{upstream}")}));
     merged(merged(kind, scope), label.unwrap_or_default())
 }

@@ -112,3 +112,76 @@ fn a_gateway_that_is_killed_while_it_counts_leaves_no_call_uncounted() {
     assert_has(&client.run("danger", json!({})).failed(), "has made 60 of the 60 calls");
     assert!((15..=60).contains(&scratch.dangers().lines().count()));
 }
+
+/// The ledger's files, with their contents.
+fn pages(scratch: &Scratch) -> Vec<(std::path::PathBuf, String)> {
+    let paths = std::fs::read_dir(scratch.home.join("state/ledger"))
+        .into_iter()
+        .flatten()
+        .map(|own| own.unwrap().path());
+    paths.filter(|path| path.extension().is_some()).map(|path| (path.clone(), scratch.read(path))).collect()
+}
+
+#[test]
+fn explain_reads_the_ledger_and_changes_nothing() {
+    let scratch = Scratch::new();
+    scratch.policy(json!([after_echo(), at_most(2, 3600, "deny")]));
+    scratch.run(&["explain", "echo"]).ok();
+    assert_has(&scratch.run(&["explain", "danger"]).ok(), "has made 0 of the 2 calls");
+    assert!(pages(&scratch).is_empty());
+    scratch.run(&["call", "danger"]).ok();
+    scratch.connect().run("echo", json!({})).ok();
+    let (before, own) = (pages(&scratch), scratch.run(&["explain", "danger"]).ok());
+    assert!(own.contains("has made 1 of the 2 calls") && own.contains("Outcome: allow"), "{own}");
+    let client = own.split("may differ for ").nth(1).unwrap().split('"').nth(1).unwrap();
+    assert_has(&scratch.run(&["explain", "danger", "--client", client]).ok(), "was shown a result of echo");
+    assert_eq!(pages(&scratch), before);
+}
+
+#[test]
+fn forget_clears_this_projects_marks_and_no_count_and_is_not_for_the_agent() {
+    let scratch = Scratch::new();
+    scratch.policy(json!([after_echo(), at_most(1, 3600, "deny")]));
+    let mut client = scratch.connect();
+    client.run("echo", json!({})).ok();
+    let forgetting = json!({"id": "shell", "command": env!("CARGO_BIN_EXE_toolfunnel"), "args": ["forget", "--all"], "inheritEnv": true});
+    assert_has(&scratch.upstreams(json!([forgetting])).run(&["status"]).ok(), "the operator's command");
+    scratch.upstreams(json!([]));
+    assert_has(&Ran::of(scratch.command(&["forget"]).current_dir(&scratch.root)).ok(), "nothing to forget");
+    assert!(!runs(&mut client));
+    assert_has(&scratch.run(&["forget"]).ok(), "1 caller");
+    assert!(runs(&mut client));
+    scratch.run(&["forget", "--all"]).ok();
+    assert!(!runs(&mut client));
+}
+
+#[test]
+fn a_ledger_that_cannot_be_read_or_written_counts_against_the_call() {
+    let scratch = Scratch::new();
+    let (mut client, folder) = (scratch.connect(), scratch.home.join("state/ledger"));
+    scratch.policy(json!([after_echo()]));
+    client.run("echo", json!({})).ok();
+    let [(page, _)] = &pages(&scratch)[..] else { panic!("one caller has one file") };
+    for (text, cause) in
+        [(r#"{"version": 2, "new": 1}"#, "has version 2"), (r#"{"version": 1, "hi"#, "is damaged")]
+    {
+        scratch.write(page, text);
+        assert_has(&client.run("danger", json!({})).failed(), cause);
+        let withheld = client.run("echo", json!({"page": "outside text"})).failed();
+        assert!(withheld.contains(cause) && !withheld.contains("outside text"), "{withheld}");
+    }
+    client.run("uuid", json!({})).ok();
+    scratch.run(&["forget"]).ok();
+    assert!(runs(&mut client));
+
+    std::fs::remove_dir_all(&folder).unwrap();
+    assert_has(&client.run("danger", json!({})).failed(), "is missing");
+    scratch.run(&["forget"]).ok();
+    assert!(runs(&mut client));
+
+    std::fs::remove_file(folder.join("lock")).unwrap();
+    std::fs::create_dir(folder.join("lock")).unwrap();
+    scratch.policy(json!([at_most(5, 3600, "deny")]));
+    assert_has(&client.run("danger", json!({})).failed(), "cannot be used");
+    assert_eq!(scratch.dangers().lines().count(), 2);
+}

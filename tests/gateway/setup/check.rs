@@ -5,9 +5,9 @@ use super::*;
 #[test]
 fn a_sound_home_passes() {
     let scratch = Scratch::new();
-    scratch.upstreams(
-        json!([scratch.mock("up", json!({})), {"id": "off", "command": "${UNSET}", "enabled": false}]),
-    );
+    let upstreams =
+        json!([scratch.mock("up", json!({})), {"id": "off", "command": "${UNSET}", "enabled": false}]);
+    scratch.write("mcp/expose.json", json!({"upstreams": upstreams}));
     scratch.run(&["enable", "confirm-danger", "note-calls", "ask-before-upstreams"]).ok();
     assert_has(&scratch.run(&["check"]).ok(), "0 errors, 0 warnings");
 }
@@ -59,19 +59,40 @@ fn each_fault_is_named_and_fails_the_check() {
 }
 
 #[test]
-fn an_idle_matcher_and_a_reachable_home_are_warned_of() {
+fn each_rule_that_can_have_no_effect_is_warned_of() {
     let scratch = Scratch::new();
-    let mut files = scratch.mock("fs", json!({"tools": ["write_file"]}));
-    files["args"].as_array_mut().unwrap().push("--root=${HOME}".into());
-    let rule = |id: &str, matcher: &str| json!({"id": id, "event": "PreToolUse", "type": "rule", "matcher": matcher, "decision": "deny"});
-    scratch.upstreams(json!([files])).policy(json!([
-        rule("partial", "write"),
-        rule("whole", "fs_write.*"),
-        rule("reads", "mcp__fs__resources/read")
-    ]));
+    let edits = json!({"type": "array", "items": {"properties": {"old": {}}}});
+    let write = json!({"name": "write_file", "inputSchema": {"properties": {"path": {}, "edits": edits, "more": {}}}});
+    let fs = scratch.mock("fs", json!({"tools": [write, "open"]}));
+    scratch.upstreams(json!([merged(fs, json!({"overrides": {"wirte_file": {}, "resources/read": {}}}))]));
+    let testing =
+        |matcher: &str, pointer: &str| json!({"matcher": matcher, "when": {pointer: {"equals": 1}}});
+    let cases = [
+        (json!({"matcher": "write"}), Some("selects nothing; a matcher must match")),
+        (json!({"matcher": "fs_write*"}), Some(r#"any text is ".*""#)),
+        (json!({"matcher": "fs_.*", "hints": {"readOnly": true}}), Some(r#""hints""#)),
+        (json!({"after": {"matcher": "web_.*"}}), Some(r#"its "after" selects nothing"#)),
+        (json!({"decision": "allow"}), Some("allows anyway")),
+        (
+            json!({"when": {"@paths": {"not": {"under": ["/a b", "/srv/docs "]}}}}),
+            Some(r#"spaces in "/srv/docs ""#),
+        ),
+        (testing("fs_.*", "/file"), Some(r#"tests "/file""#)),
+        (testing("fs_write_file", "/text"), Some(r#"tests "/text""#)),
+        (testing("fs_write_file", "/edits/0/new"), Some(r#"tests "/edits/0/new""#)),
+        (testing("fs_(write|read)_file", "/edits/0/old"), None),
+        (testing("fs_write_file", "/more/a"), None),
+        (testing("fs_open", "/anything"), None),
+        (testing("*", "/path"), None),
+        (testing("mcp__fs__resources/read", "/uri"), None),
+    ];
+    let entries = cases.iter().map(|(more, _)| crate::rules::rule("deny", more.clone()));
+    scratch.write("hooks/hooks.manifest.json", json!({"default": "allow", "hooks": Vec::from_iter(entries)}));
     scratch.settings(json!({"requires": [{"command": "echo", "versionArg": "1.10.0", "min": "1.9"}]}));
     let report = parsed(&scratch.run(&["check", "--json"]).ok());
-    let [idle, reach] = &report["warnings"].as_array().unwrap()[..] else { panic!("{report}") };
-    assert_has(idle.as_str().unwrap(), r#""partial" selects nothing"#);
-    assert_has(reach.as_str().unwrap(), "holds the config home");
+    let expected =
+        Vec::from_iter(cases.iter().filter_map(|(_, warning)| *warning).chain([r#"no tool "wirte_file""#]));
+    let warnings = report["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), expected.len(), "{report:#}");
+    warnings.iter().zip(expected).for_each(|(warning, part)| assert_has(warning.as_str().unwrap(), part));
 }

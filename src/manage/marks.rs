@@ -1,0 +1,20 @@
+//! Clearing the ledger's marks. No management tool offers this.
+
+use super::ConfigEditor;
+use crate::gate::LedgerError;
+use crate::run::Ledger;
+use crate::wire::Object;
+
+impl ConfigEditor<'_> {
+    /// Forgets which results were shown in the home's project, or else in all. Returns to how many callers.
+    pub fn forget(&self, is_for_all_projects: bool) -> Result<usize, LedgerError> {
+        let mut callers = 0;
+        Ledger { home: self.home }.update_each(is_for_all_projects, |_, history| {
+            callers += usize::from(!history.marks.is_empty());
+            history.marks.clear();
+        })?;
+        let project = (!is_for_all_projects).then(|| self.home.project_dir().to_string_lossy().into_owned());
+        self.record("forget", Object::new().with_some("project", project));
+        Ok(callers)
+    }
+}
