@@ -80,7 +80,13 @@ impl Definition {
             !mark.is_ascii() || (words[at + 1..].starts_with(' ') && !is_abbreviation)
         };
         let end = words.match_indices(['.', '!', '?', '。', '！', '？']).find(ends_sentence);
-        text::shorten(end.map_or(&words, |(at, mark)| &words[..at + mark.len()]), SUMMARY_CHARS).into_owned()
+        let summary =
+            text::shorten(end.map_or(&words, |(at, mark)| &words[..at + mark.len()]), SUMMARY_CHARS);
+        // Half a key would slip past the `redact` rules, so a word that was cut goes.
+        match summary.strip_suffix('…').and_then(|cut| cut.rsplit_once(' ')) {
+            Some((whole_words, cut)) if cut.is_ascii() => format!("{whole_words}…"),
+            _ => summary.into_owned(),
+        }
     }
 
     /// The required arguments that `arguments` lacks.

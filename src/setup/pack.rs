@@ -220,6 +220,9 @@ impl Contents<'_> {
             let mut root = read_file(home, &source)?;
             match name {
                 file::SETTINGS => {
+                    each_entry(&mut root, "secrets", |name, source| {
+                        secrets::check_command(name, &source).map(|()| source)
+                    })?;
                     root = root
                         .with_some("serverName", order.name.as_ref())
                         .with_some("serverVersion", order.version.as_ref())
