@@ -179,6 +179,7 @@ fn awkward_and_colliding_names_all_stay_reachable() {
         reached.insert((facts["pid"].to_string(), facts["name"].to_string()));
     }
     assert_eq!(reached.len(), exposed.len());
+    scratch.policy(json!([]));
     assert_eq!(client.run("a_a.b", json!({})).parsed()["name"], "a.b");
     assert_eq!(scratch.connect().listed(), names);
 }

@@ -7,7 +7,7 @@ fn the_homes_file_and_named_ones_are_live_and_outlast_a_bad_save() {
     let scratch = Scratch::new();
     let own = merged(scratch.server("own", &["a", "b"]), json!({"toolPrefix": "", "toolFilter": ["a"]}));
     let itself = json!({"command": env!("CARGO_BIN_EXE_toolfunnel")});
-    scratch.write("mcp.json", json!({"mcpServers": {"own": own, "me": itself}}));
+    scratch.policy(json!([])).write("mcp.json", json!({"mcpServers": {"own": own, "me": itself}}));
     scratch.keeps("project/more.json", json!({"mcpServers": {}}));
     let mut client = Client::launch(&mut scratch.command(&["--mcp-config", "more.json"]))
         .greeting("2025-11-25", json!({}));
@@ -28,7 +28,9 @@ fn the_homes_file_and_named_ones_are_live_and_outlast_a_bad_save() {
 #[test]
 fn a_projects_file_starts_nothing_until_it_is_trusted_nor_after_it_changes() {
     let scratch = Scratch::new();
-    scratch.write("mcp.json", json!({"mcpServers": {"db": scratch.server("users", &["do"])}}));
+    scratch
+        .policy(json!([]))
+        .write("mcp.json", json!({"mcpServers": {"db": scratch.server("users", &["do"])}}));
     scratch.keeps("project/.mcp.json", json!({"mcpServers": {"db": scratch.server("projects", &["do"]), "extra": {"command": "x", "disabled": true}}}));
     let mut client = scratch.connect();
     let mut runs_in = |mock: &str| {

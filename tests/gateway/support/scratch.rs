@@ -87,10 +87,11 @@ impl Scratch {
         self.write("hooks/hooks.manifest.json", json!({"version": 1, "default": "allow", "hooks": entries}))
     }
 
-    /// In a home with no policy yet, their tools run unasked.
+    /// A home with no policy yet gets the starter's with the default `allow`, so that their tools run unasked.
     pub fn upstreams(&self, upstreams: Value) -> &Scratch {
         if self.read("hooks/hooks.manifest.json").is_empty() {
-            self.policy(json!([]));
+            let starter = serde_json::from_str(include_str!("../../../hooks/hooks.manifest.json")).unwrap();
+            self.write("hooks/hooks.manifest.json", merged(starter, json!({"default": "allow"})));
         }
         self.write("mcp/expose.json", json!({"version": 1, "upstreams": upstreams}))
     }
