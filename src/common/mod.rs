@@ -4,6 +4,7 @@ mod cancel;
 pub mod crypto;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod no_proxy;
 mod slots;
 pub mod suspend;
 pub mod text;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::hosts::Target;
+use crate::common::no_proxy;
 use crate::home::sandbox::Host;
 
 pub struct OuterProxy {
@@ -17,17 +17,17 @@ pub struct OuterProxy {
 }
 
 impl OuterProxy {
-    /// The proxy that `env` names for `host`, if it names one.
+    /// The proxy that `env` names for `target`, if it names one.
     pub fn choose(
         env: &BTreeMap<OsString, OsString>,
-        host: &Host,
+        target: &Target,
         is_tunnel: bool,
     ) -> io::Result<Option<OuterProxy>> {
         let variable = |name: &str| {
             let values = [name, &name.to_uppercase()].map(|name| env.get(OsStr::new(name))?.to_str());
             values.into_iter().flatten().find(|value| !value.is_empty())
         };
-        let is_exempt = |list: &str| list.split([',', ' ']).any(|entry| exempts(entry, host));
+        let is_exempt = |list: &str| no_proxy::exempts(list, &target.host.to_string(), target.port);
         if is_exempt("localhost,127.0.0.1,::1") || variable("no_proxy").is_some_and(is_exempt) {
             return Ok(None);
         }
@@ -51,40 +51,19 @@ impl OuterProxy {
     }
 }
 
-/// An entry of `NO_PROXY` is `*`, a name with all the names below it, an address, or a range of addresses.
-fn exempts(entry: &str, host: &Host) -> bool {
-    let in_range = |address: &IpAddr| {
-        let (start, length) = entry.split_once('/').unwrap_or((entry, "128"));
-        let (common_bits, all_bits) = match (start.parse().ok()?, address) {
-            (IpAddr::V4(start), IpAddr::V4(address)) => {
-                ((start.to_bits() ^ address.to_bits()).leading_zeros(), 32)
-            }
-            (IpAddr::V6(start), IpAddr::V6(address)) => {
-                ((start.to_bits() ^ address.to_bits()).leading_zeros(), 128)
-            }
-            _ => return None,
-        };
-        Some(common_bits >= length.parse::<u32>().ok()?.min(all_bits))
-    };
-    match host {
-        _ if entry == "*" => true,
-        Host::Name(name) => format!(".{name}")
-            .to_lowercase()
-            .ends_with(&format!(".{}", entry.trim_matches(['*', '.']).to_lowercase())),
-        Host::Address(address) => in_range(address) == Some(true),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn no_proxy_takes_names_with_those_below_them_and_ranges() {
+    fn the_proxy_is_chosen_with_its_credentials_unless_the_host_is_exempt() {
         let variables =
             [("HTTPS_PROXY", "http://me:p%40@proxy.example:3128/"), ("no_proxy", "A.example, 10.1.0.0/16")];
         let env = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let choose = |host| OuterProxy::choose(&env, &Host::with_port(host).unwrap().0, true).unwrap();
+        let choose = |host| {
+            OuterProxy::choose(&env, &Target { host: Host::with_port(host).unwrap().0, port: 443 }, true)
+                .unwrap()
+        };
         for direct in ["a.example", "x.a.EXAMPLE", "10.1.2.3", "localhost", "127.0.0.1", "[::1]"] {
             assert!(choose(direct).is_none(), "{direct}");
         }

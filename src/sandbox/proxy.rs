@@ -88,7 +88,7 @@ impl Proxy {
         let addresses = found.as_deref().unwrap_or_default();
         let addresses = self.hosts.check_addresses(target, addresses).map_err(Failure::Refused)?;
 
-        let outer = OuterProxy::choose(&self.env, &target.host, request.plain.is_none())?;
+        let outer = OuterProxy::choose(&self.env, target, request.plain.is_none())?;
         let Some(outer) = outer else {
             let mut server = found.and_then(|_| connect(addresses))?;
             server.write_all(&request.head(None))?;
