@@ -75,7 +75,7 @@ pub fn installed(gateways: Vec<Gateway>) -> Vec<Gateway> {
     present
 }
 
-fn peers() -> PathBuf {
+pub fn peers() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("peers")
 }
 

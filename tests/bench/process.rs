@@ -78,6 +78,14 @@ impl<'a> Process<'a> {
         self.child.lock().unwrap().id()
     }
 
+    /// For a gateway on stdio whose client has been dropped.
+    pub fn await_exit(&mut self) -> Result<()> {
+        while self.child.lock().unwrap().try_wait()?.is_none() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
     /// A client that has shaken hands and listed the tools. Over stdio there is only one.
     pub fn connect(&mut self) -> Result<Client> {
         self.connect_bearing(self.gateway.token.as_deref())

@@ -8,6 +8,7 @@ mod interfaces;
 mod loopback;
 mod policy;
 mod presets;
+mod sandbox;
 mod scale;
 
 use std::path::Path;
@@ -40,7 +41,7 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 24] = [
+pub static ROWS: [Row; 26] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
@@ -48,6 +49,8 @@ pub static ROWS: [Row; 24] = [
     row("presets-large", "the same, for a call that carries 1 MB", Long(presets::large)),
     row("token", "time that a valid token adds to a call", Quick(policy::token)),
     row("hook", "time that a command hook adds to a call", Quick(policy::hook)),
+    row("sandbox", "time that confinement adds, beside bubblewrap and srt", Quick(sandbox::launch_and_call)),
+    row("sandbox-proxy", "a download of 512 MiB on loopback", Quick(sandbox::download)),
     row("search", "a search among 10,000 tools", Quick(scale::search)),
     row("cached-catalogs", "launch to first search, 70 cached upstreams", Long(scale::upstreams)),
     row("huge-stdio", "50 MB results", Long(|| endurance::huge_results(Stdio))),
