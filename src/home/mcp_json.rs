@@ -1,5 +1,7 @@
 //! The `mcpServers` format of `.mcp.json`, with the spellings that other clients have added to it.
 
+pub mod sandbox;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -47,21 +49,23 @@ const RENAMED_KEYS: [(&str, &str); 5] = [
     ("includeTools", "toolFilter"),
 ];
 /// Keys that are read one by one.
-const OTHER_KEYS: [&str; 6] = ["type", "transport", "cwd", "disabled", "oauth", "auth"];
+const OTHER_KEYS: [&str; 8] =
+    ["type", "transport", "cwd", "disabled", "oauth", "auth", "sandbox", "sandboxEnabled"];
 /// Names that an input could have, and that every shell has set to something else.
 const SHELL_VARIABLES: [&str; 10] =
     ["PATH", "HOME", "USER", "USERNAME", "HOST", "HOSTNAME", "PWD", "SHELL", "LANG", "PROJECT_DIR"];
 /// Lists of tools that must not run.
 const DENYING_KEYS: [&str; 2] = ["disabledTools", "excludeTools"];
 /// Without these a server would fail, or run with more freedom than it was given.
-const UNSUPPORTED_KEYS: [&str; 5] =
-    ["envFile", "headersHelper", "authProviderType", "sandbox", "sandboxEnabled"];
+const UNSUPPORTED_KEYS: [&str; 3] = ["envFile", "headersHelper", "authProviderType"];
 
 /// A file's servers, still unread, since a bad one disables only itself.
 #[derive(Debug, Default, Deserialize)]
 pub struct McpJson {
     #[serde(rename = "mcpServers", alias = "servers")]
     servers: Object,
+    #[serde(default)]
+    sandbox: Object,
 }
 
 impl McpJson {
@@ -69,7 +73,8 @@ impl McpJson {
     pub fn upstreams(&self) -> impl Iterator<Item = Result<UpstreamEntry, String>> {
         let others = self.servers.iter().filter(|(_, server)| !is_gateway(server));
         others.map(|(name, server)| {
-            in_place(name, server).map_err(|cause| format!("entry {name:?} is left out: {cause}"))
+            in_place(name, &sandbox::with_file_denials(server, &self.sandbox))
+                .map_err(|cause| format!("entry {name:?} is left out: {cause}"))
         })
     }
 }
@@ -179,6 +184,11 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             None => done.unread.push(key.to_owned()),
         }
     }
+    if let Some(rules) =
+        sandbox::translate(&server).filter(|rules| !rules.is_null() && entry.get("command").is_some())
+    {
+        entry.set("sandbox", map_strings(&rules, &mut |text| done.respell(text, project, &Object::new())));
+    }
     if let Some(oauth) = oauth_of(&server) {
         entry.set("oauth", map_strings(&oauth, &mut |text| done.respell(text, project, &Object::new())));
     }
@@ -238,7 +248,7 @@ fn oauth_of(server: &Object) -> Option<Json> {
 /// A key that is only nearly ours would be dropped in silence, and with it perhaps a restriction.
 fn refuse_other_case(server: &Object) -> Result<(), String> {
     let known = SHARED_KEYS.into_iter().chain(RENAMED_KEYS.map(|(theirs, _)| theirs)).chain(DENYING_KEYS);
-    for meant in known.chain(["type", "cwd", "disabled"]) {
+    for meant in known.chain(["type", "cwd", "disabled", "sandbox", "sandboxEnabled"]) {
         if let Some((key, _)) = server.iter().find(|(key, _)| text::same_but_for_case(key, meant)) {
             return Err(format!("its key {key:?} should be spelt {meant:?}"));
         }

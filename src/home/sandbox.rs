@@ -50,6 +50,8 @@ pub struct SandboxRules {
     pub allow_write: Vec<String>,
     pub deny_read: Vec<String>,
     pub deny_write: Vec<String>,
+    /// Makes the project and the paths in the entry read-only.
+    pub only_listed_writes: bool,
     /// With `None` the network is open.
     pub allowed_domains: Option<Vec<HostPattern>>,
     pub denied_domains: Vec<HostPattern>,

@@ -117,7 +117,7 @@ fn hint(name: &str, error: &str) -> Option<String> {
     SIGNS_OF_REFUSAL.iter().any(|sign| error.contains(sign)).then(|| {
         format!(
             "{name:?} is confined, which may be the cause. `toolfunnel sandbox {name}` shows what it can reach and \
-             the hosts that it was refused; the operator can add --read PATH, --write PATH or --host HOST."
+             the hosts that it was refused; the operator can add --read PATH, --write PATH, --host HOST or --off."
         )
     })
 }

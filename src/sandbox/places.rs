@@ -16,7 +16,8 @@ pub const HIDDEN: &[&str] = &[
     ".config/autostart", ".config/systemd", ".config/environment.d", "Library/LaunchAgents",
 
     ".claude", ".claude.json", ".codex", ".copilot", ".cursor", ".gemini", ".codeium", ".config/toolfunnel",
-    ".config/Claude", ".config/Code", "Library/Application Support/Claude", "Library/Application Support/Code",
+    ".config/opencode", ".local/share/opencode", ".config/Claude", ".config/Code",
+    "Library/Application Support/Claude", "Library/Application Support/Code",
 ];
 /// Variables that move one of those elsewhere.
 pub const HIDDEN_BY_VARIABLE: [&str; 4] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME", "KUBECONFIG"];

@@ -53,18 +53,19 @@ impl Reach {
         wanted.read(Reason::System, SYSTEM_FOLDERS.iter().map(PathBuf::from));
         wanted.add_runtimes();
         wanted.add_named_paths(&confinement.own_variables);
-        wanted.read(Reason::Named, in_project(&rules.allow_read));
-        wanted.write(Reason::Named, in_project(&rules.allow_write));
-        wanted.read(Reason::OwnFolder, [own.settings()]);
-        wanted.write(Reason::OwnFolder, [own.data()]);
-        wanted.read(Reason::Named, own.plain_settings());
-        wanted.write(Reason::Named, own.earlier_installs());
         // A hook may name a program that others need too, such as its interpreter.
         let (programs, gateway_files): (Vec<_>, Vec<_>) =
             both_forms(&confinement.hidden).into_iter().partition(|path| os::files::is_executable(path));
         if !wanted.is_too_wide(&project) && !is_within(&resolve(&project).0, &gateway_files) {
             wanted.write(Reason::Implied, [project.clone()]);
         }
+        wanted.write(Reason::Named, own.earlier_installs());
+        wanted.grants.iter_mut().for_each(|grant| grant.is_writable &= !rules.only_listed_writes);
+        wanted.read(Reason::Named, in_project(&rules.allow_read));
+        wanted.write(Reason::Named, in_project(&rules.allow_write));
+        wanted.read(Reason::OwnFolder, [own.settings()]);
+        wanted.write(Reason::OwnFolder, [own.data()]);
+        wanted.read(Reason::Named, own.plain_settings());
 
         let hidden = [gateway_files, both_forms(&well_known_secrets(user))].concat();
         let unreadable = both_forms(&in_project(&rules.deny_read));

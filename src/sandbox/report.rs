@@ -8,9 +8,13 @@ use serde::Serialize;
 use super::Sandbox;
 use super::reach::Reason;
 use crate::home::sandbox::HostPattern;
-use crate::os::sandbox::Unavailable;
+use crate::os::{self, sandbox::Unavailable};
 
 const CONTAINER_ENGINES: [&str; 4] = ["docker", "podman", "nerdctl", "container"];
+const BROWSER_SERVERS: [&str; 4] =
+    ["@playwright/mcp", "playwright-mcp", "server-puppeteer", "chrome-devtools-mcp"];
+const BROWSER_WARNING: &str =
+    "start an ordinary browser; the manual's page on the sandbox says what Playwright needs";
 
 /// Why a program cannot work confined, as far as that is known without starting it.
 #[derive(Debug)]
@@ -22,7 +26,7 @@ pub enum Obstacle {
 impl Obstacle {
     pub fn of(command: &str) -> Option<Obstacle> {
         let engine = CONTAINER_ENGINES.into_iter().find(|name| Path::new(command).ends_with(name));
-        crate::os::sandbox::describe().err().map(Obstacle::System).or(engine.map(Obstacle::Container))
+        os::sandbox::describe().err().map(Obstacle::System).or(engine.map(Obstacle::Container))
     }
 }
 
@@ -60,7 +64,7 @@ pub struct Report {
     pub hosts: Option<Vec<HostPattern>>,
     pub denied_hosts: Vec<HostPattern>,
     pub refused: Vec<String>,
-    /// Why it will fail to save its data, if that is known.
+    /// What it is known to need and not to get. Completes "it cannot …".
     pub warning: Option<String>,
 }
 
@@ -78,6 +82,9 @@ impl Sandbox<'_> {
             .chain(read.iter().flat_map(|folder| reach.read.exceptions_in(folder)));
         let except = except.filter(|path| path.exists()).map(PathBuf::as_path).collect();
         let rules = &self.confinement.rules;
+        let database = reach.stuck_database.as_ref().map(|path| {
+            format!("make the files that {} needs beside it; give it a folder of its own", path.display())
+        });
         Report {
             except: outermost(except, &[]),
             runtimes: outermost(granted(&[Reason::Runtime], false), &[]),
@@ -87,10 +94,16 @@ impl Sandbox<'_> {
             hosts: rules.allowed_domains.clone(),
             denied_hosts: rules.denied_domains.clone(),
             refused: self.own.refusals(),
-            warning: reach.stuck_database.as_ref().map(|path| {
-                format!("make the files that {} needs beside it; give it a folder of its own", path.display())
-            }),
+            warning: database.or_else(|| self.needs_a_desktop().then(|| BROWSER_WARNING.to_owned())),
         }
+    }
+
+    /// A browser starts only at the first call, so no trial would show that it cannot.
+    fn needs_a_desktop(&self) -> bool {
+        let words = || [&self.process.command].into_iter().chain(&self.process.args);
+        let is_adapted = ["--headless", "--no-sandbox"].iter().all(|flag| words().any(|word| word == flag));
+        words().any(|word| BROWSER_SERVERS.iter().any(|name| word.contains(name)))
+            && !(is_adapted && os::sandbox::allows_own_sockets())
     }
 }
 

@@ -13,6 +13,7 @@ use crate::manage::entry_list::{POLICY, UPSTREAMS};
 pub struct Options<'a> {
     pub profiles: &'a [String],
     pub moves: bool,
+    pub confines: bool,
     pub is_dry_run: bool,
 }
 
@@ -84,6 +85,10 @@ pub fn connect<'a>(
             format!("{} is not in this client's funnel: {reason}.", server.place.name)
         }));
         return Ok(Connected { changes, in_place: Vec::new(), notes });
+    }
+    protector.confines = options.confines;
+    for id in movable.iter().filter_map(|server| upstream_of(server)) {
+        notes.extend(protector.confine(&id)?);
     }
     changes.moved = movable;
     let (servers, reasons): (Vec<_>, Vec<_>) = staying.into_iter().unzip();

@@ -1,6 +1,7 @@
 //! `toolfunnel connect` and `toolfunnel disconnect`
 
 use super::protect::{FILE, config_files, print_reports};
+use super::sandbox::NO_SANDBOX;
 use crate::catalog::View;
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::{Done, Failure};
@@ -30,7 +31,7 @@ Examples:
   toolfunnel connect claude-code --move
   toolfunnel connect codex --profile read --dry-run
   toolfunnel connect cursor --file .cursor/mcp.json",
-    flags: &[&MOVE, &FILE, &PROFILE, &DRY_RUN, &JSON],
+    flags: &[&MOVE, &NO_SANDBOX, &FILE, &PROFILE, &DRY_RUN, &JSON],
     run: connect,
 };
 
@@ -68,7 +69,12 @@ fn connect_file(args: &Args, editor: &ConfigEditor<'_>, file: &ConfigFile) -> Do
     let profiles = args.profiles();
     View::new(&editor.gateway.snapshot(Wait::Nothing)?.catalog, &profiles)?;
     let connection = Connection::open(editor.home, file)?;
-    let options = Options { profiles: &profiles, moves: args.has(&MOVE), is_dry_run: args.has(&DRY_RUN) };
+    let options = Options {
+        profiles: &profiles,
+        moves: args.has(&MOVE),
+        confines: !args.has(&NO_SANDBOX),
+        is_dry_run: args.has(&DRY_RUN),
+    };
     let Connected { changes, in_place, mut notes } = connect::connect(editor, &connection, options)?;
     let variables = Vec::from_iter(Importer::new(editor, true)?.variables()).join(", ");
     if file.client == Client::ClaudeDesktop && !variables.is_empty() {

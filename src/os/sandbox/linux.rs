@@ -55,6 +55,11 @@ fn can_supervise() -> bool {
     *ANSWER
 }
 
+/// Whether a program whose network is open may use Unix sockets among its own processes.
+pub fn allows_own_sockets() -> bool {
+    level().is_ok_and(|level| level >= LEVEL_OF_UNIX_SOCKETS)
+}
+
 /// What holds on this machine.
 pub fn describe() -> Result<String, Unavailable> {
     let level = level()?;

@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 #[cfg(target_os = "linux")]
-pub use linux::{SYSTEM_FOLDERS, describe, spawn};
+pub use linux::{SYSTEM_FOLDERS, allows_own_sockets, describe, spawn};
 #[cfg(not(target_os = "linux"))]
-pub use seatbelt::{SYSTEM_FOLDERS, describe, spawn};
+pub use seatbelt::{SYSTEM_FOLDERS, allows_own_sockets, describe, spawn};
 
 /// Every program may read and write these.
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];

@@ -39,6 +39,10 @@ pub const SYSTEM_FOLDERS: &[&str] = &[
     "/var/select",
 ];
 
+pub fn allows_own_sockets() -> bool {
+    false
+}
+
 /// What holds on this machine.
 pub fn describe() -> Result<String, Unavailable> {
     static HAS_PASSED: LazyLock<bool> = LazyLock::new(|| self_check(SANDBOX_EXEC).unwrap_or(false));

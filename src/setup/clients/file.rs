@@ -7,7 +7,7 @@ use super::document::{self, FileError, Format, Place};
 use super::entry::Protection;
 use super::settings::Settings;
 use super::{Client, Server};
-use crate::home::Home;
+use crate::home::{Home, mcp_json};
 use crate::wire::{Json, Object};
 
 #[derive(Clone, Debug)]
@@ -115,7 +115,9 @@ impl ConfigFile {
                 let place = Place { table: table.clone(), name: name.to_owned() };
                 let taken_out = remote.iter().find(|(own, _)| *own == place).map(|(_, fields)| fields);
                 let protection = Protection::of(self.client, written, home, taken_out);
-                let mut server = Server::new(self.client, place, written, protection, project.clone());
+                let effective = mcp_json::sandbox::with_file_denials(written, &root.object("sandbox"));
+                let server = Server::new(self.client, place, &effective, protection, project.clone());
+                let mut server = Server { written: written.clone(), ..server };
                 settings.apply_to(&mut server);
                 if is_here { &mut contents.servers } else { &mut contents.elsewhere }.push(server);
             }

@@ -189,3 +189,13 @@ fn a_descriptor_that_the_gateway_inherited_is_not_passed_on() {
     });
     probes.refused("assert os.read(9, 3) == b'key'");
 }
+
+#[test]
+fn the_temporary_folder_ends_with_its_server() {
+    let scratch = Scratch::new();
+    let mut probes = Probes::start(&scratch, NEWEST, json!({}));
+    let folder = PathBuf::from(probes.allowed("out = os.environ['TMPDIR']; open(out + '/a', 'w')"));
+    assert!(folder.join("a").exists());
+    probes.0.end_input();
+    assert!(probes.0.exit().success() && !folder.exists());
+}

@@ -62,6 +62,8 @@ impl Scratch {
             command = Command::new(copy);
             self.isolate(&mut command).uid(NOBODY).gid(NOBODY);
         }
+        // A gateway that is killed leaves its temporary folders behind.
+        command.env("TMPDIR", &self.root);
         command.env("TOOLFUNNEL_LANDLOCK_LEVEL", system.level.to_string());
         command
     }

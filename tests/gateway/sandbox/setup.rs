@@ -163,3 +163,36 @@ fn a_confined_local_tool_gains_no_reach_from_the_agent_s_arguments() {
         assert_has(&refused.failed(), "`toolfunnel sandbox show`");
     }
 }
+
+#[test]
+fn a_server_that_vs_code_confines_is_imported_with_no_more_reach() {
+    let scratch = Scratch::new();
+    let [secret, code, output] =
+        ["project/.env", "project/src/a", "project/out/a"].map(|path| scratch.user_file(path, "text"));
+    let rules = json!({"filesystem": {"allowWrite": ["${workspaceFolder}/out"]}});
+    let boxed = merged(scratch.client_entry(""), json!({"sandboxEnabled": true, "sandbox": rules}));
+    let free = merged(scratch.client_entry("pass"), json!({"sandboxEnabled": false, "sandbox": rules}));
+    let denials = json!({"filesystem": {"denyRead": ["${workspaceFolder}/.env"]}, "network": {"allowedDomains": ["a.example"]}});
+    let config = json!({"servers": {"confined": boxed, "free": free}, "sandbox": denials}).to_string();
+    let file = scratch.user_file("project/.vscode/mcp.json", &config);
+    scratch.write("hooks/hooks.manifest.json", json!({"version": 1, "default": "allow", "hooks": []}));
+    scratch.run(&["import", file.to_str().unwrap()]).ok();
+
+    let mut probes = Probes(scratch.connect());
+    probes.allowed(&format!("open({code:?}); open({output:?}, 'w')"));
+    probes.refused(&format!("open({secret:?})"));
+    probes.refused(&format!("open({code:?}, 'a')"));
+    assert_eq!(scratch.sandbox_of("confined")["allowedDomains"], json!([]));
+}
+
+#[test]
+fn a_server_that_moves_into_the_funnel_is_confined() {
+    for (flags, expected) in [(&[][..], json!(true)), (&["--no-sandbox"], Value::Null)] {
+        let scratch = Scratch::new();
+        scratch
+            .user_file(".claude.json", &json!({"mcpServers": {"a": scratch.client_entry("")}}).to_string());
+        scratch.run(&["import"]).ok();
+        assert_has(&scratch.run(&[&["connect", "claude-code", "--move"], flags].concat()).ok(), "- a");
+        assert_eq!(scratch.sandbox_of("a"), expected);
+    }
+}

@@ -167,7 +167,8 @@ fn a_reference_to_the_servers_own_variable_reaches_it_unexpanded() {
 fn a_server_that_would_lose_a_restriction_comes_disabled_until_its_hook_comes_too() {
     let hooked = || {
         let scratch = Scratch::new();
-        let servers = json!({"git": scratch.server("git", &["push"]), "boxed": {"command": "x", "sandboxEnabled": true}});
+        let servers =
+            json!({"git": scratch.server("git", &["push"]), "boxed": {"command": "x", "headersHelper": "y"}});
         let hook = json!({"matcher": "mcp__git__.*", "hooks": [{"type": "command", "command": "echo no pushing >&2; exit 2"}]});
         scratch
             .keeps(".claude.json", json!({"mcpServers": servers}))
