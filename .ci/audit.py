@@ -19,12 +19,14 @@ ASYNC_RUNTIME = re.compile(r"tokio|async-(std|executor|io)|smol|futures|glommio|
 
 # By their heading in effects.md: the calls of std and our crates that have the effect, and our own wrappers.
 EFFECTS = {
-    "Processes": r"Command::new|\.spawn\(\)|Group::spawn|os::capture|libc::(fork|exec|system|posix_spawn)",
+    "Processes": r"Command::new|\.spawn\(\)|Group::spawn|libc::(fork|exec|system|posix_spawn)"
+    r"|(os|super)::(capture|spawn|shell)|sandbox(::|\.)spawn",
     "Sockets": r"(Tcp|Udp|Unix)\w+::(bind|connect|pair)|Server::(http|from_listener)|Listener::start"
     r"|to_socket_addrs|libc::socket|Agent::|new_agent|ureq::(get|post|put|delete|run|agent)"
     r"|http::(agent|config)",
     "File writes": r"fs::(write|rename|remove|copy|create|set_permissions|hard_link|symlink)"
-    r"|File::(create|options)|(OpenOptions|DirBuilder)::new|Editor::lock|edit::(replace|lock_file|make_private_dir)",
+    r"|File::(create|options)|(OpenOptions|DirBuilder)::new|Editor::lock|edit::(replace|lock_file)"
+    r"|files::(private|make_\w+|terminal)\(|TemporaryFolder::new",
     "Unsafe code": r"\bunsafe\b",
 }
 
@@ -89,7 +91,7 @@ def check_effects() -> Iterator[str]:
     if tomllib.loads((ROOT / "Cargo.toml").read_text())["lints"]["rust"].get("unsafe_code") != "deny":
         yield "Cargo.toml must deny unsafe_code"
     for path, code in sources:
-        if re.search(r"(allow|expect|warn)\([^)]*unsafe_code", code) and path.parent != ROOT / "src/os":
+        if re.search(r"(allow|expect|warn)\([^)]*unsafe_code", code) and ROOT / "src/os" not in path.parents:
             yield f"{path.relative_to(ROOT)} allows unsafe code outside src/os/"
 
 
