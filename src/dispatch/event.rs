@@ -14,7 +14,7 @@ use crate::home::Config;
 use crate::home::tickets::{Standing, TicketError};
 use crate::journal::Unrecorded;
 use crate::run::Produced;
-use crate::upstream::{Connection, News, StartError};
+use crate::upstream::{Connection, StartError, UpstreamEvent};
 use crate::wire::{Id, Message, Object, Outcome};
 
 pub enum Event {
@@ -85,7 +85,7 @@ pub enum Report {
         failure: Option<String>,
     },
     /// Requests and notifications come redacted.
-    Heard(News),
+    Heard(UpstreamEvent),
 }
 
 /// Work that may block.

@@ -47,7 +47,7 @@ use crate::home::Config;
 use crate::journal::{Journal, Unrecorded};
 use crate::manage::{Snapshot, Wait};
 use crate::os;
-use crate::upstream::News;
+use crate::upstream::UpstreamEvent;
 use crate::wire::{Message, Object, RpcError};
 
 struct Dispatcher {
@@ -269,20 +269,20 @@ impl Dispatcher {
         }
     }
 
-    fn on_news(&mut self, link: LinkId, news: News) {
+    fn on_news(&mut self, link: LinkId, news: UpstreamEvent) {
         match self.upstreams.hear(link, news, &mut self.cx) {
-            Some(News::Answer { id, outcome }) => self.on_answer(link, id, outcome),
-            Some(News::Lost { id, cause }) => {
+            Some(UpstreamEvent::Answer { id, outcome }) => self.on_answer(link, id, outcome),
+            Some(UpstreamEvent::Lost { id, cause }) => {
                 if let Some((call, link)) =
                     self.upstreams.settle(link, id, &mut self.cx).zip(self.upstreams.link(link))
                 {
                     self.on_lost(call, &format!("The upstream {:?} {cause}", link.upstream()));
                 }
             }
-            Some(News::Message { message: Message::Request { id, method, params }, cause }) => {
+            Some(UpstreamEvent::Message { message: Message::Request { id, method, params }, cause }) => {
                 self.on_upstream_request(link, id, method, params, cause)
             }
-            Some(News::Message { message: Message::Notification { method, params }, cause }) => {
+            Some(UpstreamEvent::Message { message: Message::Notification { method, params }, cause }) => {
                 self.on_upstream_notification(link, &method, params, cause)
             }
             _ => {}
@@ -332,10 +332,6 @@ impl Dispatcher {
         for call in self.questions.suspended().collect::<Vec<_>>() {
             self.abandon(call, "the gateway is stopping");
         }
-    }
-
-    fn calls_under_way(&self) -> usize {
-        self.calls.len().saturating_sub(self.questions.suspended().len() + self.subscriptions.listens().len())
     }
 
     fn is_done(&self) -> bool {

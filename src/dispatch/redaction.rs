@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::gate::Redactor;
 use crate::home::Config;
 use crate::home::manifest::Kind;
-use crate::upstream::News;
+use crate::upstream::UpstreamEvent;
 use crate::wire::{Json, List, Message, Object, Outcome, meta};
 
 /// A notification's params that only select its receiver. The client gets its own values for them.
@@ -50,8 +50,8 @@ pub fn of_answer(method: &str, outcome: Outcome, redactor: &Redactor<'_>) -> Out
 
 /// Redacts an upstream's request or notification. This runs on the thread that read it, so a large one
 /// delays only its own upstream.
-pub fn of_news(mut news: News, config: &Config) -> News {
-    if let News::Message {
+pub fn of_news(mut news: UpstreamEvent, config: &Config) -> UpstreamEvent {
+    if let UpstreamEvent::Message {
         message: Message::Request { method, params, .. } | Message::Notification { method, params },
         ..
     } = &mut news

@@ -1,4 +1,4 @@
-//! A client in this process, for the CLI, the console and the library. Its calls take the path of any other's.
+//! A client in this process, for the CLI, the console and the library. Its calls take the same path as all others.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -66,9 +66,7 @@ impl InProcess {
             )
             .with("clientInfo", handle.last_config().settings.client_info());
         session.greeting = session.request("initialize", hello, None, &Cancel::never())?;
-        session
-            .client
-            .send(Ok(Message::notification("notifications/initialized", Object::new())), Via::default());
+        session.client.send(Ok(Message::initialized()), Via::default());
         Ok(session)
     }
 

@@ -1,4 +1,4 @@
-//! An open line to one server. Answers go to the thread that waits for them, and all else to the listener.
+//! An open connection to one server. Answers go to the thread that waits for them, and all else to the listener.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, select};
 
-use super::transport::{self, Heard, Loss, Transport};
+use super::transport::{self, Loss, Transport, TransportEvent};
 use super::{Hello, Server};
 use crate::common::{Cancel, lock};
 use crate::gate::{Permit, Redactor};
@@ -17,7 +17,7 @@ use crate::wire::{Bounds, Id, Message, Object, Outcome, Peer, RpcError};
 
 /// What a server does that no thread is waiting for. Each text completes "the upstream …", secrets masked.
 #[derive(Debug)]
-pub enum News {
+pub enum UpstreamEvent {
     /// A request or notification. `cause` is our request that it belongs to, if the transport can tell.
     Message {
         message: Message,
@@ -27,6 +27,8 @@ pub enum News {
         id: u64,
         outcome: Outcome,
     },
+    /// An error that names no request.
+    Unaddressed(RpcError),
     /// Our request will get no answer, though it may have been carried out.
     Lost {
         id: u64,
@@ -37,11 +39,11 @@ pub enum News {
     Closed(String),
 }
 
-pub type Listener = Arc<dyn Fn(News) + Send + Sync>;
+pub type Listener = Arc<dyn Fn(UpstreamEvent) + Send + Sync>;
 
 /// Why a request that a thread waited for has no result.
 #[derive(Debug)]
-pub enum Miss {
+pub enum RequestError {
     Error(RpcError),
     Lost(Loss),
     Closed(String),
@@ -49,38 +51,39 @@ pub enum Miss {
     Cancelled,
 }
 
-impl Miss {
+impl RequestError {
     /// Completes "the upstream …".
     pub fn describe(&self, method: &str) -> String {
         match self {
-            Miss::Error(error) => format!("refused {method}: {error}"),
-            Miss::Lost(Loss::Rejected(cause) | Loss::Failed(cause)) | Miss::Closed(cause) => cause.clone(),
-            Miss::Silent => format!("did not answer {method} in time"),
-            Miss::Cancelled => "was stopped".to_owned(),
+            RequestError::Error(error) => format!("refused {method}: {error}"),
+            RequestError::Lost(Loss::Rejected(cause) | Loss::Unclear(cause) | Loss::Failed(cause))
+            | RequestError::Closed(cause) => cause.clone(),
+            RequestError::Silent => format!("did not answer {method} in time"),
+            RequestError::Cancelled => "was stopped".to_owned(),
         }
     }
 }
 
 /// The answer to one request, when it comes.
-pub struct Awaited(Receiver<Result<Object, Miss>>);
+pub struct PendingAnswer(Receiver<Result<Object, RequestError>>);
 
-impl Awaited {
+impl PendingAnswer {
     /// `None` if there is no answer by `deadline`; it can still come later.
-    pub fn peek(&self, deadline: Instant, cancel: &Cancel) -> Option<Result<Object, Miss>> {
+    pub fn peek(&self, deadline: Instant, cancel: &Cancel) -> Option<Result<Object, RequestError>> {
         select! {
-            recv(self.0) -> answer => Some(answer.unwrap_or(Err(Miss::Cancelled))),
-            recv(cancel.signal()) -> _ => Some(Err(Miss::Cancelled)),
+            recv(self.0) -> answer => Some(answer.unwrap_or(Err(RequestError::Cancelled))),
+            recv(cancel.signal()) -> _ => Some(Err(RequestError::Cancelled)),
             default(deadline.saturating_duration_since(Instant::now())) => None,
         }
     }
 
-    pub fn wait(&self, deadline: Instant, cancel: &Cancel) -> Result<Object, Miss> {
-        self.peek(deadline, cancel).unwrap_or(Err(Miss::Silent))
+    pub fn wait(&self, deadline: Instant, cancel: &Cancel) -> Result<Object, RequestError> {
+        self.peek(deadline, cancel).unwrap_or(Err(RequestError::Silent))
     }
 }
 
-/// A transport and the routing of what it hears, before and after the handshake.
-pub struct Line {
+/// A transport and the routing of what comes in, before and after the handshake.
+pub struct RawConnection {
     pub(super) transport: Arc<dyn Transport>,
     router: Arc<Router>,
     last_id: AtomicU64,
@@ -97,14 +100,14 @@ struct Router {
 
 #[derive(Default)]
 struct State {
-    waiting: HashMap<u64, Sender<Result<Object, Miss>>>,
+    waiting: HashMap<u64, Sender<Result<Object, RequestError>>>,
     closed: Option<String>,
-    /// A process that dies of our probe is no news to the listener.
+    /// The listener is not told of a process that exits during the handshake.
     is_established: bool,
 }
 
-impl Line {
-    pub(super) fn open(hello: &Hello, listener: &Listener) -> Result<Line, String> {
+impl RawConnection {
+    pub(super) fn open(hello: &Hello, listener: &Listener) -> Result<RawConnection, String> {
         let (listener, secrets) = (Arc::clone(listener), hello.launch.secrets.clone());
         let router =
             Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
@@ -113,22 +116,22 @@ impl Line {
             Arc::new(move |heard| hearing.route(if redacts_secrets { hearing.redact(heard) } else { heard }));
         let transport: Arc<dyn Transport> = transport::open(hello, deliver)?.into();
         router.transport.get_or_init(|| Arc::downgrade(&transport));
-        Ok(Line { transport, router, last_id: AtomicU64::new(0), bounds: hello.bounds })
+        Ok(RawConnection { transport, router, last_id: AtomicU64::new(0), bounds: hello.bounds })
     }
 
     fn next_id(&self) -> u64 {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn ask(&self, method: &str, params: Object) -> Awaited {
+    pub(super) fn ask(&self, method: &str, params: Object) -> PendingAnswer {
         let (id, (answer, awaited)) = (self.next_id(), crossbeam_channel::bounded(1));
         match &mut *lock(&self.router.state) {
-            State { closed: Some(cause), .. } => drop(answer.send(Err(Miss::Closed(cause.clone())))),
+            State { closed: Some(cause), .. } => drop(answer.send(Err(RequestError::Closed(cause.clone())))),
             State { waiting, .. } => drop(waiting.insert(id, answer)),
         }
         self.transport.send(Message::request(id, method, params), Headers::new());
         self.transport.flush();
-        Awaited(awaited)
+        PendingAnswer(awaited)
     }
 
     pub(super) fn establish(self, server: Server, terms: Peer) -> Result<Connection, String> {
@@ -137,25 +140,20 @@ impl Line {
             State { is_established, .. } => *is_established = true,
         }
         self.transport.agree(server.revision);
-        let connection = Connection { line: self, server, terms };
-        if !connection.server.revision.is_modern() {
-            connection.send(Message::notification("notifications/initialized", Object::new()));
-            connection.flush();
-        }
-        Ok(connection)
+        Ok(Connection { line: self, server, terms })
     }
 }
 
 impl Router {
     /// Takes the server's own credentials out of what it says, before anything is cached or shown to a hook.
-    fn redact(&self, mut heard: Heard) -> Heard {
+    fn redact(&self, mut heard: TransportEvent) -> TransportEvent {
         let redactor = Redactor::default().and_texts(self.secrets.credentials());
         match &mut heard {
             _ if redactor.is_empty() => {}
-            Heard::Message { message: Message::Response { outcome, .. }, .. } => {
+            TransportEvent::Message { message: Message::Response { outcome, .. }, .. } => {
                 *outcome = redactor.outcome(outcome.clone())
             }
-            Heard::Message {
+            TransportEvent::Message {
                 message: Message::Request { params, .. } | Message::Notification { params, .. },
                 ..
             } => {
@@ -166,28 +164,46 @@ impl Router {
         heard
     }
 
-    fn route(&self, heard: Heard) {
+    fn route(&self, heard: TransportEvent) {
         let waiter = |id: u64| lock(&self.state).waiting.remove(&id);
         let news = match heard {
-            Heard::Message { message: Message::Response { id, outcome }, cause } => {
+            TransportEvent::Message {
+                message: Message::Response { id: None, outcome: Err(error) },
+                cause: None,
+            } => {
+                let mut state = lock(&self.state);
+                match state.waiting.len() {
+                    0 if state.is_established => UpstreamEvent::Unaddressed(error),
+                    // Before the handshake's end there are no calls that it could belong to.
+                    1 if !state.is_established => {
+                        return state.waiting.drain().for_each(|(_, waiter)| {
+                            _ = waiter.send(Err(RequestError::Error(error.clone())))
+                        });
+                    }
+                    _ => return,
+                }
+            }
+            TransportEvent::Message { message: Message::Response { id, outcome }, cause } => {
                 let Some(id) = id.as_ref().and_then(Id::number).or(cause) else { return };
                 match waiter(id) {
-                    Some(waiter) => return drop(waiter.send(outcome.map_err(Miss::Error))),
-                    None => News::Answer { id, outcome },
+                    Some(waiter) => return drop(waiter.send(outcome.map_err(RequestError::Error))),
+                    None => UpstreamEvent::Answer { id, outcome },
                 }
             }
-            Heard::Message { message: Message::Request { id, method, .. }, .. } if method == "ping" => {
+            TransportEvent::Message { message: Message::Request { id, method, .. }, .. }
+                if method == "ping" =>
+            {
                 return self.answer_ping(id);
             }
-            Heard::Message { message, cause } => News::Message { message, cause },
-            Heard::Lost { id, loss } => match (waiter(id), loss) {
-                (Some(waiter), loss) => return drop(waiter.send(Err(Miss::Lost(loss)))),
-                (None, Loss::Rejected(cause) | Loss::Failed(cause)) => {
-                    News::Lost { id, cause: self.secrets.mask(&cause) }
+            TransportEvent::Message { message, cause } => UpstreamEvent::Message { message, cause },
+            TransportEvent::Lost { id, loss } => match (waiter(id), loss) {
+                (Some(waiter), loss) => return drop(waiter.send(Err(RequestError::Lost(loss)))),
+                (None, Loss::Rejected(cause) | Loss::Unclear(cause) | Loss::Failed(cause)) => {
+                    UpstreamEvent::Lost { id, cause: self.secrets.mask(&cause) }
                 }
             },
-            Heard::Renewed => News::Renewed,
-            Heard::Closed(cause) => {
+            TransportEvent::Renewed => UpstreamEvent::Renewed,
+            TransportEvent::Closed(cause) => {
                 let mut state = lock(&self.state);
                 let cause = self.secrets.mask(&cause);
                 if state.closed.is_some() {
@@ -197,11 +213,11 @@ impl Router {
                 state
                     .waiting
                     .drain()
-                    .for_each(|(_, waiter)| drop(waiter.send(Err(Miss::Closed(cause.clone())))));
+                    .for_each(|(_, waiter)| drop(waiter.send(Err(RequestError::Closed(cause.clone())))));
                 if !state.is_established {
                     return;
                 }
-                News::Closed(cause)
+                UpstreamEvent::Closed(cause)
             }
         };
         (self.listener)(news);
@@ -219,7 +235,7 @@ impl Router {
 
 /// A server that has been through the handshake. Dropping this ends the connection.
 pub struct Connection {
-    line: Line,
+    line: RawConnection,
     pub server: Server,
     /// Our own, for the requests that no client made.
     terms: Peer,
@@ -234,7 +250,7 @@ impl Connection {
         self.line.next_id()
     }
 
-    /// Sends a request that makes the server act. The answer comes as [`News`].
+    /// Sends a request that makes the server act. The answer comes as [`UpstreamEvent`].
     pub fn call(
         &self,
         permit: &Permit,
@@ -248,7 +264,7 @@ impl Connection {
         self.line.transport.send(Message::request(id, method, params), mirrored);
     }
 
-    /// Sends a request that the gate does not judge, such as a listing. The answer comes as [`News`].
+    /// Sends a request that the gate does not judge, such as a listing. The answer comes as [`UpstreamEvent`].
     pub fn post(&self, id: u64, method: &str, params: Object, client: Option<&Peer>) {
         self.send(Message::request(id, method, self.on_behalf_of(client.unwrap_or(&self.terms), params)));
     }
@@ -260,7 +276,7 @@ impl Connection {
         params: Object,
         deadline: Instant,
         cancel: &Cancel,
-    ) -> Result<Object, Miss> {
+    ) -> Result<Object, RequestError> {
         self.line.ask(method, self.on_behalf_of(&self.terms, params)).wait(deadline, cancel)
     }
 
@@ -311,14 +327,15 @@ impl Transport for Sender<Message> {
 
 #[cfg(test)]
 impl Connection {
-    /// A connection with no server behind it. The test reads what is sent, and makes up the [`News`].
+    /// A connection with no server behind it. The test reads what is sent, and makes up the [`UpstreamEvent`].
     pub fn in_memory(server: Server, terms: Peer) -> (Connection, Receiver<Message>) {
         let (transport, sent) = crossbeam_channel::unbounded();
         let (listener, secrets) = (Arc::new(drop), Secrets::default());
         let router =
             Arc::new(Router { listener, secrets, transport: OnceLock::new(), state: Mutex::default() });
         let bounds = Bounds { bytes: usize::MAX, nesting: 128 };
-        let line = Line { transport: Arc::new(transport), router, last_id: AtomicU64::new(0), bounds };
+        let line =
+            RawConnection { transport: Arc::new(transport), router, last_id: AtomicU64::new(0), bounds };
         (Connection { line, server, terms }, sent)
     }
 }

@@ -1,10 +1,10 @@
-//! Finds a revision that we share with a server, whichever way it takes to being asked.
+//! Finds a revision that we share with a server, however it reacts to the probe.
 
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Awaited, Line, Miss};
+use super::connection::{PendingAnswer, RawConnection, RequestError};
 use super::transport::Loss;
 use super::{Connection, Listener};
 use crate::common::Cancel;
@@ -72,11 +72,11 @@ pub enum StartError {
     Incompatible(String),
 }
 
-/// How one way of opening ended, short of agreement.
-enum Setback {
+/// Why one attempt did not agree on a revision.
+enum AttemptError {
     /// The server may belong to the other era.
     Refused(String),
-    /// So may one that exits, and it has to be started again to find out.
+    /// The same, but it must be started again for the other attempt.
     Exited(String),
     Final(StartError),
 }
@@ -103,8 +103,8 @@ pub fn connect(hello: &Hello, listener: &Listener, cancel: &Cancel) -> Result<Co
 }
 
 impl Handshake<'_> {
-    fn run(&self, listener: &Listener) -> Result<(Line, Server), StartError> {
-        let open = || Line::open(self.hello, listener).map_err(StartError::Failed);
+    fn run(&self, listener: &Listener) -> Result<(RawConnection, Server), StartError> {
+        let open = || RawConnection::open(self.hello, listener).map_err(StartError::Failed);
         let mut line = open()?;
         let pinned = self.hello.launch.era;
         let first = match (pinned, self.hello.likely) {
@@ -113,97 +113,104 @@ impl Handshake<'_> {
             (None, Era::Modern) => self.probe(&line),
         };
         let second = match (first, pinned, self.hello.likely) {
-            (Err(Setback::Exited(_)), None, Era::Modern) => {
+            (Err(AttemptError::Exited(_)), None, Era::Modern) => {
                 line = open()?;
                 self.initialize(&line)
             }
-            (Err(Setback::Refused(cause) | Setback::Exited(cause)), None, Era::Legacy) => {
+            (Err(AttemptError::Refused(cause) | AttemptError::Exited(cause)), None, Era::Legacy) => {
                 line = open()?;
                 self.discovered(&line, &self.discover(&line), self.deadline).map_err(|later| match later {
-                    Setback::Refused(_) => Setback::Refused(cause),
+                    AttemptError::Refused(_) => AttemptError::Refused(cause),
                     later => later,
                 })
             }
-            (Err(Setback::Refused(cause)), Some(Era::Modern), _) => {
+            (Err(AttemptError::Refused(cause)), Some(Era::Modern), _) => {
                 Err(incompatible(&format!(r#"it is "modernOnly", and {cause}"#)))
             }
             (settled, ..) => settled,
         };
         match second {
             Ok(server) => Ok((line, server)),
-            Err(Setback::Refused(cause) | Setback::Exited(cause)) => Err(StartError::Failed(cause)),
-            Err(Setback::Final(error)) => Err(error),
+            Err(AttemptError::Refused(cause) | AttemptError::Exited(cause)) => Err(StartError::Failed(cause)),
+            Err(AttemptError::Final(error)) => Err(error),
         }
     }
 
-    /// Tries `server/discover`, then `initialize` on the same line.
-    fn probe(&self, line: &Line) -> Result<Server, Setback> {
+    /// Tries `server/discover`, then `initialize` on the same connection.
+    fn probe(&self, line: &RawConnection) -> Result<Server, AttemptError> {
         let probe = self.discover(line);
         let Some(answer) = probe.peek(self.deadline.min(Instant::now() + PROBE_PATIENCE), self.cancel) else {
             // It ignores what it does not know, or is slow to start. In that case it will answer both.
-            return self.initialize(line).or_else(|setback| match setback {
-                Setback::Refused(_) => {
-                    self.discovered(line, &probe, Instant::now() + PROBE_PATIENCE).map_err(|_| setback)
+            return self.initialize(line).or_else(|attempt_error| match attempt_error {
+                AttemptError::Refused(_) => {
+                    self.discovered(line, &probe, Instant::now() + PROBE_PATIENCE).map_err(|_| attempt_error)
                 }
-                _ => Err(setback),
+                _ => Err(attempt_error),
             });
         };
-        match self.judge_discovery(line, answer, true) {
-            Err(Setback::Refused(_)) => self.initialize(line),
+        match self.read_discovery(line, answer, true) {
+            Err(AttemptError::Refused(_)) => self.initialize(line),
             settled => settled,
         }
     }
 
-    fn discover(&self, line: &Line) -> Awaited {
+    fn discover(&self, line: &RawConnection) -> PendingAnswer {
         let mut params = Object::new();
         params.edit("_meta", |request_meta| self.hello.terms.put_into(request_meta));
         line.ask("server/discover", params)
     }
 
-    fn discovered(&self, line: &Line, probe: &Awaited, deadline: Instant) -> Result<Server, Setback> {
-        self.judge_discovery(line, probe.wait(deadline, self.cancel), true)
+    fn discovered(
+        &self,
+        line: &RawConnection,
+        probe: &PendingAnswer,
+        deadline: Instant,
+    ) -> Result<Server, AttemptError> {
+        self.read_discovery(line, probe.wait(deadline, self.cancel), true)
     }
 
-    fn judge_discovery(
+    fn read_discovery(
         &self,
-        line: &Line,
-        answer: Result<Object, Miss>,
+        line: &RawConnection,
+        answer: Result<Object, RequestError>,
         may_retry: bool,
-    ) -> Result<Server, Setback> {
+    ) -> Result<Server, AttemptError> {
         let (offered, greeting) = match answer {
             Ok(greeting) => (greeting.read::<Vec<String>>("supportedVersions"), Some(greeting)),
-            Err(miss) => {
-                (Some(offered_in(&miss).ok_or_else(|| self.setback(&miss, "server/discover"))?), None)
-            }
+            Err(failure) => (
+                Some(offered_in(&failure).ok_or_else(|| self.attempt_error(&failure, "server/discover"))?),
+                None,
+            ),
         };
         let Some(offered) = offered else {
-            return Err(Setback::Refused("answered server/discover with no versions".to_owned()));
+            return Err(AttemptError::Refused("answered server/discover with no versions".to_owned()));
         };
         match (newest_shared(&offered), greeting) {
             (None, _) => Err(incompatible(&format!("it speaks {}", offered.join(", ")))),
             (Some(Revision::MODERN), Some(greeting)) => Ok(Server::new(Revision::MODERN, greeting)),
             (Some(Revision::MODERN), None) if may_retry => {
-                self.judge_discovery(line, self.discover(line).wait(self.deadline, self.cancel), false)
+                self.read_discovery(line, self.discover(line).wait(self.deadline, self.cancel), false)
             }
-            _ => Err(Setback::Refused(format!("speaks {}", offered.join(", ")))),
+            _ => Err(AttemptError::Refused(format!("speaks {}", offered.join(", ")))),
         }
     }
 
-    fn initialize(&self, line: &Line) -> Result<Server, Setback> {
+    fn initialize(&self, line: &RawConnection) -> Result<Server, AttemptError> {
         let terms = &self.hello.terms;
         let params = Object::new()
             .with("protocolVersion", terms.revision.min(Revision::LAST_LEGACY).as_str())
             .with("capabilities", &terms.capabilities)
             .with_some("clientInfo", terms.info.as_ref());
-        let greeting = line.ask("initialize", params).wait(self.deadline, self.cancel).map_err(|miss| {
-            let is_usable = |revision: Revision| !revision.is_modern() || self.hello.launch.era.is_none();
-            match offered_in(&miss) {
-                Some(offered) if !newest_shared(&offered).is_some_and(is_usable) => {
-                    incompatible(&format!("it speaks {}", offered.join(", ")))
+        let greeting =
+            line.ask("initialize", params).wait(self.deadline, self.cancel).map_err(|failure| {
+                let is_usable = |revision: Revision| !revision.is_modern() || self.hello.launch.era.is_none();
+                match offered_in(&failure) {
+                    Some(offered) if !newest_shared(&offered).is_some_and(is_usable) => {
+                        incompatible(&format!("it speaks {}", offered.join(", ")))
+                    }
+                    _ => self.attempt_error(&failure, "initialize"),
                 }
-                _ => self.setback(&miss, "initialize"),
-            }
-        })?;
+            })?;
         let named = greeting.str("protocolVersion").unwrap_or("no version".into()).into_owned();
         match Revision::parse(&named) {
             Some(revision) if !revision.is_modern() => Ok(Server::new(revision, greeting)),
@@ -211,24 +218,27 @@ impl Handshake<'_> {
         }
     }
 
-    fn setback(&self, miss: &Miss, method: &str) -> Setback {
-        let cause = miss.describe(method);
-        match miss {
-            Miss::Error(_) | Miss::Lost(Loss::Rejected(_)) => Setback::Refused(cause),
-            Miss::Closed(_) => Setback::Exited(cause),
-            Miss::Silent => Setback::Final(StartError::Failed(format!(
+    fn attempt_error(&self, failure: &RequestError, method: &str) -> AttemptError {
+        let cause = failure.describe(method);
+        match failure {
+            RequestError::Error(_) | RequestError::Lost(Loss::Rejected(_)) => AttemptError::Refused(cause),
+            RequestError::Lost(Loss::Unclear(_)) if self.hello.launch.era.is_none() => {
+                AttemptError::Refused(cause)
+            }
+            RequestError::Closed(_) => AttemptError::Exited(cause),
+            RequestError::Silent => AttemptError::Final(StartError::Failed(format!(
                 "{cause} ({:?}, startTimeoutMs)",
                 self.hello.timeout
             ))),
-            Miss::Lost(Loss::Failed(_)) | Miss::Cancelled => Setback::Final(StartError::Failed(cause)),
+            RequestError::Lost(_) | RequestError::Cancelled => AttemptError::Final(StartError::Failed(cause)),
         }
     }
 }
 
 /// The versions that an "unsupported version" error lists.
-fn offered_in(miss: &Miss) -> Option<Vec<String>> {
-    match miss {
-        Miss::Error(error) if error.code == code::UNSUPPORTED_VERSION => {
+fn offered_in(failure: &RequestError) -> Option<Vec<String>> {
+    match failure {
+        RequestError::Error(error) if error.code == code::UNSUPPORTED_VERSION => {
             error.data.as_ref()?.to_object()?.read("supported")
         }
         _ => None,
@@ -239,8 +249,8 @@ fn newest_shared(offered: &[String]) -> Option<Revision> {
     offered.iter().filter_map(|date| Revision::parse(date)).max()
 }
 
-fn incompatible(detail: &str) -> Setback {
-    Setback::Final(StartError::Incompatible(format!(
+fn incompatible(detail: &str) -> AttemptError {
+    AttemptError::Final(StartError::Incompatible(format!(
         "shares no protocol revision with the gateway: {detail:.300}"
     )))
 }

@@ -8,6 +8,6 @@ mod remote;
 mod stdio;
 mod transport;
 
-pub use connection::{Connection, Listener, News};
+pub use connection::{Connection, Listener, UpstreamEvent};
 pub use handshake::{Hello, Server, StartError, connect};
 pub use raw_listing::RawListing;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::connection::Miss;
+use super::connection::RequestError;
 use super::{Connection, Server};
 use crate::common::Cancel;
 use crate::home::expose::Launch;
@@ -45,10 +45,12 @@ impl RawListing {
         let (most_bytes, mut bytes) = (connection.bounds().bytes, 0);
         while let Some(params) = next {
             let page = match connection.request(list.method(), params, Instant::now() + timeout, cancel) {
-                Err(Miss::Error(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
+                Err(RequestError::Error(error))
+                    if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() =>
+                {
                     break;
                 }
-                page => page.map_err(|miss| connection.mask(&miss.describe(list.method())))?,
+                page => page.map_err(|failure| connection.mask(&failure.describe(list.method())))?,
             };
             bytes += page.size();
             if bytes > most_bytes {
@@ -74,7 +76,7 @@ impl RawListing {
         Ok(())
     }
 
-    /// What the same launch offered last time. A cache that cannot be read is no cache.
+    /// What the same launch offered last time. `None` also if the cache cannot be read.
     pub fn recall(home: &Home, launch: &Launch) -> Option<RawListing> {
         serde_json::from_str(&std::fs::read_to_string(cache(home, launch)).ok()?).ok()
     }

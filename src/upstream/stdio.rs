@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
-use super::transport::{Deliver, Heard, Transport};
+use super::transport::{Deliver, Transport, TransportEvent};
 use crate::common::{Cancel, lock, text, workers};
 use crate::home::expose::Process;
 use crate::home::{Home, Secrets};
@@ -144,7 +144,7 @@ impl Child {
                 },
             };
             frames.release();
-            Heard::all_in(read, None).for_each(|heard| self.pass_on(heard));
+            TransportEvent::all_in(read, None).for_each(|heard| self.pass_on(heard));
         }
     }
 
@@ -185,20 +185,24 @@ impl Child {
         let tail = lock(&self.tail).make_contiguous().join("\n");
         let cause =
             if tail.is_empty() { ending.to_owned() } else { format!("{ending}. Its last output:\n{tail}") };
-        self.pass_on(Heard::Closed(cause));
+        self.pass_on(TransportEvent::Closed(cause));
     }
 
     /// Adds a hint to each failure that the sandbox may have caused.
-    fn pass_on(&self, mut heard: Heard) {
+    fn pass_on(&self, mut heard: TransportEvent) {
         if let Some(name) = &self.confined_as {
             match &mut heard {
-                Heard::Message { message: Message::Response { outcome: Ok(result), .. }, .. } => {
+                TransportEvent::Message {
+                    message: Message::Response { outcome: Ok(result), .. }, ..
+                } => {
                     sandbox::explain_result(name, result);
                 }
-                Heard::Message { message: Message::Response { outcome: Err(error), .. }, .. } => {
+                TransportEvent::Message {
+                    message: Message::Response { outcome: Err(error), .. }, ..
+                } => {
                     sandbox::explain(name, &mut error.message);
                 }
-                Heard::Closed(cause) => sandbox::explain(name, cause),
+                TransportEvent::Closed(cause) => sandbox::explain(name, cause),
                 _ => {}
             }
         }

@@ -20,8 +20,13 @@ pub trait Transport: Send + Sync {
     /// How many bytes the server has yet to take.
     fn backlog(&self) -> usize;
 
-    /// The handshake has settled on `revision`. For a legacy one, `notifications/initialized` is sent next.
-    fn agree(&self, _revision: Revision) {}
+    /// Ends a handshake that has settled on `revision`. This one may wait.
+    fn agree(&self, revision: Revision) {
+        if !revision.is_modern() {
+            self.send(Message::initialized(), Headers::new());
+            self.flush();
+        }
+    }
 
     /// The last lines that the server printed, secrets masked. This one may wait.
     fn stderr_tail(&self) -> Vec<String> {
@@ -30,7 +35,7 @@ pub trait Transport: Send + Sync {
 }
 
 /// What a transport reports, from threads of its own.
-pub enum Heard {
+pub enum TransportEvent {
     /// `cause` is the id of our request on whose stream the message came, if the transport can tell.
     Message { message: Message, cause: Option<u64> },
     /// Our request `id` will get no answer.
@@ -41,19 +46,22 @@ pub enum Heard {
     Closed(String),
 }
 
-impl Heard {
+impl TransportEvent {
     /// What to report of one frame, body or event. Input that is neither a message nor an answer gives nothing.
-    pub fn all_in(read: Result<Packet, Malformed>, cause: Option<u64>) -> impl Iterator<Item = Heard> {
+    pub fn all_in(
+        read: Result<Packet, Malformed>,
+        cause: Option<u64>,
+    ) -> impl Iterator<Item = TransportEvent> {
         let (one, many) = match read {
             Ok(Packet::One(message)) => (Some(Ok(message)), Vec::new()),
             Ok(Packet::Batch(items)) => (None, items),
             Err(broken) => (Some(Err(broken)), Vec::new()),
         };
         one.into_iter().chain(many).filter_map(move |item| match item {
-            Ok(message) => Some(Heard::Message { message, cause }),
+            Ok(message) => Some(TransportEvent::Message { message, cause }),
             Err(Malformed { id, is_response: true, error }) => {
                 let loss = Loss::Failed(format!("sent an answer that cannot be read: {}", error.message));
-                Some(Heard::Lost { id: id.as_ref().and_then(Id::number).or(cause)?, loss })
+                Some(TransportEvent::Lost { id: id.as_ref().and_then(Id::number).or(cause)?, loss })
             }
             Err(_) => None,
         })
@@ -65,12 +73,14 @@ impl Heard {
 pub enum Loss {
     /// The server turned the request away without an answer in JSON-RPC, as one of another era may.
     Rejected(String),
+    /// The probe failed in a way that may show another era, or only an outage.
+    Unclear(String),
     /// Anything else: the network, authorization, overload, an unreadable answer.
     Failed(String),
 }
 
 /// May block, which slows the server that is being read. Shutdown waits until every clone is dropped.
-pub type Deliver = Arc<dyn Fn(Heard) + Send + Sync>;
+pub type Deliver = Arc<dyn Fn(TransportEvent) + Send + Sync>;
 
 pub fn open(hello: &Hello, deliver: Deliver) -> Result<Box<dyn Transport>, String> {
     let Hello { home, launch, bounds, .. } = hello;

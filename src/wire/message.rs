@@ -242,6 +242,11 @@ impl Message {
         Message::Response { id: Some(id), outcome }
     }
 
+    /// Ends a legacy handshake.
+    pub fn initialized() -> Message {
+        Message::notification("notifications/initialized", Object::new())
+    }
+
     /// Withdraws the request `id`.
     pub fn cancellation(id: u64, reason: &str) -> Message {
         let params = Object::new().with("requestId", id).with("reason", reason);

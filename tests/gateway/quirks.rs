@@ -60,3 +60,15 @@ fn terminal_escapes_around_an_answer_are_skipped_and_other_text_is_not() {
     }
     assert_has(&run(format!("\x1b[32msending {answer}")).failed(), "cannot be read");
 }
+
+#[test]
+fn an_error_with_no_id_fails_the_one_call_that_waits_and_not_one_of_two() {
+    let scratch = Scratch::new();
+    let error = json!({"raw": "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32700,\"message\":\"too odd\"}}\n"});
+    let mut client = scratch.upstreams(json!([scratch.mock("up", json!({}))])).connect();
+    assert_has(&client.run("up_do", json!({"steps": [error, {"silent": true}]})).failed(), "too odd");
+
+    let first = client.begin_run("up_do", json!({"steps": [{"wait": "go"}]}));
+    let second = client.begin_run("up_do", json!({"steps": [error, {"signal": "go"}]}));
+    [first, second].into_iter().for_each(|call| drop(client.reply(call).ok()));
+}

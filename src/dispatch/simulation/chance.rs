@@ -12,7 +12,7 @@ use crate::dispatch::calls::Stage;
 use crate::dispatch::event::Event;
 use crate::dispatch::questions::{Asker, Question};
 use crate::dispatch::{Options, Start};
-use crate::upstream::News;
+use crate::upstream::UpstreamEvent;
 use crate::wire::RpcError;
 
 const MOVES: usize = 250;
@@ -173,7 +173,7 @@ impl World<'_> {
             45..55 | 75..82 => self.respond(server, open.id, Err(RpcError::internal(words))),
             82..85 => {
                 self.servers[server].open.retain(|other| other.id != open.id);
-                self.report(server, News::Lost { id: open.id, cause: "hung up".to_owned() });
+                self.report(server, UpstreamEvent::Lost { id: open.id, cause: "hung up".to_owned() });
             }
             85..88 => {
                 self.notify(server, "notifications/cancelled", json!({"requestId": dice.below(4)}), None)
@@ -183,8 +183,8 @@ impl World<'_> {
                 let uri = format!("note://{}", self.servers[server].upstream);
                 self.notify(server, "notifications/resources/updated", json!({"uri": uri}), None);
             }
-            95..97 => self.report(server, News::Renewed),
-            _ => self.report(server, News::Closed("exited".to_owned())),
+            95..97 => self.report(server, UpstreamEvent::Renewed),
+            _ => self.report(server, UpstreamEvent::Closed("exited".to_owned())),
         }
         Some(())
     }

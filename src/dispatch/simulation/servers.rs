@@ -12,7 +12,7 @@ use crate::dispatch::event::{Event, Report};
 use crate::dispatch::redaction;
 use crate::dispatch::upstreams::{CachedListing, LinkId};
 use crate::home::expose::Upstream;
-use crate::upstream::{Connection, News};
+use crate::upstream::{Connection, UpstreamEvent};
 use crate::wire::{List, Message, Outcome, Peer, Revision};
 
 /// How long a server may go on talking about a request that was cancelled.
@@ -126,7 +126,7 @@ impl World<'_> {
         }
     }
 
-    pub fn report(&mut self, server: usize, news: News) {
+    pub fn report(&mut self, server: usize, news: UpstreamEvent) {
         self.trace.push(format!("server {server}: {:.300}", format!("{news:?}")));
         let news = redaction::of_news(news, &self.dispatcher.cx.config);
         self.step(Some(Event::Link(self.servers[server].link, Report::Heard(news))));
@@ -134,12 +134,15 @@ impl World<'_> {
 
     pub fn respond(&mut self, server: usize, id: u64, outcome: Outcome) {
         self.servers[server].open.retain(|open| open.id != id);
-        self.report(server, News::Answer { id, outcome });
+        self.report(server, UpstreamEvent::Answer { id, outcome });
     }
 
     /// `cause` is the request on whose stream it comes.
     pub fn notify(&mut self, server: usize, method: &str, params: Value, cause: Option<u64>) {
-        self.report(server, News::Message { message: Message::notification(method, object(params)), cause });
+        self.report(
+            server,
+            UpstreamEvent::Message { message: Message::notification(method, object(params)), cause },
+        );
     }
 
     /// Asks the caller of `open` a question, in the way of the server's era.
@@ -155,7 +158,7 @@ impl World<'_> {
         server.last_id += 1;
         server.unanswered.insert(server.last_id);
         let message = Message::request(server.last_id, "elicitation/create", object(params));
-        self.report(at, News::Message { message, cause });
+        self.report(at, UpstreamEvent::Message { message, cause });
     }
 
     /// Answers what the gateway has asked for itself, such as a log level, so that calls need not wait.

@@ -14,7 +14,7 @@ use crate::dispatch::upstreams::Inspection;
 use crate::gate::{Caller, Front, Remember};
 use crate::home::tickets::Tickets;
 use crate::manage::{ConfigEditor, Wait};
-use crate::upstream::News;
+use crate::upstream::UpstreamEvent;
 use crate::wire::{List, RpcError};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -167,7 +167,7 @@ fn a_legacy_upstream_cannot_have_a_call_sent_again() {
 fn a_call_that_was_judged_during_a_restart_is_not_sent_before_the_tools_are_listed() {
     tell(Setup::Cramped, Era::Legacy, |world, session| {
         let id = world.call(session, "old_do", "allow");
-        world.report(world.latest_server("old"), News::Closed("exited".to_owned()));
+        world.report(world.latest_server("old"), UpstreamEvent::Closed("exited".to_owned()));
         world.pass(SECOND);
         let [judging, connecting] = [0, 1];
         world.finish_job(connecting);

@@ -9,7 +9,7 @@ use crate::common::CancelGuard;
 use crate::dispatch::calls::CallId;
 use crate::dispatch::context::{Check, Context, Effect};
 use crate::dispatch::sessions::SessionId;
-use crate::upstream::{Connection, News};
+use crate::upstream::{Connection, UpstreamEvent};
 use crate::wire::{Json, Level, List, Message, Object};
 
 /// For how long a cancelled request may still be the cause of what its upstream says.
@@ -47,7 +47,7 @@ pub(super) enum State {
     /// `early` is what the server said between its handshake and our hearing of that.
     Starting {
         _job: CancelGuard,
-        early: Vec<News>,
+        early: Vec<UpstreamEvent>,
     },
     Up(Arc<Connection>),
     /// An owned link is kept so that the session's waiting calls learn the cause. A later call replaces it.

@@ -12,7 +12,7 @@ use crate::dispatch::event::{Event, Report};
 use crate::dispatch::redaction;
 use crate::dispatch::sessions::SessionId;
 use crate::dispatch::subscriptions::{Subscription, Subscriptions};
-use crate::upstream::{self, Connection, Hello, Listener, News, StartError};
+use crate::upstream::{self, Connection, Hello, Listener, StartError, UpstreamEvent};
 use crate::wire::Level;
 
 const MOST_EARLY_NEWS: usize = 256;
@@ -66,7 +66,12 @@ impl Upstreams {
     }
 
     /// Returns what the server has said since its handshake.
-    pub fn on_connected(&mut self, id: LinkId, connection: Arc<Connection>, cx: &mut Context) -> Vec<News> {
+    pub fn on_connected(
+        &mut self,
+        id: LinkId,
+        connection: Arc<Connection>,
+        cx: &mut Context,
+    ) -> Vec<UpstreamEvent> {
         let Some(link) = self.links.get_mut(&id) else { return Vec::new() };
         let State::Starting { early, .. } = std::mem::replace(&mut link.state, State::Up(connection)) else {
             return Vec::new();
@@ -81,22 +86,29 @@ impl Upstreams {
     }
 
     /// Takes the news that concerns only the link, and returns any other.
-    pub fn hear(&mut self, id: LinkId, news: News, cx: &mut Context) -> Option<News> {
+    pub fn hear(&mut self, id: LinkId, news: UpstreamEvent, cx: &mut Context) -> Option<UpstreamEvent> {
         let link = self.links.get_mut(&id)?;
         match (news, &mut link.state) {
             (news, State::Starting { early, .. }) => {
-                if early.len() < MOST_EARLY_NEWS || matches!(news, News::Closed(_)) {
+                if early.len() < MOST_EARLY_NEWS || matches!(news, UpstreamEvent::Closed(_)) {
                     early.push(news);
                 }
             }
             (_, State::Failed { .. }) => {}
-            (News::Renewed, _) => {
+            (UpstreamEvent::Renewed, _) => {
                 link.told = Told::default();
                 let upstream = link.upstream.clone();
                 cx.emit(Effect::Sync(id));
                 self.list_all(&upstream, cx);
             }
-            (News::Closed(cause), _) => self.on_link_failed(id, StartError::Failed(cause), cx),
+            (UpstreamEvent::Unaddressed(error), _) if link.pending.len() == 1 => {
+                return link
+                    .pending
+                    .keys()
+                    .next()
+                    .map(|&id| UpstreamEvent::Answer { id, outcome: Err(error) });
+            }
+            (UpstreamEvent::Closed(cause), _) => self.on_link_failed(id, StartError::Failed(cause), cx),
             (news, _) => return Some(news),
         }
         None

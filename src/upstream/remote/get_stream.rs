@@ -10,7 +10,7 @@ use super::origin::Fault;
 use super::reply::{self, Reply};
 use super::session::Session;
 use crate::common::{Cancel, CancelGuard, workers};
-use crate::upstream::transport::Heard;
+use crate::upstream::transport::TransportEvent;
 use crate::wire::sse::Position;
 
 /// How long requests wait for the stream to open. Some servers hold its head back until the first event.
@@ -62,7 +62,7 @@ impl Shared {
                     (opening, failures) = (None, 0);
                     let mut reply = Reply::new(response, self.bounds);
                     while let Ok(Some(reading)) = reply.next(&mut position) {
-                        Heard::all_in(reading, None).for_each(&*self.deliver);
+                        TransportEvent::all_in(reading, None).for_each(&*self.deliver);
                     }
                 }
                 // 405 is the way to say that there is no stream, and not the only one in use.

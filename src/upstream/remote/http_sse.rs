@@ -10,7 +10,7 @@ use super::origin::Fault;
 use super::reply::{self, Stream};
 use super::session::Session;
 use crate::common::workers;
-use crate::upstream::transport::Heard;
+use crate::upstream::transport::TransportEvent;
 use crate::wire::Malformed;
 use crate::wire::sse::Position;
 
@@ -65,7 +65,7 @@ impl Shared {
                 Some(Err(Malformed { id: None, error, .. })) if event.is_too_large => {
                     return format!("was disconnected: {}", error.message);
                 }
-                Some(reading) => Heard::all_in(reading, None).for_each(&*self.deliver),
+                Some(reading) => TransportEvent::all_in(reading, None).for_each(&*self.deliver),
                 None => {}
             }
         }

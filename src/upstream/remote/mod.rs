@@ -21,17 +21,15 @@ use self::agents::{AgentPool, Purpose};
 use self::origin::{Fault, Origin};
 use self::request::PendingRequest;
 use self::session::Session;
-use super::transport::{Deliver, Heard, Loss, Transport};
+use super::transport::{Deliver, Loss, Transport, TransportEvent};
 use crate::common::{http, workers};
 use crate::home::{Home, expose};
 use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Id, Message, Revision};
 
-const INITIALIZED: &str = "notifications/initialized";
-
 pub struct Remote {
     shared: Arc<Shared>,
-    queue: Sender<Queued>,
+    queue: Sender<Message>,
 }
 
 /// What the transport's threads share.
@@ -50,25 +48,9 @@ struct Shared {
     session: Mutex<Arc<Session>>,
     /// Held while a session is being replaced.
     renewal: Mutex<()>,
-    /// Requests are queued meanwhile, so that none overtakes `notifications/initialized`.
-    is_initializing: AtomicBool,
     has_ended: AtomicBool,
     /// The bytes that are in the queue.
     backlog: AtomicUsize,
-}
-
-enum Queued {
-    Request(Arc<PendingRequest>),
-    Other(Message),
-}
-
-impl Queued {
-    fn size(&self) -> usize {
-        match self {
-            Queued::Request(request) => request.message.size(),
-            Queued::Other(message) => message.size(),
-        }
-    }
 }
 
 impl Remote {
@@ -92,7 +74,6 @@ impl Remote {
             initialize_request: OnceLock::new(),
             session: Mutex::default(),
             renewal: Mutex::default(),
-            is_initializing: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
             backlog: AtomicUsize::new(0),
         });
@@ -101,11 +82,6 @@ impl Remote {
         workers::thread("upstream-post", move || poster.post_queued(&queued))
             .map_err(|error| error.to_string())?;
         Ok(Remote { shared, queue })
-    }
-
-    fn enqueue(&self, queued: Queued) {
-        self.shared.backlog.fetch_add(queued.size(), Ordering::Relaxed);
-        let _ = self.queue.send(queued);
     }
 }
 
@@ -116,11 +92,11 @@ impl Transport for Remote {
             Message::Request { id, .. } => {
                 let id = id.number().expect("our request ids are numbers");
                 let lease = shared.agents.lend(Purpose::Request(id));
-                let request = Arc::new(PendingRequest { id, message, mirrored, lease });
-                if shared.is_initializing.load(Ordering::SeqCst) || shared.launch(&request).is_err() {
-                    self.enqueue(Queued::Request(request));
+                let (shared, request) =
+                    (Arc::clone(shared), PendingRequest { id, message: message.clone(), mirrored, lease });
+                if workers::run(move || shared.carry_out(&request)).is_ok() {
+                    return;
                 }
-                return;
             }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
                 let request = params.get("requestId").and_then(Id::new).and_then(|id| id.number());
@@ -130,12 +106,10 @@ impl Transport for Remote {
                     return;
                 }
             }
-            Message::Notification { method, .. } if method == INITIALIZED => {
-                shared.is_initializing.store(true, Ordering::SeqCst);
-            }
             Message::Notification { .. } | Message::Response { .. } => {}
         }
-        self.enqueue(Queued::Other(message));
+        shared.backlog.fetch_add(message.size(), Ordering::Relaxed);
+        let _ = self.queue.send(message);
     }
 
     fn backlog(&self) -> usize {
@@ -144,6 +118,10 @@ impl Transport for Remote {
 
     fn agree(&self, revision: Revision) {
         self.shared.revision.get_or_init(|| revision);
+        if !revision.is_modern() {
+            self.shared.post_one_way(&Message::initialized());
+            self.shared.listen(&self.shared.session());
+        }
     }
 }
 
@@ -156,39 +134,30 @@ impl Drop for Remote {
 }
 
 impl Shared {
-    fn post_queued(self: &Arc<Shared>, queue: &Receiver<Queued>) {
-        for queued in queue {
-            self.backlog.fetch_sub(queued.size(), Ordering::Relaxed);
-            match queued {
-                Queued::Request(request) => {
-                    if let Err(error) = self.launch(&request) {
-                        let loss = Loss::Failed(format!(
-                            "was not called, since no thread could be started: {error}"
-                        ));
-                        (self.deliver)(Heard::Lost { id: request.id, loss });
-                    }
-                }
-                Queued::Other(message) => {
-                    let session = self.session();
-                    match self.post_for_status(&session, &message) {
-                        Err(_) if self.has_ended() => break,
-                        Err(Fault::Unusable(cause)) => self.close(cause),
-                        Ok(_) | Err(Fault::Refused(_) | Fault::Broken(_)) => {}
-                    }
-                    if matches!(&message, Message::Notification { method, .. } if method == INITIALIZED) {
-                        self.listen(&session);
-                        self.is_initializing.store(false, Ordering::SeqCst);
-                    }
-                }
+    fn post_queued(&self, queue: &Receiver<Message>) {
+        for message in queue {
+            self.backlog.fetch_sub(message.size(), Ordering::Relaxed);
+            // A request is queued only if it got no thread of its own.
+            if let Message::Request { id, .. } = &message {
+                let loss = Loss::Failed("was not called, since no thread could be started".to_owned());
+                id.number()
+                    .into_iter()
+                    .for_each(|id| (self.deliver)(TransportEvent::Lost { id, loss: loss.clone() }));
+            } else if !self.post_one_way(&message) && self.has_ended() {
+                break;
             }
         }
         self.agents.abort(|purpose| purpose == Purpose::Stream);
         self.end_session();
     }
 
-    fn launch(self: &Arc<Shared>, request: &Arc<PendingRequest>) -> std::io::Result<()> {
-        let (shared, request) = (Arc::clone(self), Arc::clone(request));
-        workers::run(move || shared.carry_out(&request))
+    /// Posts a notification or a response, and says whether the server was reached.
+    fn post_one_way(&self, message: &Message) -> bool {
+        let posted = self.post_for_status(&self.session(), message);
+        if let Err(Fault::Unusable(cause)) = &posted {
+            self.close(cause.clone());
+        }
+        posted.is_ok()
     }
 
     fn is_modern(&self) -> bool {
@@ -201,7 +170,7 @@ impl Shared {
 
     fn close(&self, cause: String) {
         if !self.has_ended() {
-            (self.deliver)(Heard::Closed(cause));
+            (self.deliver)(TransportEvent::Closed(cause));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::reply::{self, Reply};
 use super::session::Session;
 use crate::common::http::Response;
 use crate::common::lock;
-use crate::upstream::transport::{Heard, Loss};
+use crate::upstream::transport::{Loss, TransportEvent};
 use crate::wire::mirror::Headers;
 use crate::wire::sse::Position;
 use crate::wire::{Id, Malformed, Message, Packet, RpcError, code};
@@ -32,12 +32,12 @@ impl PendingRequest {
     }
 
     /// Whether `heard` is the last word on this request.
-    fn is_ended_by(&self, heard: &Heard) -> bool {
+    fn is_ended_by(&self, heard: &TransportEvent) -> bool {
         match heard {
-            Heard::Message { message: Message::Response { id, .. }, .. } => {
+            TransportEvent::Message { message: Message::Response { id, .. }, .. } => {
                 id.as_ref().and_then(Id::number).is_none_or(|id| id == self.id)
             }
-            Heard::Lost { id, .. } => *id == self.id,
+            TransportEvent::Lost { id, .. } => *id == self.id,
             _ => false,
         }
     }
@@ -54,7 +54,7 @@ impl Shared {
         let loss = match &fault {
             // A server of the other era may meet the probe with anything.
             Fault::Broken(cause) if is_opening && request.is("server/discover") => {
-                Loss::Rejected(cause.clone())
+                Loss::Unclear(cause.clone())
             }
             Fault::Broken(cause) if !is_opening => Loss::Failed(format!(
                 "{cause}. The outcome of the request is unknown, and it was not sent again."
@@ -66,7 +66,7 @@ impl Shared {
                 Loss::Failed(cause.clone())
             }
         };
-        (self.deliver)(Heard::Lost { id: request.id, loss });
+        (self.deliver)(TransportEvent::Lost { id: request.id, loss });
         if let Fault::Unusable(cause) = fault {
             self.close(cause);
         }
@@ -111,7 +111,7 @@ impl Shared {
             let refusal = self.refusal(request, response)?;
             let is_modern = matches!(
                 &refusal,
-                Heard::Message {
+                TransportEvent::Message {
                     message: Message::Response {
                         outcome: Err(RpcError { code: code::UNSUPPORTED_VERSION, .. }),
                         ..
@@ -150,7 +150,7 @@ impl Shared {
 
     /// What a status other than success means. The body is quoted only if it is a JSON-RPC error, since an error
     /// page may repeat the URL or the headers.
-    fn refusal(&self, request: &PendingRequest, response: Response) -> Result<Heard, Fault> {
+    fn refusal(&self, request: &PendingRequest, response: Response) -> Result<TransportEvent, Fault> {
         let (status, id) = (response.status(), request.id);
         let cause = format!("answered HTTP {status}");
         let is_rejection =
@@ -159,9 +159,12 @@ impl Shared {
             Ok(Some(Ok(Packet::One(Message::Response { id: named, outcome: Err(error) }))))
                 if is_rejection || (named.is_some() && status.is_server_error()) =>
             {
-                Ok(Heard::Message { message: Message::response(id.into(), Err(error)), cause: Some(id) })
+                Ok(TransportEvent::Message {
+                    message: Message::response(id.into(), Err(error)),
+                    cause: Some(id),
+                })
             }
-            _ if is_rejection => Ok(Heard::Lost { id, loss: Loss::Rejected(cause) }),
+            _ if is_rejection => Ok(TransportEvent::Lost { id, loss: Loss::Rejected(cause) }),
             // A proxy may have given up on a server that carries on.
             _ if status.is_server_error() && self.revision.get().is_some() => Err(Fault::Broken(cause)),
             // An older server may fail on the probe, and so may a firewall before it.
@@ -226,7 +229,7 @@ impl Shared {
             if let Err(Malformed { error, .. }) = &reading {
                 ending = format!("sent something that cannot be read: {}", error.message);
             }
-            for heard in Heard::all_in(reading, Some(request.id)) {
+            for heard in TransportEvent::all_in(reading, Some(request.id)) {
                 if !is_answered && request.is_ended_by(&heard) {
                     is_answered = true;
                     request.lease.linger();

@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicBool;
 
 use ureq::http::{Method, StatusCode};
 
+use super::Shared;
 use super::agents::{Lease, Purpose};
 use super::origin::{Fault, Outgoing};
 use super::reply::{self, Reply};
-use super::{INITIALIZED, Shared};
 use crate::common::http::{Response, header};
 use crate::common::{crypto, lock};
-use crate::upstream::transport::Heard;
+use crate::upstream::transport::TransportEvent;
 use crate::wire::mirror::{self, Headers};
 use crate::wire::sse::Position;
 use crate::wire::{Id, Message, Object, Packet, Revision};
@@ -115,7 +115,7 @@ impl Shared {
         self.agents.abort(|purpose| purpose == Purpose::Stream);
         self.listen(&session);
         drop(alone);
-        (self.deliver)(Heard::Renewed);
+        (self.deliver)(TransportEvent::Renewed);
         Ok(())
     }
 
@@ -138,8 +138,7 @@ impl Shared {
         if result.read::<Revision>("protocolVersion") != self.revision.get().copied() {
             return Err("chose another protocol revision".to_owned());
         }
-        self.post_for_status(&session, &Message::notification(INITIALIZED, Object::new()))
-            .map_err(Fault::into_cause)?;
+        self.post_for_status(&session, &Message::initialized()).map_err(Fault::into_cause)?;
         Ok(session)
     }
 

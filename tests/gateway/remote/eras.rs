@@ -128,6 +128,18 @@ fn overload_says_nothing_about_the_era() {
 }
 
 #[test]
+fn a_modern_only_server_that_fails_on_the_probe_is_tried_again() {
+    let server = Server::start(json!({"era": "modern"}));
+    server.on("server/discover", |_, wire| wire.reply(500, &[], ""));
+    let scratch = home_with(&server, json!({"modernOnly": true}));
+    let mut client = scratch.connect();
+    assert_has(&client.run("far_do", json!({})).failed(), "answered HTTP 500");
+    server.intercept(|_, _| false);
+    super::once_it_works(&mut client);
+    assert!(server.got("initialize").is_empty());
+}
+
+#[test]
 fn pins_hold_a_server_to_one_way() {
     for (script, pin, unsent) in [
         (json!({"era": "both"}), json!({"legacyPin": true}), "server/discover"),
