@@ -28,33 +28,56 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     if let Some((key, at)) = scan::repeated_key(&plain) {
         return Err(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count()));
     }
-    serde_json::from_str(&plain).map_err(|error| cause_of(&error))
+    serde_json::from_str(&plain).map_err(|error| {
+        format!("{} at line {} column {}", cause_of(&error, &plain), error.line(), error.column())
+    })
 }
 
-/// Text where a table or a list belongs is not quoted: it may be `"env": "TOKEN=…"`.
-fn cause_of(error: &serde_json::Error) -> String {
+/// Reads one entry of a list. A position within the entry would only mislead, so none is given.
+pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, String> {
+    entry.decode().map_err(|error| cause_of(&error, entry.text()))
+}
+
+/// The cause without its position. A bad value is named by its key, and what is wanted is put in plain words.
+fn cause_of(error: &serde_json::Error, text: &str) -> String {
     let cause = error.to_string();
-    match cause.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((_, wanted))
-            if ["a map", "a sequence", "an object"].iter().any(|kind| wanted.starts_with(kind)) =>
-        {
-            format!("invalid type: string, expected {wanted}")
-        }
-        _ => cause,
+    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    if !["invalid type", "invalid value", "unknown variant"].iter().any(|start| cause.starts_with(start)) {
+        return cause.to_owned();
+    }
+    let (found, wanted) = cause.rsplit_once(", expected ").unwrap_or((cause, ""));
+    // Text where a table or a list belongs is not quoted: it may be `"env": "TOKEN=…"`.
+    let is_unquoted = found.starts_with("invalid type: string ")
+        && ["a map", "a sequence", "an object"].iter().any(|kind| wanted.starts_with(kind));
+    let found = if is_unquoted { "invalid type: string" } else { found };
+    let wanted = match wanted {
+        "u16" => "a whole number from 0 to 65535",
+        "u32" | "u64" | "usize" => "a whole number, 0 or more",
+        "a nonzero u32" => "a whole number from 1 to 4294967295",
+        "a nonzero u64" | "a nonzero usize" => "a whole number, 1 or more",
+        "f64" => "a number",
+        other => other,
+    };
+    let line_start: usize =
+        text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    match key_at(text, line_start + error.column()) {
+        key if key.is_empty() => format!("{found}, expected {wanted}"),
+        key => format!("{key:?}: {found}, expected {wanted}"),
     }
 }
 
-/// Reads one entry of a list. A position within the entry would only mislead, so a bad value is named by its key.
-pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, String> {
-    entry.decode().map_err(|error| {
-        let cause = cause_of(&error);
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        let read = &entry.text()[..entry.text().floor_char_boundary(error.column())];
-        match scan::fields(read).last() {
-            Some((key, _)) if cause.starts_with("invalid") => format!("{key:?}: {cause}"),
-            _ => cause.to_owned(),
+/// The keys that lead to the value that ends at or just after `offset`, as in `limits.nesting`.
+fn key_at(text: &str, offset: usize) -> String {
+    let mut keys = Vec::new();
+    for (_, token) in scan::tokens(text).take_while(|(at, _)| *at < offset) {
+        match (token, keys.last_mut()) {
+            (scan::Token::OpenObject | scan::Token::OpenArray, _) => keys.push(None),
+            (scan::Token::Close, _) => drop(keys.pop()),
+            (scan::Token::Key(key), Some(last)) => *last = Some(scan::unquote(key)),
+            _ => {}
         }
-    })
+    }
+    Vec::from_iter(keys.into_iter().flatten()).join(".")
 }
 
 /// Blanks out comments and trailing commas, so that every other byte keeps its line and column.
@@ -103,6 +126,17 @@ mod tests {
         let entry = Json::parse(r#"{"a": 1, "é": "x", "z": 2}"#).unwrap();
         let error = parse_entry::<std::collections::HashMap<String, u8>>(&entry).unwrap_err();
         assert_eq!(error, r#""é": invalid type: string "x", expected u8"#);
+    }
+
+    #[test]
+    fn a_bad_value_in_a_file_is_named_by_all_its_keys_and_its_line() {
+        type Tables = std::collections::HashMap<String, std::collections::HashMap<String, u16>>;
+        for bad in ["70000", "\"80\"", "[1]", "{\"c\": 1}"] {
+            let error = parse::<Tables>(&format!("{{\"z\": {{\"y\": 1}},\r\n \"a\": {{\"b\": {bad}}}}}"))
+                .unwrap_err();
+            assert!(error.starts_with(r#""a.b": invalid"#), "{error}");
+            assert!(error.contains("expected a whole number from 0 to 65535 at line 2"), "{error}");
+        }
     }
 
     #[test]

@@ -105,7 +105,11 @@ fn a_broken_policy_file_refuses_every_call_until_it_is_mended() {
         ("hooks/hooks.state.json", r#"{"no": "off"}"#.to_owned(), "true or false"),
         ("tools/tools.state.json", "{\n\"danger\": {\"enable\": false}}".to_owned(), "at line 2"),
         ("toolfunnel.json", r#"{"managment": "deny"}"#.to_owned(), "`managment`"),
-        ("logs/log.config.json", r#"{"enabled": true, "maxBytes": "10MB"}"#.to_owned(), "expected u64"),
+        (
+            "logs/log.config.json",
+            r#"{"enabled": true, "maxBytes": "10MB"}"#.to_owned(),
+            "\"maxBytes\": invalid type",
+        ),
         ("logs/log.config.json", r#"{"enable": true}"#.to_owned(), "`enable`"),
         ("auth/auth.config.json", r#"{"enabled": "yes"}"#.to_owned(), "expected a boolean"),
     ] {
@@ -255,7 +259,7 @@ fn another_broken_file_keeps_its_contents_and_a_bad_entry_loses_only_itself() {
     scratch.tools(json!([{"id": "bad", "invoke": {"type": "magic"}}, good, good, 7]));
     scratch.upstreams(json!([{"id": "nothing"}, scratch.mock("up", json!({}))]));
     let mut client = scratch.connect();
-    client.await_stderr(r#"entry "bad" is left out: unknown variant `magic`"#);
+    client.await_stderr(r#"entry "bad" is left out: "invoke.type": unknown variant `magic`"#);
     client.await_stderr(r#"entry "nothing" is left out: it needs a "command""#);
     scratch.write("tools/tools.register.json", "{").write("mcp/expose.json", "");
     assert_eq!(client.run("good", json!({})).ok(), "fine\n");
