@@ -1,9 +1,11 @@
 //! A person's answers: deciding a ticket, and listing and revoking the grants that a remembered yes leaves.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::ConfigEditor;
-use crate::gate::Remember;
+use crate::gate::{Grant, Remember};
 use crate::home::Home;
 use crate::home::tickets::{Ticket, Tickets};
 use crate::run::Ledger;
@@ -23,34 +25,26 @@ pub struct ListedGrant {
     pub until: Option<u64>,
 }
 
-/// Lists every caller's grants, and takes out those that `should_revoke`. Returns the rest, and those taken out.
-fn sort_grants(
-    home: &Home,
-    should_revoke: impl Fn(&ListedGrant) -> bool,
-) -> Result<[Vec<ListedGrant>; 2], String> {
-    let mut sorted = [Vec::new(), Vec::new()];
-    let sorting = Ledger { home }.update_each(true, |principal, history| {
-        history.grants.retain(|key, grant| {
-            let about = grant.about.to_object().unwrap_or_default();
-            let listed = ListedGrant {
-                id: format!("{:.12}", crate::common::crypto::sha256(format!("{key}{principal}"))),
-                tool: about.read("tool").unwrap_or_default(),
-                server: about.read("server"),
-                entry: about.read("entry").unwrap_or_default(),
-                destination: about.read("destination"),
-                principal: principal.to_owned(),
-                until: grant.until.map(|millis| millis / 1000),
-            };
-            let is_revoked = should_revoke(&listed);
-            sorted[usize::from(is_revoked)].push(listed);
-            !is_revoked
-        });
-    });
-    sorting.map(|()| sorted).map_err(|error| error.to_string())
+impl ListedGrant {
+    fn new(principal: &str, key: &str, grant: &Grant) -> ListedGrant {
+        let about = grant.about.to_object().unwrap_or_default();
+        ListedGrant {
+            id: format!("{:.12}", crate::common::crypto::sha256(format!("{key}{principal}"))),
+            tool: about.read("tool").unwrap_or_default(),
+            server: about.read("server"),
+            entry: about.read("entry").unwrap_or_default(),
+            destination: about.read("destination"),
+            principal: principal.to_owned(),
+            until: grant.until.map(|millis| millis / 1000),
+        }
+    }
 }
 
 pub fn grants(home: &Home) -> Result<Vec<ListedGrant>, String> {
-    let [mut grants, _] = sort_grants(home, |_| false)?;
+    let mut grants = Vec::new();
+    for (principal, history) in (Ledger { home }).read_all().map_err(|error| error.to_string())? {
+        grants.extend(history.grants.iter().map(|(key, grant)| ListedGrant::new(&principal, key, grant)));
+    }
     grants.sort_by(|a, b| {
         (&a.tool, &a.principal, &a.destination).cmp(&(&b.tool, &b.principal, &b.destination))
     });
@@ -90,9 +84,14 @@ impl ConfigEditor<'_> {
 
     /// Revokes the grant with this id, those of the tool with this name, or with `None` all.
     pub fn revoke_grants(&self, which: Option<&str>) -> Result<Vec<ListedGrant>, String> {
-        let [_, revoked] = sort_grants(self.home, |grant| {
-            which.is_none_or(|which| which == grant.id || which == grant.tool)
-        })?;
+        // Reading first refuses a damaged ledger, which only `forget` may clear.
+        let mut revoked = grants(self.home)?;
+        revoked.retain(|grant| which.is_none_or(|which| which == grant.id || which == grant.tool));
+        let ids = HashSet::<&String>::from_iter(revoked.iter().map(|grant| &grant.id));
+        let revoking = Ledger { home: self.home }.update_each(true, |principal, history| {
+            history.grants.retain(|key, grant| !ids.contains(&ListedGrant::new(principal, key, grant).id));
+        });
+        revoking.map_err(|error| error.to_string())?;
         for grant in &revoked {
             self.record(
                 "grant_revoke",

@@ -115,6 +115,12 @@ impl Ledger<'_> {
         Ok(outcome)
     }
 
+    /// Every caller's principal and history. Unlike an update, it leaves a damaged file to count against its calls.
+    pub fn read_all(&self) -> Result<Vec<(String, History)>, LedgerError> {
+        let pages = self.files("")?.into_iter().filter_map(|path| load(&path).transpose());
+        pages.map(|page| page.map(|page| (page.principal, page.history))).collect()
+    }
+
     /// [`Ledger::update`] for every caller in the home's project, or else in all, whose principal `change` is told.
     /// A damaged file is removed.
     pub fn update_each(
