@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock};
 use regex_lite::Regex;
 use serde::Serialize;
 
-use super::clients::connection::Changes;
+use super::clients::connection::{Changes, Connection};
 use super::clients::entry::{self, Launcher};
-use super::clients::{Carried, Client, Server};
+use super::clients::{Carried, Client, ConfigFile, FileError, Server};
 use super::matching::{self, TARGET};
 use super::trial::{self, Trial, TrialError};
 use crate::home::{Config, mcp_json};
@@ -84,6 +84,22 @@ impl<'a> Protector<'a> {
             config,
             upstreams: UPSTREAMS.read(editor.home)?,
         })
+    }
+
+    /// Protects all the servers of a file, and rewrites it. Also returns what is to be said of the file as a whole.
+    pub fn protect_file(&mut self, file: &ConfigFile) -> Result<(Vec<Report>, Vec<String>), FileError> {
+        if !file.path.exists() {
+            return Err(FileError::new(&file.path, "there is no such file"));
+        }
+        let (connection, mut changes) = (Connection::open(self.editor.home, file)?, Changes::default());
+        let servers = Vec::from_iter(connection.contents.all());
+        let reports = self.protect(&connection.launcher()?, &servers, &mut changes);
+        let now = connection.reopened()?;
+        let plan = now.plan(&changes)?;
+        if now.is_changed_by(&plan) && !self.is_dry_run {
+            now.carry_out(plan)?;
+        }
+        Ok((reports, connection.contents.notes.clone()))
     }
 
     /// Tries `servers`, gives those that work an upstream in the home, and adds their new entries to `changes`.

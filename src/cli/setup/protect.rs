@@ -6,7 +6,7 @@ use crate::cli::failure::{Done, Failure};
 use crate::cli::output::{self, Colour, Progress};
 use crate::cli::shared::{DRY_RUN, JSON};
 use crate::home::Home;
-use crate::setup::clients::connection::{Changes, Connection};
+use crate::setup::clients::connection::Connection;
 use crate::setup::clients::{Client, ConfigFile, FileError};
 use crate::setup::protect::{Outcome, Protector, Report};
 use crate::wire::{Json, Object};
@@ -53,7 +53,7 @@ fn run(args: &Args) -> Done {
         protector.confines = !args.has(&NO_SANDBOX);
         let (mut results, mut outcomes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for file in &files {
-            match protect_file(args, editor.home, &mut protector, file) {
+            match protect_file(editor.home, &mut protector, file) {
                 Ok((reports, notes)) => {
                     if !args.has(&JSON) {
                         output::heading(&format!("{}  {}", file.client.name(), file.path.display()))?;
@@ -85,26 +85,13 @@ fn run(args: &Args) -> Done {
 }
 
 fn protect_file(
-    args: &Args,
     home: &Home,
     protector: &mut Protector<'_>,
     file: &ConfigFile,
 ) -> Result<(Vec<Report>, Vec<String>), FileError> {
-    if !file.path.exists() {
-        return Err(FileError::new(&file.path, "there is no such file"));
-    }
-    let (connection, mut changes) = (Connection::open(home, file)?, Changes::default());
-    let servers = Vec::from_iter(connection.contents.all());
     let mut progress = Progress::on_terminal();
     progress.iter_mut().for_each(|line| line.show(&format!("Trying the servers of {}", file.client.name())));
-    let reports = protector.protect(&connection.launcher()?, &servers, &mut changes);
-
-    let now = connection.reopened()?;
-    let plan = now.plan(&changes)?;
-    if now.is_changed_by(&plan) && !args.has(&DRY_RUN) {
-        now.carry_out(plan)?;
-    }
-    let mut notes = connection.contents.notes.clone();
+    let (reports, mut notes) = protector.protect_file(file)?;
     notes.extend(reports.is_empty().then(|| "no servers".to_owned()));
     // A project's file may come from a stranger, so its programs are started only when it is named.
     for sibling in file.siblings(&home.project_dir()).iter().filter(|sibling| !sibling.is_of_user()) {
