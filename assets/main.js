@@ -5,12 +5,14 @@ import { h, slot, sync } from "./lib/dom.js";
 import { button, causeOf, control, empty } from "./lib/widgets.js";
 import { approvalsTab } from "./tabs/approvals.js";
 import { logTab } from "./tabs/log.js";
+import { overviewTab } from "./tabs/overview.js";
 import { policyTab } from "./tabs/policy.js";
 import { serversTab } from "./tabs/servers.js";
 import { authTab, settingsTab } from "./tabs/settings.js";
 import { toolsTab } from "./tabs/tools.js";
 
 const TABS = Object.entries({
+  Overview: overviewTab,
   Tools: toolsTab,
   Servers: serversTab,
   Policy: policyTab,
@@ -23,7 +25,7 @@ const TABS = Object.entries({
   return { title, hash, view: make(), link: h("a", { href: hash }, title) };
 });
 
-const currentTab = () => TABS.find((tab) => tab.hash === location.hash) ?? TABS[0];
+const currentTab = () => TABS.find((tab) => tab.hash === location.hash.split("/")[0]) ?? TABS[0];
 
 const main = h("main");
 const banners = h("div", "banners");
@@ -66,12 +68,14 @@ function draw() {
 function showContact(failure) {
   const isLockedOut = failure instanceof Refusal && failure.status === 401;
   if (isLockedOut && !main.querySelector(".locked")) {
-    const advice = "Open the link that toolfunnel --ui printed. Each start makes a new one.";
+    const advice = "Each start makes a new one. Run toolfunnel console, and open the link that it prints.";
     main.replaceChildren(h("div", "locked", empty("This page needs its token", advice)));
   }
-  const cause =
-    failure instanceof TypeError ? "The gateway does not answer. Is it running?" : causeOf(failure);
-  contact.show(failure && !isLockedOut ? cause : null);
+  if (isLockedOut) sync(banners, [], banner);
+  const isOutdated = Boolean(failure) && !isLockedOut;
+  contact.show(isOutdated ? `${causeOf(failure)} What you see may be out of date.` : null);
+  main.classList.toggle("outdated", isOutdated);
+  if (!failure) dispatchEvent(new Event("contact"));
 }
 
 function switchTheme() {
@@ -104,14 +108,14 @@ document.body.append(
     ),
     control({ class: "theme", "aria-label": "Switch between light and dark" }, switchTheme),
   ),
-  h("div", "banners", contact.element),
+  h("div", "banners contact", contact.element),
   banners,
   main,
 );
 addEventListener("keydown", focusSearch);
 addEventListener("hashchange", () => {
   takeToken();
-  if (state) Promise.resolve(draw()).catch(showContact);
+  if (state && !main.querySelector(".locked")) Promise.resolve(draw()).catch(showContact);
   else refresh();
 });
 takeToken();

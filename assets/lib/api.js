@@ -3,6 +3,7 @@
 /** @import { State, Status, Toolbox } from "./types.js" */
 
 const POLL_MS = 1000;
+const PATIENCE_MS = 3000;
 
 export class Refusal extends Error {
   /**
@@ -15,12 +16,18 @@ export class Refusal extends Error {
   }
 }
 
+export class NoAnswer extends Error {
+  constructor() {
+    super("The gateway does not answer. It may be stopped or suspended.");
+  }
+}
+
 /** Moves the token of the printed link out of the address bar, into storage that only this tab can read. */
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token === null) return;
   sessionStorage.setItem("token", token);
-  history.replaceState(null, "", "#tools");
+  history.replaceState(null, "", "#overview");
 }
 
 /**
@@ -47,7 +54,9 @@ async function request(path, init) {
     Authorization: `Bearer ${sessionStorage.getItem("token")}`,
     "Content-Type": "application/json",
   };
-  const response = await fetch(`/api/${path}`, { ...init, headers });
+  const response = await fetch(`/api/${path}`, { ...init, headers }).catch((failure) => {
+    throw failure instanceof TypeError ? new NoAnswer() : failure;
+  });
   const body = parse(await response.text());
   if (!response.ok) throw new Refusal(response.status, body.error);
   return body;
@@ -63,21 +72,33 @@ export function report(name, id) {
 }
 
 /**
- * One of the actions of src/console/actions.rs. The page shows its effect by the time that this resolves.
+ * One of the actions of src/console/actions.rs that change nothing.
+ * @param {string} name
+ * @param {object} body
+ * @param {AbortSignal} [signal]
+ */
+export function ask(name, body, signal) {
+  return request(name, { method: "POST", body: JSON.stringify(body), signal });
+}
+
+/**
+ * One of the other actions. The page shows its effect by the time that this resolves.
  * @param {string} name
  * @param {object} [body]
  * @param {AbortSignal} [signal]
  */
-export async function act(name, body = {}, signal = undefined) {
-  try {
-    return await request(name, { method: "POST", body: JSON.stringify(body), signal });
-  } finally {
-    await refresh();
-  }
+export function act(name, body = {}, signal = undefined) {
+  return ask(name, body, signal).finally(refresh);
 }
 
 /** @type {State} */
 export let state;
+
+/**
+ * Whether the gateway has a problem with this file, so that what the page has of it may not be in effect.
+ * @param {string} file
+ */
+export const isBroken = (file) => state.problems.some(({ path }) => path.endsWith(`/${file}`));
 
 /** @type {Set<() => void | Promise<void>>} */
 export const watchers = new Set();
@@ -87,8 +108,10 @@ let onContact = () => {};
 let lastRefresh = Promise.resolve();
 
 async function load() {
+  // A suspended gateway takes the request and says nothing.
+  const overdue = setTimeout(() => onContact(new NoAnswer()), PATIENCE_MS);
   /** @type {Status} */
-  const status = await report("status");
+  const status = await report("status").finally(() => clearTimeout(overdue));
   /** @type {Toolbox} */
   const toolbox = state?.toolbox.edition === status.edition ? state.toolbox : await report("tools");
   state = { ...status, toolbox };

@@ -30,7 +30,7 @@ export function h(tag, attributes = {}, ...children) {
 const drawn = new WeakMap();
 
 /** @param {Element} control */
-const nameOf = (control) => control.ariaLabel ?? control.textContent;
+export const nameOf = (control) => control.ariaLabel ?? control.textContent;
 
 /**
  * Makes `parent` hold an element for each item. One whose item is the same as last time is left alone, so `draw`

@@ -8,6 +8,7 @@ import { h } from "./dom.js";
 /**
  * @typedef {object} Input
  * @property {HTMLElement} element
+ * @property {HTMLElement} [extra] It goes after the element.
  * @property {() => unknown} read Gives `undefined` for nothing, and throws for nonsense.
  */
 
@@ -23,8 +24,10 @@ import { h } from "./dom.js";
  * @property {boolean} [isRequired]
  * @property {boolean} [isFixed]
  * @property {boolean} [isHalf] It shares a line with its neighbour.
+ * @property {(value: any, inputOf: (key: string) => HTMLInputElement) => unknown} [onChange]
  * @property {string} [section] The folded part of the form that it is in.
- * @property {(entry: Entry) => boolean} [when] A field that does not apply is hidden, and its key removed.
+ * @property {boolean} [opens] Its section starts unfolded if it has a value.
+ * @property {(entry: Entry) => boolean} [when] A field that stops applying is hidden, and its key removed.
  */
 
 /**
@@ -132,5 +135,31 @@ export function check(usual = false) {
   return (value) => {
     const element = h("input", { type: "checkbox", checked: value ?? usual });
     return { element, read: () => (element.checked === usual ? undefined : element.checked) };
+  };
+}
+
+const MOST_SUGGESTED = 20;
+let lastList = 0;
+
+/**
+ * A name, with those of `known` suggested that hold what is typed after its last `|`.
+ * @param {() => string[]} known
+ * @returns {Kind}
+ */
+export function suggesting(known) {
+  return (value) => {
+    const { element, read } = name(value);
+    const extra = h("datalist", { id: `suggestions-${++lastList}` });
+    function suggest() {
+      const typed = String(read() ?? "");
+      const start = typed.slice(0, typed.lastIndexOf("|") + 1);
+      const found = known().filter((one) => one.includes(typed.slice(start.length)));
+      extra.replaceChildren(
+        ...found.slice(0, MOST_SUGGESTED).map((one) => h("option", { value: start + one })),
+      );
+    }
+    element.setAttribute("list", extra.id);
+    for (const event of ["focus", "input"]) element.addEventListener(event, suggest);
+    return { element, extra, read };
   };
 }

@@ -24,11 +24,15 @@
  * @property {boolean} [canRun]
  */
 
+/** @typedef {{ name: string, description: string, state: "on" | "partly on" | "off" }} Preset */
+
 /**
  * @typedef {object} Toolbox
- * @property {number} edition
+ * @property {string} edition
  * @property {Tool[]} tools
  * @property {{ id: string, isOn: boolean }[]} metaTools
+ * @property {Record<string, string[]>} flaws What `check` warns of, by policy entry.
+ * @property {Preset[]} presets
  * @property {number} surfaceTools
  * @property {number} surfaceBytes
  * @property {number} allBytes
@@ -46,8 +50,8 @@
 /**
  * @typedef {object} Status
  * @property {string} home
- * @property {number} edition Changes when the toolbox may have.
- * @property {{ text: string, stopsCalls: boolean }[]} problems
+ * @property {string} edition Changes when the toolbox may have.
+ * @property {{ path: string, text: string, stopsCalls: boolean }[]} problems
  * @property {string[]} warnings
  * @property {string | null} wrapped
  * @property {Server[]} servers

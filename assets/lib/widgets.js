@@ -1,5 +1,6 @@
 // The small pieces that every tab is made of.
 
+import { NoAnswer } from "./api.js";
 import { h } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
@@ -11,7 +12,16 @@ export function causeOf(failure) {
 }
 
 /**
- * Says something in passing. An error stays until it is dismissed or replaced.
+ * Calls `clear` once the gateway answers again, if its silence was the failure.
+ * @param {unknown} failure
+ * @param {() => void} clear
+ */
+export function untilContact(failure, clear) {
+  if (failure instanceof NoAnswer) addEventListener("contact", clear, { once: true });
+}
+
+/**
+ * Says something in passing. An error stays until it is dismissed, or the person does something else.
  * @param {string} text
  */
 export function toast(text, isError = false) {
@@ -25,7 +35,8 @@ export function toast(text, isError = false) {
   );
   // Whatever is outside an open dialog is inert.
   ([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body).append(note);
-  if (!isError) setTimeout(() => note.remove(), 4000);
+  if (!isError) setTimeout(() => note.remove(), 6000);
+  return note;
 }
 
 /**
@@ -40,10 +51,12 @@ export function control(attributes, work, ...children) {
     // The second half of a double click would hit whatever has moved under the pointer, such as the next approval.
     if (element.ariaBusy || (event.detail > 1 && element.matches(".button"))) return;
     element.ariaBusy = "true";
+    document.querySelector(".toast.bad")?.remove();
     try {
       await work();
     } catch (failure) {
-      toast(causeOf(failure), true);
+      const note = toast(causeOf(failure), true);
+      untilContact(failure, () => note.remove());
     }
     element.ariaBusy = null;
   });
@@ -94,6 +107,7 @@ export function segments(label, options, chosen, choose) {
 const TONES = {
   allow: "good",
   ok: "good",
+  on: "good",
   approved: "good",
   ask: "warn",
   held: "warn",
@@ -101,6 +115,8 @@ const TONES = {
   deny: "bad",
   denied: "bad",
   failed: "bad",
+  down: "bad",
+  refused: "bad",
   connect_failed: "bad",
 };
 
@@ -111,6 +127,18 @@ const TONES = {
  */
 export function tag(word, title) {
   return h("span", { class: `tag ${Object.hasOwn(TONES, word) ? TONES[word] : ""}`, title }, word);
+}
+
+/** @param {string} text */
+export const warning = (text) => h("p", "banner warn", causeOf(text));
+
+/**
+ * What is there for those who look for it.
+ * @param {string} title
+ * @param {string} text
+ */
+export function folded(title, text) {
+  return h("details", "", h("summary", "", title), h("pre", { tabindex: 0 }, text));
 }
 
 /**
@@ -155,6 +183,27 @@ export function facts(values) {
 export function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
+
+/**
+ * `45 seconds`, `12 minutes`, `3 hours`
+ * @param {number} seconds
+ */
+export function duration(seconds) {
+  if (seconds >= 7200 || seconds === 3600) return count(Math.round(seconds / 3600), "hour");
+  if (seconds >= 120 || seconds === 60) return count(Math.floor(seconds / 60), "minute");
+  return count(Math.max(Math.floor(seconds), 0), "second");
+}
+
+const DATE_AND_TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+/** @param {string | number} time A date, or milliseconds since 1970. */
+export function dateAndTime(time) {
+  const date = new Date(time);
+  return Number.isNaN(date.getTime()) ? "" : DATE_AND_TIME.format(date);
+}
+
+/** @param {string | number} time */
+export const moment = (time) => h("time", "muted", dateAndTime(time));
 
 /**
  * The test that a text in lower case has every word of `query`.

@@ -2,22 +2,48 @@
 
 import { act, report, state } from "../lib/api.js";
 import { h, longList, slot } from "../lib/dom.js";
-import { button, count, empty, heading, searchFor, tag, toast, toggle } from "../lib/widgets.js";
+import {
+  button,
+  count,
+  dateAndTime,
+  empty,
+  heading,
+  moment,
+  searchFor,
+  tag,
+  toast,
+  toggle,
+} from "../lib/widgets.js";
 import { barsOf, drawCharts } from "./log-chart.js";
 
 /** @import { Entry, View } from "../lib/types.js" */
+
+/** @param {Entry} record */
+export const isRefusal = (record) =>
+  (record.type === "gate" && record.decision !== "allow") || Boolean(record.refused);
 
 /** @type {Record<string, (record: Entry) => boolean>} */
 const FILTERS = {
   Everything: () => true,
   Decisions: (record) => record.type === "gate",
-  Refusals: (record) => record.type === "gate" && record.decision !== "allow",
+  Refusals: isRefusal,
   Runs: (record) => record.type === "tool",
   Failures: (record) => record.type === "tool" && !record.ok,
   Approvals: (record) => record.type === "approval",
   Servers: (record) => record.type === "mcp",
   Changes: (record) => record.type === "config" || record.type === "reload",
 };
+
+/**
+ * The words that a person may search an outcome by.
+ * @type {Map<string, string>}
+ */
+const SYNONYMS = new Map([
+  ["allow", "allowed"],
+  ["ask", "asked held"],
+  ["deny", "denied refused refusal blocked"],
+  ["denied", "refused refusal"],
+]);
 
 /** What has a column of its own, or means nothing to a reader. */
 const APART = new Set(
@@ -33,13 +59,14 @@ function lineOf(record) {
     subject: String(record.tool ?? record.upstream ?? record.id ?? ""),
     outcome: String(record.decision ?? record.outcome ?? record.event ?? ""),
     details: details.map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]),
-    caller: [record.caller?.front, record.caller?.subject].filter(Boolean).join(" "),
+    caller: [record.caller?.client ?? record.caller?.front, record.caller?.subject].filter(Boolean).join(" "),
+    project: record.caller?.project,
     seq: record.seq,
   };
 }
 
 /** @param {ReturnType<typeof lineOf>} line */
-function recordRow({ time, type, subject, outcome, details, caller }) {
+function recordRow({ time, type, subject, outcome, details, caller, project }) {
   const shown = details.map(([key, value]) =>
     key === "durationMs"
       ? h("span", "", `${Number(value).toFixed(1)} ms`)
@@ -48,12 +75,12 @@ function recordRow({ time, type, subject, outcome, details, caller }) {
   return h(
     "li",
     "record",
-    h("time", { class: "muted", datetime: time, title: time }, new Date(time).toLocaleTimeString("en-GB")),
+    moment(time),
     h("span", "muted type", type),
     h("span", "outcome", outcome && tag(outcome)),
     h("span", "mono subject", subject),
     h("span", "details", shown),
-    h("span", "muted caller", caller),
+    h("span", { class: "muted caller", title: project }, caller),
   );
 }
 
@@ -142,7 +169,18 @@ export function logTab() {
       read = JSON.stringify(log);
       records = latest.toReversed().map((record) => {
         const line = lineOf(record);
-        const words = [line.type, line.subject, line.outcome, line.caller, ...line.details.flat()];
+        const { time, type, subject, outcome, caller, project, details } = line;
+        const words = [
+          dateAndTime(time),
+          time,
+          type,
+          subject,
+          outcome,
+          SYNONYMS.get(outcome),
+          caller,
+          project,
+          ...details.flat(),
+        ];
         return { record, line, words: words.join(" ").toLowerCase() };
       });
       charts.show(barsOf(latest));

@@ -7,6 +7,7 @@ import { button } from "../lib/widgets.js";
 
 /** @import { Entry } from "../lib/types.js" */
 /** @typedef {{ pointer: string, test: string, value: unknown }} Condition */
+/** @typedef {() => Record<string, string[]>} Types The types that the selected tools give each argument, by its pointer. */
 
 /** @type {Record<string, string>} */
 const WORDS = {
@@ -14,10 +15,12 @@ const WORDS = {
   oneOf: "is one of",
   matches: "matches",
   under: "is under",
+  glob: "is like",
   "not equals": "does not equal",
   "not oneOf": "is none of",
   "not matches": "does not match",
   "not under": "is not under",
+  "not glob": "is not like",
 };
 
 /**
@@ -32,77 +35,124 @@ function conditionsOf(when) {
 }
 
 /**
- * Values to compare with are JSON, or else plain text. A pattern or a path is always plain text.
- * @param {string} test
- * @param {string} text
+ * Values are quoted, so that a stray space and the type of a number can be seen.
+ * @param {Entry} when
  */
-function readValue(test, text) {
-  if (/matches|under/.test(test)) return text;
+export function describeConditions(when) {
+  /** @param {Condition} condition */
+  const describe = ({ pointer, test, value }) => `${pointer} ${WORDS[test] ?? test} ${JSON.stringify(value)}`;
+  return conditionsOf(when).map(describe).join(" and ");
+}
+
+/** @param {string} text */
+function jsonOrText(text) {
   try {
     return parse(text);
   } catch {
-    return test.endsWith("oneOf") ? text.split(",").map((item) => item.trim()) : text;
+    return text;
   }
+}
+
+/**
+ * What is compared with a string is a string, however it looks. Anything else is JSON if it can be.
+ * @param {string} test
+ * @param {string} text
+ * @param {boolean} isString
+ */
+function readValue(test, text, isString) {
+  const json = jsonOrText(text);
+  /** @param {unknown} value */
+  const typed = (value) => (isString && typeof value !== "string" ? JSON.stringify(value) : value);
+  /** @param {string} item */
+  const readOne = (item) => (isString && !item.startsWith('"') ? item : jsonOrText(item));
+  if (test.endsWith("matches")) return text;
+  if (test.endsWith("equals")) return readOne(text);
+  if (test.endsWith("oneOf")) {
+    return Array.isArray(json) ? json.map(typed) : text.split(",").map((item) => readOne(item.trim()));
+  }
+  const paths = text.split("\n").filter(Boolean);
+  return paths.length === 1 ? paths[0] : paths;
 }
 
 /** @param {Condition} condition */
 function showValue({ test, value }) {
-  return typeof value === "string" && readValue(test, value) === value ? value : JSON.stringify(value);
+  if (/under|glob/.test(test)) return [value].flat().join("\n");
+  return typeof value === "string" && readValue(test, value, false) === value ? value : JSON.stringify(value);
 }
 
-/** @param {Entry} when */
-export function describeConditions(when) {
-  /** @param {Condition} condition */
-  const describe = (condition) =>
-    `${condition.pointer} ${WORDS[condition.test] ?? condition.test} ${showValue(condition)}`;
-  return conditionsOf(when).map(describe).join(" and ");
-}
-
-/** @param {Condition} condition */
-function rowOf(condition) {
-  const pointer = kinds.name(condition.pointer);
+/**
+ * @param {Condition} condition
+ * @param {Types} types
+ */
+function rowOf(condition, types) {
+  const known = () => ["@paths", "@destinations", "*", ...Object.keys(types())];
+  const pointer = kinds.suggesting(known)(condition.pointer);
   const test = kinds.choice(Object.entries(WORDS))(condition.test);
-  const value = h("input", { class: "mono", "aria-label": "Value", value: showValue(condition) });
+  const value = h(
+    "textarea",
+    { class: "mono", rows: 1, spellcheck: "false", "aria-label": "Value" },
+    showValue(condition),
+  );
   Object.assign(pointer.element, { ariaLabel: "Argument", placeholder: "/path" });
   test.element.ariaLabel = "Test";
-  const remove = button("Remove", () => element.remove(), "quiet", "condition");
+  const remove = () => {
+    element.dispatchEvent(new Event("input", { bubbles: true }));
+    element.remove();
+  };
   /** @type {HTMLElement} */
-  const element = h("div", "condition", pointer.element, test.element, value, remove);
-
-  function read() {
-    const chosen = String(test.read());
-    const written = { [chosen.replace("not ", "")]: readValue(chosen, value.value) };
-    return [pointer.read() ?? "", chosen.startsWith("not ") ? { not: written } : written];
-  }
-  return { element, read };
-}
-
-/** @type {kinds.Kind} */
-export function conditions(when) {
-  const given = conditionsOf(when ?? {});
-  const fits = given.every((one) => Object.hasOwn(WORDS, one.test) && !showValue(one).includes("\n"));
-  if (!fits) return kinds.json(when);
-
-  const rows = given.map(rowOf);
-  const adder = button("Add condition", () => {
-    const row = rowOf({ pointer: "", test: "equals", value: "" });
-    rows.push(row);
-    adder.before(row.element);
-    row.element.querySelector("input")?.focus();
-  });
   const element = h(
     "div",
-    { class: "conditions", role: "group" },
-    rows.map((row) => row.element),
-    adder,
+    "condition",
+    pointer.element,
+    test.element,
+    value,
+    button("Remove", remove, "quiet", "condition"),
+    pointer.extra,
   );
 
   function read() {
-    const written = rows.filter((row) => element.contains(row.element)).map((row) => row.read());
-    const table = Object.fromEntries(written);
-    if (Object.keys(table).length < written.length)
-      throw new Error("an argument can have only one condition");
-    return written.length === 0 ? undefined : table;
+    const [at, chosen] = [String(pointer.read() ?? ""), String(test.read())];
+    const isString = /^[@*]/.test(at) || String(types()[at]) === "string";
+    const isAsGiven =
+      at && at === condition.pointer && chosen === condition.test && value.value === value.defaultValue;
+    const written = {
+      [chosen.replace("not ", "")]: isAsGiven ? condition.value : readValue(chosen, value.value, isString),
+    };
+    return [at, chosen.startsWith("not ") ? { not: written } : written];
   }
   return { element, read };
+}
+
+/**
+ * @param {Types} types
+ * @returns {kinds.Kind}
+ */
+export function conditions(types) {
+  return (when) => {
+    const given = conditionsOf(when ?? {});
+    if (!given.every((one) => Object.hasOwn(WORDS, one.test))) return kinds.json(when);
+
+    const rows = given.map((condition) => rowOf(condition, types));
+    const adder = button("Add condition", () => {
+      const row = rowOf({ pointer: "", test: "equals", value: "" }, types);
+      rows.push(row);
+      adder.before(row.element);
+      row.element.querySelector("input")?.focus();
+    });
+    const element = h(
+      "div",
+      { class: "conditions", role: "group" },
+      rows.map((row) => row.element),
+      adder,
+    );
+
+    function read() {
+      const written = rows.filter((row) => element.contains(row.element)).map((row) => row.read());
+      const table = Object.fromEntries(written);
+      if (Object.keys(table).length < written.length)
+        throw new Error("an argument can have only one condition");
+      return written.length === 0 ? undefined : table;
+    }
+    return { element, read };
+  };
 }

@@ -1,12 +1,13 @@
 // Writing and editing a rule or a hook.
 
-import { act, report } from "../lib/api.js";
+import { act, ask, report, state } from "../lib/api.js";
 import { openEditor } from "../lib/dialog.js";
 import * as kinds from "../lib/fields.js";
 import { conditions } from "./policy-conditions.js";
 
 /** @import { Field } from "../lib/fields.js" */
 /** @import { Entry } from "../lib/types.js" */
+/** @import { Types } from "./policy-conditions.js" */
 
 const FIRST_SCRIPT = `#!/bin/sh
 # The call comes as JSON on stdin. Exit code 2 refuses it, with stderr as the reason.
@@ -23,10 +24,37 @@ export function verdictOf(entry) {
 
 /** @param {Entry} entry */
 const isBefore = (entry) => entry.event === "PreToolUse";
-/** @param {Entry} entry */
-const isHttp = (entry) => entry.type === "http";
-/** @param {Entry} entry */
-const isCommand = (entry) => !isHttp(entry);
+/** @param {string[]} kinds */
+const runs =
+  (...kinds) =>
+  (/** @type {Entry} */ entry) =>
+    kinds.includes(entry.runs);
+
+/**
+ * What `check` warns of. Each completes "it …".
+ * @param {Entry} entry
+ */
+export const flawsOf = ({ id }) => (Object.hasOwn(state.toolbox.flaws, id) ? state.toolbox.flaws[id] : []);
+
+export const toolName = kinds.suggesting(() => state.toolbox.tools.map((tool) => tool.key));
+
+/** @type {[Entry | undefined, string][]} */
+const HINTS = [
+  [undefined, "Any"],
+  [{ readOnly: true }, "Those that only read"],
+  [{ readOnly: false }, "Those that make changes"],
+  [{ destructive: true }, "Those that may destroy"],
+  [{ openWorld: true }, "Those that reach the outside world"],
+];
+
+/**
+ * Any other mix of hints is edited as JSON.
+ * @type {kinds.Kind}
+ */
+function hints(value) {
+  const known = HINTS.find(([own]) => JSON.stringify(own) === JSON.stringify(value));
+  return known ? kinds.choice(HINTS)(known[0]) : kinds.json(value);
+}
 
 /** @type {[string, string][]} */
 const MOMENTS = [
@@ -34,24 +62,30 @@ const MOMENTS = [
   ["PostToolUse", "After the call"],
 ];
 
-/** @type {Field} */
-const MATCHER = {
-  key: "matcher",
-  label: "Tools",
-  kind: kinds.name,
-  example: "fs_write_file|fs_edit_file",
-  hint: "A regex for a whole name. Leave it empty for every tool.",
-};
-
 /** @type {Field[]} */
-const RULE = [
+const SELECTION = [
+  {
+    key: "matcher",
+    label: "Tools",
+    kind: toolName,
+    example: "fs_write_file|fs_edit_file",
+    hint: "A regex for a whole name. Leave it empty for every tool.",
+  },
+  { key: "hints", label: "Kind of tool", kind: hints, hint: "By what each tool says of itself." },
+];
+
+/**
+ * @param {Types} types
+ * @returns {Field[]}
+ */
+const ruleFields = (types) => [
   { key: "event", label: "Moment", kind: kinds.choice(MOMENTS), isHalf: true },
-  MATCHER,
+  ...SELECTION,
   {
     key: "when",
     label: "Conditions",
-    kind: conditions,
-    hint: "All must hold. An argument is a JSON pointer such as /path, or * for any string.",
+    kind: conditions(types),
+    hint: "All must hold. An argument is a pointer such as /path, or @paths, @destinations, or * for any string. Folders and globs go one to a line.",
     when: isBefore,
   },
   {
@@ -84,17 +118,15 @@ const HOOK = [
     kind: kinds.choice([...MOMENTS, ["PostToolUseFailure", "After a failed call"]]),
     isHalf: true,
   },
-  MATCHER,
+  ...SELECTION,
   {
-    key: "type",
+    key: "runs",
     label: "Kind",
-    kind: kinds.choice(
-      [
-        [undefined, "Run a command"],
-        ["http", "Post to a URL"],
-      ],
-      "command",
-    ),
+    kind: kinds.choice([
+      ["script", "Run a script"],
+      ["command", "Run a command"],
+      ["http", "Post to a URL"],
+    ]),
     isHalf: true,
   },
   {
@@ -109,74 +141,105 @@ const HOOK = [
     ),
     isHalf: true,
   },
-  { key: "scriptText", label: "Script", kind: kinds.code, when: isCommand },
+  { key: "scriptText", label: "Script", kind: kinds.code, isRequired: true, when: runs("script") },
+  { key: "command", label: "Command", kind: kinds.line, isRequired: true, when: runs("command") },
+  { key: "url", label: "URL", kind: kinds.name, isRequired: true, when: runs("http") },
+  { key: "headers", label: "Headers", kind: kinds.pairs(": "), example: "Name: value", when: runs("http") },
+  { key: "script", label: "File of the script", kind: kinds.name, section: "More", when: runs("script") },
   {
-    key: "command",
-    label: "Command",
+    key: "scriptCommand",
+    label: "Command that runs the script",
     kind: kinds.line,
     hint: "Leave it empty to run the script by its first line.",
-    when: isCommand,
-  },
-  { key: "url", label: "URL", kind: kinds.name, isRequired: true, when: isHttp },
-  { key: "headers", label: "Headers", kind: kinds.pairs(": "), example: "Name: value", when: isHttp },
-  {
-    key: "script",
-    label: "File of the script",
-    kind: kinds.name,
-    isHalf: true,
     section: "More",
-    when: isCommand,
+    when: runs("script"),
+  },
+  {
+    key: "args",
+    label: "Arguments of the command",
+    kind: kinds.lines,
+    hint: "One to a line. With these, the command is a program, and no shell runs.",
+    section: "More",
+    opens: true,
+    when: runs("script", "command"),
   },
   { key: "timeout", label: "Timeout, in seconds", kind: kinds.number, isHalf: true, section: "More" },
 ];
 
 /** @type {Field[]} */
+const MEMORY = [
+  { key: ["after", "matcher"], label: "After a result of these tools", kind: toolName, example: "web_.*" },
+  { key: ["after", "hints"], label: "After a result of this kind of tool", kind: hints },
+  { key: ["after", "seconds"], label: "For so many seconds", kind: kinds.number, example: "43200" },
+  { key: ["limit", "calls"], label: "Past so many calls", kind: kinds.number, isHalf: true },
+  { key: ["limit", "seconds"], label: "Within so many seconds", kind: kinds.number, isHalf: true },
+];
+
+/** @type {Field[]} */
 const MORE = [
-  { key: "description", label: "Description", kind: kinds.text },
-  { key: "except", label: "Except these tools", kind: kinds.name, isHalf: true },
+  { key: "except", label: "Except these tools", kind: toolName },
   { key: "permission", label: "Only tools labelled", kind: kinds.words, example: "mcp", isHalf: true },
+  { key: "client", label: "Only these clients", kind: kinds.words, example: "claude-code", isHalf: true },
   { key: "subject", label: "Only these subjects", kind: kinds.words, isHalf: true },
   { key: "scope", label: "Only these scopes", kind: kinds.words, isHalf: true },
 ];
 
 /**
- * A hook that has a script and no command runs that script.
- * @param {Entry} edited
+ * The entry and the script that a form stands for.
+ * @param {Entry} values
  */
-function entryOf({ scriptText, ...entry }) {
-  if (scriptText !== undefined && entry.command === undefined) {
-    entry.script ??= `scripts/${entry.id.replace(/[^\w-]/g, "_")}`;
-    entry.command = `"\${HOOKS_DIR}/scripts/${entry.script.replace(/^scripts\//, "")}"`;
+function sourceOf({ runs, scriptText, scriptCommand, ...entry }) {
+  if (runs === "http") entry.type = "http";
+  else if (entry.type === "http") entry.type = undefined;
+  if (runs === "script") {
+    entry.script ??= `scripts/${String(entry.id).replace(/[^\w-]/g, "_")}`;
+    const path = `\${HOOKS_DIR}/scripts/${entry.script.replace(/^scripts\//, "")}`;
+    entry.command = scriptCommand ?? (entry.args ? path : `"${path}"`);
   }
-  return { entry, script: scriptText };
+  return { entry, script: runs === "script" ? scriptText : undefined };
 }
 
 /**
  * @param {string} title
- * @param {Entry} entry
- * @param {string} [id] Of the entry that this replaces.
+ * @param {Entry} values
+ * @param {{ entry: Entry, script?: string }} [was] What this replaces.
  */
-function open(title, entry, id) {
+function open(title, values, was) {
+  /** @type {ReturnType<Types>} */
+  let types = {};
   openEditor({
     title,
     fields: [
-      { key: "id", label: "Id", kind: kinds.name, isRequired: true, isFixed: Boolean(id), isHalf: true },
-      ...(entry.type === "rule" ? RULE : HOOK),
-      ...MORE.map((field) => ({ ...field, section: "More" })),
+      { key: "id", label: "Id", kind: kinds.name, isRequired: true, isFixed: Boolean(was), isHalf: true },
+      ...(values.type === "rule" ? ruleFields(() => types) : HOOK),
+      ...MEMORY.map((field) => ({
+        ...field,
+        section: "Only after a result, or past a limit",
+        opens: true,
+        when: isBefore,
+      })),
+      ...MORE.map((field) => ({ ...field, section: "More", opens: true })),
+      { key: "description", label: "Description", kind: kinds.text, section: "More" },
     ],
-    entry,
-    save: (edited) => act(id ? "replace_policy_entry" : "add_policy_entry", { id, ...entryOf(edited) }),
+    entry: values,
+    async review(draft) {
+      const preview = await ask("preview_policy_entry", { entry: sourceOf(draft).entry });
+      types = preview.types;
+      return preview.flaws.map((/** @type {string} */ flaw) => `It ${flaw}`);
+    },
+    save: (edited, overwrites) =>
+      act(was ? "replace_policy_entry" : "add_policy_entry", { ...sourceOf(edited), was, overwrites }),
   });
 }
 
 /** @param {Entry} [start] */
 export function newRule(start) {
-  open("Add a rule", { ...start, type: "rule" });
+  open("Add a rule", { event: "PreToolUse", ...start, type: "rule" });
 }
 
 /** @param {Entry} [start] */
 export function newHook(start) {
-  open("Add a hook", { ...start, scriptText: FIRST_SCRIPT });
+  open("Add a hook", { event: "PreToolUse", ...start, runs: "script", scriptText: FIRST_SCRIPT });
 }
 
 /**
@@ -184,6 +247,10 @@ export function newHook(start) {
  * @param {Entry} listed
  */
 export async function editPolicyEntry({ enabled: _, ...entry }) {
-  const scriptText = entry.script ? await report("policy_script", entry.id) : null;
-  open(`Edit ${entry.id}`, { ...entry, scriptText: scriptText ?? undefined }, entry.id);
+  const script = (entry.script && (await report("policy_script", entry.id))) ?? undefined;
+  const ofHook =
+    script === undefined
+      ? { runs: entry.type === "http" ? "http" : "command" }
+      : { runs: "script", scriptText: script, scriptCommand: entry.command, command: undefined };
+  open(`Edit ${entry.id}`, entry.type === "rule" ? entry : { ...entry, ...ofHook }, { entry, script });
 }

@@ -1,10 +1,12 @@
-// One upstream: how it stands, what can be done to it, and which of its tools are exposed.
+// One upstream: how it stands, what can be done to it, and its tools.
 
 import { act, report, state } from "../lib/api.js";
 import { confirmThen, openDialog, openEditor } from "../lib/dialog.js";
 import { h, longList, slot } from "../lib/dom.js";
 import * as kinds from "../lib/fields.js";
 import { button, causeOf, count, facts, tag, toast, toggle } from "../lib/widgets.js";
+import { dialSwitch, exposeEntries } from "./dials.js";
+import { sandboxCard } from "./sandbox.js";
 import { editServer } from "./server-editor.js";
 
 /** @import { Entry, Server } from "../lib/types.js" */
@@ -40,10 +42,10 @@ function drawChange({ tool, kind, lines }) {
 }
 
 /** @param {string} id */
-async function reviewPins(id) {
+export async function reviewPins(id) {
   const { isPinned, tools, changes, digest } = await act("review_pins", { id });
-  const closing = (/** @type {string} */ action, /** @type {object} */ body) => async () => {
-    await act(action, body);
+  const pin = async () => {
+    await act("pin", { id, digest });
     dialog.close();
   };
   const standing = isPinned
@@ -52,13 +54,7 @@ async function reviewPins(id) {
   const dialog = openDialog(
     "panel",
     `Pins of ${id}`,
-    h(
-      "section",
-      "actions",
-      h("p", "grow", standing),
-      isPinned && button("Unpin", closing("unpin", { id })),
-      button(`Pin ${count(tools, "tool")}`, closing("pin", { id, digest }), "primary"),
-    ),
+    h("section", "actions", h("p", "grow", standing), button(`Pin ${count(tools, "tool")}`, pin, "primary")),
     changes.map(drawChange),
   );
 }
@@ -74,18 +70,28 @@ function overview({ server: { state, revision, tools, lastError }, entry, held, 
     About: entry ? String(entry.description ?? "") : "It comes from the command line or a project's file.",
     Command: command && h("span", "mono", command),
     URL: entry?.url && h("span", "mono", String(entry.url)),
-    Sandbox: command && (entry?.reach ? `It ${entry.reach}.` : "It is not confined."),
     Revision: revision,
     Tools: revision && `${tools}${isPinned ? ", pinned" : ""}${held ? `, ${held} held back` : ""}`,
-    "Last error": lastError && h("span", state === "connected" ? "lines" : "fault", `It ${lastError}`),
+    "In place":
+      entry?.inPlace &&
+      `A client starts it as ${entry.inPlace}, with its own command line. No funnel serves it.`,
+    [state === "connected" ? "Earlier" : "Last error"]:
+      lastError && h("span", state === "connected" ? "lines muted" : "fault", `It ${lastError}`),
   });
 }
 
 /** @param {{ id: string, entry?: Entry, isServed: boolean, isWrapped: boolean } & Standing} upstream */
 function controls({ id, entry, isServed, isWrapped, isPinned, isSignedIn }) {
-  const wrap = () =>
-    confirmThen(`Wrap ${id}?`, "Clients will see this server alone, behind the gate.", "Wrap", () =>
-      act("wrap", { id }),
+  const wrap = () => {
+    const isDown = state.servers.some((server) => server.id === id && server.state === "down");
+    const consequence = isDown
+      ? "It is down, so clients will have no tools at all until it is back."
+      : "Clients will see this server alone, behind the gate.";
+    confirmThen(`Wrap ${id}?`, consequence, "Wrap", () => act("wrap", { id }));
+  };
+  const unpin = () =>
+    confirmThen(`Unpin ${id}?`, "Its new and changed tools will be served without a review.", "Unpin", () =>
+      act("unpin", { id }),
     );
   const remove = () =>
     confirmThen(`Remove ${id}?`, "Its entry goes, with any secrets in it. Its pins stay.", "Remove", () =>
@@ -115,17 +121,24 @@ function controls({ id, entry, isServed, isWrapped, isPinned, isSignedIn }) {
       h("h2", "mono grow", id),
       entry && h("label", "check muted", "Enabled", toggle(`${id} enabled`, entry.enabled, enable)),
     ),
-    h("div", "actions", isServed && whileServed, isServed && h("span", "grow"), whenWritten),
+    h(
+      "div",
+      "actions",
+      isServed && whileServed,
+      isPinned && button("Unpin", unpin),
+      isServed && h("span", "grow"),
+      whenWritten,
+    ),
   );
 }
 
 /**
  * Every tool that the upstream offers, and every expose entry for one that it does not.
  * @param {string} upstream
- * @param {Entry[]} exposed
+ * @param {boolean} isDown
  */
-function exposures(upstream, exposed) {
-  const entries = new Map(exposed.map(({ name: _, ...entry }) => [String(entry.tool), entry]));
+function exposures(upstream, isDown) {
+  const entries = exposeEntries(upstream);
   const own = state.toolbox.tools.filter((tool) => tool.upstream === upstream);
   const offered = new Map(own.map((tool) => [String(tool.tool), tool]));
   const names = new Set([...offered.keys(), ...entries.keys()]);
@@ -134,39 +147,48 @@ function exposures(upstream, exposed) {
     tool,
     offered: offered.get(tool),
     entry: entries.get(tool),
+    isDown,
   }));
 }
 
 /** @param {ReturnType<typeof exposures>[number]} exposure */
-function exposureRow({ upstream, tool, offered, entry }) {
-  const isExposed = entry !== undefined && entry.enabled !== false;
-  /** @param {Entry} changes */
-  const set = (changes) => act("set_exposed", { entry: { upstream, tool, ...entry, ...changes } });
+function exposureRow({ upstream, tool, offered, entry, isDown }) {
   const remove = () => act("remove_exposed", { upstream, tool });
-  /** @param {boolean} enabled */
-  const expose = (enabled) => (enabled || entry?.as ? set({ enabled }) : remove());
+  /** @param {Entry} values */
+  const save = ({ as }) =>
+    (as || entry) &&
+    act("set_exposed", { entry: { upstream, tool, ...entry, as, enabled: as ? true : entry?.enabled } });
+  const hint =
+    "A tool has its new name only while it is hot, so this lists it to the agent. Empty is its usual name.";
   const rename = () =>
     openEditor({
       title: `Rename ${tool}`,
-      fields: [
-        { key: "as", label: "Exposed as", kind: kinds.name, hint: "Leave it empty for its usual name." },
-      ],
+      verb: offered?.hot ? "Save" : "Rename and make hot",
+      fields: [{ key: "as", label: "New name", kind: kinds.name, hint }],
       entry: { as: entry?.as },
-      save: ({ as }) => set({ as, enabled: true }),
+      save,
     });
-  const name = h("span", "mono", tool, entry?.as && h("span", "alias", ` → ${entry.as}`));
+  const alias =
+    entry?.as &&
+    (entry.enabled === false
+      ? h("span", "muted", ` → ${entry.as} when hot`)
+      : h("span", "alias", ` → ${entry.as}`));
   const about = h(
     "span",
     "about",
     h("span", "summary", offered?.summary ?? "It is not offered now."),
     offered?.held && tag("held", offered.held),
-    offered?.hot && !isExposed && tag("hot", "By its dial, under Tools"),
   );
   const buttons =
     offered === undefined
       ? [button("Forget", remove, "quiet", tool)]
-      : [button("Rename", rename, "quiet", tool), toggle(`${tool} exposed`, isExposed, expose, "hot")];
-  return h("li", "exposure", name, about, buttons);
+      : [
+          button("Rename", rename, "quiet", tool),
+          dialSwitch(offered, "enabled", tool),
+          dialSwitch(offered, "hot", tool),
+        ];
+  const isOffered = offered?.enabled && !offered.held && !isDown;
+  return h("li", isOffered ? "exposure" : "exposure off", h("span", "mono", tool, alias), about, buttons);
 }
 
 /** @param {string} id */
@@ -176,7 +198,13 @@ export function serverDetail(id) {
   const stderr = slot((/** @type {string} */ text) =>
     h("section", "sheet padded", h("h3", "", "Its last lines on stderr"), h("pre", { tabindex: 0 }, text)),
   );
-  const columns = h("div", "columns actions", h("span", "grow", "Tool"), "Exposed at the top level");
+  const sandbox = sandboxCard(id, "upstream");
+  const confinement = h("div", { class: "slot", hidden: true }, sandbox.element);
+  const columns = h(
+    "div",
+    "exposure columns",
+    ["Tool", "enabled", "hot"].map((title) => h("span", "", title)),
+  );
   const table = h("section", { class: "sheet", hidden: true }, columns, tools.element);
 
   /** @param {Server} server */
@@ -184,16 +212,18 @@ export function serverDetail(id) {
     /** @type {Standing & { stderr: string }} */
     const { stderr: text, ...standing } = await report("server", id);
     const listed = state.upstreams.find((entry) => entry.id === id);
-    const entry = listed && { ...listed, status: undefined, exposed: undefined };
+    const entry = listed && { ...listed, status: undefined, exposed: undefined, reach: undefined };
     const isServed = server.state !== "disabled" && server.state !== "invalid";
     const held = state.toolbox.tools.filter((tool) => tool.upstream === id && tool.held).length;
-    const rows = listed ? exposures(id, listed.exposed) : [];
+    const rows = listed ? exposures(id, server.state === "down") : [];
     top.show({ id, entry, isServed, isWrapped: state.wrapped === id, ...standing });
     about.show({ server, entry, held, isPinned: standing.isPinned });
     stderr.show(text || null);
     tools.show(rows);
     table.hidden = rows.length === 0;
+    confinement.hidden = !listed?.command || server.state === "invalid";
+    if (!confinement.hidden) await sandbox.update();
   }
   const card = h("section", "sheet padded stack", top.element, about.element);
-  return { id, element: h("div", "stack", card, stderr.element, table), update };
+  return { id, element: h("div", "stack", card, confinement, stderr.element, table), update };
 }

@@ -1,9 +1,10 @@
 // Adding and editing an upstream.
 
-import { act } from "../lib/api.js";
+import { act, report, state } from "../lib/api.js";
 import { openEditor } from "../lib/dialog.js";
 import * as kinds from "../lib/fields.js";
 import { toast } from "../lib/widgets.js";
+import { entryOfLine, wordsOf } from "./command-line.js";
 
 /** @import { Field } from "../lib/fields.js" */
 /** @import { Entry } from "../lib/types.js" */
@@ -60,18 +61,6 @@ const FIELDS = [
     hint: SECRETS,
     when: isRemote,
   },
-  {
-    key: "sandbox",
-    label: "Sandbox",
-    kind: (value) =>
-      kinds.choice([
-        [undefined, "As by default"],
-        [value || true, "Confined"],
-        [false, "Not confined"],
-      ])(value),
-    hint: "A new server is confined by default, if it can be. toolfunnel sandbox changes its reach.",
-    when: isLocal,
-  },
 ];
 
 /** @type {Field[]} */
@@ -88,62 +77,144 @@ const MORE = [
   },
   { key: "toolPrefix", label: "Prefix of its tools", kind: kinds.name, isHalf: true },
   { key: "timeoutMs", label: "Timeout of a call, in ms", kind: kinds.number, isHalf: true },
-  { key: "toolFilter", label: "Serve only these tools", kind: kinds.words },
   { key: "permissions", label: "Labels", kind: kinds.words, hint: "For rules to select by." },
   { key: "lazy", label: "Start it only when it is needed", kind: kinds.check() },
   { key: "isolate", label: "Give each HTTP client its own connection", kind: kinds.check() },
   { key: "roots", label: "Pass the client's roots on", kind: kinds.check() },
 ];
 
+/** @type {Field} */
+const FILTER = {
+  key: "toolFilter",
+  label: "Serve only these tools",
+  kind: kinds.words,
+  hint: "Empty serves them all.",
+};
+
+/** @type {Field} */
+const CONFINE = {
+  key: "sandbox",
+  label: "Confine it",
+  kind: kinds.check(true),
+  hint: "It then writes only the project and the paths in its arguments. You can widen that later.",
+  when: isLocal,
+};
+
 /**
- * @param {boolean} isFixed
+ * A new server's tools are not known, so it has no filter yet. One that exists has an editor for its sandbox.
+ * @param {boolean} exists
  * @returns {Field[]}
  */
-function fields(isFixed) {
-  const id = { key: "id", label: "Id", kind: kinds.name, isRequired: true, isFixed, isHalf: true };
-  return [id, ...FIELDS, ...MORE.map((field) => ({ ...field, section: "More" }))];
+function fields(exists) {
+  const id = { key: "id", label: "Id", kind: kinds.name, isRequired: true, isFixed: exists, isHalf: true };
+  const more = exists ? [...MORE, FILTER] : MORE;
+  return [
+    id,
+    ...FIELDS,
+    ...(exists ? [] : [CONFINE]),
+    ...more.map((field) => ({ ...field, section: "More" })),
+  ];
 }
 
-/** @param {string | null} obstacle */
-function warnIfUnconfined(obstacle) {
-  if (obstacle) toast(`It is NOT confined, since ${obstacle}.`);
-}
-
-/** @param {(id: string) => unknown} onAdded */
-export function addServer(onAdded) {
-  /** @param {Entry} entry */
-  const save = async (entry) => {
-    warnIfUnconfined(await act("add_upstream", { entry }));
-    await onAdded(entry.id);
+/**
+ * A whole command line may have been typed as the command. A path with spaces in it is left as it is.
+ * @param {Entry} entry
+ */
+function withCommandSplit(entry) {
+  const words = wordsOf(entry.command ?? "");
+  const isPath = /^[/~.$]/.test(entry.command) && !words.slice(1).some((word) => /^[-/~.]/.test(word));
+  if (words.length < 2 || isPath) return entry;
+  const { command, args = [], env } = entryOfLine(entry.command);
+  return {
+    ...entry,
+    command,
+    args: [...args, ...(entry.args ?? [])],
+    env: env ? { ...env, ...entry.env } : entry.env,
   };
-  openEditor({ title: "Add a server", fields: fields(false), entry: {}, save });
 }
 
-/** @param {Entry} entry */
-export function editServer(entry) {
-  openEditor({
-    title: `Edit ${entry.id}`,
-    fields: fields(true),
-    entry: { ...entry, transport: entry.transport ?? (entry.url ? "http" : "stdio") },
-    save: (edited) => act("replace_upstream", { entry: edited }),
+/**
+ * The filter holds a server's own names, and the page shows others.
+ * @param {string} id
+ * @param {string[]} names
+ */
+async function ownNames(id, names) {
+  /** @type {Record<string, string> | null} The name that the page shows, by the tool's own. */
+  const shown = await report("server_tools", id);
+  const served = state.toolbox.tools.filter((tool) => tool.upstream === id);
+  return names.map((name) => {
+    if (shown === null || Object.hasOwn(shown, name)) return name;
+    const own =
+      served.find((tool) => tool.id === name)?.tool ?? Object.keys(shown).find((own) => shown[own] === name);
+    if (own === undefined) throw new Error(`${FILTER.label}: ${id} has no tool ${name}`);
+    return own;
   });
 }
 
-export function pasteServers() {
-  const field = {
+/** @param {string[]} notes What the gateway says of the servers that it has added. */
+function tell(notes) {
+  if (notes.length > 0) toast(notes.join("\n"), true);
+}
+
+/**
+ * @param {(id: string) => unknown} onAdded
+ * @param {Entry} [start]
+ */
+export function addServer(onAdded, start = { transport: "stdio" }) {
+  /** @param {Entry} entry */
+  const save = async (entry) => {
+    const notes = await act("add_upstream", { entry: withCommandSplit(entry) });
+    await onAdded(entry.id);
+    return () => tell(notes);
+  };
+  openEditor({ title: "Add a server", fields: fields(false), entry: start, save });
+}
+
+/** @param {Entry} written */
+export function editServer(written) {
+  const transport = written.transport ?? (written.url ? "http" : "stdio");
+  openEditor({
+    title: `Edit ${written.id}`,
+    fields: fields(true),
+    entry: { ...written, transport },
+    async save(edited, overwrites) {
+      const entry = edited.command === written.command ? edited : withCommandSplit(edited);
+      if (isRemote(entry)) entry.sandbox = undefined;
+      if (entry.transport === transport) entry.transport = written.transport;
+      if (entry.toolFilter && String(entry.toolFilter) !== String(written.toolFilter)) {
+        entry.toolFilter = await ownNames(written.id, entry.toolFilter);
+      }
+      await act("replace_upstream", { entry, was: { entry: written }, overwrites });
+    },
+  });
+}
+
+/** @type {Field[]} */
+const PASTED = [
+  {
     key: "text",
     label: "Config",
     kind: kinds.code,
-    example:
-      '{\n  "mcpServers": {\n    "memory": {\n      "command": "npx",\n      "args": ["-y", "…"]\n    }\n  }\n}',
-    hint: "The JSON that a server's README gives for Claude, Cursor or VS Code.",
+    example: '"mcpServers": {\n  "memory": {\n    "command": "npx",\n    "args": ["-y", "…"]\n  }\n}',
+    hint: "What a server's README gives: the JSON for Claude, Cursor or VS Code, a command line, or a URL.",
     isRequired: true,
-  };
-  openEditor({
-    title: "Paste a config",
-    verb: "Add",
-    fields: [field],
-    entry: {},
-    save: ({ text }) => act("add_snippet", { text }).then(warnIfUnconfined),
-  });
+  },
+  { key: "name", label: "Name", kind: kinds.name, hint: "Only for a server that the text does not name." },
+];
+
+/** @param {(id: string) => unknown} onAdded */
+export function pasteServers(onAdded) {
+  /** @param {Entry} values */
+  async function save({ text: pasted, name }) {
+    const text = pasted
+      .trim()
+      .replace(/^```.*\n|\n```$/g, "")
+      .trim();
+    const isJson = /^(\{|\[|\/[/*]|"[^"]*"\s*:)/.test(text);
+    // A command line may be read wrongly, so the person sees the result before it runs.
+    if (!isJson) return () => addServer(onAdded, { id: name, ...entryOfLine(text) });
+    const notes = await act("add_snippet", { text, name });
+    return () => tell(notes);
+  }
+  openEditor({ title: "Paste a config", verb: "Add", fields: PASTED, entry: {}, save });
 }

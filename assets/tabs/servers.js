@@ -1,6 +1,6 @@
 // The Servers tab: the upstreams in a list, and the chosen one beside it.
 
-import { state } from "../lib/api.js";
+import { isBroken, state } from "../lib/api.js";
 import { h, slot, sync } from "../lib/dom.js";
 import { button, control, empty, heading } from "../lib/widgets.js";
 import { serverDetail } from "./server-detail.js";
@@ -25,8 +25,10 @@ function serversOf({ servers, upstreams }) {
 export function serversTab() {
   const [list, place] = [h("ul", { class: "sheet servers", "aria-label": "Servers" }), h("div")];
   const both = h("div", "with-list", list, place);
-  const nothing = slot(() =>
-    empty("No servers yet", "Add one by its command or its URL, or paste the snippet from its README."),
+  const nothing = slot((/** @type {boolean} */ isUnread) =>
+    isUnread
+      ? empty("The list of servers cannot be read", "Mend its file in an editor first.")
+      : empty("No servers yet", "Add one by its command or its URL, or paste the snippet from its README."),
   );
   /** @type {ReturnType<typeof serverDetail> | undefined} */
   let detail;
@@ -60,9 +62,14 @@ export function serversTab() {
    */
   function update(state) {
     const servers = serversOf(state);
+    const [, linked] = location.hash.split("/");
+    if (linked) {
+      history.replaceState(null, "", "#servers");
+      return choose(decodeURIComponent(linked));
+    }
     const chosen = servers.find((server) => server.id === detail?.id);
     both.hidden = servers.length === 0;
-    nothing.show(both.hidden || null);
+    nothing.show(both.hidden ? isBroken("expose.json") : null);
     if (!chosen) return both.hidden ? undefined : choose(servers[0].id);
     sync(
       list,
@@ -75,7 +82,7 @@ export function serversTab() {
   const top = heading(
     "Servers",
     "The MCP servers behind the gateway.",
-    button("Paste config", pasteServers),
+    button("Paste config", () => pasteServers(choose)),
     button("Add server", () => addServer(choose), "primary"),
   );
   return { element: h("div", "", top, nothing.element, both), update };

@@ -1,6 +1,6 @@
 // The Auth and Settings tabs: a form for each of their files. The gateway checks a change before it saves it.
 
-import { act } from "../lib/api.js";
+import { act, state } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as kinds from "../lib/fields.js";
 import { form } from "../lib/form.js";
@@ -8,6 +8,8 @@ import { empty, heading, toast } from "../lib/widgets.js";
 
 /** @import { Field } from "../lib/fields.js" */
 /** @import { Entry, State, View } from "../lib/types.js" */
+
+const CONTROLS = "input, select, textarea, button";
 
 /** @type {Field[]} */
 const AUTH = [
@@ -33,6 +35,7 @@ const AUTH = [
     label: "Clock tolerance, in seconds",
     kind: kinds.number,
     example: "30",
+    hint: "At most 300.",
     isHalf: true,
   },
   {
@@ -66,6 +69,7 @@ const SETTINGS = [
     ),
     hint: "This governs the management tools, as in adding a server or switching a rule off.",
   },
+  { key: "sandbox", label: "Confine each local server that has no sandbox setting", kind: kinds.check() },
   {
     key: "serverName",
     label: "Name shown to clients",
@@ -115,6 +119,27 @@ const SETTINGS = [
   },
 ];
 
+/** @type {Record<string, string>} */
+const LIMITS = {
+  messageBytes: "Largest message, in bytes",
+  nesting: "Deepest message, in levels",
+  argumentValues: "Most values in a call's arguments",
+  headerBytes: "Largest HTTP head, in bytes",
+  headers: "Most headers in a request",
+  connections: "Most HTTP connections",
+  sessions: "Most HTTP sessions",
+  toolsPerUpstream: "Most tools of one server",
+  callsInFlight: "Most calls of one client at once",
+  processes: "Most hooks and scripts at once",
+  outputBytes: "Most output of a script, in bytes",
+  timeoutMs: "Timeout of a call, in ms",
+  hookTimeoutSec: "Timeout of a hook, in seconds",
+  approvalWaitMs: "Wait for an approval, in ms",
+  sessionIdleSec: "Life of an idle session, in seconds",
+  keepAliveMs: "Keep-alive of a response, in ms",
+  slowClientMs: "Wait for a slow client, in ms",
+};
+
 /**
  * @param {State} state
  * @returns {Field[]}
@@ -122,27 +147,17 @@ const SETTINGS = [
 function limitFields({ defaultLimits }) {
   return Object.entries(defaultLimits).map(([name, usual]) => ({
     key: ["limits", name],
-    label: name,
+    label: LIMITS[name] ?? name,
     kind: kinds.number,
     example: String(usual),
+    hint: name,
     isHalf: true,
     section: "Limits",
   }));
 }
 
 /**
- * The keys that differ, with `null` for one that is gone. Sending no more leaves another's edit standing.
- * @param {Entry} before
- * @param {Entry} after
- */
-function changes(before, after) {
-  const keys = Object.keys({ ...before, ...after });
-  const changed = keys.filter((key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]));
-  return Object.fromEntries(changed.map((key) => [key, after[key] ?? null]));
-}
-
-/**
- * The form follows its file until the person starts to type.
+ * The form follows its file while it has no unsaved change.
  * @param {HTMLElement} top
  * @param {"auth" | "settings"} name
  * @param {string} file
@@ -153,26 +168,29 @@ function fileTab(top, name, file, fieldsOf) {
   const [place, path] = [h("section", "sheet padded"), h("small", "mono")];
   /** @type {string | undefined} */
   let shown = "";
-  let isTouched = false;
-  place.addEventListener("input", () => {
-    isTouched = true;
-  });
+  /** @type {ReturnType<typeof form> | undefined} */
+  let editor;
 
-  /** @param {State} state */
-  function update(state) {
-    const written = state[name];
-    path.textContent = `${state.home}/${file}`;
-    if (isTouched || JSON.stringify(written) === shown) return;
+  /** @param {Entry | undefined} written */
+  function draw(written) {
+    const unfolded = [...place.querySelectorAll("details")].map((section) => section.open);
+    const focused = [...place.querySelectorAll(CONTROLS)].findIndex((control) => control.matches(":focus"));
     shown = JSON.stringify(written);
-    if (!written)
-      return place.replaceChildren(empty("Its file cannot be read", "Mend it in an editor first."));
-    let saved = written;
-    const { element } = form(fieldsOf(state), written, "Save", async (edited) => {
-      await act(`set_${name}`, changes(saved, edited));
-      [saved, shown, isTouched] = [edited, JSON.stringify(edited), false];
-      toast("Saved.");
-    });
-    place.replaceChildren(element);
+    editor =
+      written &&
+      form(fieldsOf(state), written, "Save", async (entry, overwrites) => {
+        await act(`set_${name}`, { entry, was: { entry: written }, overwrites });
+        draw(state[name]);
+        toast("Saved.");
+      });
+    place.replaceChildren(editor?.element ?? empty("Its file cannot be read", "Mend it in an editor first."));
+    for (const [at, section] of place.querySelectorAll("details").entries()) section.open = unfolded[at];
+    /** @type {HTMLElement | undefined} */ (place.querySelectorAll(CONTROLS)[focused])?.focus();
+  }
+
+  function update() {
+    path.textContent = `${state.home}/${file}`;
+    if (JSON.stringify(state[name]) !== shown && !editor?.isChanged()) draw(state[name]);
   }
   return { element: h("div", "narrow", top, h("div", "stack", place, path)), update };
 }

@@ -12,9 +12,13 @@ const MANY_HOT = 20;
 const HOT_LISTED = 12;
 
 /** @param {State} state */
-function surfaceOf({ toolbox: { tools, edition: _, ...surface }, warnings, wrapped }) {
+function surfaceOf({
+  toolbox: { tools, metaTools, surfaceTools, surfaceBytes, allBytes },
+  warnings,
+  wrapped,
+}) {
   const hot = tools.filter((tool) => tool.hot && tool.enabled && !tool.held).map((tool) => tool.id);
-  const off = surface.metaTools.filter((meta) => !meta.isOn).map((meta) => meta.id);
+  const off = metaTools.filter((meta) => !meta.isOn).map((meta) => meta.id);
   const cautions = [
     off.includes("toolfunnel_run_tool") && "With toolfunnel_run_tool off, the agent can run hot tools only.",
     off.includes("toolfunnel_list_tools") && "With toolfunnel_list_tools off, the agent cannot search.",
@@ -23,7 +27,15 @@ function surfaceOf({ toolbox: { tools, edition: _, ...surface }, warnings, wrapp
     hot.length > MANY_HOT && `${hot.length} tools are hot. Each is paid for in every conversation.`,
     ...warnings,
   ];
-  return { ...surface, hot, wrapped, cautions: cautions.filter(Boolean) };
+  return {
+    metaTools,
+    surfaceTools,
+    surfaceBytes,
+    allBytes,
+    hot,
+    wrapped,
+    cautions: cautions.filter(Boolean),
+  };
 }
 
 /**

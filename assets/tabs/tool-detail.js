@@ -3,8 +3,9 @@
 import { act, report, state, watchers } from "../lib/api.js";
 import { confirmThen, openDialog } from "../lib/dialog.js";
 import { h, slot } from "../lib/dom.js";
-import { button, count, facts, segments, tag, toggle } from "../lib/widgets.js";
-import { editPolicyEntry, newHook, newRule, verdictOf } from "./policy-editor.js";
+import { button, count, facts, segments, tag, toggle, warning } from "../lib/widgets.js";
+import { editPolicyEntry, flawsOf, newHook, newRule, verdictOf } from "./policy-editor.js";
+import { sandboxCard } from "./sandbox.js";
 import { editTool } from "./tool-editor.js";
 import { trial } from "./tool-trial.js";
 
@@ -25,12 +26,13 @@ function coverOf(tool, names) {
   const entries = state.policy.filter((entry) => tool.policy.includes(entry.id));
   return entries.map((entry) => {
     const others = state.toolbox.tools.filter((other) => other.policy.includes(entry.id)).length - 1;
-    return { entry, others, isOwn: others === 0 && names.some((name) => exactly(name) === entry.matcher) };
+    const isOwn = others === 0 && names.some((name) => exactly(name) === entry.matcher);
+    return { entry, others, isOwn, flaws: flawsOf(entry) };
   });
 }
 
 /** @param {ReturnType<typeof coverOf>[number]} cover */
-function coverRow({ entry, others, isOwn }) {
+function coverRow({ entry, others, isOwn, flaws }) {
   const { id, enabled } = entry;
   const reach = others ? `also covers ${count(others, "other tool")}` : "may cover other tools";
   return h(
@@ -44,6 +46,7 @@ function coverRow({ entry, others, isOwn }) {
           toggle(`${id} on`, enabled, (enabled) => act("set_policy_entry_enabled", { id, enabled })),
         ]
       : h("span", "muted", enabled ? reach : `off, ${reach}`),
+    flaws.map((flaw) => warning(`It ${flaw}`)),
   );
 }
 
@@ -58,7 +61,7 @@ function policySection({ tool, cover, fallback }) {
     "section",
     "",
     h("h3", "", "Policy"),
-    h("ul", "plain", cover.map(coverRow)),
+    h("ul", "plain cover", cover.map(coverRow)),
     h("p", "muted", `The strictest decision wins. With none, the default holds: ${fallback}.`),
     h(
       "div",
@@ -93,15 +96,17 @@ function modeOf({ id, mode, canRun }) {
 }
 
 /** @param {Tool} opened */
-export async function openTool({ id, key }) {
+export async function openTool({ id, key, canRun }) {
   /** @type {{ description: string, names: string[], inputSchema: Entry }} */
   const { description, names, inputSchema } = await report("tool", key);
   const policy = slot(policySection);
-  const about = slot((/** @type {Tool} */ tool) =>
+  const sandbox = canRun ? sandboxCard(id, "tool") : undefined;
+  const about = slot((/** @type {Tool & { isDown: boolean }} */ tool) =>
     h(
       "section",
       "",
       h("p", { class: "description", tabindex: 0 }, description || "It has no description."),
+      tool.isDown && warning("Its server is down. This is the tool as it was last seen."),
       facts({
         Source: tool.upstream ?? (tool.isManagement ? "Built in" : "This home"),
         Category: !tool.upstream && tool.category,
@@ -116,8 +121,12 @@ export async function openTool({ id, key }) {
   function update() {
     const tool = state.toolbox.tools.find((tool) => tool.key === key);
     if (!tool) return dialog.close();
-    about.show(tool);
+    about.show({
+      ...tool,
+      isDown: state.servers.some(({ id, state }) => id === tool.upstream && state === "down"),
+    });
     policy.show({ tool, cover: coverOf(tool, names), fallback: state.default });
+    return sandbox?.update();
   }
   const closed = new AbortController();
   const dialog = openDialog(
@@ -125,6 +134,7 @@ export async function openTool({ id, key }) {
     id,
     about.element,
     policy.element,
+    sandbox?.element,
     trial(key, inputSchema, closed.signal),
   );
   dialog.addEventListener("close", () => {
@@ -132,5 +142,5 @@ export async function openTool({ id, key }) {
     closed.abort();
   });
   watchers.add(update);
-  update();
+  await update();
 }

@@ -10,6 +10,15 @@ import * as kinds from "../lib/fields.js";
 /** @param {string} type */
 const runsAs = (type) => (/** @type {Entry} */ entry) => entry.invoke?.type === type;
 
+/**
+ * Shows what a file holds already, such as the script of a removed tool, so that nothing runs unseen.
+ * @type {NonNullable<Field["onChange"]>}
+ */
+async function showExisting(path, inputOf) {
+  const text = await report("tool_script", path ?? "");
+  if (text !== null) inputOf("scriptText").value ||= text;
+}
+
 /** @type {Field[]} */
 const FIELDS = [
   { key: "name", label: "Display name", kind: kinds.text, isHalf: true },
@@ -36,6 +45,7 @@ const FIELDS = [
     example: "word-count.sh",
     hint: "Under tools/scripts/.",
     isRequired: true,
+    onChange: showExisting,
     when: runsAs("script"),
   },
   {
@@ -44,6 +54,7 @@ const FIELDS = [
     kind: kinds.code,
     example: "#!/bin/sh\nwc -w",
     hint: "It gets the arguments as JSON on stdin and in TOOLFUNNEL_TOOL_ARGS. What it prints is the result.",
+    isRequired: true,
     when: runsAs("script"),
   },
   {
@@ -98,17 +109,21 @@ function entryOf({ scriptText, shellLine, execWords, invoke, mode, ...entry }) {
 
 /** @param {string} [id] Absent for a new tool. */
 export async function editTool(id) {
-  const { entry, script } = id
-    ? await report("tool_source", id)
-    : { entry: { invoke: { type: "script" } }, script: undefined };
+  const was = id ? await report("tool_source", id) : undefined;
+  const { entry, script } = was ?? { entry: { invoke: { type: "script" } } };
+  // A program that is not text, or is missing, has nothing to show.
+  const hasNoText = was && entry.invoke?.type === "script" && script === undefined;
   const command = entry.invoke?.command;
   openEditor({
     title: id ? `Edit ${id}` : "Add a tool",
     fields: [
       { key: "id", label: "Id", kind: kinds.name, isRequired: true, isFixed: Boolean(id), isHalf: true },
-      ...FIELDS,
+      ...FIELDS.map((field) =>
+        field.key === "scriptText" && hasNoText ? { ...field, isRequired: false } : field,
+      ),
     ],
     entry: { ...entry, scriptText: script, [Array.isArray(command) ? "execWords" : "shellLine"]: command },
-    save: (edited) => act(id ? "replace_tool" : "add_tool", entryOf(edited)),
+    save: (edited, overwrites) =>
+      act(id ? "replace_tool" : "add_tool", { ...entryOf(edited), was, overwrites }),
   });
 }

@@ -4,21 +4,57 @@ import { act } from "../lib/api.js";
 import { h, slot } from "../lib/dom.js";
 import * as kinds from "../lib/fields.js";
 import { form } from "../lib/form.js";
-import { button, tag } from "../lib/widgets.js";
+import { button, folded } from "../lib/widgets.js";
+import { drawResult } from "./tool-result.js";
 
 /** @import { Field } from "../lib/fields.js" */
 /** @import { Entry } from "../lib/types.js" */
 
-const SHOWN_CHARS = 100_000;
+/**
+ * A string, exactly as it is typed. An empty one is sent if it is required, or if the person says so.
+ * @param {string} name
+ * @param {boolean} isRequired
+ * @returns {kinds.Kind}
+ */
+function string(name, isRequired) {
+  return () => {
+    const element = /** @type {HTMLTextAreaElement} */ (kinds.line(undefined).element);
+    const sendsEmpty = h("input", { type: "checkbox", "aria-label": `Send ${name} even if empty` });
+    const extra = isRequired ? undefined : h("label", "check muted", sendsEmpty, "Send even if empty");
+    return {
+      element,
+      extra,
+      read: () => (element.value || isRequired || sendsEmpty.checked ? element.value : undefined),
+    };
+  };
+}
 
-/** @param {Entry} schema */
-function kindOf(schema) {
+/**
+ * The schema without its `null`, by which many servers mark an argument as optional.
+ * @param {Entry} schema
+ * @returns {Entry}
+ */
+function withoutNull(schema) {
+  const choices = [schema.anyOf ?? schema.oneOf ?? []].flat().filter((choice) => choice?.type !== "null");
+  const inner = choices.length === 1 ? { ...choices[0], ...schema } : schema;
+  const types = [inner.type].flat().filter((type) => type !== "null");
+  return { ...inner, type: types.length === 1 ? types[0] : undefined };
+}
+
+/**
+ * @param {Entry} schema
+ * @param {kinds.Kind} ofString
+ */
+function kindOf(schema, ofString) {
   const options = schema.type === "boolean" ? [true, false] : schema.enum;
   if (Array.isArray(options)) {
-    return kinds.choice([undefined, ...options].map((option) => [option, String(option ?? "")]));
+    /** @param {unknown} option */
+    const label = (option) =>
+      typeof option === "string" && option ? option : (JSON.stringify(option) ?? "");
+    return kinds.choice([undefined, ...options].map((option) => [option, label(option)]));
   }
   if (schema.type === "number" || schema.type === "integer") return kinds.number;
-  return schema.type === "string" ? kinds.line : kinds.json;
+  return schema.type === "string" ? ofString : kinds.json;
 }
 
 /**
@@ -28,28 +64,20 @@ function kindOf(schema) {
  */
 function fieldsOf({ properties, required }) {
   return Object.entries(properties ?? {}).map(([key, given]) => {
-    const schema = Object(given);
-    const kind = kindOf(schema);
+    const [schema, isRequired] = [
+      withoutNull(Object(given)),
+      Array.isArray(required) && required.includes(key),
+    ];
+    const kind = kindOf(schema, string(key, isRequired));
     return {
       key,
       label: key,
       kind,
       hint: typeof schema.description === "string" ? schema.description : undefined,
       example: JSON.stringify(schema.default) ?? (kind === kinds.json ? "JSON" : ""),
-      isRequired: Array.isArray(required) && required.includes(key),
+      isRequired,
     };
   });
-}
-
-/** @param {{ isError: boolean, text: string }} result */
-function drawResult({ isError, text }) {
-  const shown = text.length > SHOWN_CHARS ? `${text.slice(0, SHOWN_CHARS)}…` : text;
-  return h(
-    "div",
-    { class: "result", role: "status" },
-    h("p", "actions", tag(isError ? "failed" : "ok")),
-    h("pre", { tabindex: 0 }, shown),
-  );
 }
 
 /**
@@ -84,5 +112,12 @@ export function trial(id, schema, signal) {
     typed = draft;
   }
   const title = h("div", "actions", h("h3", "grow", "Try it, through the gate"), asJson);
-  return h("section", "trial", title, place, result.element);
+  return h(
+    "section",
+    "trial",
+    title,
+    place,
+    result.element,
+    folded("Input schema", JSON.stringify(schema, null, 2)),
+  );
 }

@@ -1,16 +1,18 @@
 // The Tools tab: every tool in one list, by source, with its three dials.
 
-import { act, state } from "../lib/api.js";
+import { state } from "../lib/api.js";
 import { h, longList, slot } from "../lib/dom.js";
 import { button, control, count, empty, heading, searchFor, tag, toggle } from "../lib/widgets.js";
+import { dialSwitch, setDial } from "./dials.js";
 import { verdictOf } from "./policy-editor.js";
 import { surfacePanel } from "./surface.js";
 import { openTool } from "./tool-detail.js";
 import { editTool } from "./tool-editor.js";
 
-/** @import { Entry, Tool, View } from "../lib/types.js" */
-/** @typedef {"enabled" | "hot" | "hidden"} Dial */
-/** @typedef {{ source: string, size: number, isFolded: boolean, dials: (boolean | "mixed")[] }} Group */
+/** @import { Tool, View } from "../lib/types.js" */
+/** @import { Dial } from "./dials.js" */
+/** @typedef {{ tool: Tool, verdicts: string[], isDown: boolean }} Row */
+/** @typedef {{ source: string, size: string, isFolded: boolean, dials: (boolean | "mixed")[] }} Group */
 
 /** @type {Dial[]} */
 const DIALS = ["enabled", "hot", "hidden"];
@@ -19,43 +21,24 @@ const MANAGEMENT = "Management tools";
 /** @param {Tool} tool */
 const sourceOf = (tool) => tool.upstream ?? (tool.isManagement ? MANAGEMENT : "Local tools");
 
-/**
- * An expose entry makes its tool hot whatever the dial says, so it is switched off with it.
- * @param {Tool[]} tools
- * @param {Dial} dial
- * @param {boolean} value
- */
-async function setDial(tools, dial, value) {
-  /** @type {Entry[]} */
-  const exposed = dial === "hot" && !value ? state.upstreams.flatMap((entry) => entry.exposed) : [];
-  for (const { name: _, ...entry } of exposed.filter((entry) => entry.enabled !== false)) {
-    if (tools.some((tool) => tool.upstream === entry.upstream && tool.tool === entry.tool)) {
-      await act("set_exposed", { entry: { ...entry, enabled: false } });
-    }
-  }
-  await act("set_dial", { tools: tools.map((tool) => tool.key), dial, value });
-}
-
-/** @param {{ tool: Tool, verdicts: string[] }} row */
-function toolRow({ tool, verdicts }) {
+/** @param {Row} row */
+function toolRow({ tool, verdicts, isDown }) {
   // Its group names the upstream already.
   const shortName = tool.id === `${tool.upstream}_${tool.tool}` ? tool.tool : tool.id;
-  const dials = DIALS.map((dial) =>
-    toggle(`${tool.id} ${dial}`, tool[dial], (value) => setDial([tool], dial, value), dial),
-  );
   return h(
     "li",
-    tool.enabled && !tool.held ? "tool" : "tool off",
+    tool.enabled && !tool.held && !isDown ? "tool" : "tool off",
     control({ class: "link mono", title: tool.id, "aria-label": tool.id }, () => openTool(tool), shortName),
     h(
       "span",
       "about",
       h("span", "summary", tool.summary),
+      isDown && tag("down", "Its server is down"),
       tool.held && tag("held", tool.held),
       tool.mode === "reference" && tag("reference"),
       verdicts.map((verdict) => tag(verdict)),
     ),
-    dials,
+    DIALS.map((dial) => dialSwitch(tool, dial)),
   );
 }
 
@@ -64,18 +47,18 @@ export function toolsTab() {
   const search = h("input", { type: "search", "aria-label": "Search the tools", oninput: filter });
   const withHidden = h("input", { type: "checkbox", onchange: filter });
   const surface = surfacePanel();
-  const list = longList((/** @type {Group | Parameters<typeof toolRow>[0]} */ row) =>
-    "tool" in row ? toolRow(row) : groupRow(row),
-  );
+  const list = longList((/** @type {Group | Row} */ row) => ("tool" in row ? toolRow(row) : groupRow(row)));
   const nothing = slot((/** @type {string} */ advice) => empty("No tool matches", advice));
   const tally = h("span", { role: "status" });
   const folded = new Set([MANAGEMENT]);
 
-  /** @type {{ tool: Tool, verdicts: string[], words: string }[]} */
+  /** @type {(Row & { words: string })[]} */
   let indexed = [];
   /** @type {Map<string, typeof indexed>} */
   let groups = new Map();
-  let edition = 0;
+  let drawnFor = "";
+  /** @type {Map<string, typeof indexed>} */
+  let sources = new Map();
 
   /** @param {Group} group */
   function groupRow({ source, size, isFolded, dials }) {
@@ -99,14 +82,18 @@ export function toolsTab() {
     const matches = searchFor(search.value);
     const found = indexed.filter(({ words }) => matches(words));
     const shown = withHidden.checked ? found : found.filter(({ tool }) => !tool.hidden);
-    groups = Map.groupBy(shown, ({ tool }) => sourceOf(tool));
+    // A group's switches stand for its hidden tools too, which the agent can use like any other.
+    groups = Map.groupBy(found, ({ tool }) => sourceOf(tool));
     const rows = [...groups].flatMap(([source, members]) => {
+      const listed = withHidden.checked ? members : members.filter(({ tool }) => !tool.hidden);
       const dials = DIALS.map((dial) => {
         const on = members.filter(({ tool }) => tool[dial]).length;
         return on > 0 && (on === members.length || /** @type {const} */ ("mixed"));
       });
+      const [all, unlisted] = [sources.get(source)?.length, members.length - listed.length];
+      const size = `${members.length}${members.length === all ? "" : ` of ${all}`}${unlisted ? `, ${unlisted} hidden` : ""}`;
       const isFolded = folded.has(source) && search.value.trim() === "";
-      return [{ source, size: members.length, isFolded, dials }, ...(isFolded ? [] : members)];
+      return [{ source, size, isFolded, dials }, ...(isFolded ? [] : listed)];
     });
     list.show(rows, { fromStart });
 
@@ -155,16 +142,19 @@ export function toolsTab() {
 
   return {
     element,
-    update({ toolbox, policy }) {
+    update({ toolbox, policy, servers }) {
       surface.update(state);
-      if (toolbox.edition === edition) return;
-      edition = toolbox.edition;
+      const down = servers.filter((server) => server.state === "down").map((server) => server.id);
+      if ([toolbox.edition, down].join() === drawnFor) return;
+      drawnFor = [toolbox.edition, down].join();
       const verdicts = new Map(policy.map((entry) => [entry.id, entry.enabled ? [verdictOf(entry)] : []]));
       indexed = toolbox.tools.map((tool) => ({
         tool,
         verdicts: [...new Set(tool.policy.flatMap((id) => verdicts.get(id) ?? []))],
+        isDown: down.includes(String(tool.upstream)),
         words: [tool.id, tool.name, tool.summary, tool.category].join(" ").toLowerCase(),
       }));
+      sources = Map.groupBy(indexed, ({ tool }) => sourceOf(tool));
       show();
     },
   };

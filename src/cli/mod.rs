@@ -3,6 +3,7 @@
 mod args;
 mod call;
 mod completions;
+mod console;
 mod failure;
 mod list;
 mod login;
@@ -21,7 +22,7 @@ use self::failure::Failure;
 
 /// Every command is defined once, in its own file: its flags, its help and what it does.
 const COMMANDS: &[&[&Command]] = &[
-    &[&serve::SERVE, &list::LIST, &call::CALL, &login::LOGIN, &login::LOGOUT],
+    &[&serve::SERVE, &list::LIST, &call::CALL, &console::CONSOLE, &login::LOGIN, &login::LOGOUT],
     setup::COMMANDS,
     policy::COMMANDS,
     &[&completions::COMPLETIONS, &man::MAN],

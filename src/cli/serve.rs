@@ -127,7 +127,10 @@ fn open_ports(args: &Args, handle: &Handle) -> Result<Vec<(serve::listener::List
     }
     if args.has(&UI) {
         let (listener, url) = crate::console::start(handle, port).map_err(|error| error.to_string())?;
-        opened.push((listener, format!("the console is listening on {url}")));
+        // Beside a client, stderr is its log, which an agent may read.
+        let hint = || format!("http://{}/; `toolfunnel console` prints a link to it", listener.address());
+        let place = if args.has(&STDIO) { hint() } else { url };
+        opened.push((listener, format!("the console is listening on {place}")));
     }
     Ok(opened)
 }

@@ -1,134 +1,70 @@
 //! `POST /api/NAME`: what the page can do. Each change is made by the method of [`ConfigEditor`] that the CLI uses too.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Console, toolbox};
+use super::{Console, snippet, toolbox};
 use crate::common::{Cancel, text};
 use crate::gate::Remember;
 use crate::home::jsonc;
 use crate::home::manifest::DefaultDecision;
-use crate::home::mcp_json;
+use crate::home::settings::Limits;
 use crate::journal::LogFile;
-use crate::manage::{ConfigEditor, Dial, Gateway, PinReview, Wait};
+use crate::manage::sandbox::{self, SandboxChange};
+use crate::manage::{ConfigEditor, Dial, Edit, Gateway, PinReview, Preset, Wait};
 use crate::serve::in_process::InProcess;
-use crate::wire::{Json, Object, content, scan};
+use crate::wire::{Json, Object, scan};
 
 /// The variant is the last step of the path, and its fields are the body.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 enum Action {
-    SetDial {
-        tools: Vec<String>,
-        dial: Dial,
-        value: bool,
-    },
-    SetMode {
-        id: String,
-        mode: String,
-    },
-    AddTool {
-        entry: Object,
-        script: Option<String>,
-    },
-    ReplaceTool {
-        entry: Object,
-        script: Option<String>,
-    },
-    RemoveTool {
-        id: String,
-    },
-    TryTool {
-        id: String,
-        arguments: Object,
-    },
+    Protect { path: PathBuf },
 
-    AddUpstream {
-        entry: Object,
-    },
-    AddSnippet {
-        text: String,
-    },
-    ReplaceUpstream {
-        entry: Object,
-    },
-    SetUpstreamEnabled {
-        id: String,
-        enabled: bool,
-    },
-    RemoveUpstream {
-        id: String,
-    },
-    Discover {
-        id: String,
-    },
-    Reconnect {
-        id: String,
-    },
-    BeginSignIn {
-        id: String,
-    },
-    AwaitSignIn {
-        id: String,
-    },
-    SignOut {
-        id: String,
-    },
-    SetExposed {
-        entry: Object,
-    },
-    RemoveExposed {
-        upstream: String,
-        tool: String,
-    },
-    Wrap {
-        id: String,
-    },
+    SetDial { tools: Vec<String>, dial: Dial, value: bool },
+    SetMode { id: String, mode: String },
+    AddTool(Edit),
+    ReplaceTool(Edit),
+    RemoveTool { id: String },
+    TryTool { id: String, arguments: Object },
+
+    AddUpstream { entry: Object },
+    AddSnippet { text: String, name: Option<String> },
+    ReplaceUpstream(Edit),
+    SetUpstreamEnabled { id: String, enabled: bool },
+    RemoveUpstream { id: String },
+    Discover { id: String },
+    Reconnect { id: String },
+    BeginSignIn { id: String },
+    AwaitSignIn { id: String },
+    SignOut { id: String },
+    SetExposed { entry: Object },
+    RemoveExposed { upstream: String, tool: String },
+    Wrap { id: String },
     EndWrap {},
-    ReviewPins {
-        id: String,
-    },
-    Pin {
-        id: String,
-        digest: String,
-    },
-    Unpin {
-        id: String,
-    },
+    ReviewPins { id: String },
+    Pin { id: String, digest: String },
+    Unpin { id: String },
+    Confine { id: String },
+    AllowHost { id: String, host: String },
 
-    SetDefault {
-        decision: DefaultDecision,
-    },
-    AddPolicyEntry {
-        entry: Object,
-        script: Option<String>,
-    },
-    ReplacePolicyEntry {
-        id: String,
-        entry: Object,
-        script: Option<String>,
-    },
-    SetPolicyEntryEnabled {
-        id: String,
-        enabled: bool,
-    },
-    RemovePolicyEntry {
-        id: String,
-    },
-    Explain {
-        id: String,
-        arguments: Object,
-    },
-    DecideTicket {
-        id: String,
-        approve: bool,
-        #[serde(default)]
-        remember: Remember,
-    },
+    SetDefault { decision: DefaultDecision },
+    AddPreset { name: String },
+    PreviewPolicyEntry { entry: Object },
+    AddPolicyEntry(Edit),
+    ReplacePolicyEntry(Edit),
+    SetPolicyEntryEnabled { id: String, enabled: bool },
+    RemovePolicyEntry { id: String },
+    Explain { id: String, arguments: Object },
+    DecideTicket { id: String, remember: Option<Remember> },
+    RevokeGrant { id: String },
+    Forget {},
 
     SetLog(Object),
     VerifyLog {},
-    SetSettings(Object),
-    SetAuth(Object),
+    SetSettings(Edit),
+    SetAuth(Edit),
 }
 
 impl Console {
@@ -136,18 +72,23 @@ impl Console {
     pub(super) fn act(&self, name: &str, body: &[u8], hang_up: &Cancel) -> Result<Json, String> {
         let editor = self.editor();
         match self.read_action(name, body)? {
+            Action::Protect { path } => reply(self.protect(&path)),
+
             Action::SetDial { tools, dial, value } => reply(editor.set_dial(&tools, dial, value)),
             Action::SetMode { id, mode } => {
-                reply(editor.replace_tool(&editor.tool_source(&id)?.0.with("mode", mode), None))
+                let entry = Object::new().with("id", id).with("mode", mode);
+                reply(editor.replace_tool(&Edit::of_keys(entry)))
             }
-            Action::AddTool { entry, script } => reply(editor.add_tool(&entry, script.as_deref())),
-            Action::ReplaceTool { entry, script } => reply(editor.replace_tool(&entry, script.as_deref())),
+            Action::AddTool(edit) => reply(editor.add_tool(&edit)),
+            Action::ReplaceTool(edit) => reply(editor.replace_tool(&edit)),
             Action::RemoveTool { id } => reply(editor.remove_tool(&id)),
             Action::TryTool { id, arguments } => reply(self.try_tool(&id, arguments, hang_up)),
 
-            Action::AddUpstream { entry } => reply(editor.add_upstream(entry, &[])),
-            Action::AddSnippet { text } => reply(add_snippet(&editor, &text)),
-            Action::ReplaceUpstream { entry } => reply(editor.replace_upstream(&entry)),
+            Action::AddUpstream { entry } => reply(self.add_upstreams(vec![entry])),
+            Action::AddSnippet { text, name } => {
+                reply(self.add_upstreams(snippet::upstreams_in(&text, name.as_deref())?))
+            }
+            Action::ReplaceUpstream(edit) => reply(editor.edit_upstream(&edit)),
             Action::SetUpstreamEnabled { id, enabled } => reply(editor.set_upstream_enabled(&id, enabled)),
             Action::RemoveUpstream { id } => reply(editor.remove_upstream(&id)),
             Action::Discover { id } => reply(self.handle.snapshot(Wait::Refreshed(Some(id))).map(drop)),
@@ -164,37 +105,44 @@ impl Console {
             Action::ReviewPins { id } => reply(editor.review_pins(&id).map(spelt_out)),
             Action::Pin { id, digest } => reply(pin_as_reviewed(&editor, &id, &digest)),
             Action::Unpin { id } => reply(editor.unpin(&id)),
+            Action::Confine { id } => reply(editor.change_sandbox(&id, &SandboxChange::Allow(Vec::new()))),
+            Action::AllowHost { id, host } => {
+                reply(editor.change_sandbox(&id, &SandboxChange::Allow(vec![("allowedDomains", vec![host])])))
+            }
 
             Action::SetDefault { decision } => reply(editor.set_policy_default(decision)),
-            Action::AddPolicyEntry { entry, script } => {
-                reply(editor.add_policy_entry(&entry, script.as_deref()))
+            Action::AddPreset { name } => {
+                let preset = Preset::all().into_iter().find(|preset| preset.name == name);
+                reply(editor.add_preset(&preset.ok_or("there is no such preset")?))
             }
-            Action::ReplacePolicyEntry { id, entry, script } => {
-                reply(editor.replace_policy_entry(&id, &entry, script.as_deref()))
+            Action::PreviewPolicyEntry { entry } => {
+                Ok(toolbox::preview(&self.handle.snapshot(Wait::Nothing)?.catalog, &entry).into())
             }
+            Action::AddPolicyEntry(edit) => reply(editor.add_policy_entry(&edit)),
+            Action::ReplacePolicyEntry(edit) => reply(editor.replace_policy_entry(&edit)),
             Action::SetPolicyEntryEnabled { id, enabled } => {
                 reply(editor.set_policy_entry_enabled(&id, enabled))
             }
             Action::RemovePolicyEntry { id } => reply(editor.remove_policy_entry(&id)),
             Action::Explain { id, arguments } => reply(editor.explain(&id, &arguments.into())),
-            Action::DecideTicket { id, approve, remember } => {
-                reply(editor.decide_ticket(&id, approve.then_some(remember)).map(drop))
-            }
+            Action::DecideTicket { id, remember } => reply(editor.decide_ticket(&id, remember).map(drop)),
+            Action::RevokeGrant { id } => reply(editor.revoke_grants(Some(&id))),
+            Action::Forget {} => reply(editor.forget(true).map_err(|error| error.to_string())),
 
             Action::SetLog(fields) => reply(editor.set_log(&fields).map(drop)),
             Action::VerifyLog {} => {
                 let report = LogFile::new(&self.home, &self.handle.config().log).verify();
                 reply(report.map_err(|error| format!("the log cannot be read: {error}")))
             }
-            Action::SetSettings(fields) => reply(editor.set_settings(&fields)),
-            Action::SetAuth(fields) => reply(editor.set_auth(&fields)),
+            Action::SetSettings(edit) => reply(editor.set_settings(&edit)),
+            Action::SetAuth(edit) => reply(editor.set_auth(&edit)),
         }
     }
 
     fn read_action(&self, name: &str, body: &[u8]) -> Result<Action, String> {
         let body: Json =
             serde_json::from_slice(body).map_err(|error| format!("the body is not JSON: {error}"))?;
-        let nesting = self.handle.last_config().settings.limits.nesting;
+        let nesting = Limits::default().nesting;
         if scan::nests_deeper(body.text(), nesting) {
             return Err(format!("the body nests deeper than {nesting} levels"));
         }
@@ -216,34 +164,23 @@ impl Console {
                 return Err(format!("only the tools of {wrapped:?} run while it is wrapped"));
             }
         };
-        let result = InProcess::open(&self.handle, (*self.caller).clone(), None)
+        InProcess::open(&self.handle, (*self.caller).clone(), None)
             .and_then(|client| client.call(name, arguments.into(), None, hang_up))
-            .map_err(|unanswered| unanswered.to_string())?;
-        Ok(Object::new().with("isError", result.flag("isError")).with("text", content::text_of(&result)))
+            .map_err(|unanswered| unanswered.to_string())
+    }
+
+    /// Adds all or none, confined where they can be. Returns a note for each that cannot.
+    fn add_upstreams(&self, mut entries: Vec<Object>) -> Result<Vec<String>, String> {
+        let notes = Vec::from_iter(entries.iter_mut().filter_map(|entry| {
+            let obstacle = sandbox::confine_by_default(entry)?;
+            Some(format!("{} is NOT confined, since {obstacle}.", entry.str("id")?))
+        }));
+        self.editor().add_upstreams(entries, &[]).map(|()| notes)
     }
 }
 
 fn reply(outcome: Result<impl Serialize, String>) -> Result<Json, String> {
     outcome.map(|value| Json::of(&value))
-}
-
-/// Adds the servers of a client's config, or of just its table of servers. None is added unless all can be.
-fn add_snippet(editor: &ConfigEditor<'_>, text: &str) -> Result<(), String> {
-    let snippet: Object =
-        jsonc::parse(text).map_err(|cause| format!("the config cannot be read: {cause}"))?;
-    let servers = snippet.read("mcpServers").or_else(|| snippet.read("servers")).unwrap_or(snippet);
-    let entry_of = |name: &str, server: &Json| match mcp_json::is_gateway(server) {
-        true => Err("it is ToolFunnel itself".to_owned()),
-        false => mcp_json::whole_entry(name, server),
-    };
-    let entries = servers.iter().map(|(name, server)| {
-        entry_of(name, server).map_err(|cause| format!("the server {name:?} cannot be added: {cause}"))
-    });
-    let entries = entries.collect::<Result<Vec<_>, _>>()?;
-    if entries.is_empty() {
-        return Err("the config names no server".to_owned());
-    }
-    editor.add_upstreams(entries, &[])
 }
 
 /// A change that hides in unseen characters is the one that a review is for.

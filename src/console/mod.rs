@@ -1,66 +1,67 @@
 //! The console: a page for the operator, and the API behind it.
 //!
 //! It can make the gateway run commands. So it listens on loopback only, answers no other page than its own, and
-//! wants the token of this launch for everything under `/api/`. It does nothing between requests: the page polls.
+//! wants a token of this launch for everything under `/api/`. It does nothing between requests: the page polls.
 
 mod actions;
 mod assets;
+mod links;
+mod protection;
 mod reports;
 mod sign_in;
+mod snippet;
 mod toolbox;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
-
-use crate::common::crypto;
+use self::links::Tokens;
+pub use self::links::new_links;
 use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
-use crate::manage::ConfigEditor;
+use crate::manage::{ConfigEditor, Conflict};
 use crate::serve::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
 use crate::wire::Json;
 
 /// Trusted Types make every way of turning text into markup throw.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; media-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 struct Console {
     handle: Handle,
     home: Home,
     caller: Arc<Caller>,
-    token: String,
+    tokens: Tokens,
     editions: toolbox::Editions,
     sign_in: sign_in::Pending,
 }
 
-/// Serves until the listener is dropped. The link has the token in its fragment, which a browser sends to no
-/// server. `port` overrides `uiPort`.
+/// Serves until the listener is dropped, and gives a link with a token. `port` overrides `uiPort`.
 pub fn start(handle: &Handle, port: Option<u16>) -> Result<(Listener, String), ListenError> {
     let config = handle.config();
     let port = port.unwrap_or(config.settings.ui_port);
     let failure =
         |error| ListenError { host: Ipv4Addr::LOCALHOST.to_string(), port, setting: "uiPort", error };
-    let (socket, token) = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failure)?, crypto::token());
+    let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failure)?;
+    let (tokens, link) = Tokens::start(&config.home, socket.local_addr().map_err(failure)?.port());
     let console = Console {
         handle: handle.clone(),
         home: config.home.clone(),
         caller: Arc::new(Caller::local(Front::Console, Vec::new())),
-        token: token.clone(),
+        tokens,
         editions: toolbox::Editions::default(),
         sign_in: sign_in::Pending::default(),
     };
-    let listener = Listener::start(socket, Arc::new(console)).map_err(failure)?;
-    let link = format!("http://{}/#token={token}", listener.address());
-    Ok((listener, link))
+    Ok((Listener::start(socket, Arc::new(console)).map_err(failure)?, link))
 }
 
 impl Site for Console {
+    /// Not the home's limits, so that the console can always mend those.
     fn limits(&self) -> Limits {
-        self.handle.last_config().settings.limits
+        Limits::default()
     }
 
     fn serve(self: Arc<Self>, mut request: HttpRequest<'_>) {
@@ -99,18 +100,21 @@ impl Console {
     }
 
     fn check_token(&self, request: &HttpRequest<'_>) -> Result<(), Response> {
-        let (sent, wanted) =
-            (request.header("authorization").unwrap_or_default(), format!("Bearer {}", self.token));
-        verify_slices_are_equal(sent.as_bytes(), wanted.as_bytes()).map_err(|_| {
-            Response::refusal(401, "this needs the token in the link that `toolfunnel --ui` printed")
-                .with("WWW-Authenticate", "Bearer")
-        })
+        let sent = request.header("authorization").unwrap_or_default();
+        if sent.strip_prefix("Bearer ").is_some_and(|token| self.tokens.admit(token)) {
+            return Ok(());
+        }
+        Err(Response::refusal(401, "this needs the token in a link that `toolfunnel console` prints")
+            .with("WWW-Authenticate", "Bearer"))
     }
 
     fn response_to(&self, outcome: Result<Json, String>) -> Response {
         match outcome {
             Ok(body) => Response::json(200, body),
-            Err(cause) => Response::refusal(400, &self.handle.last_config().mask(&cause)),
+            Err(cause) => {
+                let status = if cause.ends_with(Conflict::NOT_SAVED) { 409 } else { 400 };
+                Response::refusal(status, &self.handle.last_config().mask(&cause))
+            }
         }
     }
 }

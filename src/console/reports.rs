@@ -2,13 +2,14 @@
 
 use std::io;
 
-use super::{Console, toolbox};
+use super::{Console, protection, toolbox};
+use crate::catalog::Catalog;
 use crate::common::text;
 use crate::home::Config;
 use crate::home::settings::Limits;
-use crate::home::tickets::{Ticket, Tickets};
+use crate::home::tickets::{LIFE, Ticket, Tickets};
 use crate::journal::{LogFile, Reader};
-use crate::manage::{Gateway, Snapshot, Wait};
+use crate::manage::{self, Gateway, Snapshot, Wait, approvals};
 use crate::wire::{Json, Object};
 
 const LOG_RECORDS: usize = 1000;
@@ -23,17 +24,26 @@ impl Console {
             "status" => self.status(&snapshot).into(),
             "tools" => toolbox::listing(catalog).with("edition", self.editions.of(catalog)).into(),
             "tool" => toolbox::detail(catalog, id)?.into(),
-            "tool_source" => {
-                let (entry, script) = self.editor().tool_source(id)?;
-                Object::new().with("entry", entry).with_some("script", script).into()
-            }
+            "tool_source" => Json::of(&self.editor().tool_source(id)?),
+            "tool_script" => Json::of(&self.editor().tool_script_at(id)),
             "policy_script" => Json::of(&self.editor().policy_script(id)?),
             "server" => Object::new()
                 .with("stderr", text::visible_lines(&(snapshot.stderr_tail)(id).join("\n")))
                 .with("isPinned", catalog.config.pins.contains_key(id))
                 .with_some("isSignedIn", self.is_signed_in(id))
                 .into(),
-            "tickets" => Tickets::new(&self.home).waiting().iter().map(shown_ticket).collect(),
+            "server_tools" => Json::of(&toolbox::qualified_names(catalog, id)),
+            "sandbox" => protection::sandbox_of(&catalog.config, id).into(),
+            "protection" => self.protection(&catalog.config).into(),
+            "tickets" => Tickets::new(&self.home)
+                .waiting()
+                .iter()
+                .map(|ticket| shown_ticket(ticket, catalog))
+                .collect(),
+            "ledger" => Object::new()
+                .with("grants", Json::of(&approvals::grants(&self.home)?))
+                .with("marks", Json::of(&manage::marks(&self.home).map_err(|error| error.to_string())?))
+                .into(),
             "log" => self.log(&catalog.config).map_err(|error| format!("the log cannot be read: {error}"))?,
             _ => return Err(format!("there is no report {name:?}")),
         })
@@ -46,6 +56,7 @@ impl Console {
         let config = &catalog.config;
         let problems = config.problems.iter().map(|problem| {
             Object::new()
+                .with("path", &*problem.path.to_string_lossy())
                 .with("text", config.mask(&problem.to_string()))
                 .with("stopsCalls", problem.stops_calls)
         });
@@ -86,12 +97,26 @@ impl Console {
 }
 
 /// The arguments go as text, with every digit and nothing unseen, since they are what the person consents to.
-fn shown_ticket(ticket: &Ticket) -> Object {
-    let shown = Json::of(ticket).to_object().unwrap_or_default();
-    shown
+fn shown_ticket(ticket: &Ticket, catalog: &Catalog) -> Object {
+    let field = |(name, value): (&str, &Json)| {
+        let shown = value.as_str().map_or_else(|| value.indented(2), Into::into);
+        Json::of(&(text::visible(name), text::visible_lines(&shown), value.as_str().is_some()))
+    };
+    let [client, project, server] =
+        [&ticket.client, &ticket.project, &ticket.server].map(|part| part.as_deref().map(text::visible));
+    Object::new()
+        .with("id", &ticket.id)
         .with("tool", text::visible(&ticket.tool))
         .with("reason", text::visible_lines(&ticket.reason))
         .with("arguments", text::visible_lines(&ticket.arguments.indented(2)))
+        .with("fields", ticket.arguments.to_object().unwrap_or_default().iter().map(field).collect::<Json>())
+        .with("principal", &ticket.principal)
+        .with_some("client", client)
+        .with_some("project", project)
+        .with_some("server", server)
+        .with("expiresAt", ticket.issued_at + LIFE.as_secs())
+        .with("canRemember", !ticket.grants.is_empty())
+        .with_some("denial", manage::denial_of(ticket, catalog))
 }
 
 fn shown_record(line: &str) -> Option<Object> {

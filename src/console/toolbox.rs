@@ -1,27 +1,29 @@
 //! The catalog as the operator sees it: every tool, the policy that covers it, and what it costs the agent.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Source, Tool, View};
-use crate::common::{lock, text};
+use crate::common::{crypto, lock, text};
 use crate::gate::Selected;
+use crate::home::jsonc;
 use crate::home::manifest::Entry;
 use crate::home::register::LocalTool;
-use crate::manage;
+use crate::manage::{self, PolicyWarnings, Preset};
 use crate::wire::{Json, Object};
 
-/// Numbers the catalogs, so that the page fetches the tools only when they may have changed.
+/// Names the catalogs, so that the page fetches the tools only when they may have changed. No launch repeats a name.
 #[derive(Default)]
-pub struct Editions(Mutex<(Weak<Catalog>, u64)>);
+pub struct Editions(Mutex<(Weak<Catalog>, String)>);
 
 impl Editions {
-    pub fn of(&self, catalog: &Arc<Catalog>) -> u64 {
-        let (last, number) = &mut *lock(&self.0);
+    pub fn of(&self, catalog: &Arc<Catalog>) -> String {
+        let (last, name) = &mut *lock(&self.0);
         if last.as_ptr() != Arc::as_ptr(catalog) {
-            (*last, *number) = (Arc::downgrade(catalog), *number + 1);
+            (*last, *name) = (Arc::downgrade(catalog), crypto::unique_name());
         }
-        *number
+        name.clone()
     }
 }
 
@@ -36,7 +38,17 @@ pub fn listing(catalog: &Catalog) -> Object {
             view.tools().filter(is_wrapped).map(|tool| tool.definition.json.clone()).collect()
         }
     };
+    let (config, warnings) = (&catalog.config, PolicyWarnings::new(catalog));
+    let flaws = config.manifest.entries.iter().map(|entry| (&*entry.id, Json::of(&warnings.of(entry))));
+    let presets = Preset::all().map(|preset| {
+        Object::new()
+            .with("name", preset.name)
+            .with("state", preset.state(config))
+            .with("description", preset.description)
+    });
     Object::new()
+        .with("flaws", flaws.collect::<Object>())
+        .with("presets", Json::from_iter(presets))
         .with("tools", catalog.tools.iter().map(|tool| row(catalog, tool)).collect::<Json>())
         .with("metaTools", Json::from_iter(meta_tools))
         .with("surfaceTools", surface.len())
@@ -62,6 +74,45 @@ fn row(catalog: &Catalog, tool: &Tool) -> Object {
 /// Whether or not they are switched on.
 fn covering<'a>(catalog: &'a Catalog, tool: &'a Tool) -> impl Iterator<Item = &'a Arc<Entry>> {
     catalog.config.manifest.entries.iter().filter(|entry| Selected::of(entry, &tool.identity).is_some())
+}
+
+/// For an entry that is being written: what `check` would warn of, and the types of its tools' arguments.
+pub fn preview(catalog: &Catalog, draft: &Object) -> Object {
+    let flaws = jsonc::parse_entry(&draft.into()).map(|entry: Entry| PolicyWarnings::new(catalog).of(&entry));
+    // The rest of the draft may not be valid yet.
+    let bare = Object::new().with("event", "PreToolUse").with("type", "rule").with("decision", "ask");
+    let selection = ["matcher", "except", "permission", "hints"]
+        .into_iter()
+        .fold(bare, |rule, key| rule.with_some(key, draft.get(key)));
+    let selector = jsonc::parse_entry(&selection.into()).map(|entry: Entry| entry.tools);
+    let is_selected =
+        |tool: &&Tool| selector.as_ref().is_ok_and(|tools| Selected::take(tools, &tool.identity).is_some());
+    let mut types = BTreeMap::new();
+    for tool in catalog.tools.iter().filter(is_selected) {
+        add_types(&tool.definition.json.object("inputSchema"), "", &mut types);
+    }
+    Object::new().with("flaws", Json::of(&flaws.unwrap_or_default())).with("types", Json::of(&types))
+}
+
+/// A test of a list is put to its items, so those count as being at the same pointer.
+fn add_types(schema: &Object, pointer: &str, types: &mut BTreeMap<String, BTreeSet<String>>) {
+    let named = schema.read("type").or_else(|| schema.read("type").map(|one| vec![one])).unwrap_or_default();
+    if !pointer.is_empty() {
+        let compared = Vec::into_iter(named).filter(|name: &String| name != "null" && name != "array");
+        types.entry(pointer.to_owned()).or_default().extend(compared);
+    }
+    let choices = schema.read::<Vec<Object>>("anyOf").unwrap_or_default();
+    choices.into_iter().chain(schema.read("items")).for_each(|inner| add_types(&inner, pointer, types));
+    for (name, inner) in schema.object("properties").iter() {
+        let step = name.replace('~', "~0").replace('/', "~1");
+        add_types(&inner.to_object().unwrap_or_default(), &format!("{pointer}/{step}"), types);
+    }
+}
+
+/// The name that each of an upstream's tools has or would have in the funnel, by its own. `None` until it has listed.
+pub fn qualified_names(catalog: &Catalog, id: &str) -> Option<Object> {
+    let (upstream, parsed) = catalog.config.upstream(id).zip(catalog.parsed(id))?;
+    Some(parsed.tools.iter().map(|tool| (&*tool.name, upstream.entry.qualify(&tool.name).into())).collect())
 }
 
 pub fn detail(catalog: &Catalog, name: &str) -> Result<Object, String> {

@@ -52,6 +52,7 @@ impl ApprovalRequest {
             arguments: withheld.arguments().clone(),
             reason,
             principal: caller.principal(),
+            caller: Some(Json::of(caller)),
             client: caller.client.clone(),
             project: caller.project.clone(),
             server: policy.provider.describe(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 #[cfg(feature = "http")]
 use crate::common::http::Url;
 
-const MOST_TOLERANCE_SEC: u64 = 300;
+pub const MOST_TOLERANCE_SEC: u64 = 300;
 
 /// One that has been read is consistent.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

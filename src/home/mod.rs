@@ -84,6 +84,11 @@ impl Home {
         Home { root: "/dev/null".into(), launch_dir: std::env::current_dir().unwrap_or_default() }
     }
 
+    /// This home as a gateway that was launched in `folder` has it.
+    pub fn launched_in(&self, folder: PathBuf) -> Home {
+        Home { root: self.root.clone(), launch_dir: folder }
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

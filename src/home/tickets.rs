@@ -26,6 +26,8 @@ pub struct Ticket {
     pub reason: String,
     /// The whole caller, of which the client and the project are part.
     pub principal: String,
+    /// The same as a `gate::Caller`, so that the call can be judged again.
+    pub caller: Option<Json>,
     pub client: Option<String>,
     pub project: Option<String>,
     /// The upstream's id and its command line or URL, secrets masked.

@@ -134,11 +134,23 @@ pub fn patch(object: &CstObject, fields: &Object) -> Result<(), String> {
     for (key, value) in fields.iter() {
         if value.is_null() {
             remove(object, key);
-        } else if old.get(key).is_none_or(|old| Tree::of(old) != Tree::of(value)) {
-            edit::set(object, key, value);
+        } else {
+            set_changed(object, key, old.get(key), value);
         }
     }
     Ok(())
+}
+
+/// Within a table, too, only what differs is written. There a `null` is a value like any other.
+fn set_changed(object: &CstObject, key: &str, old: Option<&Json>, new: &Json) {
+    match (object.object_value(key), old.and_then(Json::to_object), new.to_object()) {
+        _ if old.is_some_and(|old| Tree::of(old) == Tree::of(new)) => {}
+        (Some(table), Some(old), Some(new)) => {
+            old.iter().filter(|(key, _)| new.get(key).is_none()).for_each(|(key, _)| remove(&table, key));
+            new.iter().for_each(|(key, value)| set_changed(&table, key, old.get(key), value));
+        }
+        _ => edit::set(object, key, new),
+    }
 }
 
 /// Makes `object` say what `entry` does, and no more.

@@ -1,5 +1,7 @@
 //! An entry without its literal secrets, and the way back for an edit of such an entry.
 
+use regex_lite::Regex;
+
 use crate::home::mcp_json::map_strings;
 use crate::home::{Config, Secrets, secret};
 use crate::wire::scan::Tree;
@@ -41,6 +43,9 @@ fn restore(edited: &Json, shown: Option<&Json>, old: Option<&Json>) -> Option<Js
             edited.iter().map(|(key, value)| Some((key, restore(value, shown.get(key), old.get(key))?)));
         return fields.collect::<Option<Object>>().map(Json::from);
     }
+    if let [Some(edited), Some(shown), Some(old)] = [edited, shown, old].map(Json::as_str) {
+        return restore_in_text(&edited, &shown, &old).map(Json::from);
+    }
     // Other arguments may have come or gone, so the masked ones are paired in their order.
     let [edited, shown, old] = [edited, shown, old].map(|list| list.decode::<Vec<Json>>().ok());
     let (shown, old) = shown.zip(old)?;
@@ -50,6 +55,24 @@ fn restore(edited: &Json, shown: Option<&Json>, old: Option<&Json>) -> Option<Js
         restore(&item, shown, old)
     });
     items.collect::<Option<Json>>().filter(|_| hidden.next().is_none())
+}
+
+/// A mask within a URL or a line keeps its value for as long as it follows the same name, such as `key=`.
+fn restore_in_text(edited: &str, shown: &str, old: &str) -> Option<String> {
+    let pattern = Vec::from_iter(shown.split(Secrets::MASK).map(regex_lite::escape)).join("(.+?)");
+    let found = Regex::new(&format!(r"(?s)\A{pattern}\z")).ok()?.captures(old)?;
+    let names = shown.split(Secrets::MASK).map(last_word);
+    let mut secrets = Vec::from_iter(names.zip(found.iter().skip(1).flatten()));
+    let (masked, rest) = edited.rsplit_once(Secrets::MASK)?;
+    let pieces = masked.split(Secrets::MASK).map(|piece| {
+        let at = secrets.iter().position(|(name, _)| *name == last_word(piece))?;
+        Some(format!("{piece}{}", secrets.remove(at).1.as_str()))
+    });
+    Some(pieces.collect::<Option<String>>()? + rest)
+}
+
+fn last_word(text: &str) -> &str {
+    text.trim_end().rsplit(['?', '&', '/', ' ']).next().unwrap_or_default()
 }
 
 fn has_mask(value: &Json) -> bool {

@@ -5,6 +5,7 @@
 
 pub mod approvals;
 mod dials;
+mod edit;
 pub mod entry_list;
 mod explain;
 mod listing;
@@ -22,18 +23,22 @@ mod settings;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod ticket_outlook;
 mod tools;
 pub mod upstreams;
 
 use std::sync::Arc;
 
 pub use dials::Dial;
+pub use edit::{Conflict, Edit, Source};
 pub use explain::{Explanation, gated_methods};
 pub use listing::tool_row;
+pub use marks::marks;
 pub use pins::PinReview;
 pub use policy_warnings::PolicyWarnings;
 pub use presets::Preset;
 pub use snapshot::{Counter, Gateway, Snapshot, StderrTail, Wait};
+pub use ticket_outlook::denial_of;
 pub use tools::{loosens, run, tools};
 
 use crate::catalog::{Catalog, nearest};
@@ -75,4 +80,21 @@ pub fn about(id: &str) -> Object {
 pub fn unknown<'a>(noun: &str, id: &str, known: impl Iterator<Item = &'a str>) -> String {
     let hint = nearest(id, known).first().map(|near| format!("; did you mean {near:?}?"));
     format!("there is no {noun} {id:?}{}", hint.unwrap_or_default())
+}
+
+/// Refuses a value of `key` that no variable could make a URL of.
+fn check_url(entry: &Object, key: &str) -> Result<(), String> {
+    let can_be_url = |text: &str| {
+        let host =
+            text.split_once("://").filter(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()));
+        text.is_empty()
+            || text.contains("${")
+            || host.is_some_and(|(_, rest)| !rest.is_empty() && !rest.contains(' '))
+    };
+    match entry.str(key) {
+        Some(text) if !can_be_url(text.trim()) => {
+            Err(format!("{key:?} is not a URL, such as https://example.com/mcp"))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,28 +1,36 @@
 //! Changes to the policy: its hooks, its rules and its default.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jsonc_parser::cst::CstObject;
 
 use super::entry_list::{self, POLICY};
 use super::script::{self, Script};
-use super::{ConfigEditor, Wait, about, mask};
+use super::{ConfigEditor, Edit, Source, Wait, about, mask};
 use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
-use crate::home::manifest::{Decision, DefaultDecision, Entry, Kind, Manifest};
+use crate::home::manifest::{DefaultDecision, Entry, Kind, Manifest};
 use crate::home::register::script_path;
 use crate::home::state::HookState;
 use crate::home::{Config, file, jsonc};
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 impl ConfigEditor<'_> {
-    /// `script_text` goes to the entry's `script`, or else to a file named after its id.
-    pub fn add_policy_entry(&self, entry: &Object, script_text: Option<&str>) -> Result<(), String> {
-        let id = checked_new(entry)?.id;
+    /// The script goes to the entry's `script`, or else to a file named after its id.
+    pub fn add_policy_entry(&self, edit: &Edit) -> Result<(), String> {
+        let id = checked_new(&edit.entry)?.id;
         let (editor, catalog) = self.begin_on_policy()?;
         let others = POLICY.without(self.home, &[&id])?;
-        let (entry, script) = with_script(entry, script_text, None, &others, &catalog.config)?;
+        let (entry, script) = with_script(
+            &edit.entry,
+            edit.script.as_deref(),
+            edit.overwrites,
+            None,
+            &others,
+            &catalog.config,
+        )?;
         Script::save_with(script, || self.append_to_policy(&editor, &catalog.config, &[(id, entry)]))
     }
 
@@ -49,25 +57,26 @@ impl ConfigEditor<'_> {
         Ok(())
     }
 
-    /// Puts `entry` in the place of `id`. It stays on or off unless it says which, and a value that is still
+    /// Changes the entry that has this one's id. It stays on or off unless it says which, and a value that is still
     /// masked keeps what it stood for.
-    pub fn replace_policy_entry(
-        &self,
-        id: &str,
-        entry: &Object,
-        script_text: Option<&str>,
-    ) -> Result<(), String> {
-        let mut entry = entry.clone();
-        if entry.remove("id").is_some_and(|own| own.as_str().as_deref() != Some(id)) {
-            return Err(format!("the entry {id:?} cannot change its id; add a new one and remove it"));
-        }
+    pub fn replace_policy_entry(&self, edit: &Edit) -> Result<(), String> {
+        let (id, switch) = (&*edit.entry.str("id").unwrap_or_default(), edit.entry.read::<bool>("enabled"));
         let (editor, catalog) = self.begin_on_policy()?;
         let (old, others) = POLICY.pick(self.home, id)?;
+        let mut shown = mask::masked(&old, &catalog.config).with("id", id);
+        shown.remove("enabled");
+        let is_as_seen = |was: &Source| Tree::of(&(&was.entry).into()) == Tree::of(&(&shown).into());
+        if id.starts_with('#') && !edit.was.as_ref().is_none_or(is_as_seen) {
+            return Err(format!("{id} has no id, and the entry in that place has changed; open it again"));
+        }
+        let Source { mut entry, script } =
+            edit.onto(Source { entry: shown, script: self.policy_script(id)? })?;
+        entry.remove("id");
         let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
-        let switch = entry.read::<bool>("enabled");
         let entry = kept.with_all(&mask::restored(&entry, &old, &catalog.config)?);
         checked(&entry)?;
-        let (entry, script) = with_script(&entry, script_text, Some(&old), &others, &catalog.config)?;
+        let (entry, script) =
+            with_script(&entry, script.as_deref(), edit.overwrites, Some(&old), &others, &catalog.config)?;
         Script::save_with(script, || {
             POLICY.change(&editor, |rows| entry_list::overwrite(&rows.get(id)?, &entry))
         })?;
@@ -116,15 +125,29 @@ impl ConfigEditor<'_> {
         }
     }
 
-    /// The text of the script that a policy entry names, if it has one.
+    /// The text of the script that a hook runs, if it has one.
     pub fn policy_script(&self, id: &str) -> Result<Option<String>, String> {
         let folder = self.gateway.snapshot(Wait::Nothing)?.catalog.config.hooks_dir();
-        Ok(script_of(&POLICY.pick(self.home, id)?.0).and_then(|relative| script::read(&folder, &relative)))
+        let (entry, _) = POLICY.pick(self.home, id)?;
+        let run = script_of(&entry).filter(|script| runs(&entry, script));
+        Ok(run.and_then(|relative| script::read(&folder, &relative)))
     }
 }
 
+/// Whether a hook's command or arguments name the script's file.
+fn runs(entry: &Object, script: &Path) -> bool {
+    let name = script.file_name().unwrap_or_default().to_string_lossy();
+    command_lines(entry).any(|line| script::is_named_in(line, &name))
+}
+
+fn command_lines(entry: &Object) -> impl Iterator<Item = &str> {
+    ["command", "args"].into_iter().filter_map(|key| entry.get(key)).map(Json::text)
+}
+
 fn checked(entry: &Object) -> Result<Entry, String> {
-    jsonc::parse_entry(&entry.into()).map_err(|cause| format!("the policy entry is not valid: {cause}"))
+    super::check_url(entry, "url")
+        .and_then(|()| jsonc::parse_entry(&entry.into()))
+        .map_err(|cause| format!("the policy entry is not valid: {cause}"))
 }
 
 pub fn checked_new(entry: &Object) -> Result<Entry, String> {
@@ -147,6 +170,7 @@ fn script_of(entry: &Object) -> Option<PathBuf> {
 fn with_script<'a>(
     entry: &Object,
     text: Option<&'a str>,
+    overwrites: bool,
     old: Option<&Object>,
     others: &[Object],
     config: &Config,
@@ -158,12 +182,16 @@ fn with_script<'a>(
     let named = entry.str("script");
     let relative = script_path("hooks", named.as_deref().or(id.rsplit('/').next()).unwrap_or_default())?;
     let written = relative.to_string_lossy().into_owned();
+    if !runs(entry, &relative) {
+        return Err(format!(
+            "the script would never run: the command does not name ${{HOOKS_DIR}}/{written}"
+        ));
+    }
     let is_user = |other: &Object| {
-        let mut lines = ["command", "args"].into_iter().filter_map(|key| other.get(key));
         script_of(other).as_ref() == Some(&relative)
-            || lines.any(|line| script::is_named_in(line.text(), &written))
+            || command_lines(other).any(|line| script::is_named_in(line, &written))
     };
-    let (is_own, is_shared) = (old.is_some_and(is_user), others.iter().any(is_user));
+    let (is_own, is_shared) = (overwrites || old.is_some_and(is_user), others.iter().any(is_user));
     let script = Script { folder: config.hooks_dir(), relative, text, is_own, is_shared };
     Ok((entry.clone().with("script", written), Some(script)))
 }

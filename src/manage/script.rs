@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::Conflict;
 use crate::home::edit;
 use crate::os;
 
@@ -13,7 +14,7 @@ pub struct Script<'a> {
     /// From there, starting with `scripts`.
     pub relative: PathBuf,
     pub text: &'a str,
-    /// The entry that is being replaced has this file.
+    /// The entry that is being replaced has this file, or the operator has agreed to overwrite it.
     pub is_own: bool,
     /// Some other entry names this file, whether or not it exists.
     pub is_shared: bool,
@@ -37,6 +38,9 @@ impl Script<'_> {
 
     /// Returns what the file held.
     fn save(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        if self.text.trim().is_empty() {
+            return Err(io::Error::other("the script is empty"));
+        }
         let scripts = self.folder.join("scripts");
         if path.ancestors().take_while(|step| *step != scripts).any(Path::is_symlink) {
             return Err(io::Error::other("a link could lead out of the scripts folder"));
@@ -52,7 +56,7 @@ impl Script<'_> {
             return Err(io::Error::other("another entry uses that file; choose another name"));
         }
         if before.is_some() && !self.is_own {
-            return Err(io::Error::other("the file exists already; choose another name"));
+            return Err(io::Error::other(Conflict::File.to_string()));
         }
         edit::replace(path, self.text.as_bytes())?;
         if before.is_none() {

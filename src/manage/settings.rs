@@ -1,13 +1,18 @@
 //! Changes to the gateway as a whole: the wrap, the log, `toolfunnel.json` and the auth config.
 
-use super::{ConfigEditor, entry_list};
-use crate::home::auth::AuthConfig;
+use super::{ConfigEditor, Edit, Source, entry_list};
+use crate::home::auth::{AuthConfig, MOST_TOLERANCE_SEC};
 use crate::home::edit::{self, Editor};
+use crate::home::required::ConfigFile;
 use crate::home::settings::Settings;
 use crate::home::state::{LogConfig, ToolState};
 use crate::home::{file, jsonc};
 use crate::journal::{Journal, LogFile};
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
+
+/// Less than a request or a message with nothing in it takes.
+const FEWEST_BYTES: usize = 1024;
 
 impl ConfigEditor<'_> {
     /// Makes an upstream stand in for the whole gateway, under the server name `name` if one is given.
@@ -22,7 +27,7 @@ impl ConfigEditor<'_> {
             if name.trim().is_empty() {
                 return Err("a server's name cannot be empty".to_owned());
             }
-            self.store_settings(&editor, &Object::new().with("serverName", name))?;
+            self.store_settings(&editor, &Edit::of_keys(Object::new().with("serverName", name)))?;
         }
         self.store_wrap(&editor, Some(id))
     }
@@ -76,22 +81,19 @@ impl ConfigEditor<'_> {
         Ok(new)
     }
 
-    /// Sets these keys of `toolfunnel.json`, where `null` brings a default back.
-    pub fn set_settings(&self, fields: &Object) -> Result<(), String> {
-        self.store_settings(&self.begin()?.0, fields)
+    pub fn set_settings(&self, edit: &Edit) -> Result<(), String> {
+        self.store_settings(&self.begin()?.0, edit)
     }
 
-    fn store_settings(&self, editor: &Editor<'_>, fields: &Object) -> Result<(), String> {
-        editor.change::<Settings, _>(file::SETTINGS, |root| entry_list::patch(root, fields))?;
-        self.record("settings", keys_of(fields).with_some("management", fields.get("management")));
+    fn store_settings(&self, editor: &Editor<'_>, edit: &Edit) -> Result<(), String> {
+        let changed = change_file(editor, file::SETTINGS, edit, check_settings)?;
+        self.record("settings", keys_of(&changed).with_some("management", changed.get("management")));
         Ok(())
     }
 
-    /// Sets these keys of the auth config, where `null` brings a default back.
-    pub fn set_auth(&self, fields: &Object) -> Result<(), String> {
-        let (editor, _) = self.begin()?;
-        editor.change::<AuthConfig, _>(file::AUTH, |root| entry_list::patch(root, fields))?;
-        self.record("auth_config", keys_of(fields).with_some("enabled", fields.get("enabled")));
+    pub fn set_auth(&self, edit: &Edit) -> Result<(), String> {
+        let changed = change_file(&self.begin()?.0, file::AUTH, edit, check_auth)?;
+        self.record("auth_config", keys_of(&changed).with_some("enabled", changed.get("enabled")));
         Ok(())
     }
 
@@ -104,6 +106,53 @@ impl ConfigEditor<'_> {
     pub fn auth(&self) -> Result<Object, String> {
         entry_list::read_file(self.home, file::AUTH)
     }
+}
+
+/// Returns the keys that changed, with `null` for one that is gone. `check` is given those, and the new contents.
+fn change_file<Shape: ConfigFile>(
+    editor: &Editor<'_>,
+    path: &str,
+    edit: &Edit,
+    check: fn(&Object, Shape) -> Result<(), String>,
+) -> Result<Object, String> {
+    editor.change::<Shape, _>(path, |root| {
+        let old: Object = jsonc::parse(&root.to_string())?;
+        let new = edit.onto(Source { entry: old.clone(), script: None })?.entry;
+        let whole = old.clone().map_values(|_, _| Json::of(&())).with_all(&new);
+        let is_changed = |(key, value): &(&str, &Json)| old.get(key).map(Tree::of) != Some(Tree::of(value));
+        let changed = whole.iter().filter(is_changed).map(|(key, value)| (key, value.clone())).collect();
+        check(&changed, jsonc::parse_entry(&(&new).into())?)?;
+        entry_list::overwrite(root, &new).map(|()| changed)
+    })
+}
+
+/// Refuses changes that can be read and cannot work.
+fn check_settings(
+    changed: &Object,
+    Settings { http_port, ui_port, limits, .. }: Settings,
+) -> Result<(), String> {
+    if let Some(key) = ["uiPort", "httpPort"].into_iter().find(|key| changed.get(key).is_some())
+        && http_port == ui_port
+        && ui_port != 0
+    {
+        return Err(format!("{key:?} cannot be {ui_port}: the HTTP host and the console each need a port"));
+    }
+    let sizes = [("messageBytes", limits.message_bytes), ("headerBytes", limits.header_bytes)];
+    match sizes.into_iter().find(|(_, bytes)| changed.get("limits").is_some() && bytes.get() < FEWEST_BYTES) {
+        Some((key, _)) => {
+            Err(format!("\"limits.{key}\" must be at least {FEWEST_BYTES}, or no request would fit"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_auth(changed: &Object, config: AuthConfig) -> Result<(), String> {
+    if changed.read("clockToleranceSec").is_some_and(|seconds: u64| seconds > MOST_TOLERANCE_SEC) {
+        return Err(format!(r#""clockToleranceSec" can be at most {MOST_TOLERANCE_SEC}"#));
+    }
+    // With a key set, an issuer is only a name.
+    super::check_url(changed, if config.jwks_uri.is_empty() { "issuer" } else { "jwksUri" })?;
+    super::check_url(changed, "resource")
 }
 
 fn keys_of(fields: &Object) -> Object {

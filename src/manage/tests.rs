@@ -110,11 +110,11 @@ fn an_alias_that_a_rule_hangs_on_stays_until_the_rule_does_not() {
     };
     assert_fails(editor.set_exposed(&exposed("clean")), "no upstream");
     editor.add_upstream(object(json!({"id": "up", "command": "server"})), &[exposed("clean")]).unwrap();
-    editor.add_policy_entry(&rule("clean"), None).unwrap();
+    editor.add_policy_entry(&Edit::whole(&rule("clean"), None)).unwrap();
 
     assert_fails(editor.set_exposed(&exposed("tidy")), r#"would shed the policy entry "no""#);
     assert_fails(editor.remove_exposed("up", "wipe"), "would shed");
-    editor.replace_policy_entry("no", &rule("up_wipe"), None).unwrap();
+    editor.replace_policy_entry(&Edit::whole(&rule("up_wipe"), None)).unwrap();
     editor.set_exposed(&exposed("tidy")).unwrap();
     assert_eq!(
         office.value(file::EXPOSE)["expose"],
@@ -127,10 +127,15 @@ fn an_alias_that_a_rule_hangs_on_stays_until_the_rule_does_not() {
 #[test]
 fn a_replaced_hook_keeps_its_switch_and_may_rewrite_its_own_script() {
     let office = Office::new();
-    let hook =
-        object(json!({"event": "PreToolUse", "command": "true", "script": "scripts/confirm-danger.sh"}));
-    assert_fails(office.editor().replace_policy_entry("note-calls", &hook, Some("exit 2")), "another entry");
-    office.editor().replace_policy_entry("confirm-danger", &hook, Some("exit 2")).unwrap();
+    let replace = |id: &str, command: &str| {
+        let hook =
+            json!({"id": id, "event": "PreToolUse", "command": command, "script": "confirm-danger.sh"});
+        office.editor().replace_policy_entry(&Edit::whole(&object(hook), Some("exit 2")))
+    };
+    let command = "sh ${HOOKS_DIR}/scripts/confirm-danger.sh";
+    assert_fails(replace("note-calls", command), "another entry");
+    assert_fails(replace("confirm-danger", "true"), "would never run");
+    replace("confirm-danger", command).unwrap();
     assert_eq!(office.editor().policy_script("confirm-danger").unwrap().as_deref(), Some("exit 2"));
     assert!(!office.editor().policy_entries().unwrap()[0].flag("enabled"));
 }
@@ -167,14 +172,24 @@ fn disabling_a_wrapped_upstream_is_governed_and_ends_the_wrap() {
 fn settings_are_checked_before_they_are_saved() {
     let office = Office::new();
     let editor = office.editor();
-    assert_fails(editor.set_settings(&object(json!({"httpPort": 70_000}))), "70000");
-    assert_fails(editor.set_settings(&object(json!({"managment": "deny"}))), "managment");
-    assert_fails(editor.set_auth(&object(json!({"enabled": true}))), "issuer");
+    let whole = |entry: Value| Edit::whole(&object(entry), None);
+    for (settings, cause) in [
+        (json!({"httpPort": 70_000}), r#""httpPort": invalid value: integer `70000`"#),
+        (json!({"managment": "deny"}), "managment"),
+        (json!({"httpPort": 9777}), "each need a port"),
+        (json!({"limits": {"headerBytes": 128}}), r#""limits.headerBytes" must be at least"#),
+    ] {
+        assert_fails(editor.set_settings(&whole(settings)), cause);
+    }
+    assert_fails(editor.set_auth(&whole(json!({"issuer": "login"}))), r#""issuer" is not a URL"#);
+    assert_fails(editor.set_auth(&whole(json!({"clockToleranceSec": 301}))), "at most 300");
+    #[cfg(feature = "http")]
+    assert_fails(editor.set_auth(&whole(json!({"enabled": true}))), "issuer");
     assert_fails(editor.set_log(&object(json!({"enable": true}))), "did you mean");
     assert_eq!([file::SETTINGS, file::AUTH, file::LOG].map(|path| office.text(path)), ["", "", ""]);
 
-    editor.set_settings(&object(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
-    editor.set_settings(&object(json!({"httpPort": null}))).unwrap();
+    editor.set_settings(&whole(json!({"httpPort": 1, "uiPort": 2}))).unwrap();
+    editor.set_settings(&whole(json!({"uiPort": 2}))).unwrap();
     assert_eq!(office.value(file::SETTINGS), json!({"uiPort": 2}));
     editor.set_policy_default(DefaultDecision::Deny).unwrap();
     assert_eq!(office.live.current().manifest.default, DefaultDecision::Deny);

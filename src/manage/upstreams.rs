@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::entry_list::{self, EXPOSED, UPSTREAMS};
-use super::{ConfigEditor, about, mask, rename_check};
+use super::{ConfigEditor, Edit, Source, about, mask, rename_check};
 use crate::catalog::meta::Meta;
 use crate::catalog::{Catalog, Definition};
 use crate::home::edit::{self, Editor};
@@ -57,9 +57,15 @@ impl ConfigEditor<'_> {
 
     /// Gives the upstream with the entry's id this entry. A value that is still masked keeps what it stood for.
     pub fn replace_upstream(&self, entry: &Object) -> Result<(), String> {
-        let new = checked(entry)?;
+        self.edit_upstream(&Edit::whole(entry, None))
+    }
+
+    pub fn edit_upstream(&self, edit: &Edit) -> Result<(), String> {
         let (editor, catalog) = self.begin()?;
-        let mut entry = mask::restored(entry, &UPSTREAMS.pick(self.home, &new.id)?.0, &catalog.config)?;
+        let (old, _) = UPSTREAMS.pick(self.home, &edit.entry.str("id").unwrap_or_default())?;
+        let shown = Source { entry: mask::masked(&old, &catalog.config), script: None };
+        let mut entry = mask::restored(&edit.onto(shown)?.entry, &old, &catalog.config)?;
+        let new = checked(&entry)?;
         for added_by_listing in ["exposed", "status", "reach"] {
             entry.remove(added_by_listing);
         }
@@ -146,7 +152,8 @@ impl ConfigEditor<'_> {
 }
 
 pub fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
-    jsonc::parse_entry(&entry.into())
+    super::check_url(entry, "url")
+        .and_then(|()| jsonc::parse_entry(&entry.into()))
         .and_then(|upstream: UpstreamEntry| upstream.check().map(|()| upstream))
         .map_err(|cause| format!("the upstream is not valid: {cause}"))
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 pub use needs_approval::loosens;
 
 use self::request::{EntryAction, Listed, LogAction, Request, ToolAction};
-use super::{ConfigEditor, Dial, Gateway, Snapshot, Wait};
+use super::{ConfigEditor, Dial, Edit, Gateway, Snapshot, Wait};
 use crate::catalog::View;
 use crate::gate::{Permit, Selected};
 use crate::home::manifest::Decision;
@@ -76,7 +76,7 @@ pub fn run(tool: &str, permit: &Permit, editor: &ConfigEditor<'_>) -> Result<Obj
         Request::TfToolAdd { script_text, replace, .. } => {
             let save =
                 if replace == Some(true) { ConfigEditor::replace_tool } else { ConfigEditor::add_tool };
-            save(governed, &entry, script_text.as_deref())?;
+            save(governed, &Edit::whole(&entry, script_text.as_deref()))?;
             let script = script_text.and(super::local_tools::script_of(&entry));
             let path = script.map(|script| format!("tools/{}", script.display()));
             entry.with_some("scriptPath", path)
@@ -89,7 +89,7 @@ pub fn run(tool: &str, permit: &Permit, editor: &ConfigEditor<'_>) -> Result<Obj
         }
         Request::TfMcpSet { id, action } => upstream::set(governed, editor, &id, action)?,
         Request::TfHookAdd { id, script_text } => {
-            governed.add_policy_entry(&entry, script_text.as_deref())?;
+            governed.add_policy_entry(&Edit::whole(&entry, script_text.as_deref()))?;
             added_entry(editor, &id)?.with("scriptWritten", script_text.is_some())
         }
         Request::TfHookSet { id, action: EntryAction::Remove } => {

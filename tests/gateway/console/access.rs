@@ -78,3 +78,28 @@ fn beside_stdio_it_steers_that_gateway_and_ends_with_it() {
     console.process.end_input();
     assert!(console.process.exit().success());
 }
+
+#[test]
+fn a_new_link_needs_a_running_console_and_nothing_in_the_home_opens_it() {
+    let scratch = Scratch::new();
+    assert_has(&scratch.run(&["console"]).failed(), "no console is running");
+    let mut console = Console::launch(&scratch, &["--ui", "--stdio", "--port", "0"]);
+    let stored = scratch.read(&format!("state/consoles/{}", console.origin.rsplit(':').next().unwrap()));
+    assert_lacks(&stored, &console.token);
+    let with_stored =
+        console.bare("GET", "/api/status").header("Authorization", format!("Bearer {}", stored.trim()));
+    assert_eq!((stored.lines().count(), send(with_stored, "").status().as_u16()), (1, 401));
+
+    console.process.end_input();
+    assert!(console.process.exit().success());
+    assert_has(&scratch.run(&["console"]).failed(), "no console is running");
+}
+
+#[test]
+fn limits_that_no_request_fits_do_not_lock_it() {
+    let scratch = Scratch::new();
+    let tight = json!({"limits": {"headerBytes": 128, "messageBytes": 16}});
+    let console = Console::start(scratch.settings(tight.clone()));
+    console.act("set_settings", json!({"entry": {}, "was": {"entry": tight}}));
+    assert_eq!(console.report("status")["settings"], json!({}));
+}

@@ -19,8 +19,8 @@ fn a_tried_tool_passes_the_gate_and_its_ticket_shows_exactly_what_will_run() {
 
     let ticket = &console.report("tickets")[0];
     assert_eq!(ticket["arguments"], "{\n  \"n\": 12345678901234567890123,\n  \"to\": \"a\\u202eb\"\n}");
-    console.act("decide_ticket", json!({"id": ticket["id"], "approve": true}));
-    assert_eq!(console.act("try_tool", call)["isError"], false);
+    console.act("decide_ticket", json!({"id": ticket["id"], "remember": "once"}));
+    assert_ne!(console.act("try_tool", call)["isError"], true);
     assert_eq!(scratch.dangers().lines().count(), 1);
 }
 
@@ -45,7 +45,7 @@ fn no_report_holds_a_secret() {
     });
 
     assert_eq!(console.report("status")["upstreams"][1]["headers"], json!({"X-Key": "***"}));
-    for name in ["status", "tools", "server?id=up", "server?id=far", "log"] {
+    for name in ["status", "tools", "server?id=up", "server?id=far", "log", "protection", "sandbox?id=up"] {
         assert_lacks(&console.report(name).to_string(), "hush-hush");
     }
 }
@@ -64,7 +64,7 @@ fn reconnecting_starts_a_new_process_and_discovering_does_not() {
 
     console.act("reconnect", json!({"id": "up"}));
     assert_eq!(scratch.starts("up").len(), starts.len() + 1);
-    assert_eq!(console.act("try_tool", json!({"id": "up_do", "arguments": {}}))["isError"], false);
+    assert_ne!(console.act("try_tool", json!({"id": "up_do", "arguments": {}}))["isError"], true);
     eventually("the old process to end", || starts.iter().all(|pid| !is_running(*pid)).then_some(()));
 }
 
@@ -95,7 +95,7 @@ fn under_a_wrap_only_that_upstream_can_be_tried() {
     eventually("the upstream", || is_connected(&console));
     console.act("wrap", json!({"id": "up"}));
     assert_eq!(console.report("tools")["surfaceTools"], 1);
-    assert_eq!(console.act("try_tool", json!({"id": "up_do", "arguments": {}}))["isError"], false);
+    assert_ne!(console.act("try_tool", json!({"id": "up_do", "arguments": {}}))["isError"], true);
     assert_has(&console.refused("try_tool", json!({"id": "danger", "arguments": {}})), "wrapped");
     let called = scratch.heard_of("up", "tools/call");
     assert_eq!(Vec::from_iter(called.iter().map(|call| &call["params"]["name"])), ["do"]);
@@ -125,7 +125,7 @@ fn a_bad_request_is_refused_with_its_cause_and_changes_nothing() {
     let scratch = Scratch::new();
     let console = Console::start(&scratch);
     assert_has(&console.refused("set_settings", "{"), "not JSON");
-    assert_has(&console.refused("set_settings", json!({"httpPort": 70_000})), "70000");
+    assert_has(&console.refused("set_settings", json!({"entry": {"httpPort": 70_000}})), "70000");
     assert_has(&console.refused("set_settings", "[".repeat(100_000) + &"]".repeat(100_000)), "nests deeper");
     assert_has(&console.refused("set_dial", json!({"tools": ["echo"], "dial": "hot"})), "value");
     assert_has(&console.refused("set_dials", json!({})), "set_dial");

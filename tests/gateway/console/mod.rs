@@ -1,4 +1,4 @@
-//! The console's port and API. `tests/interop/console.test.mjs` has its page in a browser.
+//! The console's port and API. `tests/interop/console-*.test.mjs` have its page in a browser.
 
 mod access;
 mod api;
@@ -22,8 +22,12 @@ impl Console {
     fn launch(scratch: &Scratch, args: &[&str]) -> Console {
         // A gateway that is killed leaves its socket behind.
         let process = Client::launch(scratch.command(args).env("TMPDIR", &scratch.root));
-        let stderr = process.await_stderr("#token=");
-        let link = stderr.split_whitespace().find(|word| word.contains("#token=")).unwrap();
+        let mut printed = process.await_stderr("the console is listening");
+        if args.contains(&"--stdio") {
+            assert_lacks(&printed, "token=");
+            printed = scratch.run(&["console"]).ok();
+        }
+        let link = printed.split_whitespace().find(|word| word.contains("#token=")).unwrap();
         let (origin, token) = link.split_once("/#token=").unwrap();
         Console { origin: origin.to_owned(), token: token.to_owned(), process }
     }

@@ -75,7 +75,8 @@ fn a_script_lands_in_its_folder_and_over_nothing() {
     let hook = json!({"id": "new", "event": "PreToolUse", "command": "true", "scriptText": "true"});
     for (more, cause) in [
         (json!({"script": "../hooks.manifest.json"}), "must be a file under"),
-        (json!({"id": "x/note-calls.sh"}), "another entry"),
+        (json!({"id": "x/note-calls.sh", "command": "sh scripts/note-calls.sh"}), "another entry"),
+        (json!({}), "would never run"),
     ] {
         assert_has(&client.run("tf_hook_add", merged(hook.clone(), more)).failed(), cause);
     }

@@ -1,0 +1,100 @@
+//! What guards each server of each client, and putting more in place.
+
+use std::path::Path;
+
+use super::Console;
+use crate::home::Config;
+use crate::home::expose::UpstreamEntry;
+use crate::home::sandbox::SandboxSetting;
+use crate::manage::sandbox;
+use crate::sandbox::Obstacle;
+use crate::setup::clients::connection::Connection;
+use crate::setup::clients::{Client, ConfigFile, Server};
+use crate::setup::protect::{Protector, Report};
+use crate::wire::{Json, Object};
+
+impl Console {
+    pub(super) fn protection(&self, config: &Config) -> Object {
+        Object::new()
+            .with(
+                "files",
+                self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
+            )
+            .with(
+                "upstreams",
+                config.upstreams.iter().map(|upstream| guards(&upstream.entry, config)).collect::<Json>(),
+            )
+    }
+
+    /// Does what `toolfunnel protect --file` does, for one of the files that the page shows.
+    pub(super) fn protect(&self, path: &Path) -> Result<Vec<Report>, String> {
+        let file = self
+            .client_files()
+            .into_iter()
+            .find(|file| file.path == path)
+            .ok_or("no client has that file")?;
+        let editor = self.editor();
+        let (reports, _) =
+            Protector::new(&editor, false)?.protect_file(&file).map_err(|error| error.to_string())?;
+        Ok(reports)
+    }
+
+    /// The user's files, and those of the project that the console was started in.
+    fn client_files(&self) -> Vec<ConfigFile> {
+        let of_users = Client::ALL.into_iter().map(ConfigFile::of_user);
+        let all =
+            of_users.flat_map(|file| [vec![file.clone()], file.siblings(&self.home.project_dir())].concat());
+        all.filter(|file| file.path.exists()).collect()
+    }
+
+    /// No command or variable is shown, since they may hold secrets.
+    fn servers_in(&self, file: &ConfigFile, config: &Config) -> Object {
+        let shown =
+            Object::new().with("client", file.client.name()).with("path", &*file.path.to_string_lossy());
+        let connection = match Connection::open(&self.home, file) {
+            Ok(connection) => connection,
+            Err(error) => {
+                return shown
+                    .with("servers", Json::of(&[(); 0]))
+                    .with("fault", config.mask(&error.to_string()));
+            }
+        };
+        let describe = |server: &Server| {
+            Object::new()
+                .with("name", &server.place.name)
+                .with_some("upstream", server.protected_as.as_ref())
+                .with_some("project", server.project.as_ref().map(|project| project.display().to_string()))
+                .with("isGateway", server.is_gateway)
+                .with("isFunnel", connection.funnel() == Some(&server.original))
+                .with("isOff", server.carried.as_ref().is_ok_and(|carried| carried.is_off()))
+        };
+        shown.with("servers", connection.contents.all().map(describe).collect::<Json>())
+    }
+}
+
+fn guards(entry: &UpstreamEntry, config: &Config) -> Object {
+    let lists_hosts =
+        matches!(&entry.sandbox, Some(SandboxSetting(Some(rules))) if rules.allowed_domains.is_some());
+    let reach = lists_hosts.then(|| sandbox::reach(config, &entry.id).ok()?).flatten();
+    Object::new()
+        .with("id", &entry.id)
+        .with("isEnabled", entry.is_enabled())
+        .with("isLocal", entry.url.is_empty())
+        .with("isConfined", matches!(entry.sandbox, Some(SandboxSetting(Some(_)))))
+        .with("isPinned", config.pins.contains_key(&entry.id))
+        .with_some("obstacle", Obstacle::of(&entry.command).map(|obstacle| obstacle.to_string()))
+        .with("refused", Json::of(&reach.map(|reach| reach.refused).unwrap_or_default()))
+}
+
+/// The sandbox of an upstream or a local tool.
+pub fn sandbox_of(config: &Config, id: &str) -> Object {
+    let obstacle = Obstacle::of(config.upstream(id).map_or("", |upstream| &upstream.entry.command));
+    let shown = Object::new().with_some("obstacle", obstacle.map(|obstacle| obstacle.to_string()));
+    match sandbox::reach(config, id) {
+        Ok(Some(reach)) => {
+            shown.with("reach", Json::of(&reach.rows())).with("refused", Json::of(&reach.refused))
+        }
+        Ok(None) => shown,
+        Err(cause) => shown.with("fault", config.mask(&cause)),
+    }
+}
