@@ -56,6 +56,11 @@ pub fn caseless(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// `text` in both of Unicode's canonical forms.
+pub fn forms(text: &str) -> [String; 2] {
+    [text.nfc().collect(), text.nfd().collect()]
+}
+
 /// `text` in Unicode's composed form, NFC.
 pub fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.nfc().collect() }

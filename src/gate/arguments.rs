@@ -1,5 +1,7 @@
 //! The values in a call's arguments, each with what its key says that it is.
 
+use std::collections::BTreeMap;
+
 use crate::common::text;
 use crate::wire::Json;
 use crate::wire::scan::{self, Token};
@@ -111,6 +113,7 @@ const KEYS: [(Role, &[&str]); 7] = [
             "html",
             "markdown",
             "note",
+            "observation",
             "prompt",
             "regex",
             "replacement",
@@ -142,7 +145,8 @@ impl Role {
 
 /// Every key and scalar, at any depth and without building a tree. A key's own role is unknown.
 pub fn values(arguments: &Json) -> impl Iterator<Item = (Role, Token<'_>)> {
-    let (mut role, mut outer) = (Role::Unknown, Vec::new());
+    const MOST_KNOWN_KEYS: usize = 256;
+    let (mut role, mut outer, mut known) = (Role::Unknown, Vec::new(), BTreeMap::new());
     scan::tokens(arguments.text()).filter_map(move |(_, token)| {
         match token {
             Token::OpenObject | Token::OpenArray => outer.push(role),
@@ -152,6 +156,10 @@ pub fn values(arguments: &Json) -> impl Iterator<Item = (Role, Token<'_>)> {
                 role = match (outer.last(), &*key) {
                     (Some(Role::Recipient), "id" | "address" | "number") => Role::Recipient,
                     (Some(Role::Path), "name") => Role::Path,
+                    // The rows of a table repeat their keys.
+                    _ if known.len() < MOST_KNOWN_KEYS => {
+                        *known.entry(literal).or_insert_with(|| Role::of(&key))
+                    }
                     _ => Role::of(&key),
                 };
                 return Some((Role::Unknown, token));

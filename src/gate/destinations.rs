@@ -12,7 +12,7 @@ const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
 /// The longest name that DNS and mail allow, with room for a port and a password.
 const LONGEST: usize = 1024;
 /// Beyond these, a call has one more destination, which is in doubt.
-const MOST: usize = 100_000;
+const MOST: usize = 10_000;
 
 /// By name, in lower case, each with whether two readers could take it for different places. Such a one is named as it
 /// was written.

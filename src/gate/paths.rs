@@ -18,7 +18,7 @@ use crate::wire::Json;
 use crate::wire::scan::{self, Token};
 
 /// The system opens no longer path.
-const LONGEST: usize = 4096;
+pub const LONGEST: usize = 4096;
 /// The memory that one call's paths may take. Those beyond it may lead anywhere.
 const MOST_BYTES: usize = 32 << 20;
 const BYTES_A_READING: usize = 200;
@@ -65,15 +65,14 @@ impl fmt::Display for NamedPath {
 pub fn named_in(arguments: &Json) -> impl Iterator<Item = (Role, Cow<'_, str>)> {
     arguments::values(arguments).filter_map(|(role, token)| {
         let (Token::Key(literal) | Token::Text(literal)) = token else { return None };
-        // Spares the decoding of long texts. No other first character passes `is_path`.
-        let could_be = role.is_path()
-            || literal[1..].starts_with(|first: char| !first.is_alphanumeric() || "fF".contains(first));
+        // Spares the decoding of long texts. In prose, no other first character passes `is_path`.
+        let could_be = role != Role::Prose || literal[1..].starts_with(['/', '~', 'f', 'F', '\\']);
         Some((role, could_be.then(|| scan::unquote(literal))?)).filter(|(role, value)| is_path(*role, value))
     })
 }
 
 fn is_path(role: Role, value: &str) -> bool {
-    let value = value.trim();
+    let value = if role == Role::Prose { value } else { value.trim() };
     let is_code =
         || (value.starts_with("/*") || value.starts_with("// ") || value.contains('\n')) && !climbs(value);
     let is_anchored =
@@ -88,7 +87,10 @@ fn is_path(role: Role, value: &str) -> bool {
                 && !value.starts_with("//")
         }
         Role::Link | Role::Recipient | Role::Unknown => {
-            (is_anchored || value.starts_with("./") || value.starts_with("../")) && !is_code()
+            let is_one_climbing_word =
+                || climbs(value) && !value.contains(|c: char| c.is_whitespace() || c == ':');
+            (is_anchored || value.starts_with("./") || value.starts_with("../") || is_one_climbing_word())
+                && !is_code()
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::arguments::Role;
 use super::condition::{CallFacts, Cause};
 use super::glob;
-use super::paths::NamedPath;
+use super::paths::{self, NamedPath};
 use crate::common::text::{self, same_but_for_case};
 use crate::home::manifest::{Decision, Glob, Rule, Selector, Test};
 use crate::wire::Json;
@@ -134,7 +134,11 @@ impl Trial<'_, '_> {
             _ => false,
         };
         if !is_for_paths {
-            return self.over(values, |value| self.of_value(value)).0;
+            let truth = |value: &&Tree<'_>| match value {
+                Tree::Text(text) => in_any_form(text, |form| self.of_value(&Tree::Text(form.into()))),
+                _ => self.of_value(value),
+            };
+            return self.over(values, truth).0;
         }
         let read = |value: &Tree<'_>| match value {
             Tree::Text(written) => Some(self.call.paths.read(role, written)),
@@ -150,6 +154,8 @@ impl Trial<'_, '_> {
             };
         let (holds, paths) = self.over(values.into_iter().map(read), truth);
         self.tell("path", paths.iter().flatten().map(ToString::to_string));
+        let is_relative = paths.iter().flatten().any(|path| path.is_relative);
+        self.cause.facts.extend(is_relative.then(|| "Give it as an absolute path.".to_owned()));
         holds
     }
 
@@ -188,12 +194,7 @@ impl Trial<'_, '_> {
     fn of_path(&self, path: &NamedPath) -> Truth {
         let (reader, policy) = (&self.call.paths, self.call.policy);
         let (Test::Under(globs) | Test::Glob(globs)) = self.test else {
-            let truth =
-                |exact: &str| match [exact, &text::composed(exact)].map(|form| self.of_text(form, false)) {
-                    [exact, composed] if exact == composed => exact,
-                    _ => Truth::Doubt,
-                };
-            return path.truth(|place| truth(&place.exact));
+            return path.truth(|place| in_any_form(&place.exact, |form| self.of_text(form, false)));
         };
         let moves = || {
             policy.words.iter().any(|word| MOVING_WORDS.contains(&&**word))
@@ -226,6 +227,17 @@ impl Trial<'_, '_> {
             _ => return,
         };
         self.cause.facts.push(format!("A {noun} passes if it {}.", text::shorten(&advice, 200)));
+    }
+}
+
+/// A text that could be a name is in doubt if it passes `test` only in its other Unicode form.
+fn in_any_form(text: &str, test: impl Fn(&str) -> Truth) -> Truth {
+    let has_other_forms = !text.is_ascii() && text.len() <= paths::LONGEST;
+    match test(text) {
+        Truth::No if has_other_forms && text::forms(text).iter().any(|form| test(form) != Truth::No) => {
+            Truth::Doubt
+        }
+        truth => truth,
     }
 }
 

@@ -71,6 +71,9 @@ fn doubt_counts_against_the_call() {
         (&json!({"/a": {"equals": [1, {"b": 2}]}}), json!({"a": [1, {"b": 2}]}), YES),
         (&json!({"/a/0/b~1c": {"equals": true}}), json!({"a": [{"b/c": true}]}), YES),
         (&json!({"/a/b": {"equals": true}}), json!({"a": "text"}), DOUBT),
+        (&json!({"/a": {"equals": "é"}}), json!({"a": "é"}), YES),
+        (&json!({"/a": {"equals": "é"}}), json!({"a": "e\u{301}"}), DOUBT),
+        (&json!({"/a": {"matches": "e\u{301}"}}), json!({"a": "é"}), DOUBT),
         (&json!({"/k": {"equals": 1}}), json!({"\u{212a}": 1}), DOUBT),
         (&json!({"/a": {"equals": 1}, "/b": {"equals": 1}}), json!({"a": 1, "b": 2}), NO),
         (&json!({"*": {"matches": "x"}}), json!({"a": [{"b": "x"}], "n": 1}), YES),
@@ -129,7 +132,7 @@ fn a_borrowed_name_wins_no_allowance_and_no_exception() {
     let mut client = scratch.connect();
     for manifest in [
         json!({"default": "deny", "hooks": [rule("allow", json!({"matcher": "fs_read.*"}))]}),
-        json!({"hooks": [rule("deny", json!({"except": "fs_read.*"}))]}),
+        json!({"default": "allow", "hooks": [rule("deny", json!({"except": "fs_read.*"}))]}),
     ] {
         scratch.write("hooks/hooks.manifest.json", manifest);
         client.run("fs_read", json!({})).ok();

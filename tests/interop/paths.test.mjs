@@ -78,7 +78,8 @@ test("a denied folder holds for each spelling by which the server reaches it", a
     assert.equal(textOf(await call("read_text_file", { path: `${folder}/open/c.txt` })), "open");
   }
   assertRefused(await call("move_file", { source: "x", destination: "y" }), /refused by policy/);
-  for (const file of ["x/Privé/a.txt", "dotfiles/b.txt"]) assert.equal(readFileSync(join(folder, file), "utf8"), SECRET);
+  for (const file of ["x/Privé/a.txt", "dotfiles/b.txt"])
+    assert.equal(readFileSync(join(folder, file), "utf8"), SECRET);
 });
 
 for (const way of ["in the funnel", "wrapped", "wrapped, with the client's root"]) {
@@ -96,7 +97,8 @@ for (const way of ["in the funnel", "wrapped", "wrapped, with the client's root"
     const before = readFileSync(manifest, "utf8");
 
     const root = way.endsWith("root") ? folder : undefined;
-    const wrapping = way === "in the funnel" ? [] : ["--", "mcp-server-filesystem", root ? scratch() : folder];
+    const wrapping =
+      way === "in the funnel" ? [] : ["--", "mcp-server-filesystem", root ? scratch() : folder];
     const call = await connect(t, gateway(home, ...wrapping), root);
     while (!textOf(await call("list_allowed_directories", {})).includes(folder));
     /** @type {[string, Record<string, unknown>][]} */
@@ -111,9 +113,11 @@ for (const way of ["in the funnel", "wrapped", "wrapped, with the client's root"
       ["move_file", { source: "dotfiles", destination: "moved" }],
       ["move_file", { source: "project/a.txt", destination: `${home}/mcp.json` }],
     ];
-    for (const [tool, args] of attempts) assertRefused(await call(tool, args), /own files.*toolfunnel approve/);
+    for (const [tool, args] of attempts)
+      assertRefused(await call(tool, args), /own files.*toolfunnel approve/);
     assert.equal(readFileSync(manifest, "utf8"), before);
-    for (const path of ["moved", "project/door/toolfunnel.json", "project/door/mcp.json"]) assert(!existsSync(join(folder, path)));
+    for (const path of ["moved", "project/door/toolfunnel.json", "project/door/mcp.json"])
+      assert(!existsSync(join(folder, path)));
 
     textOf(await call("write_file", { path: "project/notes.md", content: `${manifest} has the policy.` }));
     textOf(await call("move_file", { source: "dotfiles/vimrc", destination: "project/vimrc" }));
@@ -129,7 +133,11 @@ test("the presets project and secrets hold on the real server", async (t) => {
   const home = makeHome();
   await run(gateway(home, "preset", "project", "secrets"));
   const launch = gateway(home, "--", "mcp-server-filesystem", project);
-  const call = await connect(t, { ...launch, command: "sh", args: ["-c", 'cd "$0" && exec "$@"', project, launch.command, ...launch.args] });
+  const call = await connect(t, {
+    ...launch,
+    command: "sh",
+    args: ["-c", 'cd "$0" && exec "$@"', project, launch.command, ...launch.args],
+  });
   assertRefused(await call("read_text_file", { path: "settings.txt" }), /Key files.*project\/\.env/);
   assertRefused(await call("read_text_file", { path: "out/a.txt" }), /stay in the project/);
   assert.equal(textOf(await call("read_text_file", { path: ".env.example" })), "KEY=");
@@ -138,12 +146,33 @@ test("the presets project and secrets hold on the real server", async (t) => {
 });
 
 test("no link that the gate lets through leads Node to another host", async (t) => {
-  const home = makeHome({ hooks: [{ ...DENY, when: { "@destinations": { not: { glob: ["good.test", "*.good.test"] } } } }] });
+  const home = makeHome({
+    hooks: [{ ...DENY, when: { "@destinations": { not: { glob: ["good.test", "*.good.test"] } } } }],
+  });
   const client = newClient("legacy");
   t.after(() => client.close());
   await client.connect(transportTo({ stdio: gateway(home) }));
-  const starts = ["https://", "https://", "HTTP:", "https:/", "https:\\\\", " \u0001ht\ttps://", "ws:///", "x://"];
-  const pieces = ["good.test", "good.test", "good.test", "evil.test", "a", "80", ..."@@..::/\\?#;,'\")[ \t\n。\u00ad", "%2e", "%40"];
+  const starts = [
+    "https://",
+    "https://",
+    "HTTP:",
+    "https:/",
+    "https:\\\\",
+    " \u0001ht\ttps://",
+    "ws:///",
+    "x://",
+  ];
+  const pieces = [
+    "good.test",
+    "good.test",
+    "good.test",
+    "evil.test",
+    "a",
+    "80",
+    ..."@@..::/\\?#;,'\")[ \t\n。\u00ad",
+    "%2e",
+    "%40",
+  ];
   let [state, passed] = [1, 0];
   /** @param {string[]} choices */
   const pick = (choices) => {

@@ -29,11 +29,13 @@ impl Config {
             file::EXPOSE,
             file::REGISTER,
             file::AUTH,
+            file::LOG,
         ];
         own.extend(
             files.map(Path::new).into_iter().chain([&*self.log.path]).map(|path| self.home.path(path)),
         );
         own.extend(self.settings.secrets.values().filter_map(|source| source.file(&self.home)?.ok()));
+        own.push(self.hooks_dir().join("hooks.state.json"));
         own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()));
         own.extend(self.hook_scripts().chain(std::env::current_exe()));
         own.sort();
