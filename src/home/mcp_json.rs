@@ -18,7 +18,7 @@ use crate::wire::{Json, Object};
 pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
 
 /// Keys that an upstream has under the same name.
-const SHARED_KEYS: [&str; 20] = [
+const SHARED_KEYS: [&str; 21] = [
     "description",
     "enabled",
     "command",
@@ -39,6 +39,7 @@ const SHARED_KEYS: [&str; 20] = [
     "toolPrefix",
     "toolFilter",
     "permissions",
+    "overrides",
 ];
 /// Keys that an upstream has under another name.
 const RENAMED_KEYS: [(&str, &str); 5] = [
