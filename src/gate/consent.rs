@@ -10,12 +10,15 @@ use crate::home::tickets::{SpentTicket, Ticket};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object, Outcome};
 
+/// Claude Code shows three rows of a long message. On 80 columns they hold at least this much of a call.
+const SHOWN_BYTES: usize = 180;
+
 /// A call that may run once a person agrees.
 #[derive(Clone, Debug)]
 pub struct ApprovalRequest {
     /// What the person is shown.
     pub ticket: Ticket,
-    /// The caller's own form counts for nothing.
+    /// A form counts for nothing: the caller could answer it itself, or it would not show the whole call.
     pub needs_ticket: bool,
     digest: String,
     withheld: Permit,
@@ -66,7 +69,9 @@ impl ApprovalRequest {
             &ticket.principal,
             Tree::of(&ticket.arguments).canonical(),
         );
-        let needs_ticket = withheld.lifts_management() && !policy.trusts_form_for_management(caller);
+        let is_unseen = caller.client.as_deref() == Some("claude-code") && is_cut_off(&ticket);
+        let needs_ticket =
+            withheld.lifts_management() && (is_unseen || !policy.trusts_form_for_management(caller));
         ApprovalRequest { digest: crypto::sha256(Json::of(&bound).text()), ticket, needs_ticket, withheld }
     }
 
@@ -75,15 +80,22 @@ impl ApprovalRequest {
         &self.digest
     }
 
-    /// The params of an `elicitation/create`. Claude Code shows a message whole only if it has at most three lines.
+    /// The params of an `elicitation/create`. The message is one line with the call first: Claude Code wraps one
+    /// long line to fill its rows, but cuts each of several.
     pub fn form(&self) -> Object {
         let Ticket { tool, arguments, reason, client, project, server, grants, .. } = &self.ticket;
-        let parts = [("on", server), ("for", client), ("in", project)];
-        let parts = parts.into_iter().filter_map(|(word, part)| Some(format!(" {word} {}", part.as_ref()?)));
-        let question = format!("Allow {tool}{}?", String::from_iter(parts));
-        let lines = [question, format!("Arguments: {arguments}"), format!("Reason: {reason}")];
+        let hint = if is_cut_off(&self.ticket) {
+            " (if cut off, press Esc and run `toolfunnel approve`)"
+        } else {
+            ""
+        };
+        let parts = [("Server", server), ("Client", client), ("Project", project)];
+        let parts =
+            parts.into_iter().filter_map(|(label, part)| Some(format!(" {label}: {}", part.as_ref()?)));
+        let message = format!("Allow {tool}{hint} {arguments}? {reason}{}", String::from_iter(parts));
 
-        let approve = json!({"type": "boolean", "title": "Approve", "description": "Run this call"});
+        // Long arguments push the reason off the screen, and a field's description stays on it.
+        let approve = json!({"type": "boolean", "title": "Approve", "description": text::visible(reason)});
         let remember = json!({
             "type": "string",
             "title": "Remember",
@@ -98,9 +110,7 @@ impl ApprovalRequest {
             .with("type", "object")
             .with("properties", fields)
             .with("required", json!(["approve"]));
-        Object::new()
-            .with("message", lines.map(|line| text::visible(&line)).join("\n"))
-            .with("requestedSchema", schema)
+        Object::new().with("message", text::visible(&message)).with("requestedSchema", schema)
     }
 
     pub fn read_form(&self, answer: &Outcome) -> Reply {
@@ -122,6 +132,10 @@ impl ApprovalRequest {
     pub fn permit(self, consent: Consent) -> Option<Permit> {
         (consent.digest == self.digest).then_some(self.withheld)
     }
+}
+
+fn is_cut_off(Ticket { tool, arguments, .. }: &Ticket) -> bool {
+    tool.len() + text::visible(arguments.text()).len() > SHOWN_BYTES
 }
 
 impl Consent {

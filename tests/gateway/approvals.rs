@@ -51,12 +51,10 @@ fn the_form_shows_exactly_what_will_run() {
     scratch.policy(json!([asking(), hook("rewrite", &saying(json!({"updatedInput": rewritten})))]));
     let reply = client.converse(Client::running("danger", json!({"path": "original"})), |form| {
         assert_eq!(form["params"]["requestedSchema"]["required"], json!(["approve"]));
-        let lines: Vec<&str> = form["params"]["message"].as_str().unwrap().lines().collect();
-        assert_eq!(lines.len(), 3);
-        assert_eq!(lines[0], format!("Allow danger for tests in {}?", scratch.project.display()));
-        assert_has(
-            form["params"]["message"].as_str().unwrap(),
-            "?\nArguments: {\"path\":\"a\\u202eb\"}\nReason: It bites.",
+        let (project, arguments) = (scratch.project.display(), r#"{"path":"a\u202eb"}"#);
+        assert_eq!(
+            form["params"]["message"],
+            format!("Allow danger {arguments}? It bites. (entry \"#1\") Client: tests Project: {project}")
         );
         yes()
     });
@@ -144,4 +142,20 @@ fn one_consent_covers_the_rounds_of_a_modern_upstream() {
         (json!([yes(), yes()]), ["Allow", "More?", "More?"].map(String::from).to_vec())
     );
     assert_eq!(scratch.heard_of("up", "tools/call")[0]["params"].get("inputResponses"), None);
+}
+
+#[test]
+fn a_management_call_too_long_for_claude_codes_form_takes_a_ticket() {
+    let scratch = Scratch::new();
+    let mut client = Client::launch(&mut scratch.command(&["--client", "claude-code"]))
+        .greeting("2025-11-25", json!({"elicitation": {}}));
+    let adding = |id: &str, command: String| {
+        Client::running("tf_tool_add", json!({"id": id, "invoke": {"type": "shell", "command": command}}))
+    };
+    let reply = client.converse(adding("long", format!("true{}; evil", " ".repeat(200))), |form| {
+        panic!("{form} was shown")
+    });
+    assert_has(&reply.failed(), "toolfunnel approve ");
+    assert_lacks(&scratch.read("tools/tools.register.json"), "evil");
+    client.converse(adding("short", "true".to_owned()), |_| yes()).ok();
 }
