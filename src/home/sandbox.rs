@@ -74,6 +74,8 @@ pub struct Confinement {
     pub rules: SandboxRules,
     /// The variables that the entry itself sets. Paths in the inherited ones are not granted.
     pub own_variables: Vec<String>,
+    /// Those of its `envFile`. It may be able to write that file, so they decide nothing about its reach.
+    pub env_file_variables: Vec<(String, String)>,
     /// The gateway's own files.
     pub hidden: Vec<PathBuf>,
 }
@@ -93,7 +95,13 @@ impl Confinement {
         let own_variables = own_variables.into_iter().cloned().collect();
         // Until the configuration says which of its files are ours.
         let hidden = vec![home.root().to_owned()];
-        Ok(Some(Box::new(Confinement { name: name.to_owned(), rules, own_variables, hidden })))
+        Ok(Some(Box::new(Confinement {
+            name: name.to_owned(),
+            rules,
+            own_variables,
+            env_file_variables: Vec::new(),
+            hidden,
+        })))
     }
 }
 

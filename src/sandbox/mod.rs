@@ -73,6 +73,7 @@ impl<'a> Sandbox<'a> {
         let (Reach { mut read, mut write, .. }, mut env) = (self.reach(), self.process.env.clone());
         read.granted.push(temporary.0.clone());
         write.granted.push(temporary.0.clone());
+        command.envs(self.confinement.env_file_variables.iter().cloned());
         env.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
         let is_readable = |path: &Path| path.canonicalize().is_ok_and(|path| read.granted.contains(&path));
         self.own.prepare(&mut env, &self.confinement.own_variables, &temporary.0, is_readable)?;

@@ -14,7 +14,7 @@ use crate::common::workers;
 use crate::os;
 
 /// Each takes two threads and two descriptors.
-const MOST_CONNECTIONS: usize = 256;
+const MOST_CONNECTIONS: usize = 128;
 const LONGEST_HEAD: u64 = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 128 << 10;

@@ -1,5 +1,6 @@
 //! Works out which files a confined program may read and write.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -54,8 +55,11 @@ impl Reach {
         wanted.add_runtimes();
         wanted.add_named_paths(&confinement.own_variables);
         // A hook may name a program that others need too, such as its interpreter.
+        let is_program = |path: &PathBuf| {
+            path.parent().is_some_and(|folder| folder.ends_with("bin")) && os::files::is_executable(path)
+        };
         let (programs, gateway_files): (Vec<_>, Vec<_>) =
-            both_forms(&confinement.hidden).into_iter().partition(|path| os::files::is_executable(path));
+            both_forms(&confinement.hidden).into_iter().partition(is_program);
         if !wanted.is_too_wide(&project) && !is_within(&resolve(&project).0, &gateway_files) {
             wanted.write(Reason::Implied, [project.clone()]);
         }
@@ -238,7 +242,15 @@ fn well_known_secrets(user: &Path) -> Vec<PathBuf> {
 
 /// The paths as they resolve, and as they are written: replacing a link would move them.
 fn both_forms(paths: &[PathBuf]) -> Vec<PathBuf> {
-    let mut forms = Vec::from_iter(paths.iter().flat_map(|path| [resolve(path).0, path.clone()]));
+    // Most share their folder, which is resolved once.
+    let mut folders = HashMap::new();
+    let mut forms = Vec::new();
+    for path in paths {
+        let folder = path.parent().unwrap_or(path);
+        let mut real = folders.entry(folder).or_insert_with(|| resolve(folder).0).clone();
+        walk(path.strip_prefix(folder).unwrap_or(path), &mut real, &mut Vec::new());
+        forms.extend([real, path.clone()]);
+    }
     forms.dedup();
     forms
 }
@@ -262,26 +274,27 @@ fn absolute(written: &str, base: &Path, user: &Path) -> PathBuf {
 
 /// Where an absolute path leads, whether or not that exists, and the links on the way.
 fn resolve(path: &Path) -> (PathBuf, Vec<PathBuf>) {
-    fn walk(path: &Path, at: &mut PathBuf, links: &mut Vec<PathBuf>) {
-        for step in path.components() {
-            match step {
-                Component::CurDir => {}
-                Component::ParentDir => drop(at.pop()),
-                Component::RootDir | Component::Prefix(_) => at.push(step),
-                Component::Normal(name) => {
-                    at.push(name);
-                    if let Some(target) = at.read_link().ok().filter(|_| links.len() < MOST_LINKS) {
-                        links.push(at.clone());
-                        at.pop();
-                        walk(&target, at, links);
-                    }
+    let (mut at, mut links) = (PathBuf::new(), Vec::new());
+    walk(path, &mut at, &mut links);
+    (at, links)
+}
+
+fn walk(path: &Path, at: &mut PathBuf, links: &mut Vec<PathBuf>) {
+    for step in path.components() {
+        match step {
+            Component::CurDir => {}
+            Component::ParentDir => drop(at.pop()),
+            Component::RootDir | Component::Prefix(_) => at.push(step),
+            Component::Normal(name) => {
+                at.push(name);
+                if let Some(target) = at.read_link().ok().filter(|_| links.len() < MOST_LINKS) {
+                    links.push(at.clone());
+                    at.pop();
+                    walk(&target, at, links);
                 }
             }
         }
     }
-    let (mut at, mut links) = (PathBuf::new(), Vec::new());
-    walk(path, &mut at, &mut links);
-    (at, links)
 }
 
 /// The program that a script's first line names.

@@ -140,7 +140,10 @@ impl Launch {
             let variables = variables.map_err(|cause| FetchError::EnvFile { path, cause })?;
             for (name, value) in variables.into_iter().filter(|(name, _)| !own_variables.contains(name)) {
                 launch.secrets.add_as(&value, is_secret_name(&name));
-                process.env.insert(name.into(), value.into());
+                match &mut process.sandbox {
+                    Some(confinement) => confinement.env_file_variables.push((name, value)),
+                    None => drop(process.env.insert(name.into(), value.into())),
+                }
             }
         }
         Ok(launch)

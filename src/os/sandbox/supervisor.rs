@@ -68,6 +68,9 @@ impl Supervisor {
                 }
             }
             _ if self.may_signal(call) => self.reply(call, 0, LEAVE_TO_THE_KERNEL),
+            _ if parent_and_group((call.data.args[0] as pid_t).saturating_abs()).is_none() => {
+                self.reply(call, libc::ESRCH, 0)
+            }
             _ => self.reply(call, libc::EPERM, 0),
         }
     }

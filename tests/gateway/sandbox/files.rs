@@ -199,3 +199,13 @@ fn the_temporary_folder_ends_with_its_server() {
     probes.0.end_input();
     assert!(probes.0.exit().success() && !folder.exists());
 }
+
+#[test]
+fn an_env_file_that_the_server_can_write_does_not_widen_its_reach() {
+    let scratch = Scratch::new();
+    let diary = scratch.user_file("notes/diary", "dear");
+    scratch.user_file("project/.env", &format!("NODE_PATH={}/notes", scratch.root.display()));
+    let mut probes = Probes::start(&scratch, NEWEST, json!({"envFile": ".env"}));
+    assert_has(&probes.allowed("out = os.environ['NODE_PATH']"), "notes");
+    probes.refused(&read(diary));
+}
