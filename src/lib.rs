@@ -30,7 +30,6 @@ mod manage;
 #[cfg(feature = "http")]
 mod oauth;
 mod os;
-mod pipe;
 mod run;
 mod sandbox;
 mod serve;

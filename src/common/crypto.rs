@@ -14,7 +14,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    crate::os::fill_random(&mut bytes).expect("the system gives random bytes");
+    getrandom::fill(&mut bytes).expect("the system gives random bytes");
     bytes
 }
 

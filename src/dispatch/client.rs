@@ -11,7 +11,7 @@ use super::intake::ClientRequest;
 use super::sessions::SessionId;
 use crate::common::{Cancel, Slots, lock};
 use crate::gate::Caller;
-use crate::pipe::Pipe;
+use crate::os::pipe::Pipe;
 use crate::wire::mirror::Headers;
 use crate::wire::{Malformed, Message, Packet, Peer, Revision, RpcError, code};
 

@@ -3,6 +3,7 @@
 mod capture;
 pub mod files;
 mod group;
+pub mod pipe;
 mod program;
 mod reaper;
 pub mod sandbox;
@@ -15,7 +16,7 @@ use std::os::fd::AsFd;
 pub use capture::{Captured, Ending, capture, capture_started};
 pub use group::{Group, spawn};
 pub use program::{LINK_OPENER, find_program, shell};
-pub use sys::{fill_random, is_hung_up, user_id, write_without_waiting};
+pub use sys::{user_id, write_without_waiting};
 
 /// Tells the operator something on stderr. If no one drains stderr, the line is lost and no one waits.
 pub fn note(line: impl std::fmt::Display) {

@@ -82,12 +82,6 @@ pub fn handle_signal(signal: libc::c_int, handler: extern "C" fn(libc::c_int)) {
     unsafe { libc::signal(signal, handler as libc::sighandler_t) };
 }
 
-/// Takes at most 256 bytes.
-pub fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
-    // SAFETY: the pointer and length describe `bytes`, which the call fills.
-    checked(unsafe { libc::getentropy(bytes.as_mut_ptr().cast(), bytes.len()) }).map(drop)
-}
-
 pub fn user_id() -> u32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::geteuid() }

@@ -1,7 +1,6 @@
 //! Serves the client that launched us, on stdin and stdout.
 
 use std::io::{self, BufReader, IsTerminal, Read};
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use crate::common::{Cancel, lock, workers};
 use crate::dispatch::{Client, Deliver, Handle, Outlet, Via};
 use crate::gate::{Caller, Front};
 use crate::os;
-use crate::pipe::{self, Pipe};
+use crate::os::pipe::{self, Pipe};
 use crate::wire::{Frame, Frames, Malformed, Message, Packet};
 
 /// With this many bytes unread by the client, we read no more from it.
@@ -44,7 +43,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
     }
     let (writing, written) = Cancel::new();
     let stopper = handle.clone();
-    let pipe = Pipe::new(io::stdout().as_fd().try_clone_to_owned()?, move |_| {
+    let pipe = Pipe::to_stdout(move |_| {
         drop(writing);
         stopper.stop();
     })?;
@@ -55,7 +54,7 @@ pub fn start(handle: &Handle, profiles: Vec<String>) -> io::Result<Serving> {
         read_messages(input, &client);
         let answered = client.end_input();
         // A client that has closed both pipes is gone, and its calls are cancelled.
-        while !answered.is_set() && !os::is_hung_up(io::stdout().as_fd()) {
+        while !answered.is_set() && !pipe::is_stdout_closed() {
             answered.wait(HANG_UP_POLL);
         }
         drop(client);

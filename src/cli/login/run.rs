@@ -76,9 +76,8 @@ fn account(args: &Args) -> Result<(String, Account), String> {
 fn open_browser(url: &str) {
     let browser = std::env::var("BROWSER").unwrap_or_else(|_| crate::os::LINK_OPENER.to_owned());
     let mut command = std::process::Command::new(&browser);
-    if let Err(error) =
-        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-    {
+    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    if let Err(error) = crate::os::spawn(&mut command) {
         output::complain(&format!("{browser} cannot be started: {error}"));
     }
 }

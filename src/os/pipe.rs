@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::sys;
 use crate::common::{lock, workers};
-use crate::os;
 use crate::wire::Message;
 
 /// What a pipe holds, and so the most that one read can give.
@@ -57,7 +57,16 @@ impl Queued {
     }
 }
 
+/// Whether the reader of our stdout has gone.
+pub fn is_stdout_closed() -> bool {
+    sys::is_hung_up(io::stdout().as_fd())
+}
+
 impl Pipe {
+    pub fn to_stdout(on_end: impl FnOnce(io::Result<()>) + Send + 'static) -> io::Result<Pipe> {
+        Pipe::new(io::stdout().as_fd().try_clone_to_owned()?, on_end)
+    }
+
     /// `on_end` is called when the pipe has closed, or has broken.
     pub fn new(fd: OwnedFd, on_end: impl FnOnce(io::Result<()>) + Send + 'static) -> io::Result<Pipe> {
         let end = Mutex::new(End { file: fd.into(), gathered: Vec::new() });
@@ -93,7 +102,7 @@ impl Pipe {
         }
         let is_flushed = self.shared.end.try_lock().is_ok_and(|mut end| {
             // An error will come up again in the writer thread, which reports it.
-            let written = os::write_without_waiting(end.file.as_fd(), &end.gathered).unwrap_or(0);
+            let written = sys::write_without_waiting(end.file.as_fd(), &end.gathered).unwrap_or(0);
             end.gathered.drain(..written);
             end.gathered.is_empty()
         });
