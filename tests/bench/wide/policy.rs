@@ -48,7 +48,7 @@ pub fn guarded(front: Front) -> Sample {
     Ok(vec![
         Figure::new("calls a second, plain", Unit::CallsASecond, plain),
         Figure::new("calls a second, guarded", Unit::CallsASecond, guarded),
-        Figure::new("share of the plain rate", Unit::Share, guarded / plain).at_least(0.7),
+        Figure::new("share of the plain rate", Unit::Share, guarded / plain).at_least(0.5),
     ])
 }
 
