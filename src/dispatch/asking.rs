@@ -212,6 +212,9 @@ impl Dispatcher {
         match (question.asker, call) {
             (Asker::Upstream { link, request }, _) => {
                 self.upstreams.link(link).inspect(|link| link.send(Message::response(request, answer)));
+                if question.method == "roots/list" {
+                    self.upstreams.on_roots_answered(link, &mut self.cx);
+                }
             }
             (Asker::Worker(worker), _) => drop(worker.send(answer)),
             (Asker::Gate, Some(id)) => self.on_form(id, &answer),

@@ -11,6 +11,7 @@ use super::sessions::SessionId;
 use super::upstreams::LinkId;
 use crate::dispatch::Handle;
 use crate::home::Config;
+use crate::home::expose::Selection;
 use crate::journal::Journal;
 use crate::wire::{Json, Object};
 
@@ -61,6 +62,14 @@ pub enum Check {
 impl Context {
     pub fn emit(&mut self, effect: Effect) {
         self.effects.push_back(effect);
+    }
+
+    /// Whether our only client used its servers directly before, and so can fall back on the legacy era if they need
+    /// that: we stand in a server's place, or `connect` has named the client.
+    pub fn may_decline_modern_era(&self) -> bool {
+        let Options { has_one_client, overrides, client_name, .. } = &self.options;
+        let is_in_place = overrides.wrapped.is_some() || matches!(overrides.selection, Selection::One(_));
+        *has_one_client && self.config.settings.serve_legacy && (is_in_place || client_name.is_some())
     }
 
     /// Has a worker run `job`. `on_failure` stands in for its result if it panics or finds no thread.

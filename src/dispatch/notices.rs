@@ -10,7 +10,7 @@ use super::questions::{Addressee, Asker, Question};
 use super::sessions::SessionId;
 use super::subscriptions::{Filter, Subscription};
 use super::upstreams::{Link, LinkId};
-use crate::wire::{Id, Level, List, Message, Object, RpcError, code, meta};
+use crate::wire::{Id, Level, List, Message, Object, Revision, RpcError, code, meta};
 
 const AMBIGUOUS: &str = "the gateway cannot tell which of its clients this is meant for; \
                          set \"isolate\": true on this upstream to give each client a process of its own";
@@ -46,7 +46,12 @@ impl Dispatcher {
             let is_open = !self.sessions.has_ended(session) && self.questions.has_room(None);
             let peer =
                 self.sessions.peer(session).filter(|peer| is_open && peer.lacks(&method, &params).is_none());
-            peer.map(|peer| (session, peer.revision))
+            // A server that was started on the client's probe asks before the client has fallen back.
+            let is_early =
+                is_open && method == "roots/list" && self.sessions.may_fall_back(session, &self.cx);
+            peer.map(|peer| peer.revision)
+                .or(is_early.then_some(Revision::LAST_LEGACY))
+                .map(|revision| (session, revision))
         };
         let addressee = self.addressee(link, cause);
         let session = match addressee {
@@ -64,9 +69,12 @@ impl Dispatcher {
         let error = match (session, addressee) {
             _ if !is_relayed => RpcError::unknown_method(&question.method),
             (Some((session, revision)), _) => {
+                if question.method == "roots/list" {
+                    self.upstreams.on_roots_asked(id, &mut self.cx);
+                }
                 return self
                     .sessions
-                    .push(session, self.questions.open_request(None, session, revision, question));
+                    .push_question(session, self.questions.open_request(None, session, revision, question));
             }
             (None, Addressee::Call(call)) => return self.ask(call, vec![question]),
             (None, Addressee::Ambiguous) => RpcError::internal(AMBIGUOUS),

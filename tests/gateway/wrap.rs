@@ -161,3 +161,25 @@ fn in_a_servers_place_the_client_is_offered_only_the_eras_of_that_server() {
         assert_eq!(scratch.starts("up").len(), if fallback["roots"].is_object() { 1 } else { 2 });
     }
 }
+
+#[test]
+fn a_server_that_asks_for_roots_during_the_probe_gets_them_before_its_first_call() {
+    let scratch = Scratch::new();
+    let asking = json!([{"raw": "{\"jsonrpc\": \"2.0\", \"id\": \"early\", \"method\": \"roots/list\"}\n"}]);
+    scratch.upstreams(json!([scratch.mock("up", json!({"on": {"tools/list": asking}}))]));
+    let mut client = Client::launch(&mut scratch.command(&["--upstream", "up"]));
+    let terms = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"roots": {}},
+    });
+    assert_eq!(client.request("server/discover", json!({"_meta": terms})).code(), -32601);
+    let mut client = client.greeting("2025-11-25", json!({"roots": {}}));
+    let (call, question) = (client.begin("tools/call", json!({"name": "do"})), client.next("roots/list"));
+    client.request("ping", json!({})).result();
+    client.answer(&question, json!({"roots": [{"uri": "file:///project"}]}));
+    client.reply(call).ok();
+
+    let heard = scratch.heard("up");
+    let [answer, call] = &heard[heard.len() - 2..] else { unreachable!() };
+    assert_eq!([&answer["result"]["roots"][0]["uri"], &call["method"]], ["file:///project", "tools/call"]);
+}

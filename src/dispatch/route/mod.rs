@@ -132,15 +132,13 @@ impl Router<'_> {
     }
 
     /// A legacy server asks for roots outside any call, which only a legacy client can answer. Declining the modern
-    /// era makes the client fall back. One that `connect` has named can, since it used that server directly.
+    /// era makes the client fall back.
     fn would_lose_roots(&self) -> bool {
         let (config, capabilities) =
             (&self.cx.config, self.call.peer.capabilities.to_object().unwrap_or_default());
         let is_modern = |id| self.upstreams.server(id).is_some_and(|server| server.revision.is_modern());
         let mut entries = config.upstreams.iter().map(|upstream| &upstream.entry);
-        self.cx.options.has_one_client
-            && self.cx.options.client_name.is_some()
-            && config.settings.serve_legacy
+        self.cx.may_decline_modern_era()
             && capabilities.get("roots").is_some()
             && entries
                 .any(|entry| entry.roots && entry.is_enabled() && !entry.modern_only && !is_modern(&entry.id))

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::{Need, Routed, Router, Step, failed, unknown_tool};
 use crate::catalog::{Catalog, Definition, Tool, View};
-use crate::dispatch::Options;
 use crate::dispatch::upstreams::{mirrors_arguments, without_tasks};
 use crate::gate::Caller;
 use crate::home::Config;
-use crate::home::expose::{Selection, Upstream};
+use crate::home::expose::Upstream;
 use crate::upstream::Server;
 use crate::wire::{Json, List, Object, Outcome, RpcError, code};
 
@@ -68,10 +67,8 @@ impl<'a> Router<'a> {
     /// In a legacy server's own place, we decline the modern era as it would. A client that can then falls back, and
     /// the server gets its roots, which only a legacy client gives outside a call.
     fn needs_legacy_client(&self, id: &str) -> bool {
-        let Options { has_one_client, overrides, .. } = &self.cx.options;
-        let is_in_place = overrides.wrapped.is_some() || matches!(overrides.selection, Selection::One(_));
         let is_legacy = self.upstreams.server(id).is_some_and(|server| !server.revision.is_modern());
-        *has_one_client && is_in_place && is_legacy && self.cx.config.settings.serve_legacy
+        is_legacy && self.cx.may_decline_modern_era()
     }
 
     /// Whether the operator has said which tools there are, so that an unlisted one cannot be among them.

@@ -50,6 +50,7 @@ impl Sessions {
         if session.requests.calls.contains_key(&request.id) {
             return invalid("a request with this id is still unanswered");
         }
+        session.is_probing = request.method == "server/discover";
         match (request.peer.take(), request.method.as_str()) {
             (Some(peer), _) => {
                 let caller = identified(request.via.caller.as_ref().unwrap_or(&session.caller), &peer, cx);

@@ -30,6 +30,8 @@ struct Session {
     caller: Arc<Caller>,
     /// Set by `initialize`.
     peer: Option<Arc<Peer>>,
+    /// Its last request was `server/discover`.
+    is_probing: bool,
     /// The client has finished its handshake, and may be sent what it did not ask for.
     is_ready: bool,
     outlet: Option<Outlet>,
@@ -67,7 +69,16 @@ impl Sessions {
         let (held, requests) = Default::default();
         self.table.insert(
             id,
-            Session { caller, peer: None, is_ready: false, outlet, held, requests, ending: None },
+            Session {
+                caller,
+                peer: None,
+                is_probing: false,
+                is_ready: false,
+                outlet,
+                held,
+                requests,
+                ending: None,
+            },
         );
     }
 
@@ -91,6 +102,11 @@ impl Sessions {
     /// The terms of a legacy client.
     pub fn peer(&self, id: SessionId) -> Option<&Arc<Peer>> {
         self.table.get(&id)?.peer.as_ref()
+    }
+
+    /// Whether the client has only probed for the modern era, which this gateway may decline.
+    pub fn may_fall_back(&self, id: SessionId, cx: &Context) -> bool {
+        cx.may_decline_modern_era() && self.table.get(&id).is_some_and(|session| session.is_probing)
     }
 
     pub fn attach(&mut self, id: SessionId, outlet: Outlet) {
@@ -148,6 +164,13 @@ impl Sessions {
     pub fn push(&mut self, id: SessionId, message: Message) {
         if let Some(session) = self.table.get_mut(&id).filter(|session| session.peer.is_some()) {
             session.push(message);
+        }
+    }
+
+    /// As [`Sessions::push`], but also kept for a client that [may fall back](Sessions::may_fall_back).
+    pub fn push_question(&mut self, id: SessionId, question: Message) {
+        if let Some(session) = self.table.get_mut(&id) {
+            session.push(question);
         }
     }
 

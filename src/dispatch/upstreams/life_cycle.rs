@@ -64,6 +64,7 @@ impl UpstreamState {
             is_restarting: false,
             last_used: cx.now,
             idle_check: None,
+            first_roots: None,
         }
     }
 

@@ -8,6 +8,7 @@ mod link;
 mod links;
 mod listing;
 mod readiness;
+mod roots;
 mod sending;
 
 use std::collections::BTreeMap;
@@ -76,6 +77,8 @@ struct UpstreamState {
     quick_failure: Option<Instant>,
     /// It takes no new calls, and is stopped once it has answered those that it has.
     is_restarting: bool,
+    /// The link that last asked for roots, and until when its tool calls wait for them.
+    first_roots: Option<(LinkId, Instant)>,
     last_used: Instant,
     /// When a timer will look whether it has become idle.
     idle_check: Option<Instant>,

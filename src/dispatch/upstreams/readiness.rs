@@ -103,6 +103,7 @@ impl Upstreams {
                 _ if cx.config.pins.contains_key(id) && state.is_outdated_for(call, List::Tools) => {
                     Readiness::Soon
                 }
+                _ if state.awaits_roots(cx.now) && call.method == "tools/call" => Readiness::Soon,
                 _ if link.is_ready(call.peer.log_level, cx.now) => Readiness::Ready,
                 _ => Readiness::Soon,
             },
