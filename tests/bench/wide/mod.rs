@@ -8,6 +8,7 @@ mod interfaces;
 mod loopback;
 mod policy;
 mod presets;
+mod protected;
 mod sandbox;
 mod scale;
 
@@ -41,7 +42,7 @@ enum Sampler {
     OnCatalog(fn(&Path) -> Sample),
 }
 
-pub static ROWS: [Row; 26] = [
+pub static ROWS: [Row; 27] = [
     row("guarded-stdio", "1,000 rules, redaction and the audit log", Quick(|| policy::guarded(Stdio))),
     row("guarded-http", "1,000 rules, redaction, the audit log and OAuth", Quick(|| policy::guarded(Http))),
     row("rules", "time that 1,000 rules add to a call", Quick(policy::rules)),
@@ -59,6 +60,7 @@ pub static ROWS: [Row; 26] = [
     row("million-stdio", "a million calls, 32 in flight", Long(|| endurance::million_calls(Stdio))),
     row("million-http", "a million calls, 16 clients", Long(|| endurance::million_calls(Http))),
     row("idle", "processor time in five idle seconds", Long(endurance::idle)),
+    row("protected", "what a protected server's start and memory gain", Quick(protected::start)),
     row("remote", "an upstream over HTTP", Quick(interfaces::remote)),
     row("bridging", "a call between eras", Quick(interfaces::bridging)),
     row("cli", "a command, from launch to exit", Quick(interfaces::commands)),
