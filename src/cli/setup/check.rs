@@ -17,6 +17,7 @@ use crate::home::manifest::{Handler, Kind};
 use crate::home::offer::Body;
 use crate::home::register::Invoke;
 use crate::manage::{PolicyWarnings, Snapshot, Wait};
+use crate::setup::import;
 use crate::wire::{Json, Object};
 use crate::{os, run};
 
@@ -94,6 +95,9 @@ fn errors(config: &Config) -> Vec<String> {
     for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
         let Kind::Hook(hook) = &entry.kind else { continue };
         let found = match &hook.handler {
+            handler if let Some(script) = import::script_of(handler, &config.home.project_dir()) => {
+                exists(&script)
+            }
             Handler::Command { command, args: None } => line_runs(config, command),
             Handler::Command { command, .. } if !command.contains('$') => {
                 own_program(command, config.home.root())

@@ -159,9 +159,10 @@ impl Settings {
                 carried.doubt(&file.path, "may name it");
             }
             let hooks = file.hooks.iter().filter(|hook| hook.may_see(self.client, name));
-            if self.client == Client::ClaudeCode && claude::is_settings(&file.path) {
-                carried.hooks.extend(hooks.cloned());
-            } else if hooks.count() > 0 {
+            let can_be_imported = self.client == Client::ClaudeCode && claude::is_settings(&file.path);
+            carried.hooks.extend(hooks.clone().filter(|_| can_be_imported).cloned());
+            // An imported hook runs in every project.
+            if hooks.count() > 0 && (!can_be_imported || file.project.is_some()) {
                 carried.doubt(&file.path, "has a hook that may see its tools");
             }
         }

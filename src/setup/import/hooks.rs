@@ -1,12 +1,14 @@
 //! Bringing the tool hooks of a Claude Code `settings.json` into the manifest.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::common::crypto;
 use crate::home::jsonc;
+use crate::home::manifest::Handler;
 use crate::manage::entry_list::{self, POLICY};
 use crate::manage::{ConfigEditor, policy};
 use crate::setup::clients::Hook;
@@ -17,6 +19,9 @@ const TOOL_EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure
 /// The keys of a handler that mean the same here.
 const CARRIED: [&str; 8] =
     ["type", "command", "args", "url", "headers", "allowedEnvVars", "timeout", "onFailure"];
+
+/// What an imported command begins with.
+const GO: &str = r#"cd "$CLAUDE_PROJECT_DIR" || exit 1; "#;
 
 #[derive(Debug, Default, Serialize)]
 pub struct ImportedHooks {
@@ -169,7 +174,6 @@ fn whole_name_matcher(matcher: &str) -> Option<String> {
 
 /// A hook starts in the project there and in the home here, so one that may name a relative path is sent there first.
 fn in_project(entry: Object, wants_bash: bool) -> Object {
-    const GO: &str = r#"cd "$CLAUDE_PROJECT_DIR" || exit 1; "#;
     let Some(command) = entry.read::<String>("command").filter(|command| !command.trim().is_empty()) else {
         return entry;
     };
@@ -189,4 +193,28 @@ fn in_project(entry: Object, wants_bash: bool) -> Object {
         ),
         None => entry.with("command", format!("{GO}{command}")),
     }
+}
+
+/// The script that an imported hook runs in `project`, as far as its first two words tell.
+pub fn script_of(handler: &Handler, project: &Path) -> Option<PathBuf> {
+    let Handler::Command { command, args } = handler else { return None };
+    let words = match args.as_deref() {
+        Some([_, line, words @ ..]) if line.starts_with(GO) && !words.is_empty() => words.to_vec(),
+        _ => {
+            let line = args.as_ref().map_or(Some(command), |args| args.get(1))?.strip_prefix(GO)?;
+            let word = Regex::new(r#"(?:"[^"]*"|'[^']*'|[^\s"'])+"#).expect("it is valid");
+            word.find_iter(line).map(|word| word.as_str().replace(['"', '\''], "")).collect()
+        }
+    };
+    let script = Regex::new(r"^[^=]*\.(sh|py|[mc]?js|ts|rb|pl)$").expect("it is valid");
+    let is_path = |word: &&String| word.contains('/') && !word.contains('=');
+    let word = words.get(1).filter(|word| script.is_match(word)).or(words.first().filter(is_path))?;
+    let folder =
+        Regex::new(r"^(?:\$\{?(CLAUDE_PROJECT_DIR)(?::-)?\}?|\$\{?HOME\}?|~)/").expect("it is valid");
+    let base = match folder.captures(word) {
+        Some(found) if found.get(1).is_none() => std::env::home_dir()?,
+        _ => project.to_owned(),
+    };
+    let rest = folder.replace(word, "");
+    (!rest.contains(['$', '*', '`', ';', '|', '>'])).then(|| base.join(&*rest))
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use self::hooks::entry_for;
-pub use self::hooks::{ImportedHooks, import_hooks};
+pub use self::hooks::{ImportedHooks, import_hooks, script_of};
 use super::matching::{self, TARGET};
 use crate::home::Config;
 use crate::home::expose::UpstreamEntry;

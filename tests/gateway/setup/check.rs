@@ -96,3 +96,23 @@ fn each_rule_that_can_have_no_effect_is_warned_of() {
     assert_eq!(warnings.len(), expected.len(), "{report:#}");
     warnings.iter().zip(expected).for_each(|(warning, part)| assert_has(warning.as_str().unwrap(), part));
 }
+
+#[test]
+fn an_imported_hook_whose_script_is_missing_is_an_error() {
+    for (hook, script) in [
+        (json!({"command": r#""$CLAUDE_PROJECT_DIR"/.claude/guard --strict"#}), "project/.claude/guard"),
+        (json!({"command": "sh ~/guard.sh > /dev/null"}), "guard.sh"),
+        (
+            json!({"command": "sh \"${CLAUDE_PROJECT_DIR}/my guard.sh\"", "shell": "bash"}),
+            "project/my guard.sh",
+        ),
+        (json!({"command": "sh", "args": ["hooks/guard.sh"]}), "project/hooks/guard.sh"),
+    ] {
+        let scratch = Scratch::new();
+        let hooks = json!([hook, {"command": "grep -q /etc/a.sh && exit 2; exit 0"}]);
+        scratch.keeps("settings.json", json!({"hooks": {"PreToolUse": [{"hooks": hooks}]}}));
+        scratch.run(&["import", "--hooks", "../settings.json"]).ok();
+        assert_has(&scratch.run(&["check"]).failed(), script);
+        scratch.keeps(script, "").run(&["check"]).ok();
+    }
+}
