@@ -38,6 +38,10 @@ impl Drop for TemporaryFolder {
     }
 }
 
+pub fn make_private(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(0o600))
+}
+
 /// Lets all who may read the file run it.
 pub fn make_executable(path: &Path) -> io::Result<()> {
     let mode = path.metadata()?.mode();

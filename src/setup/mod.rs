@@ -6,4 +6,5 @@ pub mod import;
 mod matching;
 pub mod pack;
 pub mod protect;
+pub mod shared_gateway;
 mod trial;

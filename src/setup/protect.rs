@@ -218,7 +218,7 @@ impl<'a> Protector<'a> {
         let mut notes = Vec::from_iter(trial.as_ref().err().map(ToString::to_string));
         let is_protected = was_protected || trial.is_ok();
         // Signing in takes an upstream to name.
-        let awaits_sign_in = notes.iter().any(|note| note.contains("toolfunnel login"));
+        let awaits_sign_in = trial.as_ref().is_err_and(TrialError::needs_sign_in);
         let mut stored = if is_protected || awaits_sign_in { self.store(&id, &upstream) } else { Ok(()) };
         if is_protected && !was_protected {
             stored = stored.and_then(|()| self.start_log());

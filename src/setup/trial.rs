@@ -51,6 +51,12 @@ impl fmt::Display for TrialError {
     }
 }
 
+impl TrialError {
+    pub fn needs_sign_in(&self) -> bool {
+        self.to_string().contains("toolfunnel login")
+    }
+}
+
 impl Trial {
     pub fn warning(&self) -> Option<String> {
         self.why_unconfined.as_ref().map(|cause| format!("NOT confined, since {cause}"))

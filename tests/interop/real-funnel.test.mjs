@@ -7,6 +7,7 @@ import { describe, it } from "node:test";
 import { throughFunnel } from "./real-clients/model.mjs";
 import { claude, codex, gemini } from "./real-clients/restrictions.mjs";
 import { User } from "./real-clients/user.mjs";
+import { gateway, listening, makeHome } from "./support.mjs";
 
 /** @import { ClientName } from "./real-clients/user.mjs" */
 
@@ -109,6 +110,23 @@ describe("behind the gateway", { concurrency: 2 }, () => {
       }
     });
   }
+
+  it("each client reaches a shared gateway with its token", async (t) => {
+    const user = new User().keeps({ token: "a-token-of-this-test\n" });
+    const token = join(user.home, "token");
+    const home = makeHome({ upstreams: [{ id: "db", ...user.db }] });
+    const url = await listening(t, gateway(home, "--http", "--port", "0", "--token-file", token));
+    user.keeps({
+      ".claude/settings.json": {},
+      ".gemini/settings.json": { security: { auth: { selectedType: "gemini-api-key" } } },
+    });
+    for (const client of /** @type {const} */ (["claude-code", "codex", "gemini", "opencode"])) {
+      const { code, said } = await user.toolfunnel("connect", client, "--url", url, "--token-file", token);
+      assert.deepEqual([code, said.includes("a-token")], [0, false], said);
+      user.trustsFunnel(client);
+      assert.deepEqual((await user.session(client, calls("read").map(throughFunnel))).ran, ["read"], client);
+    }
+  });
 
   it("what one client ran unasked, another is asked about", async () => {
     const user = new User();

@@ -13,10 +13,15 @@ use crate::setup::clients::{Client, ConfigFile};
 use crate::setup::connect::{self, Connected, Options};
 use crate::setup::import::Importer;
 use crate::setup::protect::Report;
+use crate::setup::shared_gateway;
 use crate::wire::{Json, Object};
 
 const MOVE: Flag =
     Flag::switch("move", "Also move the imported servers into the funnel, and protect the others");
+
+const URL: Flag = Flag::value("url", "URL", "Use the gateway that serves HTTP there, and start none");
+const TOKEN_FILE: Flag =
+    Flag::value("token-file", "FILE", "With --url: give the client the bearer token in this file");
 
 pub const CONNECT: Command = Command {
     name: "connect",
@@ -30,8 +35,9 @@ the file stays as it is, comments too, and a copy of it is kept. `toolfunnel dis
 Examples:
   toolfunnel connect claude-code --move
   toolfunnel connect codex --profile read --dry-run
-  toolfunnel connect cursor --file .cursor/mcp.json",
-    flags: &[&MOVE, &NO_SANDBOX, &FILE, &PROFILE, &DRY_RUN, &JSON],
+  toolfunnel connect cursor --file .cursor/mcp.json
+  toolfunnel connect gemini --url http://127.0.0.1:9998/mcp --token-file token",
+    flags: &[&MOVE, &NO_SANDBOX, &FILE, &URL, &TOKEN_FILE, &PROFILE, &DRY_RUN, &JSON],
     run: connect,
 };
 
@@ -62,12 +68,20 @@ struct Summary {
 
 fn connect(args: &Args) -> Done {
     let files = config_files(args)?;
+    if args.has(&URL) && (args.has(&MOVE) || args.has(&PROFILE)) {
+        return Err(args
+            .misuse("--move and --profile are for a gateway of the client's own, not for --url")
+            .into());
+    } else if args.has(&TOKEN_FILE) && !args.has(&URL) {
+        return Err(args.misuse("--token-file needs --url").into());
+    }
     args.with_editor(|editor| files.iter().try_for_each(|file| connect_file(args, editor, file)))
 }
 
 fn connect_file(args: &Args, editor: &ConfigEditor<'_>, file: &ConfigFile) -> Done {
     let profiles = args.profiles();
-    View::new(&editor.gateway.snapshot(Wait::Nothing)?.catalog, &profiles)?;
+    let catalog = editor.gateway.snapshot(Wait::Nothing)?.catalog;
+    View::new(&catalog, &profiles)?;
     let connection = Connection::open(editor.home, file)?;
     let options = Options {
         profiles: &profiles,
@@ -75,7 +89,18 @@ fn connect_file(args: &Args, editor: &ConfigEditor<'_>, file: &ConfigFile) -> Do
         confines: !args.has(&NO_SANDBOX),
         is_dry_run: args.has(&DRY_RUN),
     };
-    let Connected { changes, in_place, mut notes } = connect::connect(editor, &connection, options)?;
+    let Connected { changes, in_place, mut notes } = match args.value::<String>(&URL)? {
+        None => connect::connect(editor, &connection, options)?,
+        Some(url) => {
+            let changes = shared_gateway::connect(
+                &catalog.config,
+                &connection,
+                &url,
+                args.path(&TOKEN_FILE).as_deref(),
+            )?;
+            Connected { changes, in_place: Vec::new(), notes: Vec::new() }
+        }
+    };
     let variables = Vec::from_iter(Importer::new(editor, true)?.variables()).join(", ");
     if file.client == Client::ClaudeDesktop && !variables.is_empty() {
         notes.push(format!(r#"This client does not pass on your shell's variables; set {variables} in the "env" of its entry."#));
@@ -121,8 +146,10 @@ fn disconnect_file(args: &Args, file: &ConfigFile) -> Done {
 fn finish(args: &Args, connection: &Connection<'_>, plan: Plan, summary: Summary) -> Done {
     let (Summary { mut entry, in_place, mut notes }, file) = (summary, connection.file);
     let is_change = connection.is_changed_by(&plan);
-    if let Some(env) = entry.read::<Object>("env") {
-        entry.set("env", env.iter().map(|(name, _)| name).collect::<Json>());
+    for key in ["env", "headers", "http_headers"] {
+        if let Some(table) = entry.read::<Object>(key) {
+            entry.set(key, table.iter().map(|(name, _)| name).collect::<Json>());
+        }
     }
     let added = (!entry.is_empty()).then(|| format!("  + {NAME} {}", Json::from(&entry)));
     let changes: Vec<String> = (added.into_iter())

@@ -12,6 +12,7 @@ use super::file::Contents;
 use super::{ConfigFile, Server};
 use crate::common::crypto;
 use crate::home::{Home, edit, jsonc};
+use crate::os;
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
@@ -28,6 +29,8 @@ struct Receipt {
     /// What protecting took out of the entries of remote servers.
     remote: Vec<(Place, Object)>,
     uses: Uses,
+    /// The funnel's entry is for a gateway over HTTP.
+    is_shared: bool,
     /// The digest of the file as we left it. Absent once someone else has edited between our edits.
     written: Option<String>,
     /// The copy from before our first edit, if there was a file.
@@ -74,7 +77,11 @@ impl<'a> Connection<'a> {
     pub fn open(home: &'a Home, file: &'a ConfigFile) -> Result<Connection<'a>, FileError> {
         let (text, receipt) = (document::read(&file.path)?, Receipt::read(&receipt_path(home, file))?);
         let remote = receipt.as_ref().map_or(&[][..], |receipt| &receipt.remote);
-        let contents = file.contents(text.as_deref().unwrap_or_default(), home, remote)?;
+        let mut contents = file.contents(text.as_deref().unwrap_or_default(), home, remote)?;
+        let is_shared = receipt.as_ref().is_some_and(|receipt| receipt.is_shared);
+        for server in contents.servers.iter_mut().filter(|server| server.place.name == NAME) {
+            server.is_gateway |= is_shared && is_remote(&server.original);
+        }
         Ok(Connection { home, file, text, receipt, contents })
     }
 
@@ -107,6 +114,18 @@ impl<'a> Connection<'a> {
         Some(&server.original).filter(|entry| !entry::command_line(entry).iter().any(is_for_one_server))
     }
 
+    /// The entry on which a new one for the funnel builds: one with a URL if `is_shared`, else one with a command.
+    pub fn old_funnel(&self, is_shared: bool) -> Result<Object, FileError> {
+        match self.funnel() {
+            Some(old) if is_remote(old) == is_shared => Ok(old.clone()),
+            Some(_) => {
+                Err(self.fault("it reaches the gateway in another way; run `toolfunnel disconnect` first"))
+            }
+            None if self.at(&self.own_place()).is_none() => Ok(Object::new()),
+            None => Err(self.fault(format!("it has another server called {NAME:?}; rename that first"))),
+        }
+    }
+
     /// The funnel's entry, which serves all but the upstreams `without` and needs `variables` from the client.
     pub fn new_funnel(
         &self,
@@ -114,10 +133,7 @@ impl<'a> Connection<'a> {
         without: &BTreeSet<String>,
         variables: &BTreeSet<String>,
     ) -> Result<Object, FileError> {
-        if self.funnel().is_none() && self.at(&self.own_place()).is_some() {
-            return Err(self.fault(format!("it has another server called {NAME:?}; rename that first")));
-        }
-        let old = self.funnel().cloned().unwrap_or_default();
+        let old = self.old_funnel(false)?;
         let flags =
             profiles.iter().map(|name| ("--profile", name)).chain(without.iter().map(|id| ("--without", id)));
         // The rules that keep a client's prompts go by this name.
@@ -178,10 +194,11 @@ impl<'a> Connection<'a> {
             list.retain(|(place, _)| touched().all(|server| server.place != *place));
         }
         receipt.displaced.extend(moved.iter().map(|server| (server.place.clone(), server.original.clone())));
-        let remote = protected.iter().filter(|(server, _)| server.original.get("command").is_none());
+        let remote = protected.iter().filter(|(server, _)| is_remote(&server.original));
         receipt
             .remote
             .extend(remote.map(|(server, _)| (server.place.clone(), entry::taken_out_of(&server.original))));
+        receipt.is_shared = funnel.as_ref().map_or(receipt.is_shared, is_remote);
         receipt.uses.upstreams.extend(uses.upstreams.iter().cloned());
         receipt.uses.rules.extend(uses.rules.iter().cloned());
         let is_unbroken = self.receipt.as_ref().is_none_or(|receipt| self.is_as_we_left_it(receipt));
@@ -256,6 +273,10 @@ impl<'a> Connection<'a> {
         if document::read(path)? != self.text {
             return Err(self.fault(CHANGED_MEANWHILE));
         }
+        // The new file takes the old one's permissions, and may hold a token.
+        if self.text.is_some() && plan.receipt.as_ref().is_some_and(|receipt| receipt.is_shared) {
+            os::files::make_private(path).map_err(untouched)?;
+        }
         match &plan.text {
             Some(text) => edit::replace(path, text.as_bytes()),
             None => std::fs::remove_file(path),
@@ -266,6 +287,10 @@ impl<'a> Connection<'a> {
         }
         Ok(backup)
     }
+}
+
+fn is_remote(entry: &Object) -> bool {
+    entry.get("command").is_none()
 }
 
 impl Receipt {

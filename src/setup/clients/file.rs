@@ -82,6 +82,10 @@ impl ConfigFile {
         ConfigFile { client: client.unwrap_or(by_name), path, project: None }
     }
 
+    pub fn is_of_project(&self) -> bool {
+        self.project.is_some()
+    }
+
     pub fn is_of_user(&self) -> bool {
         self.path == self.client.user_file()
     }

@@ -1,4 +1,6 @@
-//! `toolfunnel protect` for remote servers.
+//! `toolfunnel protect` for remote servers, and `connect --url`.
+
+use std::os::unix::fs::PermissionsExt;
 
 use super::Server;
 use super::issuer::{Issuer, Login};
@@ -42,4 +44,25 @@ fn a_server_that_needs_a_sign_in_is_protected_after_it() {
     Login::begin(&scratch, &["far"]).complete();
     scratch.run(&["protect"]).ok();
     scratch.start_as_client(&entry(&scratch, ".claude.json", "mcpServers")).call("do", json!({})).ok();
+}
+
+#[test]
+fn a_client_is_pointed_at_a_shared_gateway_once_that_has_answered() {
+    let (scratch, server) = (Scratch::new(), Server::start(json!({})));
+    let (file, url) = (scratch.root.join(".cursor/mcp.json"), server.url());
+    scratch.write(&file, "{}").write(scratch.project.join("token"), "\u{feff}a-canary\r\n");
+    let connect = ["connect", "cursor", "--url", &url, "--token-file", "token"];
+    server.set_down(true);
+    assert_has(&scratch.run(&connect).failed(), "was not added");
+    server.set_down(false);
+    assert_has(&scratch.run(&[&connect[..], &["--file", ".cursor/mcp.json"]].concat()).failed(), "no token");
+    assert_eq!(scratch.read(&file), "{}");
+
+    assert_lacks(&scratch.run(&connect).ok(), "canary");
+    assert_has(&scratch.read(&file), "Bearer a-canary\"");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_has(&scratch.run(&["protect"]).ok(), "ToolFunnel itself");
+    assert_has(&scratch.run(&["connect", "cursor"]).failed(), "disconnect");
+    scratch.write(&file, scratch.read(&file) + "\n").run(&["disconnect"]).ok();
+    assert_lacks(&scratch.read(&file), "canary");
 }
