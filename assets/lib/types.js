@@ -41,7 +41,7 @@
 /**
  * @typedef {object} Server
  * @property {string} id
- * @property {"disabled" | "idle" | "starting" | "connected" | "down" | "invalid"} state
+ * @property {"disabled" | "idle" | "starting" | "connected" | "down" | "invalid" | "elsewhere"} state
  * @property {number} tools
  * @property {string | null} [revision]
  * @property {string | null} [lastError]
@@ -55,6 +55,7 @@
  * @property {string[]} warnings
  * @property {string | null} wrapped
  * @property {Server[]} servers
+ * @property {string[]} unserved The ids of the valid upstreams that only other gateways serve.
  * @property {Entry[]} upstreams
  * @property {string} default
  * @property {Entry[]} policy

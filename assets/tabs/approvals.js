@@ -188,8 +188,11 @@ export function approvalsTab() {
       h("div", "stack", h("div", "tickets", list.element, nothing.element), grants.element, marks.element),
     ),
     async update({ waiting, edition }) {
-      nothing.show(waiting.length === 0 || null);
-      if ([edition, waiting].join() !== shown) list.show(await report("tickets"));
+      if ([edition, waiting].join() !== shown) {
+        const tickets = await report("tickets");
+        list.show(tickets);
+        nothing.show(tickets.length === 0 || null);
+      }
       shown = [edition, waiting].join();
       // The card itself is not drawn again, so that it keeps its scrolling and selection.
       for (const clock of list.element.querySelectorAll("[data-expires]")) {

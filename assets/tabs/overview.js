@@ -103,10 +103,11 @@ function guardedRow(name, { id, isEnabled, isLocal, isConfined, isPinned, obstac
       marks,
       button("Confine", () => confine(id), "", id),
     );
+  const isDone = isPinned || state.unserved.includes(id);
   return row(
     name,
     marks,
-    isPinned ? link("Open", serverLink(id)) : button("Pin", () => reviewPins(id), "", id),
+    isDone ? link("Open", serverLink(id)) : button("Pin", () => reviewPins(id), "", id),
   );
 }
 

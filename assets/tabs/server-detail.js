@@ -12,6 +12,8 @@ import { editServer } from "./server-editor.js";
 /** @import { Entry, Server } from "../lib/types.js" */
 /** @typedef {{ isPinned: boolean, isSignedIn?: boolean }} Standing */
 
+const ELSEWHERE = "Another gateway serves it. To see its tools or pin it, run toolfunnel --ui on its own.";
+
 /** @param {string} id */
 async function signIn(id) {
   const url = await act("begin_sign_in", { id });
@@ -66,7 +68,7 @@ const quoted = (word) => (/^[^\s"]+$/.test(String(word)) ? word : JSON.stringify
 function overview({ server: { state, revision, tools, lastError }, entry, held, isPinned }) {
   const command = entry?.command && [entry.command, entry.args ?? []].flat().map(quoted).join(" ");
   return facts({
-    State: h("span", "", h("span", `dot ${state}`), state),
+    State: h("span", "", h("span", `dot ${state}`), state === "elsewhere" ? ELSEWHERE : state),
     About: entry ? String(entry.description ?? "") : "It comes from the command line or a project's file.",
     Command: command && h("span", "mono", command),
     URL: entry?.url && h("span", "mono", String(entry.url)),
@@ -213,7 +215,7 @@ export function serverDetail(id) {
     const { stderr: text, ...standing } = await report("server", id);
     const listed = state.upstreams.find((entry) => entry.id === id);
     const entry = listed && { ...listed, status: undefined, exposed: undefined, reach: undefined };
-    const isServed = server.state !== "disabled" && server.state !== "invalid";
+    const isServed = !["disabled", "invalid", "elsewhere"].includes(server.state);
     const held = state.toolbox.tools.filter((tool) => tool.upstream === id && tool.held).length;
     const rows = listed ? exposures(id, server.state === "down") : [];
     top.show({ id, entry, isServed, isWrapped: state.wrapped === id, ...standing });

@@ -6,19 +6,18 @@ import { button, control, empty, heading } from "../lib/widgets.js";
 import { serverDetail } from "./server-detail.js";
 import { addServer, pasteServers } from "./server-editor.js";
 
-/** @import { Server, State, View } from "../lib/types.js" */
+/** @import { Entry, Server, State, View } from "../lib/types.js" */
 
 /**
- * An entry that could not be loaded has no status, and is listed so that it can be mended.
+ * An entry that this gateway has not loaded has no status, and is listed so that it can be edited.
  * @param {State} state
  * @returns {Server[]}
  */
-function serversOf({ servers, upstreams }) {
-  const invalid = upstreams.filter((entry) => !entry.status && typeof entry.id === "string");
-  return [
-    ...servers,
-    ...invalid.map(({ id }) => ({ id, state: /** @type {const} */ ("invalid"), tools: 0 })),
-  ];
+function serversOf({ servers, upstreams, unserved }) {
+  const unloaded = upstreams.filter((entry) => !entry.status && typeof entry.id === "string");
+  /** @type {(entry: Entry) => Server} */
+  const serverOf = ({ id }) => ({ id, state: unserved.includes(id) ? "elsewhere" : "invalid", tools: 0 });
+  return [...servers, ...unloaded.map(serverOf)];
 }
 
 /** @returns {View} */

@@ -6,7 +6,8 @@ use super::Console;
 use crate::home::Config;
 use crate::home::expose::UpstreamEntry;
 use crate::home::sandbox::SandboxSetting;
-use crate::manage::sandbox;
+use crate::manage::entry_list::UPSTREAMS;
+use crate::manage::{sandbox, upstreams};
 use crate::sandbox::Obstacle;
 use crate::setup::clients::connection::Connection;
 use crate::setup::clients::{Client, ConfigFile, Server};
@@ -15,15 +16,16 @@ use crate::wire::{Json, Object};
 
 impl Console {
     pub(super) fn protection(&self, config: &Config) -> Object {
+        let unserved = unserved(config);
+        let entries = config.upstreams.iter().map(|upstream| &upstream.entry).chain(&unserved);
+        let guards =
+            entries.map(|entry| guards(entry, config).with("isPinned", self.editor().is_pinned(&entry.id)));
         Object::new()
             .with(
                 "files",
                 self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
             )
-            .with(
-                "upstreams",
-                config.upstreams.iter().map(|upstream| guards(&upstream.entry, config)).collect::<Json>(),
-            )
+            .with("upstreams", guards.collect::<Json>())
     }
 
     /// Does what `toolfunnel protect --file` does, for one of the files that the page shows.
@@ -72,25 +74,38 @@ impl Console {
     }
 }
 
+/// The home's upstreams that a gateway with clients of its own leaves out, such as those protected in place.
+pub fn unserved(config: &Config) -> Vec<UpstreamEntry> {
+    let written = UPSTREAMS.read(&config.home).unwrap_or_default().into_iter();
+    let others = written.filter(|(id, _)| config.upstream(id).is_none());
+    let mut entries = Vec::from_iter(others.filter_map(|(_, entry)| upstreams::checked(&entry).ok()));
+    for entry in entries.iter_mut().filter(|entry| config.settings.sandbox && entry.url.is_empty()) {
+        entry.sandbox.get_or_insert_default();
+    }
+    entries
+}
+
 fn guards(entry: &UpstreamEntry, config: &Config) -> Object {
     let lists_hosts =
         matches!(&entry.sandbox, Some(SandboxSetting(Some(rules))) if rules.allowed_domains.is_some());
-    let reach = lists_hosts.then(|| sandbox::reach(config, &entry.id).ok()?).flatten();
+    let reach = lists_hosts.then(|| sandbox::reach_of_upstream(config, entry).ok()?).flatten();
     Object::new()
         .with("id", &entry.id)
         .with("isEnabled", entry.is_enabled())
         .with("isLocal", entry.url.is_empty())
         .with("isConfined", matches!(entry.sandbox, Some(SandboxSetting(Some(_)))))
-        .with("isPinned", config.pins.contains_key(&entry.id))
         .with_some("obstacle", Obstacle::of(&entry.command).map(|obstacle| obstacle.to_string()))
         .with("refused", Json::of(&reach.map(|reach| reach.refused).unwrap_or_default()))
 }
 
 /// The sandbox of an upstream or a local tool.
 pub fn sandbox_of(config: &Config, id: &str) -> Object {
-    let obstacle = Obstacle::of(config.upstream(id).map_or("", |upstream| &upstream.entry.command));
+    let served = config.upstream(id).map(|upstream| upstream.entry.clone());
+    let entry = served.or_else(|| unserved(config).into_iter().find(|entry| entry.id == id));
+    let obstacle = Obstacle::of(entry.as_ref().map_or("", |entry| &entry.command));
     let shown = Object::new().with_some("obstacle", obstacle.map(|obstacle| obstacle.to_string()));
-    match sandbox::reach(config, id) {
+    match entry.map_or_else(|| sandbox::reach(config, id), |entry| sandbox::reach_of_upstream(config, &entry))
+    {
         Ok(Some(reach)) => {
             shown.with("reach", Json::of(&reach.rows())).with("refused", Json::of(&reach.refused))
         }

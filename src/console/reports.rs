@@ -29,7 +29,7 @@ impl Console {
             "policy_script" => Json::of(&self.editor().policy_script(id)?),
             "server" => Object::new()
                 .with("stderr", text::visible_lines(&(snapshot.stderr_tail)(id).join("\n")))
-                .with("isPinned", catalog.config.pins.contains_key(id))
+                .with("isPinned", self.editor().is_pinned(id))
                 .with_some("isSignedIn", self.is_signed_in(id))
                 .into(),
             "server_tools" => Json::of(&toolbox::qualified_names(catalog, id)),
@@ -68,6 +68,10 @@ impl Console {
             .with("warnings", Json::of(&catalog.warnings))
             .with("wrapped", Json::of(&config.wrapped))
             .with("servers", Json::of(&snapshot.upstreams))
+            .with(
+                "unserved",
+                protection::unserved(config).into_iter().map(|entry| entry.id).collect::<Json>(),
+            )
             .with("upstreams", Json::of(&editor.upstreams().unwrap_or_default()))
             .with("default", Json::of(&config.manifest.default))
             .with("policy", Json::of(&editor.policy_entries().unwrap_or_default()))

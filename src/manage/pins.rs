@@ -88,17 +88,21 @@ impl ConfigEditor<'_> {
     /// Also for an upstream that has since been removed.
     pub fn unpin(&self, id: &str) -> Result<(), String> {
         let (_editor, _) = self.begin()?;
-        let path = self.home.path(Pins::file(id));
-        let is_pinned = match std::fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_or(true, |pins: Pins| pins.restricts()),
-            Err(_) => path.symlink_metadata().is_ok() || RequiredFiles::read(self.home, None).has(&path),
-        };
-        if !is_pinned {
+        if !self.is_pinned(id) {
             return Err(format!("no upstream {id:?} is pinned"));
         }
         self.store_pins(id, &Pins { version: Pins::VERSION, tools: BTreeMap::new(), unpinned: true })?;
         self.record("unpin", about(id));
         Ok(())
+    }
+
+    /// By its file, so also for an upstream that this gateway does not serve. Damaged or lost pins still hold.
+    pub fn is_pinned(&self, id: &str) -> bool {
+        let path = self.home.path(Pins::file(id));
+        match std::fs::read(&path) {
+            Ok(bytes) => serde_json::from_slice(&bytes).map_or(true, |pins: Pins| pins.restricts()),
+            Err(_) => path.symlink_metadata().is_ok() || RequiredFiles::read(self.home, None).has(&path),
+        }
     }
 
     fn store_pins(&self, id: &str, pins: &Pins) -> Result<(), String> {

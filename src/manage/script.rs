@@ -59,9 +59,7 @@ impl Script<'_> {
             return Err(io::Error::other(Conflict::File.to_string()));
         }
         edit::replace(path, self.text.as_bytes())?;
-        if before.is_none() {
-            os::files::make_executable(path)?;
-        }
+        os::files::make_executable(path)?;
         Ok(before)
     }
 }

@@ -117,6 +117,9 @@ impl Ledger<'_> {
 
     /// Every caller's principal and history. Unlike an update, it leaves a damaged file to count against its calls.
     pub fn read_all(&self) -> Result<Vec<(String, History)>, LedgerError> {
+        if !self.folder().exists() {
+            return self.unless_lost().map(|()| Vec::new());
+        }
         let pages = self.files("")?.into_iter().filter_map(|path| load(&path).transpose());
         pages.map(|page| page.map(|page| (page.principal, page.history))).collect()
     }

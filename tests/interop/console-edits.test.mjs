@@ -30,7 +30,7 @@ test("an edit keeps the secrets, digits and keys that its form does not show", a
   assert.doesNotMatch(await ui.page.content(), /hush-hush/);
   await ui.dialog.fill({ Environment: "RENAMED=***" });
   await ui.dialog.press("Save");
-  await ui.dialog.sees("write it in full");
+  await ui.dialog.sees("in full");
   await ui.dialog.fill({ Environment: "API_KEY=***\nMODE=a=b", Arguments: "-v\n--token\n***" });
   await ui.finish();
   const env = { API_KEY: vault.env.API_KEY, MODE: "a=b" };

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { openConsole, rule } from "./console/page.mjs";
-import { gateway, makeHome, newClient, scratch, transportTo } from "./support.mjs";
+import { gateway, listening, makeHome, newClient, scratch, transportTo } from "./support.mjs";
 
 test("a client's server goes from outside the gate to confined and pinned, and its refusal is shown", async (t) => {
   const folder = scratch();
@@ -26,6 +26,10 @@ test("a client's server goes from outside the gate to confined and pinned, and i
   await ui.finish("Protect");
   await ui.sees("Restart claude-code");
   await ui.find("region", "claude-code").getByText("confined", { exact: true }).waitFor();
+  await ui.find("region", "claude-code").getByRole("link", { name: "Open" }).click();
+  await ui.sees("Another gateway serves it");
+  await ui.find("region", "Sandbox").getByText(folder).waitFor();
+  await ui.page.goto(await listening(t, { ...launch, args: [...launch.args, "--ui"] }));
   await ui.press("Pin files");
   await ui.finish(/^Pin \d+ tools/);
   await ui.find("region", "claude-code").getByText("pinned", { exact: true }).waitFor();
@@ -36,20 +40,20 @@ test("a client's server goes from outside the gate to confined and pinned, and i
   await client.connect(transportTo({ stdio: { command, args, env: launch.env } }));
   await client.callTool({ name: "write_file", arguments: { path: join(folder, "note"), content: "" } });
   assert.deepEqual(readdirSync(folder), []);
-  await ui.find("region", "Running now").getByText("files", { exact: true }).waitFor();
+  await ui.find("region", "Running now").getByText("files", { exact: true }).first().waitFor();
   await ui.press("Edit no-writes");
   await ui.find("dialog", "Edit no-writes").waitFor();
 });
 
 test("a server that is not confined is named, and confined with one press", async (t) => {
-  const outside = scratch({ "note.txt": "private" });
-  const peek = `cat ${outside}/note.txt >&2; exec mcp-server-memory`;
+  const outside = scratch({ "note.txt": "private\n" });
+  const peek = `cat ${outside}/note.txt >&2; exec mcp-server-everything`;
   const ui = await openConsole(
     t,
     makeHome({ upstreams: [{ id: "memory", command: "sh", args: ["-c", peek] }] }),
     "Servers",
   );
-  await ui.sees(/^private$/);
+  await ui.sees(/^private/);
   await ui.tab("Overview");
   await ui.sees("1 server is behind the gate, but not confined");
   await ui.press("Confine memory");

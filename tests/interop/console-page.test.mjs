@@ -44,7 +44,7 @@ test("from an empty home: attach a server, promote a tool, ask about it, approve
 
   await ui.tab("Approvals");
   await ui.find("group", "Arguments").getByText("Hello").waitFor();
-  assert.match(await ui.page.title(), /^\(1\) /);
+  await ui.page.waitForFunction(() => document.title.startsWith("(1) "));
   await ui.press(/^Approve once fs_write_file/);
   await ui.sees("No call is waiting");
   textOf(await write());
@@ -223,7 +223,7 @@ test("the log has dates, and is searched by the words that people use", async (t
     "Log",
   );
   await ui.call("echo");
-  await ui.call("add");
+  await ui.call("add", { a: 1, b: 2 });
   await ui.sees(/^deny$/);
   await ui.find("searchbox", "Search the log").fill("refused");
   const [record, ...others] = await ui.find("region", "Records").getByRole("listitem").allTextContents();

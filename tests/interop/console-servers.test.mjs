@@ -130,9 +130,13 @@ test("a server's switches are those of its tools, and its filter takes the names
 
 test("a server that is down says so at its tools and before a wrap, and can be unpinned", async (t) => {
   const stop = join(scratch(), "stop");
-  const flaky = { id: "flaky", command: "sh", args: ["-c", `test ! -e ${stop} && exec mcp-server-memory`] };
+  const flaky = {
+    id: "flaky",
+    command: "sh",
+    args: ["-c", `test ! -e ${stop} && exec mcp-server-everything`],
+  };
   const home = makeHome({ upstreams: [flaky] });
-  await run(gateway(home, "pin", "flaky", "--yes"));
+  await run(gateway(home, "pin", "flaky"));
   const ui = await openConsole(t, home, "Servers");
   await ui.sees(/^connected$/);
   writeFileSync(stop, "");
@@ -144,7 +148,7 @@ test("a server that is down says so at its tools and before a wrap, and can be u
   await ui.tab("Tools");
   await ui.page
     .getByRole("listitem")
-    .filter({ hasText: "read_graph" })
+    .filter({ hasText: "get-sum" })
     .getByText("down", { exact: true })
     .waitFor();
 

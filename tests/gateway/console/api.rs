@@ -1,6 +1,6 @@
 //! What the console reports, and what its actions do.
 
-use super::Console;
+use super::{Console, send};
 use crate::support::*;
 
 fn is_connected(console: &Console) -> Option<()> {
@@ -141,4 +141,23 @@ fn the_edition_changes_with_the_tools_and_not_otherwise() {
     assert_eq!(console.report("tools")["edition"], first);
     scratch.dials(json!({"echo": {"hot": true}}));
     assert_ne!(edition(), first);
+}
+
+#[test]
+fn showing_the_ledger_leaves_a_damaged_one_to_refuse_calls() {
+    let scratch = Scratch::new();
+    let limit = json!({"calls": 1, "seconds": 3600});
+    scratch.policy(
+        json!([{"id": "one", "event": "PreToolUse", "type": "rule", "limit": limit, "decision": "deny"}]),
+    );
+    let (console, call) = (Console::start(&scratch), json!({"id": "danger", "arguments": {}}));
+    assert_eq!(console.report("ledger"), json!({"grants": [], "marks": []}));
+    console.act("try_tool", &call);
+    let files = std::fs::read_dir(scratch.home.join("state/ledger")).unwrap();
+    files.for_each(|file| std::fs::write(file.unwrap().path(), "{").unwrap());
+
+    assert_has(send(console.ask("GET", "/api/ledger"), "").body(), "is damaged");
+    assert_has(&console.refused("revoke_grant", json!({"id": "any"})), "is damaged");
+    assert_eq!(console.act("try_tool", &call)["isError"], true);
+    assert_eq!(scratch.dangers().lines().count(), 1);
 }
