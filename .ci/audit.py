@@ -23,7 +23,7 @@ EFFECTS = {
     r"|(os|super)::(capture|spawn|shell)|sandbox(::|\.)spawn",
     "Sockets": r"(Tcp|Udp|Unix)\w+::(bind|connect|pair)|Server::(http|from_listener)|Listener::start"
     r"|to_socket_addrs|libc::socket|Agent::|new_agent|ureq::(get|post|put|delete|run|agent)"
-    r"|http::(agent|config)",
+    r"|http::(send|config)",
     "File writes": r"fs::(write|rename|remove|copy|create|set_permissions|hard_link|symlink)"
     r"|File::(create|options)|(OpenOptions|DirBuilder)::new|Editor::lock|edit::(replace|lock_file)"
     r"|files::(private|make_\w+|terminal)\(|TemporaryFolder::new",

@@ -21,7 +21,7 @@ async function startReplica(t, home) {
   const pidFile = join(scratch(), "pid");
   const { command, args, env } = gateway(home, "--http", "--port", "0");
   const noting = ["-c", 'echo $$ >"$0"; exec "$@"', pidFile, command, ...args];
-  const url = await listening(t, { command: "sh", args: noting, env: { ...env, TMPDIR: scratch() } });
+  const url = await listening(t, { command: "sh", args: noting, env });
   return { url, kill: () => process.kill(Number(readFileSync(pidFile, "utf8")), "SIGKILL") };
 }
 
