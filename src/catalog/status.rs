@@ -1,10 +1,10 @@
 //! How an upstream is doing, as data for whoever reports on it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::wire::Revision;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Disabled,
@@ -15,12 +15,14 @@ pub enum State {
     Down,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UpstreamStatus {
     pub id: String,
     pub state: State,
     pub revision: Option<Revision>,
+    /// The server's own, as it was when it was last listed.
+    pub version: Option<String>,
     pub tools: usize,
     /// Completes "the upstream …", secrets masked. It stays after a recovery.
     pub last_error: Option<String>,

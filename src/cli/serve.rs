@@ -7,6 +7,7 @@ use super::shared::{MCP_CONFIG, PROFILE};
 use crate::dispatch::{Gateway, Handle, Options};
 use crate::home::expose::{Inherit, Scalar, Selection, UpstreamEntry};
 use crate::home::{Home, Overrides, is_own_descendant};
+use crate::manage::running::{self, Presence};
 use crate::{os, serve};
 
 const URL: Flag = Flag::value("url", "URL", "Gate this one remote server, with no set-up");
@@ -61,7 +62,9 @@ fn run(args: &Args) -> Done {
     check_port_flags(args)?;
     let has_port = args.has(&HTTP) || args.has(&UI);
     let home = args.home()?;
+    let serves_clients = !args.has(&UI) || args.has(&HTTP) || args.has(&STDIO);
     let options = Options {
+        others: if serves_clients { Vec::new() } else { running::gateways(&home) },
         overrides: Overrides {
             wrapped: wrapped(args, &home)?,
             selection: selection(args)?,
@@ -73,7 +76,7 @@ fn run(args: &Args) -> Done {
         ..Options::default()
     };
     refuse_loop(&home, &options.overrides)?;
-    let mut gateway = Gateway::start(home, options)?;
+    let mut gateway = Gateway::start(home.clone(), options)?;
     let handle = gateway.handle().clone();
     requires::warn_of_unmet(handle.last_config());
     let ports = if has_port { open_ports(args, &handle)? } else { Vec::new() };
@@ -81,9 +84,16 @@ fn run(args: &Args) -> Done {
     let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;
     os::signals::on_termination(move || handle.stop())?;
     gateway.watch()?;
+    let url = ports
+        .first()
+        .filter(|_| args.has(&HTTP))
+        .and_then(|(_, line)| Some(line.rsplit_once(' ')?.1.to_owned()));
+    // In a home that cannot be written to, the gateway serves unseen.
+    let presence = serves_clients
+        .then(|| Presence::start(&home, url, gateway.handle().clone(), gateway.handle().changes()));
     ports.iter().for_each(|(_, announcement)| os::note(announcement));
     gateway.wait();
-    drop((serving, ports));
+    drop((serving, ports, presence));
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::dispatch::{Gateway, Handle, Options, Start};
 use crate::gate::{Caller, Front};
 use crate::home::expose::Selection;
 use crate::home::{Home, Overrides};
-use crate::manage::{ConfigEditor, Gateway as _, Snapshot, Wait};
+use crate::manage::{ConfigEditor, Gateway as _, Snapshot, Wait, running};
 
 pub const PROFILE: Flag = Flag::value("profile", "NAME", "Use only the tools of this profile");
 pub const JSON: Flag = Flag::switch("json", "Print JSON");
@@ -37,9 +37,11 @@ impl Args {
         let only_looks = ["status", "check", "list", "show"].contains(&self.command.name);
         let overrides =
             Overrides { mcp_configs: self.mcp_configs()?, selection: Selection::All, ..Overrides::default() };
+        let home = self.home()?;
+        let others = if only_looks { running::gateways(&home) } else { Vec::new() };
         Ok(Gateway::start(
-            self.home()?,
-            Options { overrides, start: Start::OnDemand, only_looks, ..Options::default() },
+            home,
+            Options { overrides, start: Start::OnDemand, only_looks, others, ..Options::default() },
         )?)
     }
 

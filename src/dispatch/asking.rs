@@ -165,7 +165,7 @@ impl Dispatcher {
         let result = self.questions.suspend(id);
         self.calls.set_deadline(id, Some(ANSWER_WAIT), &self.cx);
         self.answer_request(id, Some(Ok(result)));
-        self.release_session(session);
+        self.close_if_finished(session);
     }
 
     /// Lets the request `retry` stand for the call that is suspended under `state`.
@@ -187,9 +187,7 @@ impl Dispatcher {
             self.sessions.enter(session, reply_to.id.clone(), id, true, &mut self.cx);
         }
         self.questions.end_suspension(id);
-        if let Some(old) = self.calls.resume(id, retry).filter(|old| !self.sessions.is_launcher(*old)) {
-            self.upstreams.transfer_links(old, session);
-        }
+        self.calls.resume(id, retry);
         if let Some(Stage::Finished(outcome)) =
             self.calls.take_stage_if(id, |stage| matches!(stage, Stage::Finished(_)))
         {

@@ -13,6 +13,7 @@ use crate::dispatch::Handle;
 use crate::home::Config;
 use crate::home::expose::Selection;
 use crate::journal::Journal;
+use crate::manage::running::{self, RunningUpstream};
 use crate::wire::{Json, Object};
 
 pub struct Context {
@@ -60,6 +61,10 @@ pub enum Check {
 }
 
 impl Context {
+    pub fn copy_elsewhere(&self, upstream: &str) -> Option<&RunningUpstream> {
+        running::best_copy(&self.options.others, upstream, &self.config)
+    }
+
     pub fn emit(&mut self, effect: Effect) {
         self.effects.push_back(effect);
     }

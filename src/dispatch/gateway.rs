@@ -16,6 +16,7 @@ use crate::common::{Cancel, CancelGuard, suspend, workers};
 use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
 use crate::journal::Journal;
+use crate::manage::running::RunningGateway;
 use crate::manage::{self, Snapshot, Wait};
 
 /// Threads that have more to tell than this wait, and so slow down whoever they read from.
@@ -40,6 +41,8 @@ pub struct Options {
     pub start: Start,
     /// Only the client that launched us will ever connect, so whatever an upstream says is meant for it.
     pub has_one_client: bool,
+    /// An upstream that one of these runs is started only when it is called, and has that gateway's listing.
+    pub others: Vec<RunningGateway>,
     /// It serves a command that only looks, so its copies of the upstreams are left out of the log.
     pub only_looks: bool,
     /// What every client is called, in place of the name that it gives itself.
@@ -60,6 +63,8 @@ pub struct Gateway {
 #[derive(Clone)]
 pub struct Handle {
     events: Sender<Event>,
+    /// Holds a message once something that a [`Snapshot`] shows may have changed.
+    changes: (Sender<()>, Receiver<()>),
     live: Arc<Live>,
     journal: Journal,
     /// Held by the handles of jobs, and of the connections that they open.
@@ -119,6 +124,9 @@ impl Drop for Gateway {
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
     loop {
         dispatcher.end_turn();
+        if std::mem::take(&mut dispatcher.has_changed) {
+            handle.note_change();
+        }
         if !dispatcher.jobs.is_empty() {
             for job in std::mem::take(&mut dispatcher.jobs) {
                 if let Some(failure) = start(job, handle.clone()) {
@@ -159,7 +167,7 @@ fn start(Job { run, on_failure }: Job, handle: Handle) -> Option<Event> {
 
 impl Handle {
     fn new(events: Sender<Event>, live: Live, journal: Journal) -> Handle {
-        Handle { events, live: Arc::new(live), journal, _busy: None }
+        Handle { events, changes: crossbeam_channel::bounded(1), live: Arc::new(live), journal, _busy: None }
     }
 
     /// The configuration on disk. If that is new, the dispatcher gets it ahead of whatever this thread sends next,
@@ -171,6 +179,15 @@ impl Handle {
     /// The configuration as it was last read.
     pub fn last_config(&self) -> Arc<Config> {
         self.live.last()
+    }
+
+    /// For one reader, who takes a snapshot after each message.
+    pub fn changes(&self) -> Receiver<()> {
+        self.changes.1.clone()
+    }
+
+    pub(super) fn note_change(&self) {
+        let _ = self.changes.0.try_send(());
     }
 
     pub fn journal(&self) -> &Journal {

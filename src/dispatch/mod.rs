@@ -41,7 +41,7 @@ use self::event::{Event, Input, Job, Report};
 use self::questions::Questions;
 use self::sessions::{SessionId, Sessions};
 use self::subscriptions::Subscriptions;
-use self::upstreams::{Inspection, LinkId, Upstreams};
+use self::upstreams::{Inspection, LinkId, Owner, Upstreams};
 use crate::common::Slots;
 use crate::home::Config;
 use crate::journal::{Journal, Unrecorded};
@@ -67,6 +67,8 @@ struct Dispatcher {
     jobs: Vec<Job>,
     /// Something that calls wait for may have happened.
     should_wake: bool,
+    /// Something that a [`Snapshot`] shows may have changed.
+    has_changed: bool,
     is_stopping: bool,
 }
 
@@ -88,6 +90,7 @@ impl Dispatcher {
             timers: BTreeSet::new(),
             jobs: Vec::new(),
             should_wake: true,
+            has_changed: false,
             is_stopping: false,
         };
         dispatcher.catalogs.invalidate(false);
@@ -116,7 +119,10 @@ impl Dispatcher {
                 self.upstreams.on_cache_read(&fingerprint, listing, &mut self.cx)
             }
             Some(Event::Reloaded(config)) => self.reload(config),
-            Some(Event::Inspect(inspection)) => self.upstreams.inspect(inspection, &mut self.cx),
+            Some(Event::Inspect(inspection)) => {
+                self.upstreams.inspect(inspection, &mut self.cx);
+                self.should_wake = true;
+            }
             Some(Event::Stop) => self.stop(),
         }
         self.apply_effects();
@@ -135,7 +141,7 @@ impl Dispatcher {
             match effect {
                 Effect::Start(job) => self.jobs.push(job),
                 Effect::Later(due, check) => drop(self.timers.insert((due, check))),
-                Effect::Now(Check::Waiting) => self.should_wake = true,
+                Effect::Now(Check::Waiting) => (self.should_wake, self.has_changed) = (true, true),
                 Effect::Now(Check::Session(id)) => self.sessions.check_reader(id, &mut self.cx),
                 Effect::Now(Check::Upstream(id)) => {
                     self.upstreams.check(&id, self.calls.demand_for(&id), &mut self.cx)
@@ -147,7 +153,7 @@ impl Dispatcher {
                 }
                 Effect::Listed { has_other_tools } => {
                     self.catalogs.invalidate(has_other_tools);
-                    self.should_wake = true;
+                    self.cx.wake();
                 }
                 Effect::Sync(link) => {
                     self.upstreams.sync(link, &self.subscriptions, self.sessions.lowest_level(), &mut self.cx)
@@ -174,6 +180,7 @@ impl Dispatcher {
                 let _ = reply.try_send(Snapshot {
                     catalog: self.catalogs.current(&self.upstreams, &self.cx),
                     upstreams: self.upstreams.statuses(&self.cx),
+                    clients: self.sessions.client_names(),
                     counters: self.counters.clone(),
                     stderr_tail: self.upstreams.stderr_tail(),
                 });
@@ -223,7 +230,7 @@ impl Dispatcher {
                 self.sessions.end_input(id, guard);
                 self.fail_questions_to(id);
                 self.sessions.calls_of(id).into_iter().for_each(|call| self.end_listening(call));
-                self.release_session(id);
+                self.close_if_finished(id);
             }
             Input::Gone => self.close_session(id),
         }
@@ -235,22 +242,17 @@ impl Dispatcher {
         self.sessions.remove(id);
         calls.into_iter().for_each(|call| self.abandon(call, "the client is gone"));
         self.fail_questions_to(id);
-        self.release_session(id);
+        for link in self.upstreams.links_where(|link| link.owner().and_then(Owner::session) == Some(id)) {
+            self.upstreams.close_link(link, "was stopped with its client", &mut self.cx);
+        }
         if self.subscriptions.remove_all_of(id) {
             self.sync_links();
         }
     }
 
-    /// Closes a session that is finished. Its own links end once it has no suspended call that may yet be resumed.
-    fn release_session(&mut self, id: SessionId) {
+    fn close_if_finished(&mut self, id: SessionId) {
         if self.sessions.is_finished(id) {
             self.close_session(id);
-        } else if !self.sessions.contains(id) {
-            for link in self.upstreams.links_where(|link| link.owner() == Some(id)) {
-                if self.calls.iter().all(|call| call.session != id) {
-                    self.upstreams.close_link(link, "was stopped with its client", &mut self.cx);
-                }
-            }
         }
     }
 
@@ -316,7 +318,7 @@ impl Dispatcher {
         if let Some(unwrapped) = last.wrapped.as_ref().filter(|id| !config.wraps(id)) {
             self.upstreams.list_all(unwrapped, &mut self.cx);
         }
-        self.should_wake = true;
+        self.cx.wake();
     }
 
     /// Takes no more calls. Those in flight are finished, or let go if they would never end.

@@ -9,7 +9,7 @@ use super::context::Effect;
 use super::questions::{Addressee, Asker, Question};
 use super::sessions::SessionId;
 use super::subscriptions::{Filter, Subscription};
-use super::upstreams::{Link, LinkId};
+use super::upstreams::{Link, LinkId, Owner};
 use crate::wire::{Id, Level, List, Message, Object, Revision, RpcError, code, meta};
 
 const AMBIGUOUS: &str = "the gateway cannot tell which of its clients this is meant for; \
@@ -151,17 +151,21 @@ impl Dispatcher {
     fn on_resource_updated(&mut self, link: LinkId, params: &Object) {
         let updated = params.str("uri").unwrap_or_default();
         let subscribers: HashSet<_> = (self.subscriptions.all())
-            .filter_map(|(wanted, session, call)| {
+            .filter_map(|(wanted, owner, call)| {
                 let uri = wanted.translate(&updated)?;
-                (self.upstreams.link_for(session, &wanted.upstream, &self.cx) == Some(link))
-                    .then_some((uri, session, call))
+                (self.upstreams.link_for(&owner, &wanted.upstream, &self.cx) == Some(link)).then_some((
+                    uri,
+                    owner.session(),
+                    call,
+                ))
             })
             .collect();
         for (uri, session, call) in subscribers {
             let (method, params) = ("notifications/resources/updated", params.clone().with("uri", uri));
-            match call {
-                Some(call) => self.tell_listener(call, method, params),
-                None => self.sessions.push(session, Message::notification(method, params)),
+            match (call, session) {
+                (Some(call), _) => self.tell_listener(call, method, params),
+                (None, Some(session)) => self.sessions.push(session, Message::notification(method, params)),
+                (None, None) => {}
             }
         }
     }
@@ -213,7 +217,8 @@ impl Dispatcher {
     /// Passes a notification to the upstreams that the client has to itself, where they would understand it.
     fn pass_up(&self, session: SessionId, method: &str, params: &Object) {
         for link in self.upstreams.links().filter(|link| link.is_legacy()) {
-            let is_theirs = link.owner().or(self.sessions.only_client(&self.cx)) == Some(session);
+            let is_theirs = link.owner().and_then(Owner::session).or(self.sessions.only_client(&self.cx))
+                == Some(session);
             let is_wanted = self.cx.config.wraps(link.upstream())
                 || (method == "notifications/roots/list_changed"
                     && self.upstreams.relays_roots(link.upstream(), &self.cx));
@@ -265,12 +270,14 @@ impl Dispatcher {
     }
 
     pub(super) fn listen(&mut self, id: CallId, filter: Filter) {
-        let Some(session) = self.calls.get(id).map(|call| call.session) else { return };
+        let Some((session, owner)) = self.calls.get(id).map(|call| (call.session, Owner::of(call))) else {
+            return;
+        };
         let honoured = Object::new().with("notifications", filter.to_object());
         self.calls.set_stage(id, Stage::Listening);
         self.calls.set_deadline(id, None, &self.cx);
         self.sessions.mark_as_listen(session, id, &mut self.cx);
-        self.subscriptions.add_listen(id, session, filter);
+        self.subscriptions.add_listen(id, owner, filter);
         self.sync_links();
         self.tell_listener(id, "notifications/subscriptions/acknowledged", honoured);
         if self.is_stopping || self.sessions.has_ended(session) {

@@ -31,6 +31,7 @@ impl Dispatcher {
             let response = Message::response(request.id, identified.map(|_| Object::new()));
             return self.sessions.respond(session, request.via.exchange.as_ref(), response);
         };
+        self.has_changed |= caller.client.as_ref().is_some_and(|name| self.sessions.note_client(name));
         self.upstreams.meet_client(&peer, &mut self.cx);
         // A retry frees the call that it resumes, so it must not queue behind that call's successors.
         let is_retry = adapt::may_ask(&request.method)
@@ -347,6 +348,6 @@ impl Dispatcher {
         if self.subscriptions.remove_listen(id) {
             self.sync_links();
         }
-        self.release_session(call.session);
+        self.close_if_finished(call.session);
     }
 }

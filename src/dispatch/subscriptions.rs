@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::calls::CallId;
 use super::sessions::SessionId;
+use super::upstreams::Owner;
 use crate::wire::{Json, List, Object, RpcError};
 
 pub const MOST_SUBSCRIPTIONS: usize = 10_000;
@@ -44,7 +45,7 @@ pub struct Subscriptions {
     /// From legacy `resources/subscribe`.
     by_session: HashMap<SessionId, HashSet<Subscription>>,
     /// From modern `subscriptions/listen`.
-    by_call: BTreeMap<CallId, (SessionId, Filter)>,
+    by_call: BTreeMap<CallId, (Owner, Filter)>,
 }
 
 impl Subscriptions {
@@ -71,8 +72,8 @@ impl Subscriptions {
         self.by_session.remove(&session).is_some_and(|own| !own.is_empty())
     }
 
-    pub fn add_listen(&mut self, call: CallId, session: SessionId, filter: Filter) {
-        self.by_call.insert(call, (session, filter));
+    pub fn add_listen(&mut self, call: CallId, owner: Owner, filter: Filter) {
+        self.by_call.insert(call, (owner, filter));
     }
 
     /// Returns whether `call` was a listen.
@@ -84,14 +85,14 @@ impl Subscriptions {
         self.by_call.iter().map(|(call, (_, filter))| (*call, filter))
     }
 
-    /// Each subscription with its session, and with its call if it is a modern one.
-    pub fn all(&self) -> impl Iterator<Item = (&Subscription, SessionId, Option<CallId>)> {
+    /// Each subscription with its owner, and with its call if it is a modern one.
+    pub fn all(&self) -> impl Iterator<Item = (&Subscription, Owner, Option<CallId>)> {
         let legacy = self
             .by_session
             .iter()
-            .flat_map(|(session, own)| own.iter().map(|wanted| (wanted, *session, None)));
-        let modern = self.by_call.iter().flat_map(|(call, (session, filter))| {
-            filter.resources.iter().map(|wanted| (wanted, *session, Some(*call)))
+            .flat_map(|(session, own)| own.iter().map(|wanted| (wanted, Owner::Session(*session), None)));
+        let modern = self.by_call.iter().flat_map(|(call, (owner, filter))| {
+            filter.resources.iter().map(|wanted| (wanted, owner.clone(), Some(*call)))
         });
         legacy.chain(modern)
     }

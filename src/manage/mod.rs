@@ -17,6 +17,7 @@ pub mod policy;
 mod policy_warnings;
 mod presets;
 mod rename_check;
+pub mod running;
 pub mod sandbox;
 mod script;
 mod settings;

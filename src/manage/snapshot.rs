@@ -49,6 +49,8 @@ pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     /// Disabled ones too.
     pub upstreams: Vec<UpstreamStatus>,
+    /// The names of the clients that it has served.
+    pub clients: Vec<String>,
     pub counters: BTreeMap<String, Counter>,
     pub stderr_tail: StderrTail,
 }

@@ -24,6 +24,7 @@ impl Gateway for Office {
     fn snapshot(&self, _wait: Wait) -> Result<Snapshot, String> {
         let catalog = Arc::new(Catalog::new(self.live.current(), tools(), Vec::new()));
         Ok(Snapshot {
+            clients: Vec::new(),
             catalog,
             upstreams: Vec::new(),
             counters: Default::default(),

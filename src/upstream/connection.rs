@@ -36,6 +36,8 @@ pub enum UpstreamEvent {
     },
     /// The session is a new one, with no log level and no subscriptions.
     Renewed,
+    /// Its [`Connection::stderr_tail`] has changed.
+    Printed,
     Closed(String),
 }
 
@@ -202,6 +204,7 @@ impl Router {
                     UpstreamEvent::Lost { id, cause: self.secrets.mask(&cause) }
                 }
             },
+            TransportEvent::Printed => UpstreamEvent::Printed,
             TransportEvent::Renewed => UpstreamEvent::Renewed,
             TransportEvent::Closed(cause) => {
                 let mut state = lock(&self.state);

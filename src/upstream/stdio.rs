@@ -172,6 +172,8 @@ impl Child {
             if tail.len() > TAIL_LINES {
                 tail.pop_front();
             }
+            drop(tail);
+            self.pass_on(TransportEvent::Printed);
         }
     }
 

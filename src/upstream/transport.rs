@@ -42,6 +42,8 @@ pub enum TransportEvent {
     Lost { id: u64, loss: Loss },
     /// The server forgot our session, and the transport has opened another.
     Renewed,
+    /// [`Transport::stderr_tail`] has changed.
+    Printed,
     /// Nothing more will come. The text completes "the upstream …".
     Closed(String),
 }

@@ -39,7 +39,10 @@ fn the_flag_beats_the_variable_which_beats_the_user_folder() {
 fn a_home_that_cannot_be_written_to_is_served() {
     let scratch = Scratch::new();
     // Permissions would not stop root, but nothing can be made below a file.
-    scratch.write("state", "").upstreams(json!([scratch.mock("up", json!({}))]));
+    let tools = json!([{"name": "do", "annotations": {"readOnlyHint": true}}]);
+    scratch
+        .write("state", "")
+        .write("mcp/expose.json", json!({"upstreams": [scratch.mock("up", json!({"tools": tools}))]}));
     let mut client = scratch.connect();
     client.run("up_do", json!({})).ok();
     client.run("echo", json!({})).ok();
@@ -299,7 +302,9 @@ fn a_home_with_state_and_a_log_from_the_first_release_opens_whole() {
     assert_has(&scratch.run(&["pin", "up", "--check"]).ok(), "as pinned");
 
     let mut client = scratch.connect();
-    assert_eq!(client.run("up_ping", json!({})).ok(), "pong");
+    // Its manifest has no default, which now means `auto`.
+    assert_has(&client.run("up_ping", json!({})).failed(), "toolfunnel approve");
+    assert_eq!(scratch.run(&["call", "up_ping"]).ok(), "pong\n");
     assert_has(&client.run("danger", json!({})).failed(), "disabled");
     assert_has(&client.run("echo", json!({})).failed(), "refused by policy");
     client.end_input();

@@ -26,6 +26,7 @@ mod quirks;
 mod remote;
 mod results;
 mod rules;
+mod running;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod secrets;

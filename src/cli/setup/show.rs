@@ -6,14 +6,14 @@ use crate::cli::args::{Args, Command};
 use crate::cli::failure::Done;
 use crate::cli::output;
 use crate::cli::shared::{JSON, MCP_CONFIG, await_snapshot};
-use crate::manage::{self, ConfigEditor, Gateway, Wait};
+use crate::manage::{self, ConfigEditor, Gateway, Wait, running};
 use crate::wire::{Json, Object};
 
 pub const SHOW: Command = Command {
     name: "show",
     operands: "NAME",
     operand_count: 1..=1,
-    summary: "Show a tool's instructions and schema, or an upstream's entry and tools",
+    summary: "Show a tool's instructions and schema, or an upstream's entry, last output and tools",
     details: "Literal secrets are masked. If a tool has an upstream's name, the upstream is mcp:NAME.
 
 Examples:
@@ -60,6 +60,8 @@ fn marks(tool: &Tool) -> String {
 
 fn upstream(args: &Args, editor: &ConfigEditor<'_>, id: &str) -> Done {
     let mut snapshot = editor.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
+    let running = running::settled(editor.home);
+    running::merge(&mut snapshot, &running);
     snapshot.upstreams.retain(|status| status.id == id);
     let catalog = &snapshot.catalog;
     let entry = match catalog.config.origins.get(id) {
@@ -68,14 +70,23 @@ fn upstream(args: &Args, editor: &ConfigEditor<'_>, id: &str) -> Done {
     };
     let tools =
         catalog.tools.iter().filter(|tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == id));
+    let copy = running::best_copy(&running, id, &catalog.config);
+    let stderr = copy.map_or_else(|| (snapshot.stderr_tail)(id), |copy| copy.stderr.clone());
     if args.has(&JSON) {
-        let shown = entry.with_some("status", snapshot.upstreams.first().map(Json::of));
+        let shown = entry
+            .with_some("status", snapshot.upstreams.first().map(Json::of))
+            .with("stderr", Json::of(&stderr));
         return output::print(
             Json::from(shown.with("tools", tools.map(Tool::brief).collect::<Json>())).text(),
         );
     }
     status::print_upstreams(&snapshot.upstreams)?;
     output::print(&Json::from(entry).indented(2))?;
+    if !stderr.is_empty() {
+        output::heading("Its last output:")?;
+        output::lines(&stderr)?;
+        output::heading("Its tools:")?;
+    }
     output::table(
         &tools.map(|tool| vec![tool.id().to_owned(), marks(tool), tool.summary()]).collect::<Vec<_>>(),
     )

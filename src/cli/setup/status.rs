@@ -11,6 +11,7 @@ use crate::cli::output::{self, Colour};
 use crate::cli::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
 use crate::home::UpstreamRequests;
 use crate::home::edit::Editor;
+use crate::manage::running::{self, RunningGateway};
 use crate::manage::{self, Snapshot, Wait};
 use crate::wire::{Json, Object};
 
@@ -18,8 +19,9 @@ pub const STATUS: Command = Command {
     name: "status",
     operands: "",
     operand_count: 0..=0,
-    summary: "Start the upstreams and show how each is doing",
-    details: "● is connected; ○ is down or disabled. The last lines say what the tools add to each
+    summary: "Show how each upstream is doing, and the gateways that are running",
+    details: "It starts a copy of each upstream that no gateway is running.
+● is connected; ○ is down or disabled. The last lines say what the tools add to each
 client's requests, at four bytes a token. For an exit code that scripts can use, see `check`.
 
 Example:
@@ -44,7 +46,10 @@ Examples:
 
 fn status(args: &Args) -> Done {
     let gateway = args.gateway()?;
-    let Snapshot { catalog, upstreams, .. } = await_snapshot(gateway.handle(), Wait::Started(None))?;
+    let mut snapshot = await_snapshot(gateway.handle(), Wait::Started(None))?;
+    let running = running::settled(&args.home()?);
+    running::merge(&mut snapshot, &running);
+    let Snapshot { catalog, upstreams, .. } = snapshot;
     let config = &catalog.config;
     let context =
         Some(Context::of(&View::new(&catalog, &args.profiles())?)).filter(|_| config.wrapped.is_none());
@@ -58,6 +63,7 @@ fn status(args: &Args) -> Done {
         let report = Object::new()
             .with("home", &*config.home.root().to_string_lossy())
             .with("upstreams", Json::of(&upstreams))
+            .with("gateways", Json::of(&running))
             .with("sandbox", sandbox)
             .with_some("wrapped", config.wrapped.as_ref())
             .with_some("context", context.as_ref().map(Json::of))
@@ -93,6 +99,7 @@ fn status(args: &Args) -> Done {
         );
         output::lines(&lines)?;
         context.iter().try_for_each(Context::print)?;
+        running.iter().try_for_each(print_gateway)?;
         trust::hint(config).iter().for_each(|hint| output::complain(hint));
     }
     match config.policy_fault() {
@@ -123,6 +130,22 @@ fn refresh(args: &Args) -> Done {
     }
 }
 
+fn print_gateway(RunningGateway { pid, project, url, clients, upstreams, .. }: &RunningGateway) -> Done {
+    let clients = if clients.is_empty() { "no client yet".to_owned() } else { clients.join(", ") };
+    let place = url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default();
+    output::lines(&[String::new()])?;
+    output::heading(&format!("Gateway {pid}: {clients}, in {project}{place}"))?;
+    print_upstreams(&Vec::from_iter(upstreams.iter().map(|upstream| upstream.status.clone())))?;
+    let notes = upstreams.iter().flat_map(|upstream| {
+        let (id, held) = (&upstream.status.id, upstream.held.join(", "));
+        let pinned = (!held.is_empty()).then(|| format!("{id} has tools that its pin holds back: {held}"));
+        pinned
+            .into_iter()
+            .chain(upstream.reach_in_words.iter().map(move |reach| format!("{id} is confined, and {reach}")))
+    });
+    output::lines(&Vec::from_iter(notes))
+}
+
 pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
     let row = |upstream: &UpstreamStatus| {
         let (mark, colour, state) = match upstream.state {
@@ -133,9 +156,10 @@ pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
             State::Down => ('○', Colour::Red, "down".to_owned()),
         };
         let revision = upstream.revision.map_or("", |revision| revision.as_str()).to_owned();
+        let version = upstream.version.as_ref().map(|version| format!("v{version:.40}")).unwrap_or_default();
         let error =
             upstream.last_error.iter().flat_map(|error| error.lines()).collect::<Vec<_>>().join(" | ");
-        (colour, vec![format!("{mark} {}", upstream.id), state, revision, error])
+        (colour, vec![format!("{mark} {}", upstream.id), state, revision, version, error])
     };
     output::coloured_table(&upstreams.iter().map(row).collect::<Vec<_>>())
 }

@@ -108,11 +108,12 @@ impl Calls {
         self.set_deadline(id, None, cx);
     }
 
-    /// Lets the request `retry` stand for the suspended call `id`. Returns the session that the call had before.
-    pub fn resume(&mut self, id: CallId, retry: CallId) -> Option<SessionId> {
-        let (retry, call) = (self.remove(retry)?, self.table.get_mut(&id)?);
-        (call.caller, call.peer, call.reply_to) = (retry.caller, retry.peer, retry.reply_to);
-        Some(std::mem::replace(&mut call.session, retry.session))
+    /// Lets the request `retry` stand for the suspended call `id`.
+    pub fn resume(&mut self, id: CallId, retry: CallId) {
+        if let (Some(retry), Some(call)) = (self.remove(retry), self.table.get_mut(&id)) {
+            (call.session, call.caller, call.peer, call.reply_to) =
+                (retry.session, retry.caller, retry.peer, retry.reply_to);
+        }
     }
 
     pub fn wait(&mut self, id: CallId) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Questions;
 use crate::dispatch::calls::{CallId, Calls};
 use crate::dispatch::sessions::SessionId;
-use crate::dispatch::upstreams::Link;
+use crate::dispatch::upstreams::{Link, Owner};
 
 pub enum Addressee {
     Call(CallId),
@@ -26,7 +26,7 @@ impl Addressee {
         questions: &Questions,
         now: Instant,
     ) -> Addressee {
-        let only_client = link.owner().or(only_client);
+        let only_client = link.owner().and_then(Owner::session).or(only_client);
         if let Some(request) = cause {
             let call = link.call_of(request).map(Addressee::Call);
             return call.or(only_client.map(Addressee::Session)).unwrap_or(Addressee::Ambiguous);
@@ -34,7 +34,7 @@ impl Addressee {
         let in_flight = || link.calls().filter_map(|id| calls.get(id));
         let mut sessions = in_flight().map(|call| call.session).chain(link.recent_sessions(now));
         let first = sessions.next();
-        if only_client.is_none() && sessions.any(|session| Some(session) != first) {
+        if only_client.is_none() && link.owner().is_none() && sessions.any(|session| Some(session) != first) {
             return Addressee::Ambiguous;
         }
         // A call with an open question has asked already, so the oldest of the others is the likeliest.

@@ -2,7 +2,7 @@
 
 mod admission;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use self::admission::Requests;
@@ -15,6 +15,7 @@ use crate::wire::{Level, Message, Peer};
 
 /// How many messages are kept for a client that cannot take them yet.
 const HELD_MESSAGES: usize = 64;
+const MOST_CLIENT_NAMES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
@@ -24,6 +25,8 @@ pub struct Sessions {
     table: HashMap<SessionId, Session>,
     /// The client that launched us over stdio, or the program that embeds us.
     launcher: Option<SessionId>,
+    /// The first few that have made a request.
+    client_names: BTreeSet<String>,
 }
 
 struct Session {
@@ -80,6 +83,16 @@ impl Sessions {
                 ending: None,
             },
         );
+    }
+
+    /// Returns whether the name is new.
+    pub fn note_client(&mut self, name: &str) -> bool {
+        let names = &mut self.client_names;
+        names.len() < MOST_CLIENT_NAMES && !names.contains(name) && names.insert(name.to_owned())
+    }
+
+    pub fn client_names(&self) -> Vec<String> {
+        self.client_names.iter().cloned().collect()
     }
 
     pub fn contains(&self, id: SessionId) -> bool {

@@ -138,7 +138,7 @@ impl World<'_> {
 
     /// Returns the request's id. Every other request has an exchange of its own.
     pub fn request(&mut self, session: usize, method: &str, mut params: Value) -> usize {
-        let Session { era, outlet, sent, .. } = &mut self.sessions[session];
+        let Session { era, outlet, sent, owner, .. } = &mut self.sessions[session];
         let id = sent.len();
         self.trace.push(format!("session {session} sends {id}: {method} {params}"));
         sent.push(Sent {
@@ -150,7 +150,7 @@ impl World<'_> {
         params["_meta"] = match era {
             Era::Legacy => json!({meta::PROGRESS: id}),
             Era::Modern => {
-                json!({meta::PROGRESS: id, meta::VERSION: "2026-07-28", meta::CAPABILITIES: able(), meta::LOG_LEVEL: "info"})
+                json!({meta::PROGRESS: id, meta::VERSION: "2026-07-28", meta::CAPABILITIES: able(), meta::LOG_LEVEL: "info", meta::CLIENT: {"name": owner}})
             }
         };
         let via = Via { exchange: (id % 2 == 1).then(|| outlet.clone()), ..Via::default() };

@@ -143,6 +143,11 @@ impl<'a> World<'a> {
         for session in &self.sessions {
             session.check_end();
         }
+        // The second span ends the links that were still starting in the first.
+        for _ in 0..2 {
+            self.finish_jobs();
+            self.pass(self.dispatcher.cx.config.settings.limits.session_idle_sec.get());
+        }
         let Dispatcher { sessions, calls, questions, subscriptions, upstreams, .. } = &self.dispatcher;
         assert!(sessions.is_empty() && calls.is_empty());
         assert_eq!([questions.len(), subscriptions.listens().len(), subscriptions.all().count()], [0; 3]);

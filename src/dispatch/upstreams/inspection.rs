@@ -30,7 +30,6 @@ impl Upstreams {
         }
         let longest_wait = self.states.iter().map(UpstreamState::longest_wait).max();
         self.inspections.push((inspection, cx.now + longest_wait.unwrap_or_default()));
-        cx.wake();
     }
 
     /// Takes the inspections that have nothing more to wait for.
@@ -38,8 +37,10 @@ impl Upstreams {
         let mut due = Vec::new();
         for (inspection, deadline) in std::mem::take(&mut self.inspections) {
             let is_covered = |state: &UpstreamState| inspection.wait.covers(state.id());
+            let is_explicit = matches!(inspection.wait, Wait::Refreshed(_) | Wait::Reconnected(_));
             let needs_start = |state: &UpstreamState| {
                 (state.phase, state.failures) == (Phase::Asleep, 0)
+                    && (is_explicit || cx.copy_elsewhere(state.id()).is_none())
                     && (state.listing.is_none() || !matches!(inspection.wait, Wait::Listed))
             };
             for id in self.ids_where(|state| is_covered(state) && needs_start(state)) {

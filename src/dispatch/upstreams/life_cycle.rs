@@ -40,11 +40,13 @@ pub struct Demand {
 
 impl UpstreamState {
     fn new(upstream: &Arc<Upstream>, cx: &mut Context) -> UpstreamState {
-        if let Ok(launch) = upstream.launch.clone() {
+        if let Ok(mut launch) = upstream.launch.clone() {
             let (home, fingerprint) = (cx.config.home.clone(), launch.fingerprint.clone());
-            cx.start_job(Event::CacheRead { fingerprint, listing: None }, move |_| {
+            let elsewhere = cx.copy_elsewhere(&upstream.entry.id).and_then(|copy| copy.fingerprint.clone());
+            launch.fingerprint = elsewhere.unwrap_or(launch.fingerprint);
+            cx.start_job(Event::CacheRead { fingerprint: fingerprint.clone(), listing: None }, move |_| {
                 let listing = RawListing::recall(&home, &launch).map(|raw| CachedListing::new(raw, &launch));
-                Event::CacheRead { fingerprint: launch.fingerprint, listing }
+                Event::CacheRead { fingerprint, listing }
             });
         }
         let last_error = upstream.launch.as_ref().err().map(|cause| format!("cannot start: {cause}"));
@@ -114,12 +116,14 @@ impl Upstreams {
             }
             self.put_to_sleep(id, "was restarted", cx);
         }
+        self.close_idle_links(id, cx);
         let first_start = self.launched + START_DELAY;
         let lacks_client = self.is_introduced_to_client(id, cx) && self.first_client.is_none();
         let Some(state) = self.state_mut(id) else { return };
         let is_eager = cx.options.start == Start::AtOnce
             && cx.config.wrapped.as_ref().is_none_or(|wrapped| wrapped == id)
             && !lacks_client
+            && cx.copy_elsewhere(id).is_none()
             && (!state.upstream.entry.lazy || state.listing.is_none());
         match state.phase {
             Phase::Asleep if is_eager && state.listing.is_some() && cx.now < first_start => {

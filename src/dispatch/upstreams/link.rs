@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::expiring::Expiring;
 use crate::common::CancelGuard;
-use crate::dispatch::calls::CallId;
+use crate::dispatch::calls::{Call, CallId};
 use crate::dispatch::context::{Check, Context, Effect};
 use crate::dispatch::sessions::SessionId;
+use crate::gate::Caller;
 use crate::upstream::{Connection, UpstreamEvent};
 use crate::wire::{Json, Level, List, Message, Object};
 
@@ -20,10 +21,39 @@ const SETUP_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LinkId(pub(super) u64);
 
+/// Who has a process of an isolated upstream to themselves.
+#[derive(Clone)]
+pub enum Owner {
+    Session(SessionId),
+    /// A modern client has no session.
+    Caller(Arc<Caller>),
+}
+
+impl Owner {
+    pub fn of(call: &Call) -> Owner {
+        if call.peer.revision.is_modern() {
+            Owner::Caller(Arc::clone(&call.caller))
+        } else {
+            Owner::Session(call.session)
+        }
+    }
+
+    pub fn session(&self) -> Option<SessionId> {
+        if let Owner::Session(session) = self { Some(*session) } else { None }
+    }
+
+    pub(super) fn is(&self, other: &Owner) -> bool {
+        match (self, other) {
+            (Owner::Caller(one), Owner::Caller(other)) => one.principal() == other.principal(),
+            _ => self.session() == other.session(),
+        }
+    }
+}
+
 pub struct Link {
     pub(super) upstream: String,
-    /// The session that has it to itself.
-    pub(super) owner: Option<SessionId>,
+    pub(super) owner: Option<Owner>,
+    pub(super) last_used: Instant,
     pub(super) state: State,
     /// The calls that it has yet to answer, by our id for each.
     pub(super) pending: HashMap<u64, CallId>,
@@ -58,10 +88,11 @@ pub(super) enum State {
 }
 
 impl Link {
-    pub(super) fn new(upstream: &str, owner: Option<SessionId>, state: State) -> Link {
+    pub(super) fn new(upstream: &str, owner: Option<Owner>, state: State, now: Instant) -> Link {
         Link {
             upstream: upstream.to_owned(),
             owner,
+            last_used: now,
             state,
             pending: HashMap::new(),
             cancelled: Expiring::new(),
@@ -74,8 +105,8 @@ impl Link {
         &self.upstream
     }
 
-    pub fn owner(&self) -> Option<SessionId> {
-        self.owner
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owner.as_ref()
     }
 
     pub fn connection(&self) -> Option<&Arc<Connection>> {
@@ -125,6 +156,7 @@ impl Link {
     /// Notes the end of our request, and returns the call that it was for.
     pub(super) fn settle(&mut self, request: u64, cx: &mut Context) -> Option<CallId> {
         let call = self.pending.remove(&request);
+        self.last_used = cx.now;
         if call.is_none() {
             self.cancelled.remove(request);
             self.end_setup(request, cx);

@@ -1,13 +1,13 @@
 //! Opening and closing links. An upstream has one that all sessions share, and if it is isolated, one more for
-//! each session.
+//! each [`Owner`].
 
 use std::sync::Arc;
 
 use super::Upstreams;
-use super::link::{Link, LinkId, State, Told};
+use super::link::{Link, LinkId, Owner, State, Told};
 use crate::common::{Cancel, text};
 use crate::dispatch::calls::CallId;
-use crate::dispatch::context::{Context, Effect};
+use crate::dispatch::context::{Check, Context, Effect};
 use crate::dispatch::event::{Event, Report};
 use crate::dispatch::redaction;
 use crate::dispatch::sessions::SessionId;
@@ -36,29 +36,36 @@ impl Upstreams {
         self.links.iter().filter(|(_, link)| is_wanted(link)).map(|(id, _)| *id).collect()
     }
 
-    /// The link that `session` uses to reach `upstream`.
-    pub fn link_for(&self, session: SessionId, upstream: &str, cx: &Context) -> Option<LinkId> {
+    /// The link that `owner` uses to reach `upstream`.
+    pub fn link_for(&self, owner: &Owner, upstream: &str, cx: &Context) -> Option<LinkId> {
         let state = self.state(upstream)?;
         if cx.options.has_one_client || !state.upstream.entry.isolate {
             return state.link;
         }
-        self.links_where(|link| link.owner == Some(session) && link.upstream == upstream).pop()
+        self.links_where(|link| {
+            link.upstream == upstream && link.owner.as_ref().is_some_and(|own| own.is(owner))
+        })
+        .pop()
     }
 
     pub(super) fn start_link(
         &mut self,
         upstream: &str,
-        owner: Option<SessionId>,
+        owner: Option<Owner>,
         hello: Hello,
         cx: &mut Context,
     ) -> LinkId {
         self.last_link += 1;
         let (id, (job, cancel)) = (LinkId(self.last_link), Cancel::new());
-        self.links.insert(id, Link::new(upstream, owner, State::Starting { _job: job, early: Vec::new() }));
+        self.links
+            .insert(id, Link::new(upstream, owner, State::Starting { _job: job, early: Vec::new() }, cx.now));
+        cx.emit(Effect::Now(Check::Upstream(upstream.to_owned())));
         cx.start_job(no_thread(id, "started"), move |handle| {
             let handle = handle.clone();
-            let listener: Listener = Arc::new(move |news| {
-                handle.tell(Event::Link(id, Report::Heard(redaction::of_news(news, &handle.last_config()))))
+            let listener: Listener = Arc::new(move |event| match event {
+                UpstreamEvent::Printed => handle.note_change(),
+                event => handle
+                    .tell(Event::Link(id, Report::Heard(redaction::of_news(event, &handle.last_config())))),
             });
             Event::Link(id, Report::Connected(upstream::connect(&hello, &listener, &cancel).map(Arc::new)))
         });
@@ -140,10 +147,20 @@ impl Upstreams {
         Some(link)
     }
 
-    /// A modern client's retry over HTTP is a new session, which takes over from the old.
-    pub fn transfer_links(&mut self, from: SessionId, to: SessionId) {
-        for link in self.links.values_mut().filter(|link| link.owner == Some(from)) {
-            link.owner = Some(to);
+    /// A caller never says that it has gone, so its link ends as an idle session would.
+    pub(super) fn close_idle_links(&mut self, upstream: &str, cx: &mut Context) {
+        let idle_time = cx.config.settings.limits.session_idle_sec.get();
+        for id in
+            self.links_where(|link| link.upstream == upstream && matches!(link.owner, Some(Owner::Caller(_))))
+        {
+            let link = &self.links[&id];
+            let is_in_use = link.is_busy() || matches!(link.state, State::Starting { .. });
+            let idle_at = if is_in_use { cx.now } else { link.last_used } + idle_time;
+            if idle_at <= cx.now {
+                self.close_link(id, "was idle", cx);
+            } else {
+                cx.emit(Effect::Later(idle_at, Check::Upstream(upstream.to_owned())));
+            }
         }
     }
 
@@ -157,7 +174,7 @@ impl Upstreams {
     ) {
         let served = subscriptions
             .all()
-            .filter(|(wanted, session, _)| self.link_for(*session, &wanted.upstream, cx) == Some(id));
+            .filter(|(wanted, owner, _)| self.link_for(owner, &wanted.upstream, cx) == Some(id));
         let uris = served.map(|(wanted, ..)| wanted.own_uri.clone()).collect();
         if let Some(link) = self.links.get_mut(&id) {
             link.sync(uris, level, cx);
@@ -166,7 +183,9 @@ impl Upstreams {
 
     /// Whether a legacy upstream has yet to be told of `wanted`. From here on it counts as told.
     pub fn claim_subscription(&mut self, session: SessionId, wanted: &Subscription, cx: &Context) -> bool {
-        let link = self.link_for(session, &wanted.upstream, cx).and_then(|id| self.links.get_mut(&id));
+        let link = self
+            .link_for(&Owner::Session(session), &wanted.upstream, cx)
+            .and_then(|id| self.links.get_mut(&id));
         link.is_some_and(|link| link.is_legacy() && link.told.uris.insert(wanted.own_uri.clone()))
     }
 }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 pub use hello::without_tasks;
 pub use inspection::Inspection;
 pub use life_cycle::Demand;
-pub use link::{Link, LinkId};
+pub use link::{Link, LinkId, Owner};
 pub use listing::{CachedListing, mirrors_arguments};
 pub use readiness::Readiness;
 pub use sending::Flight;
@@ -117,6 +117,7 @@ impl UpstreamState {
             id: self.id().to_owned(),
             state,
             revision: self.server().map(|server| server.revision),
+            version: self.server().and_then(|server| server.info.to_object()?.read("version")),
             tools: self.listing.as_ref().map_or(0, |listing| listing.parsed.tools.len()),
             last_error: self.last_error.clone(),
         }
@@ -167,8 +168,14 @@ impl Upstreams {
     pub fn statuses(&self, cx: &Context) -> Vec<UpstreamStatus> {
         let status = |upstream: &Arc<Upstream>| {
             let id = upstream.entry.id.clone();
-            let disabled =
-                || UpstreamStatus { id, state: State::Disabled, revision: None, tools: 0, last_error: None };
+            let disabled = || UpstreamStatus {
+                id,
+                state: State::Disabled,
+                revision: None,
+                version: None,
+                tools: 0,
+                last_error: None,
+            };
             self.state(&upstream.entry.id).map_or_else(disabled, UpstreamState::status)
         };
         cx.config.upstreams.iter().map(status).collect()

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::link::State;
+use super::link::{Owner, State};
 use super::{Phase, UpstreamState, Upstreams};
 use crate::dispatch::Start;
 use crate::dispatch::calls::Call;
@@ -91,7 +91,7 @@ impl Upstreams {
 
     pub fn readiness(&self, id: &str, call: &Call, cx: &Context) -> Readiness<'_> {
         let Some(state) = self.state(id) else { return Readiness::Down("is disabled") };
-        let link = self.link_for(call.session, id, cx).and_then(|link| self.links.get(&link));
+        let link = self.link_for(&Owner::of(call), id, cx).and_then(|link| self.links.get(&link));
         let is_full = || {
             self.links().filter(|link| link.upstream == id).count()
                 > cx.config.settings.limits.processes.get()
@@ -155,16 +155,16 @@ impl Upstreams {
         false
     }
 
-    /// Sees that the call's session has a link, and that the link has its log level.
+    /// Sees that the call's owner has a link, and that the link has its log level.
     fn prepare_link(&mut self, id: &str, call: &Call, cx: &mut Context) {
-        if let Some(link) = self.link_for(call.session, id, cx) {
+        if let Some(link) = self.link_for(&Owner::of(call), id, cx) {
             match self.links.get_mut(&link).filter(|link| !matches!(link.state, State::Failed { .. })) {
                 Some(link) => return link.lower_level(call.peer.log_level, cx),
                 None => drop(self.links.remove(&link)),
             }
         }
         if let Some(hello) = self.hello(id, Some(&call.peer), cx) {
-            self.start_link(id, Some(call.session), hello, cx);
+            self.start_link(id, Some(Owner::of(call)), hello, cx);
         }
     }
 }

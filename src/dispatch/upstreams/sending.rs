@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{LinkId, UpstreamState, Upstreams};
+use super::{LinkId, Owner, UpstreamState, Upstreams};
 use crate::dispatch::calls::{Call, CallId, Run};
 use crate::dispatch::context::Context;
 use crate::dispatch::route::Forward;
@@ -99,7 +99,7 @@ impl Upstreams {
         let not_sent = |is_congested| NotSent { upstream: upstream.to_owned(), is_congested };
         // One that has been started again is not trusted until its tools are listed and held to their pins.
         let state = self.state(upstream).filter(|state| state.is_up());
-        let link = self.link_for(call.session, upstream, cx);
+        let link = self.link_for(&Owner::of(call), upstream, cx);
         match (state, link, link.and_then(|link| self.links.get(&link)?.connection())) {
             (.., Some(connection)) if connection.is_congested() => Err(not_sent(true)),
             (Some(state), Some(link), Some(connection)) => Ok((state, link, connection)),

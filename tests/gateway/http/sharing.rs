@@ -89,3 +89,20 @@ fn an_isolated_upstream_has_a_process_for_each_session_until_it_ends() {
     session.to("DELETE", "/mcp").send();
     eventually("the process's end", || (!is_running(pid)).then_some(()));
 }
+
+#[test]
+fn a_client_with_no_session_keeps_its_isolated_process_from_call_to_call_until_it_is_idle() {
+    let scratch = Scratch::new();
+    scratch.upstreams(json!([merged(scratch.mock("up", json!({})), json!({"isolate": true}))]));
+    let host = Host::start(&scratch, &[]);
+    let mut client = host.connect_as(Era::Modern, json!({}));
+    let [first, second] = [(); 2].map(|()| client.run("up_do", json!({})).parsed());
+    assert_eq!((&second["pid"], &second["calls"]), (&first["pid"], &json!(2)));
+
+    let mut call = Client::running("up_do", json!({}));
+    call["_meta"] = json!({"io.modelcontextprotocol/clientInfo": {"name": "another", "version": "1"}});
+    assert_eq!(client.request("tools/call", call).parsed()["calls"], 1);
+
+    scratch.settings(json!({"limits": {"sessionIdleSec": 1}}));
+    eventually("the process's end", || (!is_running(first["pid"].as_u64().unwrap())).then_some(()));
+}

@@ -1,0 +1,222 @@
+//! The gateways that are running on a home. Each keeps a report under `state/running/`, and holds the lock beside
+//! it for as long as it lives. So a reader never waits for a gateway, and can tell a dead one's report.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
+
+use crossbeam_channel::Receiver;
+use serde::{Deserialize, Serialize};
+
+use super::{Gateway, Snapshot, Wait, sandbox};
+use crate::catalog::{State, UpstreamStatus};
+use crate::common::{crypto, workers};
+use crate::home::{Config, Home, edit};
+use crate::os::files;
+use crate::sandbox::Report;
+use crate::wire::Json;
+
+/// After each report, so that an upstream that prints all the time costs little.
+const PAUSE: Duration = Duration::from_millis(20);
+const START_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningGateway {
+    pub pid: u32,
+    pub version: String,
+    /// In seconds since 1970.
+    pub started_at: u64,
+    pub project: String,
+    /// The address of its HTTP host.
+    pub url: Option<String>,
+    /// The names of the clients that it has served.
+    pub clients: Vec<String>,
+    pub upstreams: Vec<RunningUpstream>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningUpstream {
+    pub status: UpstreamStatus,
+    /// The ids of the tools that a pin holds back.
+    pub held: Vec<String>,
+    /// The reach of its sandbox, if it is confined.
+    pub reach: Option<Json>,
+    /// The same in words, which complete "it …".
+    pub reach_in_words: Option<String>,
+    /// The last lines that it printed, secrets masked.
+    pub stderr: Vec<String>,
+    /// The file that it is read from, unless that is `mcp/expose.json`.
+    defined_in: Option<String>,
+    /// Names its cached listing.
+    pub fingerprint: Option<String>,
+}
+
+impl RunningGateway {
+    /// Its copy of the upstream `id` of `config`, unless it is not running one.
+    fn copy_of(&self, id: &str, config: &Config) -> Option<&RunningUpstream> {
+        self.upstreams.iter().find(|RunningUpstream { status, defined_in, .. }| {
+            status.id == id
+                && *defined_in == origin(id, config)
+                && !matches!(status.state, State::Idle | State::Disabled)
+        })
+    }
+}
+
+fn origin(id: &str, config: &Config) -> Option<String> {
+    config.origins.get(id).map(|path| path.to_string_lossy().into_owned())
+}
+
+/// The live gateways, oldest first. What dead ones left is removed.
+pub fn gateways(home: &Home) -> Vec<RunningGateway> {
+    let paths = fs::read_dir(home.state("running")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let read = |lock: PathBuf| {
+        let file = File::open(&lock).ok()?;
+        if file.try_lock_shared().is_ok() {
+            remove(&lock);
+        }
+        serde_json::from_slice(&fs::read(lock.with_extension("json")).ok()?).ok()
+    };
+    let mut running: Vec<RunningGateway> = paths
+        .filter(|path| path.extension().is_some_and(|extension| extension == "lock"))
+        .filter_map(read)
+        .collect();
+    running.sort_by_key(|gateway| (gateway.started_at, gateway.pid));
+    running
+}
+
+/// As [`gateways`], after a short wait for the upstreams that are starting.
+pub fn settled(home: &Home) -> Vec<RunningGateway> {
+    let deadline = Instant::now() + START_WAIT;
+    loop {
+        let running = gateways(home);
+        let mut statuses =
+            running.iter().flat_map(|gateway| &gateway.upstreams).map(|upstream| &upstream.status);
+        if Instant::now() > deadline || statuses.all(|status| status.state != State::Starting) {
+            return running;
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
+/// A connected copy if there is one.
+pub fn best_copy<'a>(
+    running: &'a [RunningGateway],
+    id: &str,
+    config: &Config,
+) -> Option<&'a RunningUpstream> {
+    let copies = running.iter().filter_map(|gateway| gateway.copy_of(id, config));
+    copies.min_by_key(|copy| copy.status.state != State::Connected)
+}
+
+/// Puts the real state of each upstream that `snapshot`'s own gateway has left to others in its place.
+pub fn merge(snapshot: &mut Snapshot, running: &[RunningGateway]) {
+    for status in snapshot
+        .upstreams
+        .iter_mut()
+        .filter(|status| !matches!(status.state, State::Connected | State::Disabled))
+    {
+        if let Some(copy) = best_copy(running, &status.id, &snapshot.catalog.config) {
+            *status = copy.status.clone();
+        }
+    }
+}
+
+fn remove(lock: &Path) {
+    let _ = (fs::remove_file(lock.with_extension("json")), fs::remove_file(lock));
+}
+
+/// This gateway's place in the list, for as long as it is kept.
+pub struct Presence {
+    lock: PathBuf,
+    _locked: File,
+}
+
+impl Presence {
+    /// Writes a report each time that `changes` has a message.
+    pub fn start(
+        home: &Home,
+        url: Option<String>,
+        gateway: impl Gateway + Send + 'static,
+        changes: Receiver<()>,
+    ) -> io::Result<Arc<Presence>> {
+        let lock = home.state(format!("running/{}.lock", crypto::unique_name()));
+        files::make_private_dir(&home.state("running"))?;
+        let locked = loop {
+            let file = files::private().create(true).append(true).open(&lock)?;
+            file.lock()?;
+            // A reader may have taken it for a dead gateway's before it was locked.
+            if lock.exists() {
+                break file;
+            }
+        };
+        let (home, presence) = (home.clone(), Arc::new(Presence { lock, _locked: locked }));
+        let (own, mut last) = (Arc::downgrade(&presence), Vec::new());
+        let mut report = RunningGateway {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            started_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            project: home.project_dir().to_string_lossy().into_owned(),
+            url,
+            clients: Vec::new(),
+            upstreams: Vec::new(),
+        };
+        workers::thread("presence", move || {
+            let (mut config, mut reaches) = (Weak::new(), BTreeMap::new());
+            while let Ok(snapshot) = gateway.snapshot(Wait::Nothing) {
+                if !config.ptr_eq(&Arc::downgrade(&snapshot.catalog.config)) {
+                    (config, reaches) = (Arc::downgrade(&snapshot.catalog.config), BTreeMap::new());
+                }
+                report.upstreams = upstreams_of(&snapshot, &mut reaches);
+                report.clients = snapshot.clients;
+                let text = Json::of(&report).text().as_bytes().to_vec();
+                if let Some(presence) = own.upgrade().filter(|_| text != last) {
+                    let _ = edit::replace_unsynced(&presence.lock.with_extension("json"), &text);
+                }
+                if std::mem::replace(&mut last, text).is_empty() {
+                    gateways(&home);
+                }
+                std::thread::sleep(PAUSE);
+                let _ = changes.recv();
+            }
+        })?;
+        Ok(presence)
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        remove(&self.lock);
+    }
+}
+
+/// `reaches` keeps those of the snapshot's configuration, since working one out looks at many files.
+fn upstreams_of(
+    Snapshot { catalog, upstreams, stderr_tail, .. }: &Snapshot,
+    reaches: &mut BTreeMap<String, Option<Report>>,
+) -> Vec<RunningUpstream> {
+    let (config, held) =
+        (&catalog.config, Vec::from_iter(catalog.tools.iter().filter(|tool| tool.held.is_some())));
+    let describe = |status: &UpstreamStatus| {
+        let id = &status.id;
+        let reach = reaches.entry(id.clone()).or_insert_with(|| sandbox::reach(config, id).ok().flatten());
+        let own_held =
+            held.iter().filter(|tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == *id));
+        RunningUpstream {
+            status: status.clone(),
+            held: own_held.map(|tool| tool.id().to_owned()).collect(),
+            reach: reach.as_ref().map(Json::of),
+            reach_in_words: reach.as_ref().map(ToString::to_string),
+            stderr: stderr_tail(id),
+            defined_in: origin(id, config),
+            fingerprint: config
+                .upstream(id)
+                .and_then(|upstream| Some(upstream.launch.as_ref().ok()?.fingerprint.clone())),
+        }
+    };
+    upstreams.iter().map(describe).collect()
+}
