@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, select};
 use notify::{EventKindMask, RecursiveMode, Watcher};
 
-use super::{Live, draft};
+use super::{Live, draft, file};
 use crate::common::{Cancel, CancelGuard, workers};
 
 /// Lets an editor finish a save that takes several steps.
@@ -59,7 +59,9 @@ fn with_link_targets(paths: Vec<PathBuf>) -> BTreeSet<PathBuf> {
 
 /// A watch on a file ends with the first save by rename, so this watches the nearest folder that exists.
 fn arm(paths: BTreeSet<PathBuf>) -> notify::Result<(impl Watcher, Receiver<()>)> {
-    let folder_of = |path: &Path| path.ancestors().find(|ancestor| ancestor.is_dir()).map(PathBuf::from);
+    // The log's settings are the exception: a watch on their folder would wake every gateway for every record.
+    let can_watch = |path: &&Path| path.is_dir() || (path.ends_with(file::LOG) && path.is_file());
+    let folder_of = |path: &Path| path.ancestors().find(can_watch).map(PathBuf::from);
     let folders: BTreeSet<PathBuf> = paths.iter().filter_map(|path| folder_of(path)).collect();
     let (changed, changes) = crossbeam_channel::bounded(1);
     let concerns_us = move |touched: &PathBuf| {

@@ -199,6 +199,15 @@ fn follow_misses_nothing_and_repeats_nothing_across_rotation() {
 }
 
 #[test]
+fn an_idle_gateway_follows_each_save_of_the_logs_settings() {
+    let scratch = Scratch::new();
+    let _client = scratch.logging(json!({})).connect();
+    for saves in 1..=3 {
+        scratch.logging(json!({"maxBytes": saves * 100_000})).await_records("reload", saves);
+    }
+}
+
+#[test]
 fn a_command_that_only_looks_adds_no_record() {
     let scratch = Scratch::new();
     scratch.logging(json!({})).upstreams(json!([scratch.mock("up", json!({}))]));
