@@ -252,7 +252,7 @@ impl<'a> Loader<'a> {
     fn new(home: &'a Home, last: Option<&'a Config>, earlier: &'a Sources) -> Loader<'a> {
         let mut sources = Sources::default();
         // A file may come and go between two calls, and leave only its marker.
-        RequiredFiles::folders(home).iter().for_each(|folder| sources.note(folder));
+        sources.note(&RequiredFiles::folders(home)[0]);
         let mut required = RequiredFiles::read(home, last.map(|last| &last.required));
         if !required.has(file::MANIFEST.as_ref()) && seed::is_seeded(home) {
             required.set(file::MANIFEST.as_ref(), true);

@@ -11,7 +11,7 @@ use crate::common::crypto;
 /// Marks the homes of the gateways above a process, so that one can tell when it has been started by itself.
 const ANCESTORS: &str = "TOOLFUNNEL_ANCESTORS";
 
-/// Where things are and who is asking. Every upstream gets these, and none is a secret.
+/// Folders, the user and the desktop. Every upstream gets these, and none is a secret.
 const LOCATION: [&str; 27] = [
     "PATH",
     "HOME",
@@ -79,7 +79,7 @@ pub fn is_own_descendant(home: &Home) -> bool {
     std::env::var(ANCESTORS).is_ok_and(|marks| marks.contains(&mark_of(home)))
 }
 
-/// Expands references, and remembers what they stood for.
+/// Expands `${VAR}`, and remembers the values as secrets.
 #[derive(Default)]
 pub struct Variables {
     project_dir: String,

@@ -26,7 +26,7 @@ impl std::fmt::Debug for Code {
     }
 }
 
-/// These replace the home's upstreams and register. Its policy holds as ever.
+/// These replace the home's upstreams and register. Its policy still applies.
 #[derive(Clone, Debug, Default)]
 pub struct Given {
     pub upstreams: Vec<UpstreamEntry>,
@@ -37,7 +37,7 @@ pub struct Given {
 }
 
 impl Given {
-    /// `upstreams` are not among what this replaces, since the loader has more to do with them.
+    /// The loader takes `upstreams` itself, since it must expand them.
     pub(super) fn apply_to(&self, config: &mut Config) {
         config.tools.clone_from(&self.tools);
         config.offers.clone_from(&self.offers);

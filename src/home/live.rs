@@ -7,7 +7,7 @@ use super::stamp::Sources;
 use super::{Config, Home, Overrides, seed};
 use crate::common::lock;
 
-/// A configuration, and the way to tell that it is still the one on disk.
+/// A configuration, and the stamps of the files that it was read from.
 struct Loaded {
     config: Arc<Config>,
     sources: Sources,
@@ -16,7 +16,7 @@ struct Loaded {
 pub struct Live {
     home: Home,
     overrides: Overrides,
-    /// Held only to clone or replace its contents, so that readers look at the files side by side.
+    /// Held only to clone or replace its contents, so that threads can check the files in parallel.
     loaded: Mutex<Arc<Loaded>>,
     reloading: Mutex<()>,
     on_change: Box<dyn Fn(Arc<Config>) + Send + Sync>,
@@ -40,7 +40,7 @@ impl Live {
         Arc::clone(&lock(&self.loaded).config)
     }
 
-    /// The version that is on disk. If that is new, `on_change` has returned by the time that this does.
+    /// The version that is on disk. If that is new, `on_change` is called first.
     pub fn current(&self) -> Arc<Config> {
         let loaded = self.loaded();
         if loaded.sources.may_have_changed() { self.reload() } else { Arc::clone(&loaded.config) }
@@ -52,7 +52,7 @@ impl Live {
         let (config, sources) = Config::load(&self.home, &self.overrides, Some(&old.config), &old.sources);
         let is_new = sources.digest() != old.sources.digest() || config.problems != old.config.problems;
         let config = if is_new { Arc::new(config) } else { Arc::clone(&old.config) };
-        // Before the new stamps are out, or another thread could find them unchanged and send its call first.
+        // First, or another thread could see the new stamps and send its call ahead of the reload.
         if is_new {
             (self.on_change)(Arc::clone(&config));
         }

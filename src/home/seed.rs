@@ -24,7 +24,7 @@ const STARTER: &[(&str, &str)] = &starter![
     "hooks/scripts/note-calls.sh",
 ];
 
-/// Also the record that this home has had a manifest.
+/// It also shows that this home has had a manifest.
 const MARK: &str = "seeded";
 
 pub fn is_seeded(home: &Home) -> bool {

@@ -42,15 +42,15 @@ pub fn is_absent(error: &io::Error) -> bool {
 struct Source {
     path: PathBuf,
     stamp: Result<Stamp, io::ErrorKind>,
-    /// The same stamp later would not show that it is the same.
-    is_unsure: bool,
+    /// It must be read again even if its stamp stays the same.
+    needs_rereading: bool,
     digest: u64,
     parsed: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Source {
     fn may_have_changed(&self) -> bool {
-        self.is_unsure || Stamp::of(&self.path) != self.stamp
+        self.needs_rereading || Stamp::of(&self.path) != self.stamp
     }
 }
 
@@ -59,8 +59,8 @@ impl Source {
 pub struct Sources(Vec<Source>);
 
 impl Sources {
-    /// What `parse` makes of `path`, or `None` if there is no such file. If the file is as it was in `earlier`,
-    /// so is the result, which spares an edit to one file the reading of all the others.
+    /// What `parse` makes of `path`, or `None` if there is no such file. A file that is unchanged since
+    /// `earlier` is not read again.
     pub fn parse<T: Send + Sync + 'static>(
         &mut self,
         path: &Path,
@@ -86,14 +86,14 @@ impl Sources {
         let source = self.add(path);
         let text = match std::fs::read_to_string(path) {
             Ok(text) => Ok(Some(text)),
-            // A link to nowhere is a file that went missing, not one that was never there.
+            // A broken link is an error: its file was there once.
             Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 Err("it is not UTF-8; save it as UTF-8".to_owned())
             }
             Err(error) => {
                 // The cause may pass with no change to the file, as when descriptors ran out.
-                source.is_unsure = true;
+                source.needs_rereading = true;
                 Err(format!("it cannot be read: {error}"))
             }
         };
@@ -101,22 +101,22 @@ impl Sources {
         text
     }
 
-    /// Notes a folder, ahead of looking into it.
+    /// Notes a folder. Call this before listing it.
     pub fn note(&mut self, path: &Path) {
         self.add(path);
     }
 
     fn add(&mut self, path: &Path) -> &mut Source {
         let stamp = Stamp::of(path);
-        let is_unsure = stamp.is_ok_and(|stamp| stamp.could_hide_a_write());
-        self.0.push_mut(Source { path: path.to_owned(), stamp, is_unsure, digest: 0, parsed: None })
+        let needs_rereading = stamp.is_ok_and(|stamp| stamp.could_hide_a_write());
+        self.0.push_mut(Source { path: path.to_owned(), stamp, needs_rereading, digest: 0, parsed: None })
     }
 
     pub fn may_have_changed(&self) -> bool {
         self.0.iter().any(Source::may_have_changed)
     }
 
-    /// Stands for all that was read so far.
+    /// Of all that was read so far.
     pub fn digest(&self) -> u64 {
         digest_of(self.0.iter().map(|source| source.digest).collect::<Vec<_>>())
     }

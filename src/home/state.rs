@@ -32,7 +32,7 @@ pub struct ToolState {
 #[derive(Clone, Debug, Default)]
 pub struct HookState(pub HashMap<String, bool>);
 
-/// A file whose keys are mostly names of the user's choosing. Read key by key, its errors keep their lines.
+/// A file whose keys are mostly names of the user's choosing. It is read key by key, so that an error has a line number.
 trait Keyed: Default {
     fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error>;
 }
@@ -126,7 +126,7 @@ impl Default for LogConfig {
 /// `state/pins/<upstream>.json`: the tools that the operator has seen and accepted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pins {
-    /// Of the way that the hash is taken.
+    /// Changes if the hash is ever computed differently.
     pub version: u64,
     pub tools: BTreeMap<String, Pin>,
     /// Unpinning leaves the file and sets this, since a file that is gone holds the upstream back.
@@ -139,7 +139,7 @@ pub struct Pin {
     pub sha256: String,
     /// What was hashed, kept to show differences.
     pub definition: Json,
-    /// The annotations by which the tool called itself harmless. A change in them is shown, and holds nothing back.
+    /// The annotations that said the tool was harmless. A change in them is shown, but blocks no call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assurances: Vec<String>,
 }

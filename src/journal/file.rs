@@ -146,7 +146,7 @@ impl LogFile {
         let count =
             bodies.iter().position(|body| add(body) >= max_bytes).map_or(bodies.len(), |last| last + 1);
         file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
-        // Should this fail, the log's own end serves.
+        // If this fails, the next writer finds the head at the end of the log.
         let _ = HeadFile { seq: head.seq, hash: head.hash, gap: None }.write(&head_file);
         Ok(count)
     }

@@ -40,7 +40,7 @@ impl Reader {
     /// The next record, or `None` if there is none yet. Torn lines are skipped.
     pub fn next_line(&mut self) -> io::Result<Option<String>> {
         loop {
-            // Asked before reading: a file that had been rotated by then has nothing more to come.
+            // Check before reading: if the file was already rotated, this read gets all that is left.
             let is_drained = self.file.as_ref().is_none_or(|file| file.buffer().is_empty());
             let is_finished = is_drained && !self.is_at_current();
             if let Some(file) = &mut self.file {
@@ -82,7 +82,7 @@ impl Reader {
     }
 }
 
-/// `file` at the start of its last `count` lines. Takes the number that it has from `count`.
+/// `file` at the start of its last `count` lines. The lines that it has are subtracted from `count`.
 fn rewound(mut file: File, length: u64, count: &mut usize) -> io::Result<BufReader<File>> {
     let (mut start, mut block) = (length, vec![0; 64 << 10]);
     // The last byte ends a line and starts none.

@@ -47,7 +47,7 @@ impl FromStr for Moment {
 pub fn iso(time: SystemTime) -> String {
     let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let (mut days, seconds) = (since_1970.as_secs() / 86_400, since_1970.as_secs() % 86_400);
-    // Until 2100 every four years are equally long, which spares most of the counting.
+    // Until 2100 every four years are equally long, so most of them can be skipped.
     let cycles = (days / 1461).min(32);
     days -= cycles * 1461;
     let (mut year, mut month) = (1970 + 4 * cycles, 1);

@@ -10,13 +10,13 @@ use super::file::ROTATION;
 use super::gap::GAP;
 use crate::wire::Object;
 
-/// One change can disturb every later line, and the first few tell the story.
+/// One change can disturb every later line, and the first few faults are enough.
 const MOST_FAULTS: usize = 20;
 
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Report {
     pub records: usize,
-    /// Kept elsewhere, it shows later that the log was not written anew.
+    /// A copy of it, kept elsewhere, can show later that the log was not rewritten.
     pub head: Head,
     pub faults: Vec<String>,
     /// What limits the check without being a sign of tampering.

@@ -24,7 +24,7 @@ const LEFT_OUT_NAMES: [&str; 5] = ["node_modules", "__pycache__", "venv", "crede
 const LEFT_OUT_ENDINGS: [&str; 9] = [".env", ".pem", ".key", ".p12", ".log", ".jsonl", ".bak", ".orig", "~"];
 
 #[derive(Debug)]
-pub struct Order {
+pub struct PackOptions {
     /// The folder to write, which must not exist unless it is an earlier pack and `force` is set.
     pub out: PathBuf,
     pub name: Option<String>,
@@ -46,7 +46,7 @@ pub struct Packed {
 
 /// The arguments of `tf_pack`, which writes under `dist/` alone.
 #[derive(Deserialize)]
-pub struct Request {
+pub struct PackArguments {
     name: Option<String>,
     version: Option<String>,
     description: Option<String>,
@@ -56,16 +56,16 @@ pub struct Request {
     force: Option<bool>,
 }
 
-impl Request {
+impl PackArguments {
     pub fn run(self, editor: &ConfigEditor<'_>) -> Result<Object, String> {
-        let Request { name, version, description, out, format, binary, force } = self;
+        let PackArguments { name, version, description, out, format, binary, force } = self;
         if let Some(other) = format.filter(|format| format != "home") {
             return Err(format!(
                 r#"there is no format {other:?}; "binary": true makes a pack that needs nothing installed"#
             ));
         }
         let out = editor.pack_folder(out.as_deref().or(name.as_deref()))?;
-        let order = Order {
+        let options = PackOptions {
             out,
             name,
             version,
@@ -73,7 +73,7 @@ impl Request {
             with_binary: binary == Some(true),
             force: force == Some(true),
         };
-        Ok(Json::of(&editor.pack(&order)?).to_object().unwrap_or_default().with("format", "home"))
+        Ok(Json::of(&editor.pack(&options)?).to_object().unwrap_or_default().with("format", "home"))
     }
 }
 
@@ -107,7 +107,7 @@ impl ConfigEditor<'_> {
     }
 
     /// Writes the whole pack, or nothing.
-    pub fn pack(&self, order: &Order) -> Result<Packed, String> {
+    pub fn pack(&self, options: &PackOptions) -> Result<Packed, String> {
         let (_editor, catalog) = self.begin()?;
         let config = &catalog.config;
         if let Some(problem) = config
@@ -118,7 +118,7 @@ impl ConfigEditor<'_> {
         {
             return Err(format!("nothing was packed: {problem}"));
         }
-        check_destination(order)?;
+        check_destination(options)?;
         let mut contents = Contents { config, files: BTreeMap::new(), left_out: BTreeSet::new() };
         for (name, folder) in [
             ("tools", self.home.path("tools")),
@@ -131,26 +131,32 @@ impl ConfigEditor<'_> {
                 .map_err(|error| format!("{}: {error}", folder.display()))?;
         }
         let mut scrubber = Scrubber::new(config);
-        contents.rewrite_configuration(order, &mut scrubber)?;
+        contents.rewrite_configuration(options, &mut scrubber)?;
         contents.files.iter().try_for_each(|(path, file)| scrubber.check(path, &file.contents))?;
 
         let variables = scrubber.variables();
-        contents.files.insert(LABEL.into(), label(order, &variables).into());
-        if order.with_binary {
+        contents.files.insert(LABEL.into(), label(options, &variables).into());
+        if options.with_binary {
             let binary = std::env::current_exe()
                 .and_then(fs::read)
                 .map_err(|error| format!("this program cannot be copied: {error}"))?;
             contents.files.insert(BINARY.into(), File { contents: binary, is_executable: true });
         }
-        write(&contents.files, &order.out).map_err(|error| format!("{}: {error}", order.out.display()))?;
-        self.record("pack", about(&order.out.to_string_lossy()));
+        write(&contents.files, &options.out)
+            .map_err(|error| format!("{}: {error}", options.out.display()))?;
+        self.record("pack", about(&options.out.to_string_lossy()));
         let left_out = contents.left_out.iter().filter(|path| !contents.files.contains_key(*path));
         let left_out = left_out.map(|path| path.display().to_string()).collect();
-        Ok(Packed { out: order.out.display().to_string(), files: contents.files.len(), variables, left_out })
+        Ok(Packed {
+            out: options.out.display().to_string(),
+            files: contents.files.len(),
+            variables,
+            left_out,
+        })
     }
 }
 
-fn check_destination(Order { out, force, .. }: &Order) -> Result<(), String> {
+fn check_destination(PackOptions { out, force, .. }: &PackOptions) -> Result<(), String> {
     let refuse = |fault: String| Err(format!("{} {fault}", out.display()));
     let names: Vec<_> = match out.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -200,7 +206,11 @@ impl Contents<'_> {
     }
 
     /// Writes the config files anew, wherever they link to. Their comments go, since an old secret may be in one.
-    fn rewrite_configuration(&mut self, order: &Order, scrubber: &mut Scrubber) -> Result<(), String> {
+    fn rewrite_configuration(
+        &mut self,
+        options: &PackOptions,
+        scrubber: &mut Scrubber,
+    ) -> Result<(), String> {
         let home = &self.config.home;
         let switches = self.config.hooks_dir().join("hooks.state.json");
         for name in [
@@ -224,8 +234,8 @@ impl Contents<'_> {
                         secrets::check_command(name, &source).map(|()| source)
                     })?;
                     root = root
-                        .with_some("serverName", order.name.as_ref())
-                        .with_some("serverVersion", order.version.as_ref())
+                        .with_some("serverName", options.name.as_ref())
+                        .with_some("serverVersion", options.version.as_ref())
                 }
                 file::EXPOSE => {
                     each_entry(&mut root, "upstreams", |id, entry| Ok(scrubber.upstream(id, entry)))?
@@ -265,10 +275,10 @@ fn each_entry(
     Ok(())
 }
 
-fn label(order: &Order, variables: &[String]) -> String {
-    let program = if order.with_binary { BINARY } else { "toolfunnel" };
-    let mut sections = vec![format!("# {}", order.name.as_deref().unwrap_or("A ToolFunnel home"))];
-    sections.extend(order.description.clone());
+fn label(options: &PackOptions, variables: &[String]) -> String {
+    let program = if options.with_binary { BINARY } else { "toolfunnel" };
+    let mut sections = vec![format!("# {}", options.name.as_deref().unwrap_or("A ToolFunnel home"))];
+    sections.extend(options.description.clone());
     sections.push(format!(
         "From this folder:\n\n    {program} --config-dir . check\n    {program} --config-dir . connect CLIENT"
     ));

@@ -4,7 +4,7 @@ use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::Done;
 use crate::cli::output;
 use crate::cli::shared::JSON;
-use crate::setup::pack::{Order, Packed};
+use crate::setup::pack::{PackOptions, Packed};
 use crate::wire::Json;
 
 const NAME: Flag = Flag::value("name", "NAME", "The name that the packed server gives to clients");
@@ -34,7 +34,7 @@ fn run(args: &Args) -> Done {
             .operands
             .first()
             .map_or_else(|| editor.pack_folder(name.as_deref()), |out| args.absolute(out))?;
-        let order = Order {
+        let options = PackOptions {
             out,
             name,
             version,
@@ -42,7 +42,7 @@ fn run(args: &Args) -> Done {
             with_binary: args.has(&BINARY),
             force: args.has(&FORCE),
         };
-        let packed = editor.pack(&order)?;
+        let packed = editor.pack(&options)?;
         if args.has(&JSON) {
             return output::print(Json::of(&packed).text());
         }

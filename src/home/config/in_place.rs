@@ -13,7 +13,7 @@ use crate::home::mcp_json::McpJson;
 use crate::home::required::{Lost, is_limited};
 use crate::home::{Home, file, jsonc};
 
-/// The files in the format of `.mcp.json` that are read in place, from the weakest claim on a name to the strongest.
+/// The files in the format of `.mcp.json` that are read in place, in order: a later one wins a name.
 pub(super) type McpFiles = Vec<(PathBuf, Arc<McpJson>)>;
 
 /// `state/trusted.json`: the digest that each project's file had when the operator trusted it.
@@ -76,7 +76,7 @@ impl Loader<'_> {
         }
     }
 
-    /// Adds the servers of `files` to those of `expose.json`, which only the home's own `mcp.json` yields to.
+    /// Adds the servers of `files` to those of `expose.json`. Each file wins a name from it, except the home's `mcp.json`.
     pub(super) fn merge(
         &mut self,
         upstreams: &mut Vec<UpstreamEntry>,
@@ -84,7 +84,7 @@ impl Loader<'_> {
     ) -> HashMap<String, PathBuf> {
         let mut origins = HashMap::new();
         for (path, servers) in files {
-            // A project's file comes and goes with its branches, so it is required only where it limits another's server.
+            // A project's file comes and goes with its branches, so it is required only if it overrides a server and limits it.
             if *path == Trusted::project_file(self.home) {
                 let is_known = |entry: UpstreamEntry| upstreams.iter().any(|known| known.id == entry.id);
                 self.required.set(path, servers.upstreams().flatten().filter(is_limited).any(is_known));

@@ -1,14 +1,14 @@
-//! The management tools. `request` reads a call, `needs_approval` says whether it needs a person, and this file runs it.
+//! The management tools. `call` reads a call, `needs_approval` says whether it needs a person, and this file runs it.
 
+mod call;
 mod needs_approval;
-mod request;
 mod upstream;
 
 use std::sync::{Arc, LazyLock};
 
 pub use needs_approval::loosens;
 
-use self::request::{EntryAction, Listed, LogAction, Request, ToolAction};
+use self::call::{EntryAction, Listed, LogAction, ManagementCall, ToolAction};
 use super::{ConfigEditor, Dial, Edit, Gateway, Snapshot, Wait};
 use crate::catalog::View;
 use crate::gate::{Permit, Selected};
@@ -35,15 +35,15 @@ pub fn tools() -> &'static [Arc<LocalTool>] {
     &TOOLS
 }
 
-/// A gateway that shows its configuration only while a call's permit still covers it. Every change looks at the
-/// configuration under the edit lock, so nothing can come between this check and the change.
-struct Governed<'a> {
+/// Refuses a snapshot if the configuration has changed so that the call's permit is no longer enough. Every change
+/// takes a snapshot under the edit lock, so nothing can come between this check and the change.
+struct PermitCheck<'a> {
     gateway: &'a dyn Gateway,
     tool: &'a str,
     permit: &'a Permit,
 }
 
-impl Gateway for Governed<'_> {
+impl Gateway for PermitCheck<'_> {
     fn snapshot(&self, wait: Wait) -> Result<Snapshot, String> {
         let snapshot = self.gateway.snapshot(wait)?;
         let config = &snapshot.catalog.config;
@@ -64,51 +64,52 @@ impl Gateway for Governed<'_> {
 
 /// The fields of the tool's result, or the cause of its failure.
 pub fn run(tool: &str, permit: &Permit, editor: &ConfigEditor<'_>) -> Result<Object, String> {
-    let (request, entry) = Request::read(tool, permit.arguments())?;
-    // Changes are made at `governed`. Their outcome is read at `editor`, since a change may end its own exemption.
-    let governed = &ConfigEditor { gateway: &Governed { gateway: editor.gateway, tool, permit }, ..*editor };
+    let (call, entry) = ManagementCall::read(tool, permit.arguments())?;
+    // Changes use `checked`. Their outcome is read with `editor`, since after a change the check may fail.
+    let checked =
+        &ConfigEditor { gateway: &PermitCheck { gateway: editor.gateway, tool, permit }, ..*editor };
     let repeated = ["kind", "id", "action"]
         .into_iter()
         .fold(Object::new(), |fields, key| fields.with_some(key, entry.get(key)));
-    let outcome = match request {
-        Request::McpStatus { id } => upstream::status(editor, id.as_deref())?,
-        Request::TfList { kind, include_hidden } => list(editor, kind, include_hidden == Some(true))?,
-        Request::TfToolAdd { script_text, replace, .. } => {
+    let outcome = match call {
+        ManagementCall::McpStatus { id } => upstream::status(editor, id.as_deref())?,
+        ManagementCall::TfList { kind, include_hidden } => list(editor, kind, include_hidden == Some(true))?,
+        ManagementCall::TfToolAdd { script_text, replace, .. } => {
             let save =
                 if replace == Some(true) { ConfigEditor::replace_tool } else { ConfigEditor::add_tool };
-            save(governed, &Edit::whole(&entry, script_text.as_deref()))?;
+            save(checked, &Edit::whole(&entry, script_text.as_deref()))?;
             let script = script_text.and(super::local_tools::script_of(&entry));
             let path = script.map(|script| format!("tools/{}", script.display()));
             entry.with_some("scriptPath", path)
         }
-        Request::TfToolSet { id, action } => set_tool(governed, &id, action)?,
-        Request::TfMcpAdd { id, expose } => {
-            let obstacle = governed.add_upstream(entry, &expose.unwrap_or_default())?;
+        ManagementCall::TfToolSet { id, action } => set_tool(checked, &id, action)?,
+        ManagementCall::TfMcpAdd { id, expose } => {
+            let obstacle = checked.add_upstream(entry, &expose.unwrap_or_default())?;
             upstream::report(editor, &id, Wait::Started)?
                 .with_some("notConfinedSince", obstacle.as_ref().map(Json::of))
         }
-        Request::TfMcpSet { id, action } => upstream::set(governed, editor, &id, action)?,
-        Request::TfHookAdd { id, script_text } => {
-            governed.add_policy_entry(&Edit::whole(&entry, script_text.as_deref()))?;
+        ManagementCall::TfMcpSet { id, action } => upstream::set(checked, editor, &id, action)?,
+        ManagementCall::TfHookAdd { id, script_text } => {
+            checked.add_policy_entry(&Edit::whole(&entry, script_text.as_deref()))?;
             added_entry(editor, &id)?.with("scriptWritten", script_text.is_some())
         }
-        Request::TfHookSet { id, action: EntryAction::Remove } => {
-            governed.remove_policy_entry(&id)?;
+        ManagementCall::TfHookSet { id, action: EntryAction::Remove } => {
+            checked.remove_policy_entry(&id)?;
             Object::new().with("removed", true)
         }
-        Request::TfHookSet { id, action } => {
-            governed.set_policy_entry_enabled(&id, action == EntryAction::Enable)?;
+        ManagementCall::TfHookSet { id, action } => {
+            checked.set_policy_entry_enabled(&id, action == EntryAction::Enable)?;
             Object::new().with("enabled", action == EntryAction::Enable)
         }
-        Request::TfLog { action, path, arguments } => {
-            log(governed, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
+        ManagementCall::TfLog { action, path, arguments } => {
+            log(checked, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
         }
-        Request::TfPack(request) => request.run(governed)?,
-        Request::TfWrap { upstream, confirm, off } => {
-            upstream::wrap(governed, upstream, confirm == Some(true), off == Some(true))?
+        ManagementCall::TfPack(call) => call.run(checked)?,
+        ManagementCall::TfWrap { upstream, confirm, off } => {
+            upstream::wrap(checked, upstream, confirm == Some(true), off == Some(true))?
         }
     };
-    // The reload goes ahead of the reply, so that the agent's next request meets the change.
+    // The reload goes ahead of the reply, so that the agent's next request sees the change.
     editor.gateway.snapshot(Wait::Nothing)?;
     Ok(repeated.with_all(&outcome))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::request::{EntryAction, LogAction, Request, ToolAction, UpstreamAction};
+use super::call::{EntryAction, LogAction, ManagementCall, ToolAction, UpstreamAction};
 use crate::catalog::meta::Meta;
 use crate::home::expose::Inherit;
 use crate::home::manifest::{Decision, Kind};
@@ -14,8 +14,8 @@ use crate::wire::{Json, Object};
 
 /// If this call of a management tool could loosen policy, what a person should know before approving it.
 pub fn loosens(tool: &str, arguments: &Json, config: &Config) -> Option<String> {
-    let effect = match Request::read(tool, arguments) {
-        Ok((request, entry)) => effect(&request, &entry, config)?,
+    let effect = match ManagementCall::read(tool, arguments) {
+        Ok((call, entry)) => effect(&call, &entry, config)?,
         Err(cause) => format!("has arguments that are not valid: {cause}"),
     };
     let variables = Vec::from_iter(variables(arguments));
@@ -26,17 +26,17 @@ pub fn loosens(tool: &str, arguments: &Json, config: &Config) -> Option<String> 
 }
 
 /// Completes "it …", or is `None` for a call that is exempt.
-fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> {
-    Some(match request {
-        Request::McpStatus { .. } | Request::TfList { .. } => return None,
-        Request::TfToolAdd { id, replace, .. } => {
+fn effect(call: &ManagementCall, entry: &Object, config: &Config) -> Option<String> {
+    Some(match call {
+        ManagementCall::McpStatus { .. } | ManagementCall::TfList { .. } => return None,
+        ManagementCall::TfToolAdd { id, replace, .. } => {
             let verb = if *replace == Some(true) { "replaces" } else { "adds" };
             let reach = reach_in_words(config, entry);
             format!(
                 "{verb} the tool {id:?}, which can run commands with the gateway's whole environment. The tool {reach}"
             )
         }
-        Request::TfToolSet { id, action } => match action {
+        ManagementCall::TfToolSet { id, action } => match action {
             ToolAction::Enable => format!("enables the tool {id:?}"),
             ToolAction::Remove => format!("removes the tool {id:?}"),
             // No alias can have a meta-tool's name, so the name alone tells.
@@ -47,14 +47,14 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
             | ToolAction::Hide
             | ToolAction::Unhide => return None,
         },
-        Request::TfMcpAdd { id, .. } if entry.get("url").is_some() => {
+        ManagementCall::TfMcpAdd { id, .. } if entry.get("url").is_some() => {
             format!("attaches {id:?}, a server on the network")
         }
-        Request::TfMcpAdd { id, .. } => format!(
+        ManagementCall::TfMcpAdd { id, .. } => format!(
             "attaches {id:?}, a program that will run on this machine. The program {}",
             reach_in_words(config, entry)
         ),
-        Request::TfMcpSet { id, action } => match action {
+        ManagementCall::TfMcpSet { id, action } => match action {
             UpstreamAction::Refresh => return None,
             UpstreamAction::Enable => format!("enables the upstream {id:?}"),
             UpstreamAction::Remove => format!("removes the upstream {id:?}"),
@@ -65,15 +65,15 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
             }
             UpstreamAction::Disable => return None,
         },
-        Request::TfHookAdd { id, script_text } => {
+        ManagementCall::TfHookAdd { id, script_text } => {
             return effect_of_entry(id, entry, script_text.is_some(), config);
         }
-        Request::TfHookSet { id, action } => match action {
+        ManagementCall::TfHookSet { id, action } => match action {
             EntryAction::Enable => format!("switches the policy entry {id:?} on"),
             EntryAction::Disable => format!("switches the policy entry {id:?} off"),
             EntryAction::Remove => format!("removes the policy entry {id:?}"),
         },
-        Request::TfLog { action, path, arguments } => match (action, path) {
+        ManagementCall::TfLog { action, path, arguments } => match (action, path) {
             (LogAction::Status, _) => return None,
             (LogAction::Disable, _) => "stops the audit log".to_owned(),
             (LogAction::Enable, Some(path))
@@ -86,10 +86,14 @@ fn effect(request: &Request, entry: &Object, config: &Config) -> Option<String> 
             }
             (LogAction::Enable, _) => return None,
         },
-        Request::TfWrap { upstream: Some(id), .. } => format!("makes {id:?} stand in for the whole gateway"),
-        Request::TfWrap { off: Some(true), .. } => "ends the wrap, and so serves every tool again".to_owned(),
-        Request::TfWrap { .. } => return None,
-        Request::TfPack(_) => {
+        ManagementCall::TfWrap { upstream: Some(id), .. } => {
+            format!("makes {id:?} stand in for the whole gateway")
+        }
+        ManagementCall::TfWrap { off: Some(true), .. } => {
+            "ends the wrap, and so serves every tool again".to_owned()
+        }
+        ManagementCall::TfWrap { .. } => return None,
+        ManagementCall::TfPack(_) => {
             "writes a copy of the tools, upstreams and policy under dist/ in the home".to_owned()
         }
     })

@@ -1,6 +1,6 @@
 //! The management tools that are about upstreams.
 
-use super::request::UpstreamAction;
+use super::call::UpstreamAction;
 use crate::catalog::{State, UpstreamStatus};
 use crate::manage::{ConfigEditor, Snapshot, Wait, unknown};
 use crate::wire::{Json, Object};
@@ -46,16 +46,16 @@ pub fn report(
 }
 
 pub fn set(
-    governed: &ConfigEditor<'_>,
+    checked: &ConfigEditor<'_>,
     editor: &ConfigEditor<'_>,
     id: &str,
     action: UpstreamAction,
 ) -> Result<Object, String> {
     let (has_ended_wrap, outcome) = match action {
         UpstreamAction::Refresh => return report(editor, id, Wait::Refreshed),
-        UpstreamAction::Remove => (governed.remove_upstream(id)?, Object::new().with("removed", true)),
+        UpstreamAction::Remove => (checked.remove_upstream(id)?, Object::new().with("removed", true)),
         UpstreamAction::Enable | UpstreamAction::Disable => (
-            governed.set_upstream_enabled(id, action == UpstreamAction::Enable)?,
+            checked.set_upstream_enabled(id, action == UpstreamAction::Enable)?,
             report(editor, id, Wait::Started)?,
         ),
     };

@@ -7,7 +7,7 @@ use crate::wire::{Json, Object};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
-pub enum Request {
+pub enum ManagementCall {
     McpStatus { id: Option<String> },
     TfList { kind: Listed, include_hidden: Option<bool> },
     TfToolAdd { id: String, script_text: Option<String>, replace: Option<bool> },
@@ -18,7 +18,7 @@ pub enum Request {
     TfHookSet { id: String, action: EntryAction },
     TfLog { action: LogAction, path: Option<String>, arguments: Option<bool> },
     TfWrap { upstream: Option<String>, confirm: Option<bool>, off: Option<bool> },
-    TfPack(crate::setup::pack::Request),
+    TfPack(crate::setup::pack::PackArguments),
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -66,10 +66,10 @@ pub enum LogAction {
     Status,
 }
 
-impl Request {
-    /// The request, and its other arguments: for a tool that adds an entry, that entry. An argument that the tool's
+impl ManagementCall {
+    /// The call, and its other arguments: for a tool that adds an entry, that entry. An argument that the tool's
     /// schema lacks is an error, so that a typo cannot drop part of a rule.
-    pub fn read(tool: &str, arguments: &Json) -> Result<(Request, Object), String> {
+    pub fn read(tool: &str, arguments: &Json) -> Result<(ManagementCall, Object), String> {
         let schema = super::tools()
             .iter()
             .find(|known| known.id == tool)
@@ -80,10 +80,10 @@ impl Request {
         if let Some((key, _)) = given.iter().find(|(key, _)| known.get(key).is_none()) {
             return Err(crate::manage::unknown("argument", key, known.iter().map(|(key, _)| key)));
         }
-        let request = jsonc::parse_entry(&Object::new().with(tool.to_owned(), arguments).into())?;
+        let call = jsonc::parse_entry(&Object::new().with(tool.to_owned(), arguments).into())?;
         let is_of_entry = |(key, value): &(&str, &Json)| {
             !value.is_null() && !["scriptText", "replace", "expose"].contains(key)
         };
-        Ok((request, given.iter().filter(is_of_entry).map(|(key, value)| (key, value.clone())).collect()))
+        Ok((call, given.iter().filter(is_of_entry).map(|(key, value)| (key, value.clone())).collect()))
     }
 }
