@@ -87,7 +87,9 @@ fn own_tools(config: &Config, entry: &UpstreamEntry) -> Result<BTreeSet<String>,
     let (settings, (_guard, cancel)) = (&config.settings, Cancel::new());
     let hello = Hello {
         home: config.home.clone(),
-        launch: entry.launch(&config.home).map_err(|cause| format!("cannot start: {cause}"))?,
+        launch: entry
+            .launch_with(&config.home, &config.settings.secrets)
+            .map_err(|cause| format!("cannot start: {cause}"))?,
         terms: Peer {
             revision: Revision::LAST_LEGACY,
             capabilities: Object::new().into(),

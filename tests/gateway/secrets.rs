@@ -116,3 +116,19 @@ fn a_servers_own_keys_are_redacted_from_all_that_it_says_and_stored_nowhere() {
         Ran::of(std::process::Command::new("grep").args(["-r", "hush"]).arg(scratch.home.join("state")));
     assert_eq!((found.code, found.stdout.as_str()), (Some(1), ""));
 }
+
+#[test]
+fn copies_of_a_clients_config_with_old_keys_do_not_pile_up() {
+    let scratch = Scratch::new();
+    let config = scratch.root.join(".claude.json");
+    let with_key = |key: &str| json!({"mcpServers": {"db": {"command": "db", "env": {"API_KEY": key}}}});
+    scratch.write("state/backups/claude-code-1700000000000-claude.json", with_key("hush-0"));
+    for key in ["hush-1", "hush-2", "hush-3"] {
+        scratch.write(&config, with_key(key)).run(&["connect", "claude-code"]).ok();
+        scratch.run(&["disconnect", "claude-code"]).ok();
+        assert_eq!(scratch.read(&config), with_key(key).to_string());
+    }
+    let found =
+        Ran::of(std::process::Command::new("grep").args(["-roh", "hush-."]).arg(scratch.home.join("state")));
+    assert_eq!(found.ok(), "hush-3\n");
+}

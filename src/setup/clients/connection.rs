@@ -255,12 +255,8 @@ impl<'a> Connection<'a> {
         let (path, receipt_path) = (&self.file.path, receipt_path(self.home, self.file));
         let untouched = |error: std::io::Error| self.fault(format!("it was left as it is: {error}"));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let backup = self.home.state(format!(
-            "backups/{}-{now}-{}",
-            self.file.client.name(),
-            name.trim_start_matches('.')
-        ));
+        let backup =
+            self.home.state(format!("backups/{}-{now}-{}", self.file.client.name(), self.backup_ending()));
         let backup = self.text.as_ref().map(|text| edit::replace(&backup, text.as_bytes()).map(|()| backup));
         let backup = backup.transpose().map_err(untouched)?;
         if let Some(receipt) = &mut plan.receipt {
@@ -285,7 +281,44 @@ impl<'a> Connection<'a> {
         if plan.receipt.is_none() && self.receipt.is_some() {
             std::fs::remove_file(&receipt_path).map_err(|error| FileError::new(&receipt_path, error))?;
         }
+        backup.iter().for_each(|latest| self.remove_old_backups(latest, &receipt_path));
         Ok(backup)
+    }
+
+    /// Tells this file's copies from those of a file with the same name in another project.
+    fn backup_ending(&self) -> String {
+        let digest = crypto::sha256(self.file.path.as_os_str().as_encoded_bytes());
+        let name = self.file.path.file_name().unwrap_or_default().to_string_lossy();
+        format!("{digest:.12}-{}", name.trim_start_matches('.'))
+    }
+
+    /// Copies hold keys, so only the latest stays, and those that a `disconnect` may restore.
+    fn remove_old_backups(&self, latest: &Path, receipt_path: &Path) {
+        let beside = |path: &Path| {
+            path.parent()
+                .into_iter()
+                .flat_map(Path::read_dir)
+                .flatten()
+                .flatten()
+                .map(|found| found.path())
+                .collect::<Vec<_>>()
+        };
+        let receipts = beside(receipt_path).into_iter().map(|path| Receipt::read(&path));
+        let Ok(receipts) = receipts.collect::<Result<Vec<_>, _>>() else { return };
+        let originals: Vec<PathBuf> =
+            receipts.into_iter().flatten().filter_map(|receipt| receipt.original).collect();
+        let ending = self.backup_ending();
+        for copy in beside(latest).into_iter().filter(|copy| copy != latest) {
+            let name = copy.file_name().unwrap_or_default().to_string_lossy();
+            let rest = name.strip_prefix(self.file.client.name()).and_then(|rest| rest.splitn(3, '-').nth(2));
+            // The names that 0.1.0 gave have no digest.
+            let is_of_this_file = rest.is_some_and(|rest| {
+                rest == ending || ending.split_once('-').is_some_and(|(_, bare)| rest == bare)
+            });
+            if is_of_this_file && originals.iter().all(|original| original.file_name() != copy.file_name()) {
+                let _ = std::fs::remove_file(&copy);
+            }
+        }
     }
 }
 
