@@ -34,6 +34,7 @@ impl Args {
 
     /// A gateway for this command alone, which starts only the upstreams that the command turns out to need.
     pub fn gateway(&self) -> Result<Gateway, Failure> {
+        let is_quiet = self.command.name == "check";
         let only_looks = ["status", "check", "list", "show"].contains(&self.command.name);
         let overrides =
             Overrides { mcp_configs: self.mcp_configs()?, selection: Selection::All, ..Overrides::default() };
@@ -41,7 +42,7 @@ impl Args {
         let others = if only_looks { running::gateways(&home) } else { Vec::new() };
         Ok(Gateway::start(
             home,
-            Options { overrides, start: Start::OnDemand, only_looks, others, ..Options::default() },
+            Options { overrides, start: Start::OnDemand, only_looks, is_quiet, others, ..Options::default() },
         )?)
     }
 

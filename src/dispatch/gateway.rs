@@ -45,6 +45,8 @@ pub struct Options {
     pub others: Vec<RunningGateway>,
     /// It serves a command that only looks, so its copies of the upstreams are left out of the log.
     pub only_looks: bool,
+    /// The command shows the problems of the configuration itself.
+    pub is_quiet: bool,
     /// What every client is called, in place of the name that it gives itself.
     pub client_name: Option<String>,
 }

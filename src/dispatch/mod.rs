@@ -74,7 +74,7 @@ struct Dispatcher {
 
 impl Dispatcher {
     fn new(now: Instant, options: Options, config: Arc<Config>, journal: Journal) -> Dispatcher {
-        config.problems.iter().for_each(os::note);
+        config.problems.iter().filter(|_| !options.is_quiet).for_each(os::note);
         journal.configure(&config.log);
         let (server_info, effects) = (config.settings.server_info(), Default::default());
         let mut dispatcher = Dispatcher {

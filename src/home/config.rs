@@ -169,7 +169,7 @@ impl Config {
             entry.sandbox.get_or_insert_default();
         }
         let launch = |entry: &UpstreamEntry| {
-            let mut launch = entry.launch_with(home, &settings.secrets);
+            let mut launch = entry.launch(home, &settings.secrets);
             // A gateway around one command reads no upstreams from its home, so it can close no loop.
             if let (Ok(Launch { endpoint: Endpoint::Process(process), .. }), None) =
                 (&mut launch, &overrides.wrapped)

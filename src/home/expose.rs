@@ -260,13 +260,8 @@ impl UpstreamEntry {
         Err(fault.to_owned())
     }
 
-    /// Expands the entry's variables.
-    pub fn launch(&self, home: &Home) -> Result<Launch, String> {
-        self.launch_with(home, &SecretSources::new())
-    }
-
     /// Expands the entry's variables. Those among `sources` are left for [`Launch::fetched`].
-    pub fn launch_with(&self, home: &Home, sources: &SecretSources) -> Result<Launch, String> {
+    pub fn launch(&self, home: &Home, sources: &SecretSources) -> Result<Launch, String> {
         let (mut variables, mut env_file) = (Variables::new(home), None);
         variables.sources.clone_from(sources);
         let mut expand_pairs = |pairs: &BTreeMap<String, Scalar>| {

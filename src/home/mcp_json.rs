@@ -18,7 +18,9 @@ use crate::wire::{Json, Object};
 pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
 
 /// Keys that an upstream has under the same name.
-const SHARED_KEYS: [&str; 21] = [
+const SHARED_KEYS: [&str; 23] = [
+    "envFile",
+    "redactSecrets",
     "description",
     "enabled",
     "command",
@@ -58,7 +60,7 @@ const SHELL_VARIABLES: [&str; 10] =
 /// Lists of tools that must not run.
 const DENYING_KEYS: [&str; 2] = ["disabledTools", "excludeTools"];
 /// Without these a server would fail, or run with more freedom than it was given.
-const UNSUPPORTED_KEYS: [&str; 3] = ["envFile", "headersHelper", "authProviderType"];
+const UNSUPPORTED_KEYS: [&str; 2] = ["headersHelper", "authProviderType"];
 
 /// A file's servers, still unread, since a bad one disables only itself.
 #[derive(Debug, Default, Deserialize)]
@@ -169,7 +171,7 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             Some("args") => {
                 entry.set("args", map_strings(value, &mut |text| done.respell(text, project, &env)))
             }
-            Some(ours @ ("command" | "env" | "url" | "headers")) => {
+            Some(ours @ ("command" | "env" | "envFile" | "url" | "headers")) => {
                 entry.set(ours, map_strings(value, &mut |text| done.respell(text, project, &Object::new())));
             }
             Some(ours) => entry.set(ours, value),

@@ -44,14 +44,16 @@ impl ConfigEditor<'_> {
         }
         let (editor, catalog) = self.begin()?;
         let view = View::new(&catalog, &self.caller.profiles)?;
-        let is_in_reach = |tool: &&Tool| view.admits(&tool.identity);
+        let is_in_profile = |tool: &&Tool| view.admits(&tool.identity);
         let keys =
-            names.iter().map(|name| match (Meta::named(name), catalog.find(name).filter(is_in_reach)) {
+            names.iter().map(|name| match (Meta::named(name), catalog.find(name).filter(is_in_profile)) {
                 (Some(meta), _) => Ok(vec![meta.name()]),
                 (None, Some(tool)) => keys_of(&catalog, tool, dial, value, names),
-                (None, None) => {
-                    Err(super::unknown("tool", name, catalog.tools.iter().filter(is_in_reach).map(Tool::id)))
-                }
+                (None, None) => Err(super::unknown(
+                    "tool",
+                    name,
+                    catalog.tools.iter().filter(is_in_profile).map(Tool::id),
+                )),
             });
         let keys = keys.collect::<Result<Vec<_>, String>>()?;
         editor.change::<ToolState, _>(file::TOOL_STATE, |root| {
@@ -74,14 +76,14 @@ impl ConfigEditor<'_> {
     }
 }
 
-/// Where the dial must be set: under a name that outlasts any alias, and under each other that says otherwise.
-/// `company` names all the tools that are set with it.
+/// The keys under which to set the dial: the tool's own name, and each other name that has the opposite value.
+/// `set_together` names all the tools of this edit.
 fn keys_of<'a>(
     catalog: &Catalog,
     tool: &'a Tool,
     dial: Dial,
     value: bool,
-    company: &[String],
+    set_together: &[String],
 ) -> Result<Vec<&'a str>, String> {
     let config = &catalog.config;
     let is_promoted = tool.upstream().is_some_and(|upstream| {
@@ -98,12 +100,12 @@ fn keys_of<'a>(
         ));
     }
     let mut keys = vec![tool.identity.own_names[0].as_str()];
-    let says_otherwise =
+    let has_opposite =
         |name: &&str| config.tool_state.dials.get(*name).and_then(|dials| dial.of(dials)) == Some(!value);
-    for name in tool.identity.names().filter(says_otherwise) {
+    for name in tool.identity.names().filter(has_opposite) {
         let is_its_own =
             Meta::named(name).is_none() && catalog.find(name).is_none_or(|holder| holder.id() == tool.id());
-        if is_its_own || company.iter().any(|other| other == name) {
+        if is_its_own || set_together.iter().any(|other| other == name) {
             keys.push(name);
         } else if (dial, value) == (Dial::Enabled, true) {
             return Err(format!(

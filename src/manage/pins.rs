@@ -25,7 +25,7 @@ pub struct PinReview {
     pub is_pinned: bool,
     pub tools: usize,
     pub changes: Vec<ToolChange>,
-    /// Stands for these tools, so that a later request can pin the ones that were shown and no others.
+    /// Of these tools. With it, a later request pins exactly the tools that were shown.
     pub digest: String,
     #[serde(skip)]
     pins: Pins,
@@ -41,7 +41,7 @@ pub struct ToolChange {
 }
 
 impl ConfigEditor<'_> {
-    /// Lists the upstream's tools afresh, since a cached catalog is not what a call would meet.
+    /// Lists the upstream's tools afresh, since the cached catalog may be out of date.
     pub fn review_pins(&self, id: &str) -> Result<PinReview, String> {
         let snapshot = self.gateway.snapshot(Wait::Refreshed(Some(id.to_owned())))?;
         let known = snapshot.upstreams.iter().map(|status| status.id.as_str());
@@ -146,7 +146,7 @@ fn change(name: &str, old: Option<&Pin>, new: Option<&Pin>) -> Option<ToolChange
     Some(ToolChange { tool: name.to_owned(), kind, lines })
 }
 
-/// Each scalar or empty container of a definition as `PATH: VALUE`, where the path is a JSON pointer's.
+/// Each scalar or empty container of a definition, as `POINTER: VALUE`.
 fn leaves(pin: &Pin) -> Vec<String> {
     fn walk(path: &str, value: &Tree<'_>, leaves: &mut Vec<String>) {
         match value {

@@ -5,7 +5,7 @@ use crate::gate::Selected;
 use crate::home::Config;
 use crate::home::manifest::{Decision, Kind};
 
-/// Fails if anything restricts `tool` that would not once its name `old` has become `new`, or is gone.
+/// Fails if `tool` would lose a restriction when its name `old` becomes `new`, or is removed.
 pub fn check_rename(config: &Config, tool: &Identity, old: &str, new: Option<&str>) -> Result<(), String> {
     if new == Some(old) {
         return Ok(());
@@ -17,10 +17,12 @@ pub fn check_rename(config: &Config, tool: &Identity, old: &str, new: Option<&st
     let mut restrictions = config.manifest.entries.iter().filter(|entry| {
         config.is_on(entry) && !matches!(&entry.kind, Kind::Rule(rule) if rule.decision == Decision::Allow)
     });
-    let is_shed = |tools| Selected::take(tools, tool).is_some() && Selected::take(tools, &renamed).is_none();
+    let stops_applying =
+        |tools| Selected::take(tools, tool).is_some() && Selected::take(tools, &renamed).is_none();
     let entry = restrictions
         .find(|entry| {
-            is_shed(&entry.tools) || entry.after.as_ref().is_some_and(|after| is_shed(&after.tools))
+            stops_applying(&entry.tools)
+                || entry.after.as_ref().is_some_and(|after| stops_applying(&after.tools))
         })
         .map(|entry| format!("the policy entry {:?}", entry.id));
     let is_disabled = |tool: &Identity| {

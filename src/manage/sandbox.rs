@@ -43,7 +43,7 @@ pub fn reach_of_upstream(config: &Config, entry: &UpstreamEntry) -> Result<Optio
     // Often only the client has a server's keys, and they change nothing here.
     let mut entry = entry.clone();
     entry.env.retain(|_, value| crate::home::Variables::new(&config.home).expand(&value.0).is_ok());
-    let Endpoint::Process(mut process) = entry.launch_with(&config.home, &config.settings.secrets)?.endpoint
+    let Endpoint::Process(mut process) = entry.launch(&config.home, &config.settings.secrets)?.endpoint
     else {
         return Ok(None);
     };

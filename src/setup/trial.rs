@@ -88,7 +88,7 @@ fn own_tools(config: &Config, entry: &UpstreamEntry) -> Result<BTreeSet<String>,
     let hello = Hello {
         home: config.home.clone(),
         launch: entry
-            .launch_with(&config.home, &config.settings.secrets)
+            .launch(&config.home, &config.settings.secrets)
             .map_err(|cause| format!("cannot start: {cause}"))?,
         terms: Peer {
             revision: Revision::LAST_LEGACY,

@@ -315,3 +315,12 @@ fn a_home_with_state_and_a_log_from_the_first_release_opens_whole() {
     std::fs::remove_file(scratch.home.join("tools/tools.state.json")).unwrap();
     assert_has(&scratch.run(&["call", "danger"]).failed(), "it is missing");
 }
+
+#[test]
+fn check_prints_each_problem_once() {
+    let scratch = Scratch::new();
+    scratch.tools(json!([{"id": "bad", "invoke": {"type": "magic"}}, {"id": "up_do"}]));
+    let said = scratch.upstreams(json!([scratch.mock("up", json!({}))])).run(&["check"]).failed();
+    assert_eq!(said.matches("magic").count(), 1, "{said}");
+    assert_eq!(said.lines().filter(|line| line.contains("up_do")).count(), 1, "{said}");
+}

@@ -132,3 +132,13 @@ fn copies_of_a_clients_config_with_old_keys_do_not_pile_up() {
         Ran::of(std::process::Command::new("grep").args(["-roh", "hush-."]).arg(scratch.home.join("state")));
     assert_eq!(found.ok(), "hush-3\n");
 }
+
+#[test]
+fn a_clients_env_file_is_read_from_its_project() {
+    let scratch = Scratch::new();
+    let entry = merged(scratch.mock("up", json!({})), json!({"envFile": "${workspaceFolder}/.env"}));
+    scratch
+        .write(scratch.project.join(".env"), "REGION=north")
+        .write("mcp.json", json!({"servers": {"up": entry}}));
+    assert_has(&scratch.run(&["call", "up__do"]).ok(), r#""REGION":"north""#);
+}

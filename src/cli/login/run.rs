@@ -51,7 +51,7 @@ fn account(args: &Args) -> Result<(String, Account), String> {
     let (name, launch) = if operand.contains("://") {
         let entry =
             UpstreamEntry { id: ONE_OFF_ID.to_owned(), url: operand.clone(), ..UpstreamEntry::default() };
-        ("the server".to_owned(), entry.launch(&home))
+        ("the server".to_owned(), entry.launch(&home, &Default::default()))
     } else {
         let overrides = Overrides { selection: Selection::All, ..Overrides::default() };
         let config = Live::open(home.clone(), overrides, drop).last();

@@ -170,9 +170,11 @@ impl<'a> Importer<'a> {
             inputs.iter().map(|name| format!("set {name} to the value that the client asked you for")),
         );
         if inputs.is_empty() {
-            report
-                .notes
-                .extend(mcp_json::read_fields::<UpstreamEntry>(&entry)?.launch(self.editor.home).err());
+            report.notes.extend(
+                mcp_json::read_fields::<UpstreamEntry>(&entry)?
+                    .launch(self.editor.home, &self.config.settings.secrets)
+                    .err(),
+            );
         }
         upstreams::checked(&entry)?;
         report.outcome = Outcome::Added;

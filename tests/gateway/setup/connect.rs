@@ -3,7 +3,7 @@
 use super::*;
 
 const CURSOR: &str = "\u{feff}{\r\n  // My servers\r\n  \"mcpServers\": {\r\n    \"fs\": {\"command\": \"fs\", \"env\": {\"KEY\": \"s3cret-value\"}}, // files\r\n    \
-    \"boxed\": {\"command\": \"b\", \"envFile\": \".env\"},\r\n  },\r\n  \"big\": 12345678901234567890123,\r\n}\r\n";
+    \"boxed\": {\"command\": \"b\", \"headersHelper\": \"h\"},\r\n  },\r\n  \"big\": 12345678901234567890123,\r\n}\r\n";
 
 #[test]
 fn the_entry_that_connect_writes_starts_this_gateway_from_anywhere() {
@@ -32,7 +32,10 @@ fn moving_keeps_the_rest_of_the_file_and_disconnect_restores_every_byte() {
     assert_eq!(scratch.read(first["backup"].as_str().unwrap()), CURSOR);
     assert_has(&first["notes"].to_string(), "still reaches fs");
     let said = scratch.run(&["connect", "cursor", "--move"]).ok();
-    assert_has(&said, r#"outside the gate  not moved, since the gateway has nothing like its "envFile""#);
+    assert_has(
+        &said,
+        r#"outside the gate  not moved, since the gateway has nothing like its "headersHelper""#,
+    );
     assert_lacks(&said, "s3cret");
     let edited = scratch.file(".cursor/mcp.json");
     for kept in ["\u{feff}{\r\n  // My servers", "12345678901234567890123", "\"boxed\"", "\"toolfunnel\""] {
