@@ -94,12 +94,8 @@ impl<'a> Connection<'a> {
         FileError::new(&self.file.path, cause)
     }
 
-    fn root(&self) -> Object {
-        self.file.format().parse(self.text.as_deref().unwrap_or_default()).unwrap_or_default()
-    }
-
     fn own_place(&self) -> Place {
-        Place { table: self.file.main_table(&self.root()), name: NAME.to_owned() }
+        Place { table: self.contents.main_table.clone(), name: NAME.to_owned() }
     }
 
     fn at(&self, place: &Place) -> Option<&Server> {

@@ -27,6 +27,8 @@ pub struct Contents {
     pub elsewhere: Vec<Server>,
     /// What the operator should know about the file as a whole.
     pub notes: Vec<String>,
+    /// Where the gateway's own entry goes.
+    pub(super) main_table: Vec<String>,
 }
 
 impl Contents {
@@ -112,8 +114,11 @@ impl ConfigFile {
         let in_file = |cause| FileError::new(&self.path, cause);
         let root = self.format().parse(text).map_err(in_file)?;
         let settings = Settings::around(self, &root, &home.project_dir())?;
-        let mut contents = Contents { notes: settings.notes(), ..Contents::default() };
-        for (table, project) in self.tables(&root) {
+        let tables = self.tables(&root);
+        let is_bare = tables.last().is_some_and(|(keys, _)| keys.is_empty());
+        let main_table = Vec::from_iter((!is_bare).then(|| self.client.table().to_owned()));
+        let mut contents = Contents { notes: settings.notes(), main_table, ..Contents::default() };
+        for (table, project) in tables {
             let is_here = project.as_ref().is_none_or(|project| *project == settings.project);
             for (name, written) in document::table_at(&root, &table).map_err(in_file)?.iter() {
                 let place = Place { table: table.clone(), name: name.to_owned() };
@@ -133,7 +138,11 @@ impl ConfigFile {
     fn tables(&self, root: &Object) -> Vec<(Vec<String>, Option<PathBuf>)> {
         let mut tables = Vec::new();
         if self.client == Client::ClaudeCode {
-            tables.extend(root.object("projects").iter().map(|(path, _)| {
+            // Most projects have no servers, and looking each up would read all the others again.
+            let has_servers = |(_, project): &(&str, &Json)| {
+                project.to_object().is_some_and(|project| project.get("mcpServers").is_some_and(|table| table.text() != "{}"))
+            };
+            tables.extend(root.object("projects").iter().filter(has_servers).map(|(path, _)| {
                 (["projects", path, "mcpServers"].map(str::to_owned).to_vec(), Some(path.into()))
             }));
         }
@@ -150,11 +159,5 @@ impl ConfigFile {
         let keys = (!is_bare).then(|| key.unwrap_or(self.client.table()).to_owned());
         tables.push((Vec::from_iter(keys), self.project.clone()));
         tables
-    }
-
-    /// Where the gateway's own entry goes.
-    pub(super) fn main_table(&self, root: &Object) -> Vec<String> {
-        let is_bare = self.tables(root).last().is_some_and(|(keys, _)| keys.is_empty());
-        Vec::from_iter((!is_bare).then(|| self.client.table().to_owned()))
     }
 }
