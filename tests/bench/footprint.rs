@@ -36,16 +36,25 @@ pub fn processor_times(id: u32) -> Result<HashMap<PathBuf, f64>> {
 
 /// The sum of the peaks of process `id` and its descendants in bytes, leaving out the upstream.
 pub fn peak_memory(id: u32) -> Result<u64> {
+    sum_of(id, "VmHWM:")
+}
+
+/// As [`peak_memory`], but what they hold now and share with no other gateway: all but the pages of programs.
+pub fn private_memory(id: u32) -> Result<u64> {
+    sum_of(id, "RssAnon:")
+}
+
+fn sum_of(id: u32, field: &str) -> Result<u64> {
     if fs::read_link(format!("/proc/{id}/exe"))? == env::current_exe()? {
         return Ok(0);
     }
-    let mut total = 1024 * status(id, "VmHWM:").ok_or("/proc gives no peak memory")?;
+    let mut total = 1024 * status(id, field).ok_or("/proc gives no memory")?;
     for entry in fs::read_dir("/proc")? {
         if let Ok(other) = entry?.file_name().to_string_lossy().parse()
             && status(other, "PPid:") == Some(id.into())
-            && status(other, "VmHWM:").is_some()
+            && status(other, field).is_some()
         {
-            total += peak_memory(other)?;
+            total += sum_of(other, field)?;
         }
     }
     Ok(total)

@@ -117,7 +117,8 @@ impl Upstreams {
             self.put_to_sleep(id, "was restarted", cx);
         }
         self.close_idle_links(id, cx);
-        let first_start = self.launched + START_DELAY;
+        // Under a wrap, the client's first request waits for the upstream.
+        let first_start = self.launched + if cx.config.wraps(id) { Duration::ZERO } else { START_DELAY };
         let lacks_client = self.is_introduced_to_client(id, cx) && self.first_client.is_none();
         let Some(state) = self.state_mut(id) else { return };
         let is_eager = cx.options.start == Start::AtOnce

@@ -140,7 +140,9 @@ impl ConfigFile {
         if self.client == Client::ClaudeCode {
             // Most projects have no servers, and looking each up would read all the others again.
             let has_servers = |(_, project): &(&str, &Json)| {
-                project.to_object().is_some_and(|project| project.get("mcpServers").is_some_and(|table| table.text() != "{}"))
+                project.to_object().is_some_and(|project| {
+                    project.get("mcpServers").is_some_and(|table| table.text() != "{}")
+                })
             };
             tables.extend(root.object("projects").iter().filter(has_servers).map(|(path, _)| {
                 (["projects", path, "mcpServers"].map(str::to_owned).to_vec(), Some(path.into()))
