@@ -101,7 +101,11 @@ const PYTHON_SERVERS = [
 
 /** @returns {User} */
 function newUser() {
-  const files = { ".gitconfig": "[user]\nname = User\nemail = user@example.com\n", "docs/a": "", "project/a": "" };
+  const files = {
+    ".gitconfig": "[user]\nname = User\nemail = user@example.com\n",
+    "docs/a": "",
+    "project/a": "",
+  };
   const folder = scratch(files);
   const passed = Object.entries(process.env).filter(([name]) =>
     /^(PATH|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS|npm_config_registry|UV_\w*INDEX\w*|https?_proxy)$/i.test(name),
@@ -117,7 +121,12 @@ function newUser() {
  * @param {string} line
  */
 function sh({ project, env }, line) {
-  return execFileSync("sh", ["-c", line], { cwd: project, env, encoding: "utf8", timeout: INSTALL_MS }).trim();
+  return execFileSync("sh", ["-c", line], {
+    cwd: project,
+    env,
+    encoding: "utf8",
+    timeout: INSTALL_MS,
+  }).trim();
 }
 
 /**
@@ -128,16 +137,31 @@ function sh({ project, env }, line) {
  */
 async function session(user, entry, use) {
   const home = join(user.folder, ".config/toolfunnel");
-  const upstream = { id: "s", inheritEnv: ["OPENSSL_CONF"], cwd: user.project, sandbox: true, startTimeoutMs: INSTALL_MS, ...entry };
-  cpSync(makeHome({ upstreams: [upstream], files: { "tools/tools.state.json": { passthrough: "s" } } }), home, { recursive: true });
+  const upstream = {
+    id: "s",
+    inheritEnv: ["OPENSSL_CONF"],
+    cwd: user.project,
+    sandbox: true,
+    startTimeoutMs: INSTALL_MS,
+    ...entry,
+  };
+  cpSync(
+    makeHome({ upstreams: [upstream], files: { "tools/tools.state.json": { passthrough: "s" } } }),
+    home,
+    { recursive: true },
+  );
   const transport = new StdioClientTransport({ ...gateway(home), env: user.env, cwd: user.project });
   const client = newClient("legacy");
   try {
     await client.connect(transport, { timeout: INSTALL_MS });
     await client.listTools(undefined, { timeout: INSTALL_MS });
     const children = sh(user, `cat /proc/${transport.pid}/task/*/children`).split(/\s+/);
-    const hasFilter = (/** @type {unknown} */ pid) => /Seccomp_filters:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
-    assert.equal(children.some((pid) => hasFilter(pid) !== hasFilter(transport.pid)), upstream.sandbox !== false);
+    const hasFilter = (/** @type {unknown} */ pid) =>
+      /Seccomp_filters:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
+    assert.equal(
+      children.some((pid) => hasFilter(pid) !== hasFilter(transport.pid)),
+      upstream.sandbox !== false,
+    );
     await use(async (name, args = {}) => textOf(await client.callTool({ name, arguments: args })), user);
   } finally {
     await client.close();
@@ -162,7 +186,11 @@ for (const { name, packages, args = () => [], check } of NODE_SERVERS) {
     await session(user, byNpx, check);
     assert(!existsSync(join(user.folder, ".npm")));
     sh(user, `npm install --global --silent --prefix ~/.npm-global ${packages}`);
-    await session(user, { command: join(user.folder, `.npm-global/bin/mcp-server-${name}`), args: args(user) }, check);
+    await session(
+      user,
+      { command: join(user.folder, `.npm-global/bin/mcp-server-${name}`), args: args(user) },
+      check,
+    );
   });
 }
 
@@ -181,13 +209,18 @@ for (const server of PYTHON_SERVERS) {
 test("the memory server keeps the data that it had, wherever that is", async () => {
   const user = newUser();
   const byNpx = { command: "npx", args: ["-y", MEMORY] };
-  for (const entry of [byNpx, { ...byNpx, env: { MEMORY_FILE_PATH: join(user.folder, "docs/memory.json") } }]) {
+  for (const entry of [
+    byNpx,
+    { ...byNpx, env: { MEMORY_FILE_PATH: join(user.folder, "docs/memory.json") } },
+  ]) {
     await session(user, { ...entry, sandbox: false }, (call) => call("create_entities", remember("before")));
     await session(user, entry, async (call) => {
       assert.match(await call("read_graph"), /before/);
       await call("create_entities", remember("confined"));
     });
-    await session(user, { ...entry, sandbox: false }, async (call) => assert.match(await call("read_graph"), /confined/));
+    await session(user, { ...entry, sandbox: false }, async (call) =>
+      assert.match(await call("read_graph"), /confined/),
+    );
   }
 });
 
@@ -197,12 +230,19 @@ test("Node, uv and Python that are installed in the user's folder", async () => 
   mkdirSync(join(node, "bin"), { recursive: true });
   const nodePrefix = join(realpathSync(process.execPath), "../..");
   // A Node from conda has its libraries beside it, and would read the settings at its first place.
-  if (nodePrefix !== "/usr") cpSync(join(nodePrefix, "lib"), join(node, "lib"), { recursive: true, verbatimSymlinks: true });
+  if (nodePrefix !== "/usr")
+    cpSync(join(nodePrefix, "lib"), join(node, "lib"), { recursive: true, verbatimSymlinks: true });
   user.env.OPENSSL_CONF = "/dev/null";
   cpSync(realpathSync(process.execPath), join(node, "bin/node"));
-  cpSync(join(realpathSync(sh(user, "command -v npx")), "../.."), join(node, "lib/node_modules/npm"), { recursive: true, verbatimSymlinks: true });
+  cpSync(join(realpathSync(sh(user, "command -v npx")), "../.."), join(node, "lib/node_modules/npm"), {
+    recursive: true,
+    verbatimSymlinks: true,
+  });
   symlinkSync("../lib/node_modules/npm/bin/npx-cli.js", join(node, "bin/npx"));
-  sh(user, `mkdir -p ~/.local/bin ${python}/bin ${python}/lib && cp $(command -v uv) $(command -v uvx) ~/.local/bin`);
+  sh(
+    user,
+    `mkdir -p ~/.local/bin ${python}/bin ${python}/lib && cp $(command -v uv) $(command -v uvx) ~/.local/bin`,
+  );
   sh(user, `cp /usr/bin/python3 ${python}/bin && cp -a /usr/lib/python3.* ${python}/lib`);
   user.env.PATH = [`${node}/bin`, `${user.folder}/.local/bin`, `${python}/bin`, "/usr/bin:/bin"].join(":");
 
@@ -215,7 +255,9 @@ for (const level of ["1", "2", "4"]) {
   test(`npx and uvx install and run at Landlock level ${level}`, async () => {
     const user = newUser();
     user.env.TOOLFUNNEL_LANDLOCK_LEVEL = level;
-    await session(user, { command: "npx", args: ["-y", MEMORY] }, (call) => call("create_entities", remember("a")));
+    await session(user, { command: "npx", args: ["-y", MEMORY] }, (call) =>
+      call("create_entities", remember("a")),
+    );
     await session(user, byUvx(TIME, user), TIME.check);
   });
 }
@@ -223,9 +265,15 @@ for (const level of ["1", "2", "4"]) {
 test("with allowedDomains, npx and uvx install through the proxy, and fetch reaches only what is listed", async () => {
   const user = newUser();
   const npm = [new URL(sh(user, "npm config get registry")).host];
-  await session(user, { command: "npx", args: ["-y", MEMORY], sandbox: { allowedDomains: npm } }, (call) => call("read_graph"));
+  await session(user, { command: "npx", args: ["-y", MEMORY], sandbox: { allowedDomains: npm } }, (call) =>
+    call("read_graph"),
+  );
   const pypi = ["pypi.org", "files.pythonhosted.org"];
-  await session(user, { ...byUvx(FETCH, user), sandbox: { allowedDomains: [...pypi, siteHost] } }, FETCH.check);
+  await session(
+    user,
+    { ...byUvx(FETCH, user), sandbox: { allowedDomains: [...pypi, siteHost] } },
+    FETCH.check,
+  );
   await session(user, { ...byUvx(FETCH, user), sandbox: { allowedDomains: pypi } }, (call) =>
     assert.rejects(FETCH.check(call, user), /is confined/),
   );

@@ -40,7 +40,9 @@ def run(code: str) -> dict[str, Any]:
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method == "initialize":
         info = {"name": "probe", "version": "1"}
-        return {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
+        return {
+            "result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
+        }
     if method == "tools/list":
         return {"result": {"tools": [{"name": "run", "inputSchema": {"type": "object"}}]}}
     if method == "tools/call":
