@@ -36,9 +36,9 @@ use crate::wire::{Object, content};
 
 /// How runtimes say that they were refused a file or the network, in lower case.
 #[rustfmt::skip]
-const SIGNS_OF_REFUSAL: [&str; 12] = [
+const SIGNS_OF_REFUSAL: [&str; 14] = [
     "eacces", "eperm", "exdev", "permission denied", "not permitted", "cross-device", "readonly database",
-    "unable to open database", "403", "proxy", "eai_again", "fetch failed",
+    "unable to open database", "403", "proxy", "eai_again", "fetch failed", "enotcached", "network was disabled",
 ];
 
 /// The sandbox of one program.
@@ -91,6 +91,7 @@ impl<'a> Sandbox<'a> {
                 }
             });
             let hosts = Hosts { allowed, denied: rules.denied_domains.clone() };
+            command.envs(self.own.offline_variables(self.process, &hosts));
             Arc::new(Proxy { hosts, env: self.process.env.clone(), on_refusal }) as _
         });
         let (child, mut group) = os::sandbox::spawn(command, Policy { read, write, proxy })?;

@@ -8,10 +8,11 @@ use std::{fs, io};
 
 use regex_lite::Regex;
 
+use super::hosts::{Hosts, Target};
 use super::places::{self, MEMORY_SERVER};
 use crate::common::crypto;
 use crate::home::expose::Process;
-use crate::home::sandbox::Confinement;
+use crate::home::sandbox::{Confinement, Host};
 use crate::home::{Home, edit};
 use crate::os::files;
 use crate::wire::Json;
@@ -129,6 +130,19 @@ impl OwnFolder {
             }
         }
         Ok(())
+    }
+
+    /// npx and uvx ask their registry at each start. Where that is not listed, these variables make them use what
+    /// they have installed.
+    pub fn offline_variables(&self, process: &Process, hosts: &Hosts) -> Vec<(&'static str, &'static str)> {
+        let names = process.env.keys().map(|name| name.to_string_lossy().to_lowercase());
+        let mut settings = names.chain(self.user_settings().map(|(_, _, text)| text));
+        let has_own_registry = settings.any(|text| text.contains("registry") || text.contains("index"));
+        let is_cut_off = |(registry, cache, _): &(&str, &str, &str)| {
+            let registry = Target { host: Host::Name((*registry).to_owned()), port: 443 };
+            !has_own_registry && hosts.check_name(&registry).is_err() && self.data().join(cache).exists()
+        };
+        places::REGISTRIES.into_iter().filter(is_cut_off).map(|(.., variable)| (variable, "true")).collect()
     }
 
     /// The last hosts that were refused, in any gateway of the home.

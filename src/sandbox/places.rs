@@ -52,6 +52,12 @@ pub const CACHES: [(&str, &str); 5] = [
     ("UV_TOOL_DIR", "uv-tools"),
 ];
 
+/// For npx and uvx: the public registry, what shows that a cache is filled, and the variable that means "stay offline".
+pub const REGISTRIES: [(&str, &str, &str); 2] = [
+    ("registry.npmjs.org", "npm/_npx", "npm_config_offline"),
+    ("pypi.org", "cache/uv/archive-v0", "UV_OFFLINE"),
+];
+
 /// The user's settings for registries and git, and the variable that names another file for each.
 pub const SETTINGS: [(&str, &str); 5] = [
     (".npmrc", "npm_config_userconfig"),

@@ -262,19 +262,21 @@ for (const level of ["1", "2", "4"]) {
   });
 }
 
-test("with allowedDomains, npx and uvx install through the proxy, and fetch reaches only what is listed", async () => {
+test("with allowedDomains, npx and uvx install through the proxy or run offline, and fetch is held to the list", async () => {
   const user = newUser();
   const npm = [new URL(sh(user, "npm config get registry")).host];
   await session(user, { command: "npx", args: ["-y", MEMORY], sandbox: { allowedDomains: npm } }, (call) =>
     call("read_graph"),
   );
+  const offline = { command: "npx", args: ["-y", MEMORY], sandbox: { allowedDomains: [] } };
+  await session(user, offline, (call) => call("read_graph"));
   const pypi = ["pypi.org", "files.pythonhosted.org"];
   await session(
     user,
     { ...byUvx(FETCH, user), sandbox: { allowedDomains: [...pypi, siteHost] } },
     FETCH.check,
   );
-  await session(user, { ...byUvx(FETCH, user), sandbox: { allowedDomains: pypi } }, (call) =>
+  await session(user, { ...byUvx(FETCH, user), sandbox: { allowedDomains: [] } }, (call) =>
     assert.rejects(FETCH.check(call, user), /is confined/),
   );
 });
