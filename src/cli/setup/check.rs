@@ -167,8 +167,10 @@ fn line_runs(config: &Config, line: &str) -> Result<(), String> {
         return Ok(());
     }
     // The shell knows its own keywords and built-ins.
-    let found = os::shell(r#"command -v -- "$0""#).arg(first).current_dir(config.home.root()).output();
-    if found.is_ok_and(|found| found.status.success()) {
+    let mut lookup = os::shell(r#"command -v -- "$0" >/dev/null 2>&1"#);
+    let status =
+        os::spawn(lookup.arg(first).current_dir(config.home.root())).and_then(|mut shell| shell.wait());
+    if status.is_ok_and(|status| status.success()) {
         Ok(())
     } else {
         Err(format!("the program {first:?} was not found"))
