@@ -12,6 +12,7 @@ use crate::gate::Selected;
 use crate::home::expose::{Era, Selection, UpstreamEntry};
 use crate::home::sandbox::SandboxSetting;
 use crate::home::{Config, Overrides};
+use crate::journal::Journal;
 use crate::manage::{Gateway as _, Snapshot, Wait, sandbox};
 use crate::sandbox::Obstacle;
 use crate::upstream::{self, Hello, Listener, RawListing, StartError};
@@ -87,6 +88,7 @@ fn own_tools(config: &Config, entry: &UpstreamEntry) -> Result<BTreeSet<String>,
     let (settings, (_guard, cancel)) = (&config.settings, Cancel::new());
     let hello = Hello {
         home: config.home.clone(),
+        journal: Journal::new(&config.home),
         launch: entry
             .launch(&config.home, &config.settings.secrets)
             .map_err(|cause| format!("cannot start: {cause}"))?,

@@ -11,15 +11,18 @@ use crate::common::Cancel;
 use crate::home::Home;
 use crate::home::expose::{Era, Launch};
 use crate::home::secret::FETCH_TIMEOUT;
+use crate::journal::Journal;
 use crate::wire::{Bounds, Json, Object, Peer, Revision, code, meta};
 
 /// After this long without an answer to the probe, `initialize` is tried as well.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How to reach a server, and what to tell it of us.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Hello {
     pub home: Home,
+    /// For the hosts that its sandbox refuses.
+    pub journal: Journal,
     pub launch: Launch,
     /// The revision is the legacy one to propose.
     pub terms: Peer,

@@ -87,14 +87,9 @@ pub type Deliver = Arc<dyn Fn(TransportEvent) + Send + Sync>;
 pub fn open(hello: &Hello, deliver: Deliver) -> Result<Box<dyn Transport>, String> {
     let Hello { home, launch, bounds, .. } = hello;
     match &launch.endpoint {
-        Endpoint::Process(process) => Ok(Box::new(Stdio::spawn(
-            home,
-            &crate::journal::Journal::new(home),
-            process,
-            &launch.secrets,
-            *bounds,
-            deliver,
-        )?)),
+        Endpoint::Process(process) => {
+            Ok(Box::new(Stdio::spawn(home, &hello.journal, process, &launch.secrets, *bounds, deliver)?))
+        }
         #[cfg(not(feature = "http"))]
         Endpoint::Remote(_) => {
             Err(format!("cannot start: {}", crate::common::NeedsHttp("a remote upstream")))

@@ -80,6 +80,7 @@ impl Upstreams {
         };
         Some(Hello {
             home: cx.config.home.clone(),
+            journal: cx.journal.clone(),
             launch: state.upstream.launch.clone().ok()?,
             terms,
             likely: if revision.is_none_or(Revision::is_modern) { Era::Modern } else { Era::Legacy },

@@ -109,7 +109,7 @@ fn each_refusal_names_its_host_in_the_log_and_in_status() {
     for refusal in refusals {
         probes.0.await_stderr(&refusal);
         assert_has(&scratch.run(&["status"]).ok(), &refusal);
-        // eventually("the record", || scratch.run(&["log", "--json"]).ok().contains(&refusal).then_some(()));
+        eventually("the record", || scratch.run(&["log", "--json"]).ok().contains(&refusal).then_some(()));
     }
 }
 
