@@ -75,16 +75,21 @@ function ticketCard(ticket) {
   return h(
     "li",
     "sheet padded",
-    h("div", "actions", h("h2", "mono grow", tool), h("span", { class: "muted", "data-expires": expiresAt })),
+    h(
+      "div",
+      "actions",
+      h("h2", "mono grow prose", tool),
+      h("span", { class: "muted", "data-expires": expiresAt }),
+    ),
+    h("p", "lines", reason),
+    h("div", { class: "arguments", role: "group", "aria-label": "Arguments" }, fields.map(drawArgument)),
     facts({
-      Reason: reason,
       Server: server,
       Client: client,
       Project: project,
       Caller: principal,
       Ticket: h("span", "mono", id),
     }),
-    h("div", { class: "arguments", role: "group", "aria-label": "Arguments" }, fields.map(drawArgument)),
     folded("The arguments as JSON", ticket.arguments),
     h(
       "footer",

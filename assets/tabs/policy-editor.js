@@ -31,10 +31,21 @@ const runs =
     kinds.includes(entry.runs);
 
 /**
- * What `check` warns of. Each completes "it …".
+ * A gateway with clients of its own does not know the tools of servers that it leaves to others.
+ * @param {string} flaw Completes "it …".
+ */
+function warningOf(flaw) {
+  if (state.unserved.length === 0 || !flaw.includes("selects nothing")) return `It ${flaw}`;
+  return `It names no tool of this gateway, which lacks those of ${state.unserved.join(", ")}. toolfunnel check sees them all.`;
+}
+
+/**
+ * What `check` warns of.
  * @param {Entry} entry
  */
-export const flawsOf = ({ id }) => (Object.hasOwn(state.toolbox.flaws, id) ? state.toolbox.flaws[id] : []);
+export function flawsOf({ id }) {
+  return Object.hasOwn(state.toolbox.flaws, id) ? state.toolbox.flaws[id].map(warningOf) : [];
+}
 
 export const toolName = kinds.suggesting(() => state.toolbox.tools.map((tool) => tool.key));
 
@@ -225,7 +236,7 @@ function open(title, values, was) {
     async review(draft) {
       const preview = await ask("preview_policy_entry", { entry: sourceOf(draft).entry });
       types = preview.types;
-      return preview.flaws.map((/** @type {string} */ flaw) => `It ${flaw}`);
+      return preview.flaws.map(warningOf);
     },
     save: (edited, overwrites) =>
       act(was ? "replace_policy_entry" : "add_policy_entry", { ...sourceOf(edited), was, overwrites }),

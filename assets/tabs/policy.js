@@ -89,7 +89,7 @@ function entryRow({ entry, covered, flaws }) {
       h("span", "muted", ` ${count(covered, "tool")}${moment}`),
       h("p", "mono lines", describeEntry(entry)),
       h("p", "muted", String(entry.description ?? entry.reason ?? "")),
-      flaws.map((flaw) => warning(`It ${flaw}`)),
+      flaws.map(warning),
     ),
     button("Delete", remove, "quiet", id),
     toggle(`${id} on`, enabled, (enabled) => act("set_policy_entry_enabled", { id, enabled })),

@@ -95,10 +95,10 @@ function controls({ id, entry, isServed, isWrapped, isPinned, isSignedIn }) {
     confirmThen(`Unpin ${id}?`, "Its new and changed tools will be served without a review.", "Unpin", () =>
       act("unpin", { id }),
     );
-  const remove = () =>
-    confirmThen(`Remove ${id}?`, "Its entry goes, with any secrets in it. Its pins stay.", "Remove", () =>
-      act("remove_upstream", { id }),
-    );
+  const loss = entry?.inPlace
+    ? "Its client will get no tools from it. To undo the protection, run toolfunnel disconnect instead."
+    : "Its entry goes, with any secrets in it. Its pins stay.";
+  const remove = () => confirmThen(`Remove ${id}?`, loss, "Remove", () => act("remove_upstream", { id }));
   const discover = async () => {
     await act("discover", { id });
     toast(`Asked ${id} for its tools again.`);

@@ -170,12 +170,21 @@ export function addServer(onAdded, start = { transport: "stdio" }) {
   openEditor({ title: "Add a server", fields: fields(false), entry: start, save });
 }
 
+/**
+ * A client starts a server that is protected in place by its own entry, of which the home has a copy.
+ * @param {Field} field
+ */
+function asCopy(field) {
+  const isCopy = ["command", "args", "env", "cwd"].includes(String(field.key));
+  return isCopy ? { ...field, isFixed: true, hint: "Change this in the client's own config." } : field;
+}
+
 /** @param {Entry} written */
 export function editServer(written) {
   const transport = written.transport ?? (written.url ? "http" : "stdio");
   openEditor({
     title: `Edit ${written.id}`,
-    fields: fields(true),
+    fields: written.inPlace && written.command ? fields(true).map(asCopy) : fields(true),
     entry: { ...written, transport },
     async save(edited, overwrites) {
       const entry = edited.command === written.command ? edited : withCommandSplit(edited);

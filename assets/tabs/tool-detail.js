@@ -46,7 +46,7 @@ function coverRow({ entry, others, isOwn, flaws }) {
           toggle(`${id} on`, enabled, (enabled) => act("set_policy_entry_enabled", { id, enabled })),
         ]
       : h("span", "muted", enabled ? reach : `off, ${reach}`),
-    flaws.map((flaw) => warning(`It ${flaw}`)),
+    flaws.map(warning),
   );
 }
 

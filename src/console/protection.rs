@@ -7,7 +7,7 @@ use crate::home::Config;
 use crate::home::expose::UpstreamEntry;
 use crate::home::sandbox::SandboxSetting;
 use crate::manage::entry_list::UPSTREAMS;
-use crate::manage::{sandbox, upstreams};
+use crate::manage::{running, sandbox, upstreams};
 use crate::sandbox::Obstacle;
 use crate::setup::clients::connection::Connection;
 use crate::setup::clients::{Client, ConfigFile, Server};
@@ -16,7 +16,10 @@ use crate::wire::{Json, Object};
 
 impl Console {
     pub(super) fn protection(&self, config: &Config) -> Object {
-        let unserved = unserved(config);
+        let (unserved, mut running) = (unserved(config), running::gateways(&self.home));
+        running.retain(|gateway| {
+            gateway.url.is_some() || gateway.pid != std::process::id() || !gateway.clients.is_empty()
+        });
         let entries = config.upstreams.iter().map(|upstream| &upstream.entry).chain(&unserved);
         let guards =
             entries.map(|entry| guards(entry, config).with("isPinned", self.editor().is_pinned(&entry.id)));
@@ -26,6 +29,7 @@ impl Console {
                 self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
             )
             .with("upstreams", guards.collect::<Json>())
+            .with("running", Json::of(&running))
     }
 
     /// Does what `toolfunnel protect --file` does, for one of the files that the page shows.

@@ -3,13 +3,13 @@
 use std::io;
 
 use super::{Console, protection, toolbox};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, State};
 use crate::common::text;
 use crate::home::Config;
 use crate::home::settings::Limits;
 use crate::home::tickets::{LIFE, Ticket, Tickets};
 use crate::journal::{LogFile, Reader};
-use crate::manage::{self, Gateway, Snapshot, Wait, approvals};
+use crate::manage::{self, Gateway, Snapshot, Wait, approvals, running};
 use crate::wire::{Json, Object};
 
 const LOG_RECORDS: usize = 1000;
@@ -28,7 +28,7 @@ impl Console {
             "tool_script" => Json::of(&self.editor().tool_script_at(id)),
             "policy_script" => Json::of(&self.editor().policy_script(id)?),
             "server" => Object::new()
-                .with("stderr", text::visible_lines(&(snapshot.stderr_tail)(id).join("\n")))
+                .with("stderr", text::visible_lines(&self.stderr(&snapshot, id).join("\n")))
                 .with("isPinned", self.editor().is_pinned(id))
                 .with_some("isSignedIn", self.is_signed_in(id))
                 .into(),
@@ -60,6 +60,12 @@ impl Console {
                 .with("text", config.mask(&problem.to_string()))
                 .with("stopsCalls", problem.stops_calls)
         });
+        // A console on its own leaves idle what another gateway runs.
+        let running = running::gateways(&self.home);
+        let servers = snapshot.upstreams.iter().map(|own| {
+            let copy = running::best_copy(&running, &own.id, config).filter(|_| own.state == State::Idle);
+            Json::of(copy.map_or(own, |copy| &copy.status))
+        });
         let waiting = Tickets::new(&self.home).waiting().into_iter().map(|ticket| ticket.id);
         Object::new()
             .with("home", &*self.home.root().to_string_lossy())
@@ -67,7 +73,7 @@ impl Console {
             .with("problems", problems.collect::<Json>())
             .with("warnings", Json::of(&catalog.warnings))
             .with("wrapped", Json::of(&config.wrapped))
-            .with("servers", Json::of(&snapshot.upstreams))
+            .with("servers", servers.collect::<Json>())
             .with(
                 "unserved",
                 protection::unserved(config).into_iter().map(|entry| entry.id).collect::<Json>(),
@@ -80,6 +86,13 @@ impl Console {
             .with_some("settings", editor.settings().ok())
             .with_some("auth", editor.auth().ok())
             .with("defaultLimits", Json::of(&Limits::default()))
+    }
+
+    /// That of this gateway's copy of the upstream, or else of another's.
+    fn stderr(&self, snapshot: &Snapshot, id: &str) -> Vec<String> {
+        let (own, running) = ((snapshot.stderr_tail)(id), running::gateways(&self.home));
+        let copy = running::best_copy(&running, id, &snapshot.catalog.config).filter(|_| own.is_empty());
+        copy.map_or(own, |copy| copy.stderr.clone())
     }
 
     fn log_status(&self, config: &Config) -> Object {
