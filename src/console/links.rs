@@ -23,10 +23,15 @@ impl Tokens {
     /// Also gives the first link.
     pub fn start(home: &Home, port: u16) -> (Tokens, String) {
         let (path, token) = (home.state(FOLDER).join(port.to_string()), crypto::token());
-        let locked = files::make_private_dir(&home.state(FOLDER))
-            .and_then(|()| files::private().create(true).write(true).truncate(true).open(&path))
-            .and_then(|file| file.lock().map(|()| (path, file)));
-        (Tokens { first_digest: crypto::sha256(&token), added: locked.ok() }, link(port, &token))
+        let lock = || {
+            files::make_private_dir(&home.state(FOLDER))?;
+            let file = files::private().create(true).append(true).open(&path)?;
+            file.try_lock()?;
+            // The links of an earlier console on this port end with it.
+            file.set_len(0).map(|()| file)
+        };
+        let added = lock().ok().map(|file| (path, file));
+        (Tokens { first_digest: crypto::sha256(&token), added }, link(port, &token))
     }
 
     /// Digests are compared, so the time that it takes tells nothing of a token.
