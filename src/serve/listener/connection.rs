@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::accept::Port;
@@ -73,16 +73,17 @@ pub enum Activity {
 }
 
 /// Lets another thread end a wait of the connection's thread. Dropping it wakes that thread too.
-pub struct Waker(Option<Arc<Wakeup>>);
+/// A session may keep it long after the connection has closed, so it holds no descriptor open.
+pub struct Waker(Weak<Wakeup>);
 
 impl Waker {
     pub fn wake(&self) {
-        self.0.iter().for_each(|wakeup| wakeup.wake());
+        self.0.upgrade().inspect(|wakeup| wakeup.wake());
     }
 
     /// From now on it does nothing.
     pub fn disable(&mut self) {
-        self.0 = None;
+        self.0 = Weak::new();
     }
 }
 
@@ -149,7 +150,7 @@ impl Connection {
     }
 
     pub fn waker(&self) -> Waker {
-        Waker(Some(Arc::clone(&self.wakeup)))
+        Waker(Arc::downgrade(&self.wakeup))
     }
 
     /// The body must have been read. A hang-up cannot be seen behind the start of another request.

@@ -1,5 +1,5 @@
-//! HTTP agents, lent one to an exchange. Shutting its agent down is the only way to end a blocked read, and an
-//! agent that comes back keeps its connection for the next borrower.
+//! A pool of HTTP agents. Each exchange has its own, since only shutting an agent down ends a blocked read. An
+//! agent that returns to the pool keeps its connection for the next exchange.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -65,7 +65,7 @@ impl AgentPool {
         Lease { purpose, agent, aborted, serial, lender: Arc::clone(self) }
     }
 
-    /// Closes the connections of the leases that are meant, and lets them open no other.
+    /// Closes the connections of the leases that `is_meant` selects, and stops them from opening others.
     pub fn abort(&self, is_meant: impl Fn(Purpose) -> bool) {
         let loans: Vec<_> = lock(&self.pool).lent.extract_if(|_, loan| is_meant(loan.purpose)).collect();
         loans.into_iter().for_each(|(_, loan)| loan.end());

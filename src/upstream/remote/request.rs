@@ -31,7 +31,7 @@ impl PendingRequest {
         matches!(&self.message, Message::Request { method, .. } if method == name)
     }
 
-    /// Whether `heard` is the last word on this request.
+    /// Whether `heard` ends this request.
     fn is_ended_by(&self, heard: &TransportEvent) -> bool {
         match heard {
             TransportEvent::Message { message: Message::Response { id, .. }, .. } => {
@@ -44,7 +44,7 @@ impl PendingRequest {
 }
 
 impl Shared {
-    /// Sees a request through, and reports its answer or its loss unless it was cancelled.
+    /// Sends a request, and reports its answer or its loss unless it was cancelled.
     pub(super) fn carry_out(self: &Arc<Shared>, request: &PendingRequest) {
         let Err(fault) = self.obtain_answer(request) else { return };
         if request.lease.aborted.is_set() {
@@ -52,7 +52,7 @@ impl Shared {
         }
         let is_opening = self.revision.get().is_none();
         let loss = match &fault {
-            // A server of the other era may meet the probe with anything.
+            // A server of the other era may react to the probe in any way.
             Fault::Broken(cause) if is_opening && request.is("server/discover") => {
                 Loss::Unclear(cause.clone())
             }
@@ -165,7 +165,7 @@ impl Shared {
                 })
             }
             _ if is_rejection => Ok(TransportEvent::Lost { id, loss: Loss::Rejected(cause) }),
-            // A proxy may have given up on a server that carries on.
+            // A proxy may have given up on a server that is still working.
             _ if status.is_server_error() && self.revision.get().is_some() => Err(Fault::Broken(cause)),
             // An older server may fail on the probe, and so may a firewall before it.
             _ if request.is("server/discover") && matches!(status.as_u16(), 403 | 500..=502 | 504..) => {

@@ -147,3 +147,18 @@ fn a_client_that_holds_a_stream_costs_one_thread() {
     let _streams = Vec::from_iter((0..20).flat_map(|_| [listen.send(), host.ask("GET", "/mcp/sse").send()]));
     assert!(threads() <= before + 44, "{before} threads became {}", threads());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_session_whose_stream_has_closed_holds_no_descriptor() {
+    let scratch = Scratch::new();
+    let host = Host::start(&scratch, &[]);
+    host.health();
+    let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", host.process.pid())).unwrap().count();
+    let before = descriptors();
+    let streams = Vec::from_iter((0..20).map(|_| host.session("2025-11-25").to("GET", "/mcp").send()));
+    assert!(descriptors() > before + 40);
+    drop(streams);
+    eventually("their closing", || (descriptors() < before + 10).then_some(()));
+    assert_eq!(host.health()["sessions"], 20);
+}
