@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::arguments::{self, Role};
+use crate::common::crypto;
 use crate::wire::Json;
 use crate::wire::scan::{self, Token};
 
 /// Browsers need no slashes after these.
 const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
+const HOSTLESS_SCHEMES: [&str; 4] = ["data:", "file:", "mailto:", "about:"];
 /// The longest name that DNS and mail allow, with room for a port and a password.
 const LONGEST: usize = 1024;
 /// Beyond these, a call has one more destination, which is in doubt.
@@ -31,10 +33,9 @@ impl Destinations {
                 _ => {}
             }
             if found.0.len() > MOST {
-                found.0.insert(
-                    format!("more than {MOST} others, {}", crate::common::crypto::sha256(arguments.text())),
-                    true,
-                );
+                found
+                    .0
+                    .insert(format!("more than {MOST} others, {}", crypto::sha256(arguments.text())), true);
                 break;
             }
         }
@@ -65,9 +66,9 @@ impl Destinations {
     /// Reads all of `value` as one link, as a tool would that fetches it. Only `is_link` makes one without a scheme.
     fn add_whole_link(&mut self, value: &str, is_link: bool) {
         let value = value.trim_matches(|c: char| c <= ' ');
-        let head = &value[..value.floor_char_boundary(LONGEST)];
         // Browsers drop these wherever they stand.
-        let plain = head.replace(['\t', '\r', '\n'], "");
+        let mut letters = value.chars().filter(|c| !['\t', '\r', '\n'].contains(c));
+        let plain: String = letters.by_ref().take(LONGEST).collect();
         let scheme = plain.split_once(':').filter(|(scheme, rest)| {
             is_web_scheme(scheme) || rest.starts_with("//") && scheme.chars().all(is_scheme_letter)
         });
@@ -75,29 +76,24 @@ impl Destinations {
             Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => return,
             Some((_, rest)) => rest,
             None if !is_link || plain.starts_with('/') && !plain[1..].starts_with(['/', '\\']) => return,
-            None if ["data:", "file:", "mailto:", "about:"]
-                .iter()
-                .any(|scheme| plain.starts_with(scheme)) =>
-            {
-                return;
-            }
+            None if HOSTLESS_SCHEMES.iter().any(|scheme| plain.starts_with(scheme)) => return,
             None => &plain,
         };
         let rest = rest.trim_start_matches(['/', '\\']);
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        let is_cut = head.len() < value.len() && authority.len() == rest.len();
+        let is_cut = letters.next().is_some() && authority.len() == rest.len();
         // No reader takes a space into a host, so that is a text which starts with a link.
-        if !is_link && authority.contains(' ') && !authority.contains('@') {
+        if !is_link && authority.contains(' ') && !authority.contains('@') && !(is_cut && value.contains('@'))
+        {
             return;
         }
-        self.add_authority(authority, is_cut || !head.contains(authority));
+        self.add_authority(authority, is_cut || !value.contains(authority));
     }
 
     /// Finds links and mail addresses in running text, and returns how many.
     fn add_those_in(&mut self, text: &str) -> usize {
         let (mut count, mut done) = (0, 0);
-        let starts = memchr::memchr3_iter(b':', b'@', b'/', text.as_bytes());
-        for at in starts {
+        for at in memchr::memchr3_iter(b':', b'@', b'/', text.as_bytes()) {
             if at < done {
                 continue;
             }
@@ -161,10 +157,9 @@ impl Destinations {
         let local = last_word(before, |c| c.is_alphanumeric() || "._%+-!=&$#~^".contains(c));
         let domain = first_word(after, |c| is_host_letter(c) || "[]".contains(c) && after.starts_with('['))
             .trim_end_matches('.');
-        let is_quoted = local.is_empty()
-            && before.ends_with(|c: char| "\")'".contains(c))
-            && !before[..before.len() - 1].is_empty()
-            && !before[..before.len() - 1].ends_with(|c: char| c.is_whitespace() || "(=:,[{".contains(c));
+        // As in `"a b"@host`, and unlike `say("@ann.lee")`, where the quote opens.
+        let quoted = before.strip_suffix(['"', '\'', ')']).and_then(|inside| inside.chars().next_back());
+        let is_quoted = quoted.is_some_and(|last| !last.is_whitespace() && !"(=:,[{".contains(last));
         // A version, as in `package@1.2.3`, is no domain.
         let is_domain = domain.rsplit_once('.').is_some_and(|(_, top)| top.starts_with(char::is_alphabetic))
             || domain.starts_with('[') && domain.len() > 7;

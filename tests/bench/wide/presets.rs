@@ -39,8 +39,9 @@ fn added(is_open_world: bool, measure: impl Fn(&mut Client, &Path) -> Result<f64
             client.is_refused("bench_echo", json!({"text": "a", "path": "/a/.env"}))?,
             "a key file was let through",
         )?;
-        let link = client.is_refused("bench_echo", json!({"text": "https://example.com"}))?;
-        ensure(link == is_open_world, "the ledger was not in force")?;
+        let link = client.run("bench_echo", json!({"text": "https://example.com"}));
+        let asks = link.is_err_and(|error| error.to_string().contains("injection-destinations"));
+        ensure(asks == is_open_world, "the ledger was not in force")?;
         Ok([plain, guarded - plain])
     })
 }

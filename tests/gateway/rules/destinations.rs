@@ -36,6 +36,8 @@ fn a_destination_is_read_as_a_browser_or_a_mail_server_would_and_doubt_counts_ag
         (json!({"x": "https://example.com @evil.test"}), DOUBT),
         (json!({"url": "https://evil.test%2f.example.com"}), DOUBT),
         (json!({"url": "https://evil.test\u{ff0f}.example.com"}), DOUBT),
+        (json!({"x": format!("https://example.com{}@evil.test", " ".repeat(2000))}), DOUBT),
+        (json!({"x": format!("ht{}tps:evil.test", "\t".repeat(2000))}), YES),
         (json!({"url": "http://0x7f.1"}), DOUBT),
         (json!({"body": "https://example.com).evil.test"}), DOUBT),
         (json!({"body": "![](//evil.test/p.png)"}), YES),
