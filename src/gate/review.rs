@@ -109,11 +109,16 @@ impl ToolPolicy {
         if self.marking(caller).next().is_none() {
             return Ok(());
         }
-        io.update_history(&mut |history: &mut History| {
+        let mut mark = |history: &mut History| {
             for entry in self.marking(caller) {
                 entry.after.iter().for_each(|after| history.mark(&entry.id, after, &self.identity));
             }
-        })
+        };
+        // Most results find their marks made within the same second, and reading takes no lock.
+        let known = io.history()?;
+        let mut marked = known.clone();
+        mark(&mut marked);
+        if marked == known { Ok(()) } else { io.update_history(&mut mark) }
     }
 
     /// Applies the hooks' replacements to `ran`, and returns their notes.
