@@ -222,8 +222,8 @@ impl World<'_> {
     /// Clears the errand that a form of the gate's shows.
     fn approve(&mut self, question: &Value) {
         let message = question["params"]["message"].as_str().unwrap_or_default();
-        if let Some(arguments) = message.lines().find_map(|line| line.strip_prefix("Arguments: ")) {
-            let arguments: Value = serde_json::from_str(arguments).unwrap();
+        if let Some((start, end)) = message.find('{').zip(message.find("}?")) {
+            let arguments: Value = serde_json::from_str(&message[start..=end]).unwrap();
             let errand = &mut self.errands[arguments["errand"].as_u64().unwrap() as usize];
             errand.is_cleared = true;
             errand.may_run |= self.setup.lets_calls_run();

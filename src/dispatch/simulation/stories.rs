@@ -135,6 +135,7 @@ fn a_listen_leaves_room_for_calls_and_a_made_up_state_makes_none() {
         let (server, call) = world.arrival_at("old");
         assert_eq!(world.sessions[session].sent[list].reply, None);
         world.respond(server, call.id, Ok(object(json!({}))));
+        world.finish_jobs();
         assert_says(world.reply(session, list), "toolfunnel_run_tool");
     });
 }
@@ -183,6 +184,7 @@ fn a_session_whose_own_process_failed_to_start_gets_another_try() {
     tell(Setup::Isolated, Era::Legacy, |world, session| {
         let first = world.call(session, "old_do", "allow");
         world.fail_job(0);
+        world.finish_jobs();
         assert_says(world.reply(session, first), "is down");
         world.pass(SECOND);
         world.call(session, "old_do", "allow");
