@@ -154,7 +154,8 @@ fn a_lost_file_that_restricted_refuses_calls_until_it_is_written_again() {
         let scratch = Scratch::new();
         let mut running = scratch.policy(json!([])).write(file, contents).connect();
         std::fs::remove_file(scratch.home.join(file)).unwrap();
-        std::fs::remove_dir_all(scratch.home.join("state")).unwrap();
+        // Moved, since the running gateway may be writing to it.
+        std::fs::rename(scratch.home.join("state"), scratch.root.join("lost")).unwrap();
         for client in [&mut running, &mut scratch.connect()] {
             let refusal = client.run("danger", json!({})).failed();
             assert_has(&refusal, file);
