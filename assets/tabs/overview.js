@@ -224,6 +224,10 @@ function verdictOf({ files, upstreams }) {
   const outside = files.flatMap((file) => file.servers.filter(isOutside)).length;
   const enabled = upstreams.filter((upstream) => upstream.isEnabled);
   const free = enabled.filter((upstream) => upstream.isLocal && !upstream.isConfined).length;
+  /** @param {ClientServer} server */
+  const isKnown = ({ isOff, isFunnel, upstream }) =>
+    isOff || isFunnel || upstreams.some(({ id }) => id === upstream);
+  const unknown = files.flatMap((file) => file.servers).find((server) => !isKnown(server));
   const unread = files.find((file) => file.fault);
   /** @param {number} servers */
   const are = (servers) => `${count(servers, "server")} ${servers === 1 ? "is" : "are"}`;
@@ -231,6 +235,7 @@ function verdictOf({ files, upstreams }) {
     return { tone: "bad", text: "The gate refuses every call." };
   if (outside > 0) return { tone: "bad", text: `${are(outside)} outside the gate.` };
   if (unread) return { tone: "warn", text: `The servers of ${unread.client} cannot be read.` };
+  if (unknown) return { tone: "warn", text: `This home does not know what guards ${unknown.name}.` };
   if (enabled.length === 0)
     return { tone: "warn", text: "No server was found, in a client or in this home." };
   if (free > 0) return { tone: "warn", text: `${are(free)} behind the gate, but not confined.` };

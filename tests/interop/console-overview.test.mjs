@@ -60,3 +60,12 @@ test("a server that is not confined is named, and confined with one press", asyn
   await ui.finish("Confine");
   await ui.sees("note.txt: Permission denied");
 });
+
+test("a server behind a gateway that this home does not know is not counted as protected", async (t) => {
+  const home = makeHome();
+  const launch = gateway(home);
+  const wrapped = { command: "toolfunnel", args: ["--", "server"] };
+  launch.env.HOME = scratch({ ".claude.json": { mcpServers: { wrapped } } });
+  const ui = await openConsole(t, home, "Overview", launch);
+  await ui.sees("This home does not know what guards wrapped");
+});
