@@ -12,7 +12,8 @@ const runsAs = (type) => (/** @type {Entry} */ entry) => entry.invoke?.type === 
 
 /**
  * Shows what a file holds already, such as the script of a removed tool, so that nothing runs unseen.
- * @type {NonNullable<Field["onChange"]>}
+ * @param {string | undefined} path
+ * @param {(key: string) => HTMLInputElement} inputOf
  */
 async function showExisting(path, inputOf) {
   const text = await report("tool_script", path ?? "");
