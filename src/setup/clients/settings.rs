@@ -59,7 +59,7 @@ pub(super) struct SettingsFile {
 }
 
 /// A hook that a client runs around tool calls.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Hook {
     pub event: String,
     pub matcher: String,
@@ -279,7 +279,9 @@ fn may_name(text: &str, server: &str) -> bool {
 
 /// The hooks under `hooks` for events that have to do with tools, in the layout that all clients share.
 fn tool_hooks(settings: &Object) -> Vec<Hook> {
-    let mut hooks = Vec::new();
+    // A plugin may name another file for its hooks, and that could hold any.
+    let is_elsewhere = settings.get("hooks").is_some_and(|hooks| !hooks.is_object() && !hooks.is_null());
+    let mut hooks = Vec::from_iter(is_elsewhere.then(Hook::default));
     for (event, groups) in settings.object("hooks").iter() {
         if !["tool", "mcp", "permission"].iter().any(|word| event.to_lowercase().contains(word)) {
             continue;

@@ -82,6 +82,13 @@ fn a_server_that_unread_settings_may_concern_is_protected_in_place_and_kept_out_
             ".claude/skills/s/SKILL.md",
             "\u{feff}---\r\ndisallowedTools: mcp__db\r\n---\r\n".to_owned(),
         ),
+        (
+            "claude-code",
+            ".claude.json",
+            ".claude/plugins/cache/a/b/1/.claude-plugin/plugin.json",
+            r#"{"hooks": "./own.json"}"#.to_owned(),
+        ),
+        ("claude-code", ".claude.json", "project/.claude/settings.json", hooks("PreToolUse")),
         ("claude-code", ".claude.json", "project/.mcp.json", r#"{"db": {"command": "other"}}"#.to_owned()),
     ] {
         let scratch = Scratch::new();
