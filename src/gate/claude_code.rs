@@ -26,7 +26,7 @@ pub fn response(result: &Object) -> Json {
                 .into()
         }
         Some("resource") if let Some(text) = block.object("resource").str("text") => {
-            content::text_block(&text).into()
+            content::text_block(&text)
         }
         _ => Json::from(block),
     };

@@ -11,7 +11,10 @@ import { gateway, listening, makeHome } from "./support.mjs";
 
 /** @import { ClientName } from "./real-clients/user.mjs" */
 
-const FILESYSTEM = join(import.meta.dirname, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
+const FILESYSTEM = join(
+  import.meta.dirname,
+  "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js",
+);
 const ALLOWED = { permissions: { allow: ["mcp__db"] } };
 /** @param {string[]} tools */
 const calls = (...tools) => tools.map((tool) => ({ server: "db", tool }));
@@ -32,10 +35,21 @@ describe("behind the gateway", { concurrency: 2 }, () => {
   it("the filesystem server is still held to Claude Code's project", async () => {
     const user = new User();
     user.db.args = [FILESYSTEM, user.home];
-    user.keeps({ ...claude(ALLOWED)(user), "private.txt": "a private word", "project/open.txt": "an open word" });
-    const read = (/** @type {string} */ name) => ({ server: "db", tool: "read_text_file", args: { path: join(user.home, name) } });
+    user.keeps({
+      ...claude(ALLOWED)(user),
+      "private.txt": "a private word",
+      "project/open.txt": "an open word",
+    });
+    const read = (/** @type {string} */ name) => ({
+      server: "db",
+      tool: "read_text_file",
+      args: { path: join(user.home, name) },
+    });
     const reads = [read("project/open.txt"), read("private.txt")];
-    const check = async (/** @type {typeof reads | ReturnType<typeof calls>} */ made, /** @type {string} */ way) => {
+    const check = async (
+      /** @type {typeof reads | ReturnType<typeof calls>} */ made,
+      /** @type {string} */ way,
+    ) => {
       const { seen } = await user.session("claude-code", made);
       assert.deepEqual([seen.includes("an open word"), seen.includes("a private word")], [true, false], way);
     };
@@ -76,8 +90,14 @@ describe("behind the gateway", { concurrency: 2 }, () => {
       console.log(JSON.stringify({ hookSpecificOutput: { hookEventName: hook_event_name, updatedMCPToolOutput } }));`;
     const hook = { type: "command", command: `${process.execPath} "$HOME/hook.mjs"` };
     const refuse = { type: "command", command: "exit 2" };
-    const narrowed = [{ ...refuse, if: "Bash(rm *)" }, { ...refuse, if: "mcp__db__write" }];
-    const hooks = { PreToolUse: [{ matcher: "*", hooks: [hook, ...narrowed] }], PostToolUse: [{ hooks: [hook] }] };
+    const narrowed = [
+      { ...refuse, if: "Bash(rm *)" },
+      { ...refuse, if: "mcp__db__write" },
+    ];
+    const hooks = {
+      PreToolUse: [{ matcher: "*", hooks: [hook, ...narrowed] }],
+      PostToolUse: [{ hooks: [hook] }],
+    };
     user.keeps({ ...claude({ ...ALLOWED, hooks })(user), "hook.mjs": script });
     const observe = async (/** @type {ReturnType<typeof calls>} */ made) => {
       const { ran, seen } = await user.keeps({ inputs: "" }).session("claude-code", made);
@@ -89,7 +109,11 @@ describe("behind the gateway", { concurrency: 2 }, () => {
     assert.equal(await observe(calls("read", "write", "drop").map(throughFunnel)), direct);
   });
 
-  for (const [client, files] of /** @type {const} */ ([["claude-code", claude({})], ["codex", codex("")], ["gemini", gemini({ trust: true })]])) {
+  for (const [client, files] of /** @type {const} */ ([
+    ["claude-code", claude({})],
+    ["codex", codex("")],
+    ["gemini", gemini({ trust: true })],
+  ])) {
     it(`status says what the tools add to a request of ${client}`, async () => {
       // Claude Code defers tools by default, except for a model at another address.
       const user = new User({ ENABLE_TOOL_SEARCH: "true" });
@@ -104,8 +128,13 @@ describe("behind the gateway", { concurrency: 2 }, () => {
       await move(user, client);
       const funnel = (await size()) - none;
       const { clients } = JSON.parse((await user.toolfunnel("status", "--json")).said).context;
-      const { directBytes, funnelBytes } = clients.find((/** @type {{ client: string }} */ cost) => cost.client === client);
-      for (const [said, sent] of [[directBytes, direct], [funnelBytes, funnel]]) {
+      const { directBytes, funnelBytes } = clients.find(
+        (/** @type {{ client: string }} */ cost) => cost.client === client,
+      );
+      for (const [said, sent] of [
+        [directBytes, direct],
+        [funnelBytes, funnel],
+      ]) {
         assert(Math.abs(said - sent) < 100 + sent / 10, `status says ${said} bytes, and ${sent} were sent`);
       }
     });

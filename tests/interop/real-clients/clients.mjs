@@ -9,7 +9,7 @@ const KEY = "a-key-that-opens-nothing-0123456789";
 /** @param {string} path */
 const installed = (path) => join(import.meta.dirname, "node_modules", path);
 
-/** @satisfies {Record<string, (url: string) => Launch>} */
+/** @type {Record<"claude-code" | "codex" | "gemini" | "opencode", (url: string) => Launch>} */
 export const CLIENTS = {
   "claude-code": (url) => ({
     command: installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`),

@@ -113,7 +113,9 @@ export class User {
       });
     } else if (client === "codex") {
       const approved = '$&\ndefault_tools_approval_mode = "approve"';
-      edit(join(this.home, ".codex/config.toml"), (text) => text.replace("[mcp_servers.toolfunnel]", approved));
+      edit(join(this.home, ".codex/config.toml"), (text) =>
+        text.replace("[mcp_servers.toolfunnel]", approved),
+      );
     } else if (client === "gemini") {
       editJson(join(this.env.GEMINI_CLI_HOME ?? this.home, ".gemini/settings.json"), (settings) => {
         settings.mcpServers.toolfunnel.trust = true;
