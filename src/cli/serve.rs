@@ -69,6 +69,7 @@ fn run(args: &Args) -> Done {
             wrapped: wrapped(args, &home)?,
             selection: selection(args)?,
             mcp_configs: args.mcp_configs()?,
+            token_file: args.absolutes(&TOKEN_FILE)?.pop(),
             given: None,
         },
         has_one_client: !has_port,

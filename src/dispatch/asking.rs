@@ -61,7 +61,7 @@ impl Dispatcher {
                     ),
                     Some(consent) if approval.has_shown_form => self.judge_again(id, consent),
                     Some(consent) => {
-                        self.use_consent(id, approval.action, approval.request, consent, &approval.grounds)
+                        self.use_consent(id, approval.action, *approval.request, consent, &approval.grounds)
                     }
                 }
             }

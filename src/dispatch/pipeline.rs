@@ -123,7 +123,9 @@ impl Dispatcher {
             (Ruling::Ask(request), None) => {
                 self.seek_approval(id, Approval { action, request, grounds, has_shown_form: false })
             }
-            (Ruling::Ask(request), Some(consent)) => self.use_consent(id, action, request, consent, &grounds),
+            (Ruling::Ask(request), Some(consent)) => {
+                self.use_consent(id, action, *request, consent, &grounds)
+            }
         }
     }
 

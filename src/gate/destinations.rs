@@ -83,8 +83,8 @@ impl Destinations {
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
         let is_cut = letters.next().is_some() && authority.len() == rest.len();
         // No reader takes a space into a host, so that is a text which starts with a link.
-        if !is_link && authority.contains(' ') && !authority.contains('@') && !(is_cut && value.contains('@'))
-        {
+        let may_have_user = authority.contains('@') || (is_cut && value.contains('@'));
+        if !is_link && authority.contains(' ') && !may_have_user {
             return;
         }
         self.add_authority(authority, is_cut || !value.contains(authority));

@@ -58,7 +58,7 @@ fn millis(seconds: u32) -> u64 {
 
 impl History {
     /// Drops what has run out by `now`.
-    pub fn as_of(mut self, now: u64) -> History {
+    pub fn at_time(mut self, now: u64) -> History {
         self.marks.retain(|_, mark| mark.until > now);
         self.counts.retain(|_, count| count.until > now);
         self.grants.retain(|_, grant| grant.until.is_none_or(|until| until > now));

@@ -67,7 +67,7 @@ pub struct Refusal {
 #[derive(Debug)]
 pub enum Ruling {
     Allow(Permit),
-    Ask(ApprovalRequest),
+    Ask(Box<ApprovalRequest>),
     Deny(Refusal),
 }
 
@@ -152,7 +152,7 @@ impl ToolPolicy {
             Decision::Ask if is_too_large => return too_large(),
             Decision::Ask => {
                 let reasons: Vec<String> = findings.iter().filter(deciding).map(Finding::describe).collect();
-                Ruling::Ask(ApprovalRequest::new(self, caller, permit, reasons.join(" "), grants))
+                Ruling::Ask(Box::new(ApprovalRequest::new(self, caller, permit, reasons.join(" "), grants)))
             }
         };
         Judgement { ruling, findings, decisive }

@@ -35,6 +35,8 @@ pub struct Overrides {
     pub given: Option<Given>,
     /// Files in the format of `.mcp.json`, by absolute path. A later one wins.
     pub mcp_configs: Vec<PathBuf>,
+    /// The HTTP host's, by absolute path.
+    pub token_file: Option<PathBuf>,
 }
 
 /// Something wrong in a file.
@@ -83,6 +85,7 @@ pub struct Config {
     registered: Arc<Registered>,
     expose: Arc<Expose>,
     mcp_files: McpFiles,
+    token_file: Option<PathBuf>,
     required: RequiredFiles,
 }
 
@@ -215,6 +218,7 @@ impl Config {
             expose,
             origins,
             mcp_files,
+            token_file: overrides.token_file.clone(),
             required: loader.required,
         };
         overrides.given.iter().for_each(|given| given.apply_to(&mut config));

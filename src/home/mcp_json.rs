@@ -111,7 +111,9 @@ pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, String> {
     jsonc::parse_entry(&fields.into()).map_err(|cause| {
         let fault = |(key, value): (&str, &Json)| {
             let alone = Object::new().with(key.to_owned(), value);
-            jsonc::parse_entry::<T>(&alone.into()).err().map(|cause| format!("{key:?}: {cause}"))
+            jsonc::parse_entry::<T>(&alone.into()).err().map(|cause| {
+                if cause.contains(&format!("{key:?}")) { cause } else { format!("{key:?}: {cause}") }
+            })
         };
         fields.iter().find_map(fault).unwrap_or(cause)
     })

@@ -41,7 +41,7 @@ impl SystemIo<'_> {
         }
         let limit = self.runner.config.settings.limits.output_bytes.get() as u64;
         let body = response.body_mut().with_config().limit(limit).read_to_string();
-        let body = body.map_err(|error| failure(HttpError::Failed { url, error }))?;
+        let body = body.map_err(|error| failure(HttpError::Failed { url: Box::new(url), error }))?;
         // A login page or a proxy's greeting is no verdict.
         if !body.trim().is_empty() && !body.trim_start().starts_with('{') {
             return Err("answered with something other than a JSON object".to_owned());

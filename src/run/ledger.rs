@@ -49,7 +49,9 @@ fn load(path: &Path) -> Result<Option<Page>, LedgerError> {
         read => read.map_err(system_error(path))?,
     };
     match serde_json::from_slice::<Page>(&bytes) {
-        Ok(page) if page.version == VERSION => Ok(Some(Page { history: page.history.as_of(now()), ..page })),
+        Ok(page) if page.version == VERSION => {
+            Ok(Some(Page { history: page.history.at_time(now()), ..page }))
+        }
         _ => match serde_json::from_slice::<Object>(&bytes).ok().and_then(|page| page.read("version")) {
             Some(version) if version != VERSION => Err(failed(path, LedgerFault::OtherVersion(version))),
             _ => Err(failed(path, LedgerFault::Damaged)),
@@ -80,7 +82,7 @@ impl Ledger<'_> {
     pub fn read(&self, caller: &Caller) -> Result<History, LedgerError> {
         match load(&self.file(&self.home.project_dir(), &caller.principal()))? {
             Some(page) => Ok(page.history),
-            None => self.unless_lost().map(|()| History::default().as_of(now())),
+            None => self.unless_lost().map(|()| History::default().at_time(now())),
         }
     }
 
@@ -103,7 +105,7 @@ impl Ledger<'_> {
         self.unless_lost()?;
         let (path, _lock) = (self.file(project, principal), self.lock()?);
         let old = load(&path)?.map(|page| page.history);
-        let mut history = old.clone().unwrap_or_default().as_of(now());
+        let mut history = old.clone().unwrap_or_default().at_time(now());
         let before = history.clone();
         let outcome = change(&mut history);
         if history != before {

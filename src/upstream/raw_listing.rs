@@ -83,7 +83,7 @@ impl RawListing {
 
     /// In a read-only home nothing is remembered, which costs only time.
     pub fn remember(&self, home: &Home, launch: &Launch) {
-        let lists: Json = self.lists.iter().map(|items| Json::from_iter(items)).collect();
+        let lists: Json = self.lists.iter().map(Json::from_iter).collect();
         let whole = Json::from(Object::new().with("server", Json::of(&self.server)).with("lists", lists));
         let _ = edit::replace_unsynced(&cache(home, launch), whole.text().as_bytes());
     }

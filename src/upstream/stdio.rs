@@ -226,7 +226,7 @@ fn without_escapes(line: &[u8]) -> &[u8] {
     let text = &text[skip(text)..];
     // JSON cannot hold a raw escape character, so the first one begins the trailing ones.
     let end = text.find('\x1b').filter(|at| at + skip(&text[*at..]) == text.len());
-    text[..end.unwrap_or(text.len())].as_bytes()
+    &text.as_bytes()[..end.unwrap_or(text.len())]
 }
 
 impl Transport for Stdio {

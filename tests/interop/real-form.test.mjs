@@ -33,7 +33,7 @@ async function onScreen(t, client, interactive) {
     ".config/toolfunnel/mcp/expose.json": { upstreams: [{ id: "db", ...user.db }] },
     ".claude.json": {
       hasCompletedOnboarding: true,
-      customApiKeyResponses: { approved: [launch.env.ANTHROPIC_API_KEY?.slice(-20)] },
+      customApiKeyResponses: { approved: [CLIENTS["claude-code"]("").env.ANTHROPIC_API_KEY.slice(-20)] },
       projects: { [user.project]: { hasTrustDialogAccepted: true } },
       mcpServers: { toolfunnel: { command: gateway, alwaysLoad: true } },
     },

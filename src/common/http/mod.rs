@@ -32,7 +32,7 @@ pub enum HttpError {
     Proxy { variable: &'static str },
     Certificates { setting: &'static str, path: String, cause: String },
     Header { name: String },
-    Failed { url: Url, error: ureq::Error },
+    Failed { url: Box<Url>, error: ureq::Error },
     Compressed { encoding: String },
     TooManyRedirects,
 }
@@ -106,7 +106,7 @@ pub fn send(
     (*request.method_mut(), *request.uri_mut()) = (method, url.uri().clone());
     *request.headers_mut() = header_map(headers)?;
     let request = agent.configure_request(request).timeout_global(Some(timeout)).build();
-    uncompressed(agent.run(request).map_err(|error| HttpError::Failed { url: url.clone(), error })?)
+    uncompressed(agent.run(request).map_err(|error| HttpError::Failed { url: Box::new(url.clone()), error })?)
 }
 
 /// Fails for a response whose body we would read, and could not.
@@ -154,7 +154,7 @@ pub fn header_map(pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Header
 /// Reads the small body of a response from `url`. `None` if it is not a JSON object.
 pub fn read_object(mut response: Response, url: &Url) -> Result<Option<Object>, HttpError> {
     let text = response.body_mut().with_config().limit(LARGEST_DOCUMENT).lossy_utf8(true).read_to_string();
-    let text = text.map_err(|error| HttpError::Failed { url: url.clone(), error })?;
+    let text = text.map_err(|error| HttpError::Failed { url: Box::new(url.clone()), error })?;
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}')).ok())
 }
 

@@ -49,7 +49,7 @@ pub struct Routing {
 
 pub struct Approval {
     pub action: Action,
-    pub request: ApprovalRequest,
+    pub request: Box<ApprovalRequest>,
     pub grounds: Grounds,
     /// Time has passed since it was judged, and policy may have changed.
     pub has_shown_form: bool,

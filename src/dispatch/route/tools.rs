@@ -139,7 +139,14 @@ impl<'a> Router<'a> {
             let (missing, schema) = (missing.join(", "), Json::from(definition.json.object("inputSchema")));
             let message =
                 format!("{} lacks required arguments: {missing}. Input schema: {schema}", tool.id());
-            return Ok(self.redacted_whole(Ok(content::failure(&message))));
+            let reply = self.redacted_whole(Ok(content::failure(&message)));
+            return Ok(super::refuse(
+                self.call,
+                Some(tool.id()),
+                "arguments",
+                Some("Required ones are missing."),
+                reply,
+            ));
         }
         self.act(&tool.identity, arguments, target, is_direct)
     }

@@ -15,6 +15,9 @@ use crate::wire::{Id, Json, Peer, Revision, RpcError, code};
 /// How often a client that has stopped reading is looked at again.
 const CONGESTION_RETRY: Duration = Duration::from_millis(20);
 
+/// Who makes a request, and on what terms.
+type Requester = (Arc<Caller>, Arc<Peer>);
+
 /// The requests of one session that are owed a reply.
 #[derive(Default)]
 pub struct Requests {
@@ -38,13 +41,13 @@ impl Session {
 }
 
 impl Sessions {
-    /// Who makes `request`, and on what terms. `None` means that it is a legacy ping, which needs none.
+    /// `None` means that the request is a legacy ping, which needs no terms.
     pub fn identify(
         &mut self,
         id: SessionId,
         request: &mut ClientRequest,
         cx: &Context,
-    ) -> Result<Option<(Arc<Caller>, Arc<Peer>)>, RpcError> {
+    ) -> Result<Option<Requester>, RpcError> {
         let invalid = |cause: &str| Err(RpcError::new(code::INVALID_REQUEST, cause));
         let Some(session) = self.table.get_mut(&id) else { return invalid("the session has ended") };
         if session.requests.calls.contains_key(&request.id) {

@@ -36,7 +36,7 @@ impl Config {
         );
         own.extend(self.settings.secrets.values().filter_map(|source| source.file(&self.home)?.ok()));
         own.push(self.hooks_dir().join("hooks.state.json"));
-        own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()));
+        own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()).chain(self.token_file.clone()));
         own.extend(self.hook_scripts().chain(std::env::current_exe()));
         own.sort();
         own.dedup();

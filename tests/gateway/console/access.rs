@@ -84,7 +84,7 @@ fn a_new_link_needs_a_running_console_and_nothing_in_the_home_opens_it() {
     let scratch = Scratch::new();
     assert_has(&scratch.run(&["console"]).failed(), "no console is running");
     let mut console = Console::launch(&scratch, &["--ui", "--stdio", "--port", "0"]);
-    let stored = scratch.read(&format!("state/consoles/{}", console.origin.rsplit(':').next().unwrap()));
+    let stored = scratch.read(format!("state/consoles/{}", console.origin.rsplit(':').next().unwrap()));
     assert_lacks(&stored, &console.token);
     let with_stored =
         console.bare("GET", "/api/status").header("Authorization", format!("Bearer {}", stored.trim()));

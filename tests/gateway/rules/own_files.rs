@@ -120,3 +120,16 @@ fn a_path_in_a_container_is_followed_through_its_mounts() {
         assert_eq!(runs(&scratch, &mut client, "fs_do", &json!({"path": path})), expected, "{path}");
     }
 }
+
+#[test]
+#[cfg(feature = "http")]
+fn the_http_hosts_token_file_is_one_of_its_own_files() {
+    let (scratch, token) = (Scratch::new(), "a-token-that-is-long-enough-to-use");
+    let path = scratch.root.join("token");
+    scratch.upstreams(json!([file_server(&scratch)])).write(&path, token);
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+    let mut command = scratch.command(&["--http", "--stdio", "--port", "0", "--token-file", "../token"]);
+    let mut client = Client::launch(&mut command).greeting(Era::Legacy.revision(), json!({}));
+    assert_has(&client.run("fs_tree", json!({"path": path})).failed(), "own files");
+    assert_eq!(scratch.heard_of("fs", "tools/call"), [0; 0]);
+}
