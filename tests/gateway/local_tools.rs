@@ -134,7 +134,7 @@ fn the_demos_compute_and_say_what_is_wrong() {
         ("hash", json!({"text": "", "algo": "md5"}), "sha256"),
         ("uuid", json!({"count": 101}), "1 to 100"),
         ("base64", json!({"op": "decode", "text": "w6k"}), "not Base64"),
-        ("add", json!({"a": "1", "b": 2}), "expected f64"),
+        ("add", json!({"a": "1", "b": 2}), "expected a number"),
     ] {
         assert_has(&client.run(tool, args).failed(), cause);
     }

@@ -187,7 +187,7 @@ fn a_condition_that_could_never_be_meant_breaks_the_policy_and_says_why() {
         (json!({"when": {"@destinations": {"under": "/a"}}}), "is for paths"),
         (json!({"hints": {"readonly": true}}), "readOnly"),
         (json!({"after": {"matchers": "a"}}), "matchers"),
-        (json!({"limit": {"calls": 0, "seconds": 1}}), "nonzero"),
+        (json!({"limit": {"calls": 0, "seconds": 1}}), "a whole number from 1"),
         (json!({"limit": {"calls": 1, "seconds": 1}, "decision": "allow"}), "must deny or ask"),
     ] {
         scratch.policy(json!([rule("deny", more)]));
