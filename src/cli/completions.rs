@@ -9,7 +9,9 @@ pub const COMPLETIONS: Command = Command {
     operands: "bash|zsh|fish",
     operand_count: 1..=1,
     summary: "Print the script that completes commands and flags in a shell",
-    details: "Examples:
+    details: "Make the folder first if it is missing.
+
+Examples:
   toolfunnel completions bash > ~/.local/share/bash-completion/completions/toolfunnel
   toolfunnel completions zsh > ~/.zfunc/_toolfunnel
   toolfunnel completions fish > ~/.config/fish/completions/toolfunnel.fish",

@@ -10,6 +10,7 @@ pub const MAN: Command = Command {
     operand_count: 0..=0,
     summary: "Print the manual page, in roff",
     details: "Example:
+  mkdir -p ~/.local/share/man/man1
   toolfunnel man > ~/.local/share/man/man1/toolfunnel.1",
     flags: &[],
     run,

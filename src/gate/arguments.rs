@@ -154,7 +154,11 @@ pub fn values(arguments: &Json) -> impl Iterator<Item = (Role, Token<'_>)> {
             Token::Key(literal) => {
                 let key = scan::unquote(literal);
                 role = match (outer.last(), &*key) {
-                    (Some(Role::Recipient), "id" | "address" | "number") => Role::Recipient,
+                    (
+                        Some(Role::Recipient),
+                        "id" | "address" | "number" | "value" | "handle" | "user" | "username",
+                    ) => Role::Recipient,
+                    (Some(Role::Link), "value") => Role::Link,
                     (Some(Role::Path), "name") => Role::Path,
                     // The rows of a table repeat their keys.
                     _ if known.len() < MOST_KNOWN_KEYS => {

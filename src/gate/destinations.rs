@@ -52,7 +52,10 @@ impl Destinations {
         if role == Role::Recipient {
             for recipient in value.split([',', ';', '\n']).map(str::trim).filter(|part| !part.is_empty()) {
                 let named = self.add_those_in(recipient);
-                if named == 0 || named < recipient.matches('@').count() {
+                if named == 0
+                    || named < recipient.matches('@').count()
+                    || self.has_more_than_addresses(recipient)
+                {
                     self.add(recipient, named > 0);
                 }
             }
@@ -61,6 +64,14 @@ impl Destinations {
             self.add_whole_link(value, role == Role::Link);
         }
         self.add_those_in(value);
+    }
+
+    /// Whether a recipient has an address and something else that a tool could send to, beside a display name.
+    fn has_more_than_addresses(&self, recipient: &str) -> bool {
+        let inside =
+            recipient.strip_suffix('>').and_then(|rest| rest.split_once('<')).map(|(_, inside)| inside);
+        let is_known = |word: &str| self.0.contains_key(word.to_lowercase().trim_start_matches("mailto:"));
+        recipient.contains('@') && !inside.unwrap_or(recipient).split_whitespace().all(is_known)
     }
 
     /// Reads all of `value` as one link, as a tool would that fetches it. Only `is_link` makes one without a scheme.
@@ -120,7 +131,8 @@ impl Destinations {
             }
         }
         // Mail readers and chats make links of these.
-        for at in memchr::memmem::find_iter(text.as_bytes(), "www.") {
+        let starts = memchr::memchr_iter(b'.', text.as_bytes()).filter_map(|dot| dot.checked_sub(3));
+        for at in starts.filter(|&at| text.as_bytes()[at..at + 3].eq_ignore_ascii_case(b"www")) {
             if !text[..at].ends_with(|c: char| is_host_letter(c) || "/\\@".contains(c)) {
                 count += usize::from(self.add_link_in_text(&text[at..]).1);
             }

@@ -86,6 +86,20 @@ impl PathReader<'_> {
         folders.map(fit).max().unwrap_or(Truth::No)
     }
 
+    /// Whether `path` is a folder on the way to what `glob` matches, as `config` is for `**/config/prod.yml`.
+    pub fn leads_to(&self, path: &NamedPath, glob: &Glob) -> bool {
+        let folder = self.policy_folder(&glob.folder);
+        let mut starts = glob
+            .rest
+            .match_indices('/')
+            .map(|(at, _)| &glob.rest[..at])
+            .filter(|start| !start.ends_with("**"));
+        self.holds(path, &folder)
+            || starts.any(|start| {
+                path.readings.all().any(|place| self.fit(folder.all(), start, place) != Truth::No)
+            })
+    }
+
     /// Whether `folder` lies in what `path` names, and so would move with it.
     pub fn holds(&self, path: &NamedPath, folder: &Readings) -> bool {
         let is_root = path.readings.all().all(|place| place.exact.is_empty());

@@ -70,7 +70,7 @@ pub trait GateIo {
         Vec::new()
     }
 
-    /// See [`Config::own_files`](crate::home::Config::own_files).
+    /// See [`Config::guarded_files`](crate::home::Config::guarded_files).
     fn own_files(&self) -> Vec<String> {
         vec!["/".to_owned()]
     }

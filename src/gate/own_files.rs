@@ -16,7 +16,7 @@ impl CallFacts<'_> {
             if path.readings.is_unknown {
                 return Some(format!("It names the path {path}."));
             }
-            let could_move = path.role != Role::WorkingFolder && !self.only_reads();
+            let could_move = ![Role::WorkingFolder, Role::Prose].contains(&path.role) && !self.only_reads();
             self.policy.own_files(self.io).iter().find_map(|own| {
                 let file = reader.policy_folder(own);
                 // A file that the gate cannot follow, such as a pipe, would otherwise be found everywhere.

@@ -73,10 +73,13 @@ pub fn named_in(arguments: &Json) -> impl Iterator<Item = (Role, Cow<'_, str>)> 
 
 fn is_path(role: Role, value: &str) -> bool {
     let value = if role == Role::Prose { value } else { value.trim() };
-    let is_code =
-        || (value.starts_with("/*") || value.starts_with("// ") || value.contains('\n')) && !climbs(value);
-    let is_anchored =
-        value.starts_with('/') || value == "~" || value.starts_with("~/") || file_uri(value).is_some();
+    let is_uri = file_uri(value).is_some();
+    let is_code = || {
+        !is_uri
+            && (value.starts_with("/*") || value.starts_with("// ") || value.contains('\n'))
+            && !climbs(value)
+    };
+    let is_anchored = value.starts_with('/') || value == "~" || value.starts_with("~/") || is_uri;
     match role {
         Role::Path | Role::WorkingFolder => true,
         Role::Source => !is_code(),
@@ -111,15 +114,21 @@ fn within_length(value: &str) -> (Cow<'_, str>, bool) {
     (tidied.into(), !climbs(value) && file_uri(value).is_none())
 }
 
-/// What follows the scheme.
-fn file_uri(value: &str) -> Option<&str> {
-    let (scheme, rest) = value.split_at_checked(5)?;
-    (scheme.eq_ignore_ascii_case("file:") && !rest.starts_with(' ')).then_some(rest)
+/// What follows the scheme. The URL standard trims control characters, and drops tabs and line ends anywhere.
+fn file_uri(value: &str) -> Option<String> {
+    let mut letters =
+        value.trim_matches(|c: char| c <= ' ').chars().filter(|c| !['\t', '\r', '\n'].contains(c));
+    let is_file =
+        "file:".chars().all(|wanted| letters.next().is_some_and(|c| c.eq_ignore_ascii_case(&wanted)));
+    // `file: notes` is a label, unless a `..` takes the space back.
+    is_file
+        .then(|| String::from_iter(letters))
+        .filter(|rest| !rest.starts_with(' ') || climbs(&decoded(rest)))
 }
 
 /// The path of a `file:` URI, as the URL standard reads it.
 fn decoded(uri: &str) -> String {
-    let uri = uri.replace(['\t', '\r', '\n'], "").replace('\\', "/");
+    let uri = uri.replace('\\', "/");
     let path = uri.strip_prefix("//").map_or(&*uri, |rest| &rest[rest.find('/').unwrap_or(rest.len())..]);
     let path = path.split(['?', '#']).next().unwrap_or_default();
     format!("/{}", percent_decode_str(path).decode_utf8_lossy())
@@ -179,7 +188,8 @@ impl<'a> PathReader<'a> {
         path.is_relative = self.add(&self.expanded(&value), &mut path.readings);
         // A tool that takes a value as it stands ends up far from the usual reading only by way of a `..`.
         let mut careless = Readings::default();
-        let undecoded = file_uri(&value).map(|uri| uri.strip_prefix("//").unwrap_or(uri));
+        let uri = file_uri(&value);
+        let undecoded = uri.as_deref().map(|uri| uri.strip_prefix("//").unwrap_or(uri));
         for spelling in undecoded.into_iter().chain(climbs(&value).then_some(&*value)) {
             self.add(spelling, if climbs(&value) { &mut path.readings } else { &mut careless });
         }
@@ -195,7 +205,7 @@ impl<'a> PathReader<'a> {
     fn expanded(&self, value: &str) -> String {
         let (first, below) = value.split_at(value.find('/').unwrap_or(value.len()));
         match file_uri(value) {
-            Some(uri) => decoded(uri),
+            Some(uri) => decoded(&uri),
             None if ["~", "$HOME", "${HOME}"].contains(&first) => format!("{}{below}", self.folders.user),
             None => value.to_owned(),
         }

@@ -200,8 +200,7 @@ impl Trial<'_, '_> {
             policy.words.iter().any(|word| MOVING_WORDS.contains(&&**word))
                 && path.role != Role::WorkingFolder
         };
-        let is_held =
-            |glob: &Glob| !glob.is_exception && reader.holds(path, &reader.policy_folder(&glob.folder));
+        let is_held = |glob: &Glob| !glob.is_exception && reader.leads_to(path, glob);
         match reader.matches(globs, path) {
             Truth::No if moves() && globs.iter().any(is_held) => Truth::Doubt,
             truth => truth,

@@ -89,6 +89,15 @@ impl<'a> PolicyWarnings<'a> {
                 let is_spaced =
                     |glob: &&str| glob.trim_start_matches('!').split('/').any(|name| name != name.trim());
                 warnings.extend(globs.iter().map(|glob| &*glob.written).filter(is_spaced).map(stray_spaces));
+                let has_port =
+                    |glob: &str| glob.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+                let is_link = |glob: &&str| {
+                    *selector == Selector::Destinations && (glob.contains('/') || has_port(glob))
+                };
+                let links = globs.iter().map(|glob| &*glob.written).filter(is_link);
+                warnings.extend(links.map(|link| {
+                    format!("has {link:?}, but a destination is a host alone, with no scheme, port or path")
+                }));
             }
         }
         warnings

@@ -65,7 +65,7 @@ impl GateIo for SystemIo<'_> {
     }
 
     fn own_files(&self) -> Vec<String> {
-        self.runner.config.own_files().iter().map(|path| path.to_string_lossy().into_owned()).collect()
+        self.runner.config.guarded_files().iter().map(|path| path.to_string_lossy().into_owned()).collect()
     }
 
     fn history(&self) -> Result<History, LedgerError> {

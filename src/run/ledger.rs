@@ -15,6 +15,7 @@ use crate::home::{Home, edit};
 use crate::wire::{Json, Object};
 
 const VERSION: u64 = 1;
+const MARKERS: &str = "ledger-markers";
 const MOST_CALLERS: usize = 10_000;
 const MOST_BYTES_A_CALLER: usize = 1 << 20;
 /// Files whose records have all run out are removed each time that there are this many more.
@@ -65,11 +66,23 @@ fn save(path: &Path, page: &Page) -> Result<(), LedgerError> {
         return Err(failed(path, LedgerFault::Full));
     }
     let saved = if page.history.is_empty() {
-        std::fs::remove_file(path)
+        remove(path)
     } else {
-        edit::replace_unsynced(path, json.text().as_bytes())
+        let marker = marker_of(path);
+        let mark = |()| if marker.exists() { Ok(()) } else { edit::replace_unsynced(&marker, b"") };
+        edit::replace_unsynced(path, json.text().as_bytes()).and_then(mark)
     };
     saved.map_err(system_error(path))
+}
+
+/// An empty file outside the ledger's folder, which shows that a caller's file is lost and was not just never made.
+fn marker_of(path: &Path) -> PathBuf {
+    path.parent().unwrap_or(path).with_file_name(MARKERS).join(path.file_name().unwrap_or_default())
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    let _ = std::fs::remove_file(marker_of(path));
+    std::fs::remove_file(path)
 }
 
 /// Starts the name of each of the project's files, so that even a damaged one shows whose it is.
@@ -80,9 +93,10 @@ fn prefix_of(project: &Path) -> String {
 
 impl Ledger<'_> {
     pub fn read(&self, caller: &Caller) -> Result<History, LedgerError> {
-        match load(&self.file(&self.home.project_dir(), &caller.principal()))? {
+        let path = self.file(&self.home.project_dir(), &caller.principal());
+        match load(&path)? {
             Some(page) => Ok(page.history),
-            None => self.unless_lost().map(|()| History::default().at_time(now())),
+            None => self.unless_lost(&path).map(|()| History::default().at_time(now())),
         }
     }
 
@@ -102,8 +116,9 @@ impl Ledger<'_> {
         principal: &str,
         change: impl FnOnce(&mut History) -> T,
     ) -> Result<T, LedgerError> {
-        self.unless_lost()?;
-        let (path, _lock) = (self.file(project, principal), self.lock()?);
+        let path = self.file(project, principal);
+        self.unless_lost(&path)?;
+        let _lock = self.lock()?;
         let old = load(&path)?.map(|page| page.history);
         let mut history = old.clone().unwrap_or_default().at_time(now());
         let before = history.clone();
@@ -120,14 +135,14 @@ impl Ledger<'_> {
     /// Every caller's principal and history. Unlike an update, it leaves a damaged file to count against its calls.
     pub fn read_all(&self) -> Result<Vec<(String, History)>, LedgerError> {
         if !self.folder().exists() {
-            return self.unless_lost().map(|()| Vec::new());
+            return self.unless_folder_is_lost().map(|()| Vec::new());
         }
         let pages = self.files("")?.into_iter().filter_map(|path| load(&path).transpose());
         pages.map(|page| page.map(|page| (page.principal, page.history))).collect()
     }
 
     /// [`Ledger::update`] for every caller in the home's project, or else in all, whose principal `change` is told.
-    /// A damaged file is removed.
+    /// A damaged or lost file starts afresh.
     pub fn update_each(
         &self,
         is_for_all_projects: bool,
@@ -135,10 +150,16 @@ impl Ledger<'_> {
     ) -> Result<(), LedgerError> {
         let prefix = if is_for_all_projects { String::new() } else { prefix_of(&self.home.project_dir()) };
         let _lock = self.lock()?;
+        let markers = std::fs::read_dir(self.home.state(MARKERS)).into_iter().flatten().flatten();
+        for marker in markers.filter(|marker| marker.file_name().to_string_lossy().starts_with(&prefix)) {
+            if !self.folder().join(marker.file_name()).exists() {
+                std::fs::remove_file(marker.path()).map_err(system_error(&marker.path()))?;
+            }
+        }
         for path in self.files(&prefix)? {
             match load(&path) {
                 Err(LedgerError { cause: LedgerFault::Damaged, .. }) => {
-                    std::fs::remove_file(&path).map_err(system_error(&path))?;
+                    remove(&path).map_err(system_error(&path))?;
                 }
                 loaded => {
                     let Some(mut page) = loaded? else { continue };
@@ -164,7 +185,14 @@ impl Ledger<'_> {
         principals.filter(|principal| *principal != caller.principal()).collect()
     }
 
-    fn unless_lost(&self) -> Result<(), LedgerError> {
+    fn unless_lost(&self, path: &Path) -> Result<(), LedgerError> {
+        // A marker is made after its file and removed before it, so this order sees no writer's step as a loss.
+        let marker = marker_of(path);
+        let is_lost = marker.exists() && !path.exists() && marker.exists();
+        if is_lost { Err(failed(path, LedgerFault::Lost)) } else { self.unless_folder_is_lost() }
+    }
+
+    fn unless_folder_is_lost(&self) -> Result<(), LedgerError> {
         let folder = self.folder();
         let is_lost = !folder.exists() && RequiredFiles::read(self.home, None).has(&folder);
         if is_lost { Err(failed(&folder, LedgerFault::Lost)) } else { Ok(()) }
@@ -175,7 +203,7 @@ impl Ledger<'_> {
         let mut files = self.files("")?;
         if files.len() % SWEEP_EVERY == 0 {
             let has_run_out = |path: &Path| matches!(load(path), Ok(Some(page)) if page.history.is_empty());
-            files.retain(|path| !has_run_out(path) || std::fs::remove_file(path).is_err());
+            files.retain(|path| !has_run_out(path) || remove(path).is_err());
         }
         if files.len() < MOST_CALLERS { Ok(()) } else { Err(failed(&self.folder(), LedgerFault::Full)) }
     }

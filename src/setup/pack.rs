@@ -181,11 +181,14 @@ impl Contents<'_> {
         }
         let (home, log) =
             (self.config.home.root().canonicalize()?, self.config.home.path(&self.config.log.path));
+        let secrets = self.config.secret_files().chain(self.config.env_files());
+        let secrets = Vec::from_iter(secrets.flat_map(|path| path.canonicalize()));
         for entry in folder.read_dir()? {
             let entry = entry?;
             let (path, packed, name) = (entry.path(), packed.join(entry.file_name()), entry.file_name());
             let name = name.to_string_lossy();
             let is_private = name.starts_with('.')
+                || path.canonicalize().is_ok_and(|real| secrets.contains(&real))
                 || LEFT_OUT_NAMES.contains(&&*name)
                 || LEFT_OUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
                 || path.to_string_lossy().starts_with(&*log.to_string_lossy());

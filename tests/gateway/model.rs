@@ -44,7 +44,8 @@ fn check(seeds: std::ops::Range<u64>) {
         let mut dice = Dice(seed);
         let home = dice.home();
         home.write(&scratch, &mocks);
-        let ledger = std::fs::read_dir(scratch.home.join("state/ledger")).into_iter().flatten();
+        let folders = ["state/ledger-markers", "state/ledger"].map(|folder| scratch.home.join(folder));
+        let ledger = folders.into_iter().flat_map(std::fs::read_dir).flatten();
         ledger.for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
         // The two clients over HTTP are one caller.
         let mut pasts = [Past::default(), Past::default()];

@@ -7,6 +7,7 @@ mod ledger;
 mod own_files;
 mod paths;
 mod presets;
+mod spellings;
 
 use std::os::unix::fs::symlink;
 

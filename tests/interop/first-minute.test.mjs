@@ -89,7 +89,12 @@ for (const [origin, prepare] of Object.entries(SOURCES)) {
     };
     const user = scratch({
       ".claude.json": { mcpServers },
-      ".claude/settings.json": { permissions: { deny: ["mcp__files__write_file"] } },
+      ".claude/settings.json": {
+        permissions: {
+          allow: ["mcp__files", "mcp__everything", "mcp__kitchen"],
+          deny: ["mcp__files__write_file"],
+        },
+      },
     });
     const cwd = scratch({ "menu.txt": "Soup of the day: leek" });
     const env = { PATH: process.env.PATH ?? "", HOME: user, MY_GREETING: "Good evening" };

@@ -71,7 +71,9 @@ async function assertGranted(user) {
 }
 
 it("Claude Code shows the call and the reason, and always answers the next call too", async (t) => {
-  const { user, showing, press } = await onScreen(t, "claude-code", (args) => args.filter((word) => word !== "-p"));
+  const { user, showing, press } = await onScreen(t, "claude-code", (args) =>
+    args.filter((word) => word !== "-p"),
+  );
   assert.match(await showing(/Approve\*: not set/), QUESTION);
   assert.equal(readFileSync(user.notes, "utf8"), "");
   for (const [key, shown] of /** @type {[string, RegExp][]} */ ([
@@ -91,7 +93,8 @@ it("Claude Code shows the call and the reason, and always answers the next call 
 });
 
 it("Codex shows the call and the reason, and always answers the next call too", async (t) => {
-  const interactive = (/** @type {string[]} */ args) => args.filter((word) => !/^(exec|--skip|--danger)/.test(word));
+  const interactive = (/** @type {string[]} */ args) =>
+    args.filter((word) => !/^(exec|--skip|--danger)/.test(word));
   const { user, showing, press } = await onScreen(t, "codex", interactive);
   assert.match(await showing(/1\. True/), QUESTION);
   assert.equal(readFileSync(user.notes, "utf8"), "");

@@ -6,6 +6,8 @@ use super::Config;
 use crate::home::file;
 use crate::home::manifest::{Handler, Kind};
 use crate::home::required::RequiredFiles;
+use crate::home::secret::SecretSource;
+use crate::os;
 
 /// The rest of the home is not ours: it may be a project, and it is an upstream's folder by default.
 const FOLDERS: [&str; 6] = ["tools", "hooks", "mcp", "auth", "logs", "state"];
@@ -34,7 +36,7 @@ impl Config {
         own.extend(
             files.map(Path::new).into_iter().chain([&*self.log.path]).map(|path| self.home.path(path)),
         );
-        own.extend(self.settings.secrets.values().filter_map(|source| source.file(&self.home)?.ok()));
+        own.extend(self.secret_files());
         own.push(self.hooks_dir().join("hooks.state.json"));
         own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()).chain(self.token_file.clone()));
         own.extend(self.hook_scripts().chain(std::env::current_exe()));
@@ -43,17 +45,45 @@ impl Config {
         own
     }
 
-    /// The files that hooks' commands name.
-    fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
-        let words = self.manifest.entries.iter().flat_map(|entry| match &entry.kind {
+    /// As [`Config::own_files`], with those that no call may reach unasked and a confined server may still need.
+    pub fn guarded_files(&self) -> Vec<PathBuf> {
+        let path = std::env::var_os("PATH");
+        let is_name = |word: &String| !word.is_empty() && !word.contains('/');
+        let find = |word: String| os::find_program(&word, path.as_deref(), self.home.root()).ok();
+        let programs = self.command_words().filter(is_name).filter_map(find);
+        self.own_files().into_iter().chain(self.env_files()).chain(programs).collect()
+    }
+
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.secrets.values().filter_map(|source| source.file(&self.home)?.ok())
+    }
+
+    pub fn env_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.upstreams.iter().filter_map(|upstream| upstream.launch.as_ref().ok()?.unfetched.env_file.clone())
+    }
+
+    /// Whatever could be a word in the command of a hook or of a secret.
+    fn command_words(&self) -> impl Iterator<Item = String> {
+        let of_secrets = self.settings.secrets.values().flat_map(|source| match source {
+            SecretSource::Command(words) => words.clone(),
+            SecretSource::File(_) => Vec::new(),
+        });
+        let of_hooks = self.manifest.entries.iter().flat_map(|entry| match &entry.kind {
             Kind::Hook(hook) if let Handler::Command { command, args } = &hook.handler => {
                 let quoted = command.split(['"', '\'']).map(str::to_owned);
-                let words =
-                    command.split([' ', ';', '|', '&', '(', ')']).map(|word| word.replace(['"', '\''], ""));
+                // An escaped space is part of its word.
+                let command = command.replace("\\ ", "\0");
+                let words = command.split([' ', ';', '|', '&', '(', ')', '=', '<', '>']);
+                let words = words.map(|word| word.replace(['"', '\''], "").replace('\0', " "));
                 quoted.chain(words).chain(args.iter().flatten().cloned()).collect()
             }
             _ => Vec::new(),
         });
+        of_hooks.chain(of_secrets)
+    }
+
+    /// The files that those commands name.
+    fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
         let folders = [
             ("HOOKS_DIR", self.hooks_dir()),
             ("TOOLS_DIR", self.home.path("tools")),
@@ -70,7 +100,7 @@ impl Config {
             let start = folders.iter().find(|(variable, _)| *variable == name);
             self.home.path(start.map_or(PathBuf::from(&word), |(_, folder)| folder.join(below)))
         };
-        words.map(place).filter(|path| path.is_file())
+        self.command_words().map(place).filter(|path| path.is_file())
     }
 }
 

@@ -54,6 +54,8 @@ impl Glob {
         }
         // As in `.gitignore`, a closing slash means a folder with all that is in it.
         let pattern = &if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
+        let pattern =
+            &pattern.strip_prefix("./").map_or(pattern.clone(), |below| format!("${{PROJECT_DIR}}/{below}"));
         let wildcard = pattern.find(['*', '?']);
         let (start, rest) = pattern
             .split_at(wildcard.map_or(pattern.len(), |at| pattern[..at].rfind('/').map_or(0, |at| at + 1)));
@@ -61,7 +63,7 @@ impl Glob {
             Some(folder) => (folder, expand(rest)?, None),
             None => {
                 let text = expand(pattern)?;
-                let rest = format!("**/{}", text.trim_start_matches("./"));
+                let rest = format!("**/{text}");
                 ("/".to_owned(), rest, Some(text).filter(|text| !text.starts_with("**/")))
             }
         };

@@ -9,7 +9,7 @@ mod fetch;
 mod places;
 
 pub use self::entry::{Found, Origin, replace_in_entry};
-pub use self::fetch::{FETCH_TIMEOUT, SecretSources, Unfetched, placeholder};
+pub use self::fetch::{FETCH_TIMEOUT, SecretSource, SecretSources, Unfetched, placeholder};
 pub use self::places::is_secret_name;
 use crate::wire::Json;
 

@@ -23,7 +23,7 @@ const SECRET_ENDINGS: [&str; 13] = [
     "authorization",
     "cookie",
 ];
-const SECRET_WORDS: [&str; 4] = ["auth", "pat", "pw", "pwd"];
+const SECRET_WORDS: [&str; 7] = ["auth", "bearer", "jwt", "passcode", "pat", "pw", "pwd"];
 /// A name that ends in one of these is about a secret, and is not one: `--token-file`.
 const OTHER_THINGS: &str = "file path dir sock url uri endpoint host server port id name user username type mode \
     method provider env var stdin prefix scope scopes limit timeout ttl enabled required bypass";
@@ -107,6 +107,10 @@ fn after_secret_names(line: &str) -> Vec<Range<usize>> {
         }
         let value = VALUE.captures(rest).and_then(|value| value.iter().skip(1).flatten().next());
         ranges.extend(value.map(|value| start + value.start()..start + value.end()));
+        // In a connection string, only a semicolon ends a value.
+        if before.trim_end_matches(' ').ends_with(';') && &found[2] == "=" {
+            ranges.push(start..start + rest.find([';', WORD_START]).unwrap_or(rest.len()));
+        }
         // A value that is a whole word of the command may have any character.
         if before.ends_with(WORD_START) && ["=", "\0"].contains(&&found[2]) {
             ranges.push(start..start + rest.find(WORD_START).unwrap_or(rest.len()));

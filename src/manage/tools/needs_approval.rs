@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::call::{EntryAction, LogAction, ManagementCall, ToolAction, UpstreamAction};
 use crate::catalog::meta::Meta;
 use crate::home::expose::Inherit;
-use crate::home::manifest::{Decision, Kind};
+use crate::home::manifest::{Decision, DefaultDecision, Kind};
+use crate::home::register::LocalTool;
 use crate::home::{Config, Variables};
 use crate::manage::policy::checked_new;
 use crate::manage::sandbox::reach_in_words;
@@ -25,6 +26,10 @@ pub fn loosens(tool: &str, arguments: &Json, config: &Config) -> Option<String> 
     })
 }
 
+fn is_local(id: &str, config: &Config) -> bool {
+    LocalTool::is_management(id) || config.tools.iter().any(|tool| tool.id == id)
+}
+
 /// Completes "it …", or is `None` for a call that is exempt.
 fn effect(call: &ManagementCall, entry: &Object, config: &Config) -> Option<String> {
     Some(match call {
@@ -41,6 +46,9 @@ fn effect(call: &ManagementCall, entry: &Object, config: &Config) -> Option<Stri
             ToolAction::Remove => format!("removes the tool {id:?}"),
             // No alias can have a meta-tool's name, so the name alone tells.
             _ if Meta::named(id).is_some() => format!("changes a dial of the meta-tool {id:?}"),
+            ToolAction::Hot if config.manifest.default == DefaultDecision::Auto && !is_local(id, config) => {
+                format!("puts {id:?} in the client's own list, where the default no longer asks about it")
+            }
             ToolAction::Disable
             | ToolAction::Hot
             | ToolAction::Unhot
