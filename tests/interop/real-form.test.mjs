@@ -17,7 +17,7 @@ const ROW = "a row that is too long for one line of the screen, and so has to be
 const QUESTION = new RegExp(`Allow db_write \\{"row":"${ROW}"\\}\\? The tool is not marked as read-only`);
 
 /**
- * Starts a client on a terminal of 80 columns, with a model that calls `db_write` several times through the funnel.
+ * Starts a client on a terminal of 80 columns, with a model that calls `db_write` twice through the funnel.
  * @param {TestContext} t
  * @param {"claude-code" | "codex"} client
  * @param {(args: string[]) => string[]} interactive
@@ -25,8 +25,7 @@ const QUESTION = new RegExp(`Allow db_write \\{"row":"${ROW}"\\}\\? The tool is 
 async function onScreen(t, client, interactive) {
   const user = new User();
   const gateway = process.env.TOOLFUNNEL_BIN;
-  // Codex also asks the model for a title, which may use up a call.
-  const calls = Array(4).fill(throughFunnel({ server: "db", tool: "write", args: { row: ROW } }));
+  const calls = [ROW, "another"].map((row) => throughFunnel({ server: "db", tool: "write", args: { row } }));
   const model = await startModel(calls);
   const launch = CLIENTS[client](model.url);
   user.keeps({
@@ -67,7 +66,7 @@ async function onScreen(t, client, interactive) {
 
 /** @param {User} user */
 async function assertGranted(user) {
-  assert.match(readFileSync(user.notes, "utf8"), /^(write\n){2,4}$/);
+  assert.equal(readFileSync(user.notes, "utf8"), "write\nwrite\n");
   assert.match((await user.toolfunnel("grants")).said, /db_write +default +always/);
 }
 

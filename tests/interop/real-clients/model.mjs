@@ -90,8 +90,8 @@ export async function startModel(calls) {
     const body = await text(request);
     const api = APIS.find(([path]) => path.test(request.url ?? ""))?.[1];
     if (!api || request.method !== "POST") return response.writeHead(404).end();
-    // A request that offers no tools is for a title or the like.
-    const isTurn = api === responses || body.includes('"tools":[{');
+    // A request for a title or the like offers no tools or, from Codex, asks for a format.
+    const isTurn = api === responses ? !JSON.parse(body).text?.format : body.includes('"tools":[{');
     const call = isTurn ? calls[requests.push(body) - 1] : undefined;
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of api(call, `turn${requests.length}`, body)) {
