@@ -49,19 +49,24 @@ async function onScreen(t, client, interactive) {
     tmux("kill-server");
     model.stop();
   });
-  return {
-    user,
-    press: (/** @type {string} */ key) => tmux("send-keys", key),
-    /** The screen, once it shows `words`. Lines are joined, since a client wraps long ones. */
-    async showing(/** @type {RegExp} */ words) {
-      for (const end = deadline(); ; await setTimeout(100)) {
-        const screen = tmux("capture-pane", "-p");
-        const joined = screen.replace(/\s+/g, " ");
-        if (words.test(joined)) return joined;
-        assert(!end.aborted, `${words} is not on the screen:\n${screen}`);
-      }
-    },
-  };
+  /** The screen, once it shows `words`. Lines are joined, since a client wraps long ones. */
+  async function showing(/** @type {RegExp} */ words, end = deadline()) {
+    for (; ; await setTimeout(100)) {
+      const screen = tmux("capture-pane", "-p");
+      const joined = screen.replace(/\s+/g, " ");
+      if (words.test(joined)) return joined;
+      assert(!end.aborted, `${words} is not on the screen:\n${screen}`);
+    }
+  }
+  /** Codex at times misses a key that comes just as its form appears, so a key with no effect is pressed again. */
+  async function press(/** @type {string} */ key, /** @type {RegExp} */ effect) {
+    tmux("send-keys", key);
+    await showing(effect, AbortSignal.timeout(10_000)).catch(() => {
+      tmux("send-keys", key);
+      return showing(effect);
+    });
+  }
+  return { user, showing, press };
 }
 
 /** @param {User} user */
@@ -86,8 +91,7 @@ it("Claude Code shows the call and the reason, and always answers the next call 
     ["Down", /❯ Accept/],
     ["Enter", /Done\./],
   ])) {
-    press(key);
-    await showing(shown);
+    await press(key, shown);
   }
   await assertGranted(user);
 });
@@ -104,8 +108,7 @@ it("Codex shows the call and the reason, and always answers the next call too", 
     ["Down", /› 3\. always/],
     ["Enter", /Done\./],
   ])) {
-    press(key);
-    await showing(shown);
+    await press(key, shown);
   }
   await assertGranted(user);
 });
