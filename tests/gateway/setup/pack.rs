@@ -136,6 +136,7 @@ fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
         ],
         &["--headers", "X-API-Key", "hush-21", "user:hush-22@tcp(h:3306)/db", "-u", "me:hush-23"],
         &["-e", "API_KEY", "hush-24", "ghp_hush0123456789abcdef", "--headers", "X-Tenant", "hush-25"],
+        &["--headers", "X-Tenant", "hush-29", "X-API-Key", "hush-30"],
     ];
     let plain = [
         "--token-file",
