@@ -97,16 +97,16 @@ fn after_secret_names(line: &str) -> Vec<Range<usize>> {
         // `-e NAME X` sets a variable for a bridge, but after `docker run` X is the image.
         let is_variable = before.ends_with("\0-e\0") && !before.contains("\0run\0");
         // `--headers` may take several pairs of a name and a value.
-        let is_header = || {
-            let pairs = before.rsplit_once("\0--headers\0").map(|(_, pairs)| pairs);
-            pairs.is_some_and(|pairs| pairs.matches(WORD_START).count() % 2 == 0)
-        };
+        let is_whole_word = before.ends_with(WORD_START) && &found[2] == "\0";
+        let is_header = is_whole_word
+            && before
+                .rsplit_once("\0--headers\0")
+                .is_some_and(|(_, pairs)| pairs.matches(WORD_START).count() % 2 == 0);
         let is_followed_by_value = match &found[2] {
             "=" => true,
             ":" => !before.ends_with(['/', '@']) && !rest.starts_with('/'),
             separator if separator.contains(':') => true,
-            "\0" if before.ends_with(WORD_START) && !rest.starts_with("--") && is_header() => true,
-            _ => (found[1].starts_with('-') || is_variable) && !rest.starts_with("--"),
+            _ => (found[1].starts_with('-') || is_variable || is_header) && !rest.starts_with("--"),
         };
         if !is_followed_by_value {
             continue;
