@@ -194,7 +194,9 @@ impl Ledger<'_> {
 
     fn unless_folder_is_lost(&self) -> Result<(), LedgerError> {
         let folder = self.folder();
-        let is_lost = !folder.exists() && RequiredFiles::read(self.home, None).has(&folder);
+        // The second look is for a writer that made the folder, and recorded it, after the first.
+        let is_lost =
+            !folder.exists() && RequiredFiles::read(self.home, None).has(&folder) && !folder.exists();
         if is_lost { Err(failed(&folder, LedgerFault::Lost)) } else { Ok(()) }
     }
 
