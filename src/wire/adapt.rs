@@ -17,7 +17,7 @@ pub fn may_ask(method: &str) -> bool {
 }
 
 pub fn wants_input(result: &Object) -> bool {
-    result.str("resultType").as_deref() == Some("input_required")
+    result.is("resultType", "input_required")
 }
 
 pub fn is_complete(result: &Object) -> bool {
@@ -67,7 +67,7 @@ fn legacy_result(mut result: Object, method: &str, revision: Revision) -> Object
     match method {
         "tools/call" => legacy_tool_result(&mut result, revision),
         "tools/list" => edit_each(&mut result, "tools", |tool| {
-            let is_object = |schema: &Object| schema.str("type").as_deref() == Some("object");
+            let is_object = |schema: &Object| schema.is("type", "object");
             if tool.read("outputSchema").is_some_and(|schema| !is_object(&schema)) {
                 tool.remove("outputSchema");
             }
@@ -108,7 +108,7 @@ fn summarize_if_unknown(block: &mut Object, revision: Revision) {
         _ => return,
     };
     if revision < since {
-        *block = Object::new().with("type", "text").with("text", content::describe(block));
+        *block = Object::of("type", "text").with("text", content::describe(block));
     }
 }
 

@@ -3,12 +3,12 @@
 use super::{Json, Object, Outcome, RpcError};
 
 pub fn text_block(text: &str) -> Json {
-    Object::new().with("type", "text").with("text", text).into()
+    Object::of("type", "text").with("text", text).into()
 }
 
 /// A successful result of one text block.
 pub fn success(text: &str) -> Object {
-    Object::new().with("content", Json::from_iter([text_block(text)])).with("isError", false)
+    Object::of("content", Json::from_iter([text_block(text)])).with("isError", false)
 }
 
 /// A failed result of one text block.
@@ -54,8 +54,7 @@ pub fn describe(block: &Object) -> String {
 
 /// A whole result as text, a block to a line.
 pub fn text_of(result: &Object) -> String {
-    let lines: Vec<String> =
-        blocks(result).iter().filter_map(Json::to_object).map(|block| describe(&block)).collect();
+    let lines: Vec<String> = result.objects("content").iter().map(describe).collect();
     match result.get("structuredContent") {
         Some(structured) if lines.is_empty() => structured.to_string(),
         _ => lines.join("\n"),

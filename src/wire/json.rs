@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
@@ -61,6 +62,11 @@ impl Json {
     /// The fields, if this is an object.
     pub fn to_object(&self) -> Option<Object> {
         self.decode().ok()
+    }
+
+    /// The fields, or none if this is no object.
+    pub fn fields(&self) -> Object {
+        self.decode().unwrap_or_default()
     }
 
     /// Whether this is an object.
@@ -159,7 +165,19 @@ macro_rules! json_from {
         }
     )*};
 }
-json_from!(&str, String, &String, bool, u64, i64, usize, f64, serde_json::Value);
+json_from!(&str, String, &String, Cow<'_, str>, bool, u16, u64, i64, usize, f64, serde_json::Value);
+
+impl From<&Path> for Json {
+    fn from(path: &Path) -> Json {
+        path.to_string_lossy().into()
+    }
+}
+
+impl<T: Into<Json>> From<Vec<T>> for Json {
+    fn from(items: Vec<T>) -> Json {
+        items.into_iter().collect()
+    }
+}
 
 impl From<&Json> for Json {
     fn from(value: &Json) -> Json {
@@ -194,6 +212,11 @@ impl Object {
     /// An object with no fields.
     pub fn new() -> Object {
         Object::default()
+    }
+
+    /// An object with one field.
+    pub fn of(key: impl Into<Cow<'static, str>>, value: impl Into<Json>) -> Object {
+        Object::new().with(key, value)
     }
 
     /// An object with no fields yet, and room for `fields` of them.
@@ -256,6 +279,16 @@ impl Object {
         self.iter().find(|(name, value)| *name == key && !value.is_null()).map(|(_, value)| value)
     }
 
+    /// Whether `key` has a value other than `null`.
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Whether `key` is the string `text`.
+    pub fn is(&self, key: &str, text: &str) -> bool {
+        self.str(key).is_some_and(|value| value == text)
+    }
+
     /// The value of `key`, if it reads as a `T`.
     pub fn read<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Option<T> {
         self.get(key)?.decode().ok()
@@ -269,6 +302,11 @@ impl Object {
     /// The value of `key` if it is an object, and otherwise an empty one.
     pub fn object(&self, key: &str) -> Object {
         self.read(key).unwrap_or_default()
+    }
+
+    /// The objects in the array under `key`. Any other item is left out.
+    pub fn objects(&self, key: &str) -> Vec<Object> {
+        self.read::<Vec<Json>>(key).iter().flatten().filter_map(Json::to_object).collect()
     }
 
     /// Whether `key` is `true`.

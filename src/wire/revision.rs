@@ -63,7 +63,7 @@ impl Revision {
         let cause =
             format!("protocol version {requested:.40} is not served this way; this server speaks {offered}");
         RpcError::new(code::UNSUPPORTED_VERSION, cause)
-            .with_data(Object::new().with("supported", offered).with("requested", requested))
+            .with_data(Object::of("supported", offered).with("requested", requested))
     }
 }
 
@@ -140,9 +140,7 @@ impl Peer {
     /// The capabilities that this client would need, and lacks, to be sent a server's request.
     pub fn lacks(&self, method: &str, params: &Object) -> Option<Object> {
         let (capability, feature) = match method {
-            "elicitation/create" if params.str("mode").as_deref() == Some("url") => {
-                ("elicitation", Some("url"))
-            }
+            "elicitation/create" if params.is("mode", "url") => ("elicitation", Some("url")),
             "elicitation/create" => ("elicitation", Some("form")),
             "sampling/createMessage" => {
                 ("sampling", params.get("tools").or(params.get("toolChoice")).map(|_| "tools"))
@@ -150,16 +148,16 @@ impl Peer {
             "roots/list" => ("roots", None),
             _ => return None,
         };
-        let declared: Option<Object> = self.capabilities.to_object().and_then(|all| all.read(capability));
+        let declared: Option<Object> = self.capabilities.fields().read(capability);
         let is_able = declared.is_some_and(|declared| match feature {
             // Before there were modes, an empty object meant forms.
-            Some("form") => declared.get("form").is_some() || declared.get("url").is_none(),
-            Some(feature) => declared.get(feature).is_some(),
+            Some("form") => declared.has("form") || declared.get("url").is_none(),
+            Some(feature) => declared.has(feature),
             None => true,
         });
         let needed =
             feature.filter(|feature| *feature != "form").map(|feature| (feature, Object::new().into()));
-        (!is_able).then(|| Object::new().with(capability, needed.into_iter().collect::<Object>()))
+        (!is_able).then(|| Object::of(capability, needed.into_iter().collect::<Object>()))
     }
 
     /// Whether the client wants a log message of this level.
