@@ -29,11 +29,19 @@ const OTHER_THINGS: &str = "file path dir sock url uri endpoint host server port
     method provider env var stdin prefix scope scopes limit timeout ttl enabled required bypass";
 
 /// In each pattern, group 1 is the secret. The flag says whether it is certain.
-const PATTERNS: [(&str, bool); 8] = [
+const PATTERNS: [(&str, bool); 9] = [
     // The user and password of a URL. The password may hold `/`, but `:8080/@scope` is a port and a path.
     (r"://([^/:\s\x00]*:(?:[^\d\s\x00][^\s\x00]*|[^\s\x00]*[^/\s\x00])|[^/\s\x00]+)@", true),
-    // The same with no scheme, as in `user:password@tcp(host)/db`, but not `npm:name@1.2`.
+    // The same with no scheme, as in `user:password@tcp(host)/db`.
     (r"\w:(\d+|\d*[^\d/\s\x00][^\s\x00]*)@(?:\w*\(|/|[\w.-]+(?:/|:\d+\b|\.[a-z]))", true),
+    // A bare `user:password@host`. The first two branches pass over `npm:name@1.2` and `image:tag@sha256:…`.
+    (
+        concat!(
+            r"(?:npm|jsr|pypi|github|gitlab|bitbucket):@?[\w./-]+@|[\w.-]+:[\w.-]+@sha256:",
+            r"|[\w.%+-]+:(\d+|\d*[^\d/\s\x00][^\s\x00]*)@[^\s\x00]"
+        ),
+        true,
+    ),
     (r#"[\s\x00](?:-u|--user)[ =\x00]["']?[^:\s\x00]+:(\d*[^\d\s\x00"'][^\s\x00"']*)"#, true),
     (r#"\b(?i:bearer|basic) +([^\s\x00"']+)"#, true),
     // Keys whose issuers give them a prefix.
@@ -73,7 +81,7 @@ pub fn join<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 
 /// The places may overlap, and are in no order.
 pub fn find(line: &str) -> Vec<Place> {
-    static COMPILED: LazyLock<[(Regex, bool); 8]> =
+    static COMPILED: LazyLock<[(Regex, bool); 9]> =
         LazyLock::new(|| PATTERNS.map(|(source, is_certain)| (regex(source), is_certain)));
     let by_pattern = COMPILED.iter().flat_map(|(pattern, is_certain)| {
         let secrets = pattern.captures_iter(line).filter_map(|found| found.get(1));

@@ -137,6 +137,7 @@ fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
         &["--headers", "X-API-Key", "hush-21", "user:hush-22@tcp(h:3306)/db", "-u", "me:hush-23"],
         &["-e", "API_KEY", "hush-24", "ghp_hush0123456789abcdef", "--headers", "X-Tenant", "hush-25"],
         &["--headers", "X-Tenant", "hush-29", "X-API-Key", "hush-30"],
+        &["me:hush-31@db", "--login=my-npm:hush@32@localhost", "npm:a@1,me:hush-33@${HOST}"],
     ];
     let plain = [
         "--token-file",
@@ -148,6 +149,9 @@ fn a_secret_in_any_usual_place_reaches_no_listing_and_no_pack() {
         "-H",
         "Authorization:$${T}",
         "npm:name@1.2.3",
+        "jsr:@scope/name@latest",
+        "github:owner/name@main",
+        "ghcr.io/org/image:1.2@sha256:0a1b",
         "http://localhost:4873/@scope/name",
         "--port=${PORT:-808080}",
         "run",
