@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::Denial;
 use super::keys::{KeySet, Keys};
-use crate::common::{crypto, lock};
+use crate::common::{crypto, lock, since_1970};
 use crate::home::auth::AuthConfig;
 
 const REMEMBERED_TOKENS: usize = 10_000;
@@ -26,7 +26,7 @@ pub struct TokenClaims {
 
 impl TokenClaims {
     pub fn time_left(&self) -> Duration {
-        self.ends.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+        self.ends.saturating_sub(since_1970())
     }
 }
 

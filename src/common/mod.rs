@@ -11,6 +11,7 @@ pub mod text;
 pub mod workers;
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 pub use cancel::{Cancel, CancelGuard};
 pub use slots::{Slot, Slots};
@@ -39,6 +40,11 @@ impl std::fmt::Display for NeedsHttp {
 /// A path in the system's temporary folder that no one else will choose. Nothing is made there.
 pub fn temporary_path() -> PathBuf {
     std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()))
+}
+
+/// The time by the system's clock. Zero if that is set before 1970.
+pub fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// Locks `mutex`. Ours guard data that is whole between statements, so another thread's panic spoils nothing.

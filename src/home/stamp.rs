@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use crate::common::since_1970;
 use crate::os::files;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ impl Stamp {
     /// File times move in ticks, so a second write within the tick would leave the stamp as it is.
     fn could_hide_a_write(&self) -> bool {
         let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 { 2000 } else { 12 });
-        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(self.changed) < tick)
+        since_1970().abs_diff(self.changed) < tick
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Home, edit};
-use crate::common::crypto;
+use crate::common::{crypto, since_1970};
 use crate::wire::Json;
 
 pub const LIFE: Duration = Duration::from_secs(600);
@@ -88,14 +88,10 @@ pub struct Tickets {
     folder: PathBuf,
 }
 
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
-}
-
 /// The ticket at `path`, unless it has expired.
 fn read(path: &Path) -> Option<Ticket> {
     let ticket: Ticket = serde_json::from_str(&std::fs::read_to_string(path).ok()?).ok()?;
-    (now().abs_diff(ticket.issued_at) < LIFE.as_secs()).then_some(ticket)
+    (since_1970().as_secs().abs_diff(ticket.issued_at) < LIFE.as_secs()).then_some(ticket)
 }
 
 fn write(path: &Path, ticket: &Ticket) -> io::Result<()> {
@@ -133,8 +129,12 @@ impl Tickets {
         if live.len() >= MOST_TICKETS {
             return Err(io::Error::other(format!("{MOST_TICKETS} are waiting already")));
         }
-        let ticket =
-            Ticket { id: crypto::hex(&crypto::random::<6>()), issued_at: now(), approved: None, ..draft };
+        let ticket = Ticket {
+            id: crypto::hex(&crypto::random::<6>()),
+            issued_at: since_1970().as_secs(),
+            approved: None,
+            ..draft
+        };
         write(path, &ticket).map(|()| ticket.id)
     }
 

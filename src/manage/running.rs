@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use crossbeam_channel::Receiver;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Gateway, Snapshot, Wait, sandbox};
 use crate::catalog::{State, UpstreamStatus};
-use crate::common::{crypto, workers};
+use crate::common::{crypto, since_1970, workers};
 use crate::home::{Config, Home, edit};
 use crate::os::files;
 use crate::sandbox::Report;
@@ -159,7 +159,7 @@ impl Presence {
         let mut report = RunningGateway {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            started_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            started_at: since_1970().as_secs(),
             project: home.project_dir().to_string_lossy().into_owned(),
             url,
             clients: Vec::new(),

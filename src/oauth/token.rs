@@ -1,7 +1,5 @@
 //! The token endpoint, and revocation.
 
-use std::time::SystemTime;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +7,7 @@ use super::Account;
 use super::OAuthError;
 use super::client::{AuthMethod, OAuthClient};
 use super::web::{self, JsonResponse};
-use crate::common::text;
+use crate::common::{since_1970, text};
 use crate::home::Secrets;
 
 /// A token is replaced this many seconds before its end, or halfway if its life is short.
@@ -39,7 +37,7 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn is_due(&self) -> bool {
-        self.renew_at.is_some_and(|renew_at| renew_at <= now())
+        self.renew_at.is_some_and(|renew_at| renew_at <= since_1970().as_secs())
     }
 }
 
@@ -63,8 +61,9 @@ impl Account {
             )));
         }
         let life = body.get("expires_in").and_then(|life| life.text().trim_matches('"').parse::<f64>().ok());
-        let renew_at =
-            life.map(|life| life as u64).map(|life| now().saturating_add(life - MARGIN.min(life / 2)));
+        let renew_at = life
+            .map(|life| life as u64)
+            .map(|life| since_1970().as_secs().saturating_add(life - MARGIN.min(life / 2)));
         Ok(Tokens { access, refresh: body.read("refresh_token"), renew_at })
     }
 
@@ -115,8 +114,4 @@ impl Account {
                 && answer.body.str("error").is_some_and(|error| !is_temporary(&error)),
         }
     }
-}
-
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -4,11 +4,10 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::common::crypto;
+use crate::common::{crypto, since_1970};
 use crate::gate::{Caller, History, LedgerError, LedgerFault};
 use crate::home::required::RequiredFiles;
 use crate::home::{Home, edit};
@@ -33,7 +32,7 @@ pub struct Ledger<'a> {
 }
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    since_1970().as_millis() as u64
 }
 
 fn failed(path: &Path, cause: LedgerFault) -> LedgerError {

@@ -1,11 +1,10 @@
 //! `toolfunnel grants`
 
-use std::time::SystemTime;
-
 use crate::cli::args::{Args, Command, Flag};
 use crate::cli::failure::Done;
 use crate::cli::output::{self, count};
 use crate::cli::shared::JSON;
+use crate::common::since_1970;
 use crate::manage::approvals::{self, ListedGrant};
 use crate::wire::Json;
 
@@ -49,7 +48,7 @@ fn run(args: &Args) -> Done {
 }
 
 fn row(ListedGrant { id, tool, entry, destination, principal, until, .. }: ListedGrant) -> Vec<String> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let now = since_1970().as_secs();
     let lasts =
         until.map_or("always".to_owned(), |until| format!("{} min", until.saturating_sub(now).div_ceil(60)));
     let answers = destination.map_or(entry.clone(), |destination| format!("{entry}, for {destination}"));

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +9,7 @@ use super::document::{self, Change, FileError, Place};
 use super::entry::{self, Launcher};
 use super::file::Contents;
 use super::{ConfigFile, Server};
-use crate::common::crypto;
+use crate::common::{crypto, since_1970};
 use crate::home::{Home, edit, jsonc};
 use crate::os;
 use crate::wire::scan::Tree;
@@ -250,7 +249,7 @@ impl<'a> Connection<'a> {
     pub fn carry_out(&self, mut plan: Plan) -> Result<Option<PathBuf>, FileError> {
         let (path, receipt_path) = (&self.file.path, receipt_path(self.home, self.file));
         let untouched = |error: std::io::Error| self.fault(format!("it was left as it is: {error}"));
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let now = since_1970().as_millis();
         let backup =
             self.home.state(format!("backups/{}-{now}-{}", self.file.client.name(), self.backup_ending()));
         let backup = self.text.as_ref().map(|text| edit::replace(&backup, text.as_bytes()).map(|()| backup));
