@@ -20,6 +20,12 @@ impl From<String> for Failure {
     }
 }
 
+impl From<crate::home::ConfigError> for Failure {
+    fn from(error: crate::home::ConfigError) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
 impl From<FileError> for Failure {
     fn from(error: FileError) -> Failure {
         Failure::Error(error.to_string())

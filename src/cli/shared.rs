@@ -25,7 +25,7 @@ const PROGRESS_TICK: Duration = Duration::from_millis(100);
 
 impl Args {
     pub fn home(&self) -> Result<Home, String> {
-        Home::locate(self.path(&CONFIG_DIR))
+        Ok(Home::locate(self.path(&CONFIG_DIR))?)
     }
 
     pub fn profiles(&self) -> Vec<String> {

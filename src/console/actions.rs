@@ -146,7 +146,7 @@ impl Console {
         if scan::nests_deeper(body.text(), nesting) {
             return Err(format!("the body nests deeper than {nesting} levels"));
         }
-        jsonc::parse_entry(&Object::new().with(name.to_owned(), body).into())
+        Ok(jsonc::parse_entry(&Object::new().with(name.to_owned(), body).into())?)
     }
 
     pub(super) fn reconnect(&self, id: String) -> Result<(), String> {

@@ -26,7 +26,7 @@ pub fn upstreams_in(text: &str, name: Option<&str>) -> Result<Vec<Object>, Strin
         return Err("the config names no server".to_owned());
     }
     let entry_of = |name: &str, server: &Json| match mcp_json::is_gateway(server) {
-        true => Err("it is ToolFunnel itself".to_owned()),
+        true => Err("it is ToolFunnel itself".into()),
         false => mcp_json::whole_entry(name, server),
     };
     let entries = servers.iter().map(|(name, server)| {

@@ -19,11 +19,11 @@ use super::manifest::{Entry, Manifest};
 use super::offer::LocalOffer;
 use super::register::{LocalTool, Register};
 use super::requests::UpstreamRequests;
-use super::required::{ConfigFile, Lost, RequiredFiles};
+use super::required::{ConfigFile, RequiredFiles};
 use super::settings::Settings;
 use super::stamp::{Sources, is_absent};
 use super::state::{HookState, LogConfig, Pins, ToolState};
-use super::{Home, expand, file, jsonc, seed};
+use super::{ConfigError, Home, expand, file, jsonc, seed};
 use crate::wire::Json;
 
 /// What the command line, or a program that embeds the gateway, adds to the files.
@@ -270,10 +270,13 @@ impl<'a> Loader<'a> {
 
     /// `None` if the file is absent, and may be.
     fn parse<T: ConfigFile>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
-        let parsed = self.sources.parse::<T>(&self.home.path(path), self.earlier, T::parse)?;
+        let parsed =
+            self.sources.parse::<T>(&self.home.path(path), self.earlier, |text| Ok(T::parse(text)?))?;
         match &parsed {
             Some(contents) => self.required.set(path, contents.restricts()),
-            None if self.required.has(path) => return Err(Lost(T::FRESH_START).to_string()),
+            None if self.required.has(path) => {
+                return Err(ConfigError::Lost { fresh_start: T::FRESH_START }.to_string());
+            }
             None => {}
         }
         Ok(parsed)
@@ -311,7 +314,7 @@ impl<'a> Loader<'a> {
         &mut self,
         path: &str,
         written: &[Json],
-        check: impl Fn(&T) -> Result<String, String>,
+        check: impl Fn(&T) -> Result<String, ConfigError>,
     ) -> Vec<T> {
         let mut seen = HashSet::new();
         let mut read = |json: &Json| {

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 
-use super::required::{ConfigFile, Lost, RequiredFiles};
-use super::{Home, draft, jsonc, lock};
+use super::required::{ConfigFile, RequiredFiles};
+use super::{ConfigError, Home, draft, jsonc, lock};
 use crate::os::files::{self, make_private_dir};
 use crate::wire::Json;
 
@@ -22,34 +23,66 @@ impl Editor<'_> {
         Ok(Editor { home, _lock: lock_file(&home.state("edit.lock"))? })
     }
 
-    /// Applies `change` to a JSON file of the home, which is created if need be. Nothing is written unless
-    /// the file parses beforehand and reads as a `Shape` afterwards. A required file that is lost is not created:
-    /// calls would run again, without its restrictions.
+    /// Opens a JSON file of the home, or a new one. A required file that is lost is not made anew: calls would run
+    /// again, without its restrictions.
+    pub fn open<Shape: ConfigFile>(
+        &self,
+        path: impl AsRef<Path>,
+    ) -> Result<OpenFile<'_, Shape>, ConfigError> {
+        let (path, required) = (self.home.path(path), RequiredFiles::read(self.home, None));
+        let before = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && required.has(&path) => {
+                return Err(ConfigError::Lost { fresh_start: Shape::FRESH_START }.within(path.display()));
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => "{}\n".to_owned(),
+            read => read.map_err(|error| not_edited(&path, error))?,
+        };
+        let document = Document::parse(&before).map_err(|cause| not_edited(&path, cause))?;
+        Ok(OpenFile { path, before, document, required, shape: PhantomData })
+    }
+
+    /// [`Editor::open`], `change` and [`OpenFile::save`] in one step.
     pub fn change<Shape: ConfigFile, T>(
         &self,
         path: impl AsRef<Path>,
         change: impl FnOnce(&CstObject) -> Result<T, String>,
     ) -> Result<T, String> {
-        let path = self.home.path(path);
-        let in_file = |cause: String| format!("{} was left as it is: {cause}", path.display());
-        let mut required = RequiredFiles::read(self.home, None);
-        let before = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && required.has(&path) => {
-                return Err(format!("{}: {}", path.display(), Lost(Shape::FRESH_START)));
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => "{}\n".to_owned(),
-            read => read.map_err(|error| in_file(error.to_string()))?,
-        };
-        let document = Document::parse(&before).map_err(in_file)?;
-        let outcome = change(&document.root())?;
-        let after = document.to_string();
-        if after != before {
-            let contents = jsonc::parse::<Shape>(&after).map_err(in_file)?;
-            replace(&path, after.as_bytes()).map_err(|error| in_file(error.to_string()))?;
-            required.set(&path, contents.restricts());
-        }
+        let file = self.open::<Shape>(path)?;
+        let outcome = change(&file.root())?;
+        file.save()?;
         Ok(outcome)
     }
+}
+
+/// A file that is being edited. It cannot outlive the editor's lock.
+#[must_use = "nothing is written before `save`"]
+pub struct OpenFile<'a, Shape> {
+    path: PathBuf,
+    before: String,
+    document: Document,
+    required: RequiredFiles,
+    shape: PhantomData<&'a Shape>,
+}
+
+impl<Shape: ConfigFile> OpenFile<'_, Shape> {
+    pub fn root(&self) -> CstObject {
+        self.document.root()
+    }
+
+    /// Writes the file if it has changed, unless it would no longer read as a `Shape`.
+    pub fn save(mut self) -> Result<(), ConfigError> {
+        let after = self.document.to_string();
+        if after != self.before {
+            let contents = jsonc::parse::<Shape>(&after).map_err(|cause| not_edited(&self.path, cause))?;
+            replace(&self.path, after.as_bytes()).map_err(|error| not_edited(&self.path, error))?;
+            self.required.set(&self.path, contents.restricts());
+        }
+        Ok(())
+    }
+}
+
+fn not_edited(path: &Path, cause: impl Into<ConfigError>) -> ConfigError {
+    ConfigError::NotEdited { path: path.to_owned(), cause: Box::new(cause.into()) }
 }
 
 /// A JSON file's text, editable without disturbing its comments, order or layout.
@@ -59,10 +92,11 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn parse(text: &str) -> Result<Document, String> {
+    pub fn parse(text: &str) -> Result<Document, ConfigError> {
         jsonc::parse::<serde::de::IgnoredAny>(text)?;
         let body = text.trim_start_matches(jsonc::BYTE_ORDER_MARK);
-        let tree = CstRootNode::parse(body, &jsonc::DIALECT).map_err(|error| error.to_string())?;
+        let tree = CstRootNode::parse(body, &jsonc::DIALECT)
+            .map_err(|error| ConfigError::Invalid(error.to_string()))?;
         Ok(Document { has_mark: body.len() < text.len(), tree })
     }
 

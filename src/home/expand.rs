@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use super::ConfigError;
 use super::Home;
 use super::expose::Inherit;
 use super::secret::{SecretSources, Secrets, is_secret_name, placeholder};
@@ -128,7 +129,7 @@ impl Variables {
     }
 
     /// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. A value is not expanded again.
-    pub fn expand(&mut self, text: &str) -> Result<String, String> {
+    pub fn expand(&mut self, text: &str) -> Result<String, ConfigError> {
         pieces(text)
             .map(|piece| match piece {
                 Piece::Text(text) => Ok(text.to_owned()),
@@ -141,21 +142,21 @@ impl Variables {
                     (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.keep(name, value)),
                     (_, Some(default)) if is_secret_name(name) => Ok(self.keep(name, default.to_owned())),
                     (_, Some(default)) => Ok(default.to_owned()),
-                    (_, None) => Err(format!("the variable {name} is not set in the gateway's environment")),
+                    (_, None) => Err(ConfigError::UnsetVariable(name.to_owned())),
                 },
             })
             .collect()
     }
 
     /// Expands a leading `~/` too.
-    pub fn expand_path(&mut self, path: &str) -> Result<String, String> {
+    pub fn expand_path(&mut self, path: &str) -> Result<String, ConfigError> {
         self.expand(
             &path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("${{HOME}}/{rest}")),
         )
     }
 
     /// Expands the value of the variable or header `name`, all of which counts as secret.
-    pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, String> {
+    pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, ConfigError> {
         let value = self.expand(text)?;
         Ok(self.keep(name, value))
     }
@@ -195,7 +196,7 @@ impl Variables {
 mod tests {
     use super::*;
 
-    fn expand(text: &str) -> Result<String, String> {
+    fn expand(text: &str) -> Result<String, ConfigError> {
         Variables { project_dir: "/p".into(), ..Variables::default() }.expand(text)
     }
 
@@ -206,6 +207,6 @@ mod tests {
             "é/p/a b$X ${} ${a.b} ${"
         );
         assert_eq!(expand("a$${TF_UNSET} $$").unwrap(), "a${TF_UNSET} $$");
-        assert!(expand("${TF_UNSET}").unwrap_err().contains("TF_UNSET"));
+        assert!(expand("${TF_UNSET}").unwrap_err().to_string().contains("TF_UNSET"));
     }
 }

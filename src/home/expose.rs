@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::selection::Selection;
+use super::ConfigError;
 use super::manifest::Hints;
 use super::sandbox::{Confinement, SandboxSetting};
 use super::secret::{SecretSources, Unfetched};
@@ -99,7 +100,7 @@ pub enum Grant {
 }
 
 impl OAuth {
-    fn expanded(&self, variables: &mut Variables) -> Result<OAuth, String> {
+    fn expanded(&self, variables: &mut Variables) -> Result<OAuth, ConfigError> {
         let client_id = self.client_id.as_ref().map(|id| variables.expand(id)).transpose()?;
         let secret =
             self.client_secret.as_ref().map(|secret| variables.expand_secret("clientSecret", secret));
@@ -169,7 +170,7 @@ pub struct UpstreamEntry {
 pub struct Upstream {
     pub entry: UpstreamEntry,
     /// Or why it cannot be started.
-    pub launch: Result<Launch, String>,
+    pub launch: Result<Launch, ConfigError>,
 }
 
 /// All that decides how an upstream is reached. It is restarted when this changes, and only then.
@@ -235,7 +236,7 @@ impl UpstreamEntry {
             .map_or_else(|| format!("{}_{own_name}", self.id), |prefix| format!("{prefix}{own_name}"))
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), ConfigError> {
         let fault = match self.transport() {
             _ if self.id.trim().is_empty() => r#"it needs an "id""#,
             _ if self.legacy_pin && self.modern_only => r#""legacyPin" and "modernOnly" exclude each other"#,
@@ -257,18 +258,18 @@ impl UpstreamEntry {
             }
             _ => return Ok(()),
         };
-        Err(fault.to_owned())
+        Err(fault.into())
     }
 
     /// Expands the entry's variables. Those among `sources` are left for [`Launch::fetched`].
-    pub fn launch(&self, home: &Home, sources: &SecretSources) -> Result<Launch, String> {
+    pub fn launch(&self, home: &Home, sources: &SecretSources) -> Result<Launch, ConfigError> {
         let (mut variables, mut env_file) = (Variables::new(home), None);
         variables.sources.clone_from(sources);
         let mut expand_pairs = |pairs: &BTreeMap<String, Scalar>| {
             let pairs = pairs
                 .iter()
                 .map(|(name, value)| Ok((name.clone(), variables.expand_secret(name, &value.0)?)));
-            pairs.collect::<Result<Vec<_>, String>>()
+            pairs.collect::<Result<Vec<_>, ConfigError>>()
         };
         let (own_env, headers) = (expand_pairs(&self.env)?, expand_pairs(&self.headers)?);
         let (endpoint, identity) = if self.transport() == Transport::Stdio {
@@ -288,7 +289,7 @@ impl UpstreamEntry {
             let sandbox = Confinement::of(&self.id, self.sandbox.as_ref(), self.env.keys(), home)?;
             (Endpoint::Process(Process { command, args, env, cwd, sandbox }), identity)
         } else if !cfg!(feature = "http") {
-            return Err(NeedsHttp("a remote upstream").to_string());
+            return Err(ConfigError::Invalid(NeedsHttp("a remote upstream").to_string()));
         } else {
             let url = variables.expand(&self.url)?;
             variables.secrets.add_found_in([url.as_str()]);

@@ -5,6 +5,7 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions};
 use serde::de::DeserializeOwned;
 
+use super::ConfigError::{self, Invalid, InvalidAt};
 use crate::wire::{Json, scan};
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -23,19 +24,21 @@ pub const DIALECT: ParseOptions = ParseOptions {
 };
 
 /// Reads a file's text as a `T`. An error gives the cause and its line.
-pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
     let plain = to_plain(text.trim_start_matches(BYTE_ORDER_MARK))?;
     if let Some((key, at)) = scan::repeated_key(&plain) {
-        return Err(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count()));
+        return Err(Invalid(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count())));
     }
-    serde_json::from_str(&plain).map_err(|error| {
-        format!("{} at line {} column {}", cause_of(&error, &plain), error.line(), error.column())
+    serde_json::from_str(&plain).map_err(|error| InvalidAt {
+        cause: cause_of(&error, &plain),
+        line: error.line(),
+        column: error.column(),
     })
 }
 
 /// Reads one entry of a list. A position within the entry would only mislead, so none is given.
-pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, String> {
-    entry.decode().map_err(|error| cause_of(&error, entry.text()))
+pub fn parse_entry<T: DeserializeOwned>(entry: &Json) -> Result<T, ConfigError> {
+    entry.decode().map_err(|error| Invalid(cause_of(&error, entry.text())))
 }
 
 /// The cause without its position. A bad value is named by its key, and what is wanted is put in plain words.
@@ -81,15 +84,17 @@ fn key_at(text: &str, offset: usize) -> String {
 }
 
 /// Blanks out comments and trailing commas, so that every other byte keeps its line and column.
-fn to_plain(text: &str) -> Result<String, String> {
+fn to_plain(text: &str) -> Result<String, ConfigError> {
     let collect = CollectOptions { comments: CommentCollectionStrategy::AsTokens, tokens: true };
-    let parsed = jsonc_parser::parse_to_ast(text, &collect, &DIALECT).map_err(|error| {
-        format!("{} at line {} column {}", error.kind(), error.line_display(), error.column_display())
+    let parsed = jsonc_parser::parse_to_ast(text, &collect, &DIALECT).map_err(|error| InvalidAt {
+        cause: error.kind().to_string(),
+        line: error.line_display(),
+        column: error.column_display(),
     })?;
     match parsed.value {
-        None => return Err("the file is empty at line 1; it needs at least {}".to_owned()),
+        None => return Err("the file is empty at line 1; it needs at least {}".into()),
         Some(value) if value.as_object().is_none() => {
-            return Err("the file must hold an object at line 1".to_owned());
+            return Err("the file must hold an object at line 1".into());
         }
         Some(_) => {}
     }
@@ -106,7 +111,7 @@ fn to_plain(text: &str) -> Result<String, String> {
             _ => comma = None,
         }
     }
-    String::from_utf8(plain).map_err(|error| error.to_string())
+    Ok(String::from_utf8(plain).expect("only whole characters were blanked"))
 }
 
 #[cfg(test)]
@@ -124,7 +129,7 @@ mod tests {
     #[test]
     fn a_bad_value_in_an_entry_is_named_by_its_key() {
         let entry = Json::parse(r#"{"a": 1, "é": "x", "z": 2}"#).unwrap();
-        let error = parse_entry::<std::collections::HashMap<String, u8>>(&entry).unwrap_err();
+        let error = parse_entry::<std::collections::HashMap<String, u8>>(&entry).unwrap_err().to_string();
         assert_eq!(error, r#""é": invalid type: string "x", expected u8"#);
     }
 
@@ -133,7 +138,8 @@ mod tests {
         type Tables = std::collections::HashMap<String, std::collections::HashMap<String, u16>>;
         for bad in ["70000", "\"80\"", "[1]", "{\"c\": 1}"] {
             let error = parse::<Tables>(&format!("{{\"z\": {{\"y\": 1}},\r\n \"a\": {{\"b\": {bad}}}}}"))
-                .unwrap_err();
+                .unwrap_err()
+                .to_string();
             assert!(error.starts_with(r#""a.b": invalid"#), "{error}");
             assert!(error.contains("expected a whole number from 0 to 65535 at line 2"), "{error}");
         }
@@ -142,8 +148,9 @@ mod tests {
     #[test]
     fn text_in_place_of_a_table_is_not_quoted() {
         let entry = Json::parse(r#"{"env": "TOKEN=hush"}"#).unwrap();
-        let error =
-            parse_entry::<std::collections::HashMap<String, crate::wire::Object>>(&entry).unwrap_err();
+        let error = parse_entry::<std::collections::HashMap<String, crate::wire::Object>>(&entry)
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with(r#""env": invalid type: string, expected"#), "{error}");
     }
 
@@ -155,7 +162,7 @@ mod tests {
             (" // nothing\n", "empty"),
             ("[]", "must hold an object"),
         ] {
-            let error = parse::<Value>(text).unwrap_err();
+            let error = parse::<Value>(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

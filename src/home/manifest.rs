@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::glob::Glob;
 pub use self::tools::{After, Hints, Limit, ToolSelector};
 use super::settings::FormatVersion;
-use super::{Matcher, Pattern, jsonc};
+use super::{ConfigError, Matcher, Pattern, jsonc};
 use crate::wire::{Json, Object};
 
 /// From the most lenient to the strictest.
@@ -67,7 +67,7 @@ pub struct Manifest {
 
 impl Manifest {
     /// Reads the text twice, since serde cannot give both an entry's errors their line and its text.
-    pub fn with_written_entries(text: &str) -> Result<Manifest, String> {
+    pub fn with_written_entries(text: &str) -> Result<Manifest, ConfigError> {
         let (mut manifest, whole): (Manifest, Object) = (jsonc::parse(text)?, jsonc::parse(text)?);
         for (entry, written) in
             manifest.entries.iter_mut().zip(whole.read::<Vec<Json>>("hooks").unwrap_or_default())

@@ -10,6 +10,7 @@ use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::ConfigError::{self, Invalid};
 use super::expose::{Inherit, UpstreamEntry};
 use super::{Variables, jsonc};
 use crate::common::text;
@@ -73,46 +74,51 @@ pub struct McpJson {
 
 impl McpJson {
     /// Each server as an upstream whose tools are named `<server>__<tool>`, or why it is left out.
-    pub fn upstreams(&self) -> impl Iterator<Item = Result<UpstreamEntry, String>> {
+    pub fn upstreams(&self) -> impl Iterator<Item = Result<UpstreamEntry, ConfigError>> {
         let others = self.servers.iter().filter(|(_, server)| !is_gateway(server));
         others.map(|(name, server)| {
             in_place(name, &sandbox::with_file_denials(server, &self.sandbox))
-                .map_err(|cause| format!("entry {name:?} is left out: {cause}"))
+                .map_err(|cause| cause.within(format!("entry {name:?} is left out")))
         })
     }
 }
 
-fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, String> {
+fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, ConfigError> {
     let mut entry = checked(&whole_entry(name, server)?)?;
     entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
     Ok(entry)
 }
 
 /// A server as one entry of `expose.json`, unless it would need a rule beside it or lose a setting.
-pub fn whole_entry(name: &str, server: &Json) -> Result<Object, String> {
+pub fn whole_entry(name: &str, server: &Json) -> Result<Object, ConfigError> {
     let Translated { entry, denied, gaps, .. } = translate(name, server, PROJECT_DIR)?;
     if !gaps.is_empty() {
-        return Err(gaps.join("; "));
+        return Err(Invalid(gaps.join("; ")));
     }
     if !denied.is_empty() {
-        return Err(r#"it switches tools off; list the others in "toolFilter", or use `toolfunnel import`"#
-            .to_owned());
+        return Err(
+            r#"it switches tools off; list the others in "toolFilter", or use `toolfunnel import`"#.into()
+        );
     }
     Ok(entry)
 }
 
-fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
+fn checked(entry: &Object) -> Result<UpstreamEntry, ConfigError> {
     let entry: UpstreamEntry = read_fields(entry)?;
     entry.check().map(|()| entry)
 }
 
 /// Reads a `T` whose fields are all optional. An error names its key, since it has no line to go by.
-pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, String> {
+pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, ConfigError> {
     jsonc::parse_entry(&fields.into()).map_err(|cause| {
         let fault = |(key, value): (&str, &Json)| {
             let alone = Object::new().with(key.to_owned(), value);
             jsonc::parse_entry::<T>(&alone.into()).err().map(|cause| {
-                if cause.contains(&format!("{key:?}")) { cause } else { format!("{key:?}: {cause}") }
+                if cause.to_string().contains(&format!("{key:?}")) {
+                    cause
+                } else {
+                    cause.within(format!("{key:?}"))
+                }
             })
         };
         fields.iter().find_map(fault).unwrap_or(cause)
@@ -150,7 +156,7 @@ pub struct Translated {
 }
 
 /// `project` is the folder that the server runs in, and that its relative `cwd` starts from.
-pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated, String> {
+pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated, ConfigError> {
     let server = server.to_object().ok_or("it must be an object")?;
     refuse_other_case(&server)?;
     let (mut done, mut entry) = (Translated::default(), Object::new().with("id", name));
@@ -164,7 +170,7 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
         None | Some("stdio" | "local") => {}
         Some("http" | "streamable-http" | "streamablehttp") => entry.set("transport", "http"),
         Some("sse") => entry.set("transport", "sse"),
-        Some(other) => return Err(format!("the transport {other:?} is not supported")),
+        Some(other) => return Err(Invalid(format!("the transport {other:?} is not supported"))),
     }
     let env = server.object("env");
     for (key, value) in server.iter().filter(|(_, value)| !value.is_null()) {
@@ -179,7 +185,9 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             Some(ours) => entry.set(ours, value),
             None if DENYING_KEYS.contains(&key) => {
                 done.denied.extend(
-                    value.decode::<Vec<String>>().map_err(|_| format!("{key:?} must be a list of names"))?,
+                    value
+                        .decode::<Vec<String>>()
+                        .map_err(|_| Invalid(format!("{key:?} must be a list of names")))?,
                 );
             }
             None if UNSUPPORTED_KEYS.contains(&key) && value.text() != "false" => {
@@ -251,11 +259,11 @@ fn oauth_of(server: &Object) -> Option<Json> {
 }
 
 /// A key that is only nearly ours would be dropped in silence, and with it perhaps a restriction.
-fn refuse_other_case(server: &Object) -> Result<(), String> {
+fn refuse_other_case(server: &Object) -> Result<(), ConfigError> {
     let known = SHARED_KEYS.into_iter().chain(RENAMED_KEYS.map(|(theirs, _)| theirs)).chain(DENYING_KEYS);
     for meant in known.chain(["type", "cwd", "disabled", "sandbox", "sandboxEnabled"]) {
         if let Some((key, _)) = server.iter().find(|(key, _)| text::same_but_for_case(key, meant)) {
-            return Err(format!("its key {key:?} should be spelt {meant:?}"));
+            return Err(Invalid(format!("its key {key:?} should be spelt {meant:?}")));
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ pub mod auth;
 mod config;
 pub mod draft;
 pub mod edit;
+mod error;
 mod expand;
 pub mod expose;
 pub mod given;
@@ -32,6 +33,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Overrides, Problem, Trusted};
+pub use error::ConfigError;
 pub use expand::{Variables, is_own_descendant};
 pub use live::Live;
 pub use pattern::{Matcher, Pattern};
@@ -61,7 +63,7 @@ pub struct Home {
 
 impl Home {
     /// The folder `given`, else `TOOLFUNNEL_HOME`, else `toolfunnel` in the user's config folder.
-    pub fn locate(given: Option<PathBuf>) -> Result<Home, String> {
+    pub fn locate(given: Option<PathBuf>) -> Result<Home, ConfigError> {
         let is_filled = |path: &PathBuf| !path.as_os_str().to_string_lossy().trim().is_empty();
         let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(is_filled);
         let root = given
@@ -70,11 +72,11 @@ impl Home {
             .or_else(|| Some(variable("XDG_CONFIG_HOME")?.join("toolfunnel")))
             .or_else(|| Some(std::env::home_dir()?.join(".config/toolfunnel")))
             .ok_or("there is no user folder to keep the config in; pass --config-dir")?;
-        let launch_dir =
-            std::env::current_dir().map_err(|error| format!("the launch folder is gone: {error}"))?;
+        let launch_dir = std::env::current_dir()
+            .map_err(|error| ConfigError::from(error).within("the launch folder is gone"))?;
         let root: PathBuf = launch_dir.join(root).components().collect();
         if root.exists() && !root.is_dir() {
-            return Err(format!("the config home {} is not a folder", root.display()));
+            return Err(ConfigError::Invalid(format!("the config home {} is not a folder", root.display())));
         }
         Ok(Home { root, launch_dir })
     }

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::ConfigError::{self, Invalid};
 use super::given::Code;
 use crate::wire::{List, Object};
 
@@ -29,7 +30,7 @@ pub enum Body {
 
 impl LocalOffer {
     /// What has a `uri` is a resource.
-    pub fn new(mut item: Object, body: Body) -> Result<LocalOffer, String> {
+    pub fn new(mut item: Object, body: Body) -> Result<LocalOffer, ConfigError> {
         let list = if item.get("uri").is_some() { List::Resources } else { List::Prompts };
         let key =
             item.str(list.key()).ok_or(r#"a resource needs a "uri", and a prompt a "name""#)?.into_owned();
@@ -41,9 +42,9 @@ impl LocalOffer {
 }
 
 impl TryFrom<Object> for LocalOffer {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(mut item: Object) -> Result<LocalOffer, String> {
+    fn try_from(mut item: Object) -> Result<LocalOffer, ConfigError> {
         let mut take = |key| item.remove(key).and_then(|value| value.decode::<String>().ok());
         let stays_inside = |path: &str| {
             Path::new(path).components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir))
@@ -51,8 +52,8 @@ impl TryFrom<Object> for LocalOffer {
         let body = match (take("text"), take("file")) {
             (Some(text), None) => Body::Text(text),
             (None, Some(path)) if stays_inside(&path) => Body::File(path.into()),
-            (None, Some(path)) => return Err(format!("the file {path:?} must be under tools/")),
-            _ => return Err(r#"it needs one of "text" and "file", a string"#.to_owned()),
+            (None, Some(path)) => return Err(Invalid(format!("the file {path:?} must be under tools/"))),
+            _ => return Err(r#"it needs one of "text" and "file", a string"#.into()),
         };
         LocalOffer::new(item, body)
     }

@@ -45,7 +45,7 @@ fn only_named_variables_are_read_and_secrets_are_masked(input: &[u8]) {
         assert_eq!(expand(text).unwrap(), text.replace("$${", "${"));
     }
     if let Err(cause) = expand(text) {
-        assert!(Variables::named_in(text).any(|name| cause.contains(name)));
+        assert!(Variables::named_in(text).any(|name| cause.to_string().contains(name)));
     }
     let mut secrets = Secrets::default();
     secrets.add(secret);

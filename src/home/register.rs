@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::ConfigError::{self, Invalid};
 use super::given::Code;
 use super::sandbox::SandboxSetting;
 use super::settings::{FormatVersion, Millis};
@@ -99,31 +100,31 @@ impl LocalTool {
         schema.with("type", "object")
     }
 
-    fn check_exec(&self, command: &[String]) -> Result<(), String> {
+    fn check_exec(&self, command: &[String]) -> Result<(), ConfigError> {
         let properties = self.schema().object("properties");
         let first_piece = |word| template::pieces(word, |name| properties.get(name).is_some()).next();
         let names_option = |word| matches!(first_piece(word), Some(("-" | "--", Some(_))));
         match command.first().and_then(|program| first_piece(program)) {
             Some((_, None)) if !command.iter().any(|word| names_option(word)) => Ok(()),
-            _ => Err(r#""command" needs a program, and no placeholder may choose the program or an option"#
-                .to_owned()),
+            _ => {
+                Err(r#""command" needs a program, and no placeholder may choose the program or an option"#
+                    .into())
+            }
         }
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), ConfigError> {
         if self.id.trim().is_empty() {
-            return Err(r#"it needs an "id""#.to_owned());
+            return Err(r#"it needs an "id""#.into());
         }
         if self.id.starts_with("toolfunnel_") || self.id == "passthrough" {
-            return Err("that id is reserved".to_owned());
+            return Err("that id is reserved".into());
         }
         if self.input_schema.as_ref().is_some_and(|schema| !schema.is_object()) {
-            return Err(r#""inputSchema" must be an object"#.to_owned());
+            return Err(r#""inputSchema" must be an object"#.into());
         }
         match &self.invoke {
-            None if self.mode == Some(Mode::Gateway) => {
-                Err(r#"the mode "gateway" needs an "invoke""#.to_owned())
-            }
+            None if self.mode == Some(Mode::Gateway) => Err(r#"the mode "gateway" needs an "invoke""#.into()),
             Some(Invoke::Script { path }) => script_path("tools", path).map(drop),
             Some(Invoke::Exec { command }) => self.check_exec(command),
             _ => Ok(()),
@@ -132,12 +133,12 @@ impl LocalTool {
 }
 
 /// The place of a script below `<folder>/scripts/`, starting with `scripts`. `written` may include either folder.
-pub fn script_path(folder: &str, written: &str) -> Result<PathBuf, String> {
+pub fn script_path(folder: &str, written: &str) -> Result<PathBuf, ConfigError> {
     let path = [".", folder, "scripts"]
         .iter()
         .fold(Path::new(written), |path, start| path.strip_prefix(start).unwrap_or(path));
     if path.as_os_str().is_empty() || !path.components().all(|step| matches!(step, Component::Normal(_))) {
-        return Err(format!("the script {written:?} must be a file under {folder}/scripts/"));
+        return Err(Invalid(format!("the script {written:?} must be a file under {folder}/scripts/")));
     }
     Ok(Path::new("scripts").join(path))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::ConfigError;
 use super::edit::{self, Editor};
 use crate::common::crypto;
 
@@ -18,11 +19,10 @@ impl UpstreamRequests {
         editor: &Editor<'_>,
         file: &str,
         upstreams: impl IntoIterator<Item = &'a String>,
-    ) -> Result<(), String> {
-        editor.change::<UpstreamRequests, _>(file, |root| {
-            upstreams.into_iter().for_each(|id| edit::set(root, id, crypto::unique_name()));
-            Ok(())
-        })
+    ) -> Result<(), ConfigError> {
+        let file = editor.open::<UpstreamRequests>(file)?;
+        upstreams.into_iter().for_each(|id| edit::set(&file.root(), id, crypto::unique_name()));
+        file.save()
     }
 
     /// The upstreams that were asked for after `earlier`.

@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use serde::de::DeserializeOwned;
 
@@ -17,7 +17,7 @@ use super::register::Register;
 use super::sandbox::SandboxSetting;
 use super::settings::{Limits, Settings};
 use super::state::{HookState, LogConfig, Pins, ToolState};
-use super::{Home, Trusted, UpstreamRequests};
+use super::{ConfigError, Home, Trusted, UpstreamRequests};
 use crate::common::crypto;
 use crate::os::files;
 use crate::wire::Json;
@@ -27,23 +27,13 @@ pub trait ConfigFile: DeserializeOwned + Send + Sync + 'static {
     /// What to do to go on without a file that was lost.
     const FRESH_START: &str = "write {} to it";
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, ConfigError> {
         super::jsonc::parse(text)
     }
 
     /// Whether a gateway without this file could allow more, or record less.
     fn restricts(&self) -> bool {
         false
-    }
-}
-
-/// Says that a required file is gone.
-#[derive(Debug)]
-pub struct Lost(pub &'static str);
-
-impl fmt::Display for Lost {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it is missing, and it held restrictions; restore it, or to start afresh {}", self.0)
     }
 }
 
@@ -124,7 +114,7 @@ impl ConfigFile for ToolState {
 impl ConfigFile for Manifest {
     const FRESH_START: &str = r#"write {"version": 1, "hooks": []} to it"#;
 
-    fn parse(text: &str) -> Result<Manifest, String> {
+    fn parse(text: &str) -> Result<Manifest, ConfigError> {
         Manifest::with_written_entries(text)
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::ConfigError::{self, Invalid};
 use super::expose::{Endpoint, Launch, Process};
 use super::{Config, Home, Variables, jsonc};
 use crate::wire::Json;
@@ -23,20 +24,19 @@ impl Default for SandboxSetting {
 }
 
 impl TryFrom<Json> for SandboxSetting {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(value: Json) -> Result<SandboxSetting, String> {
+    fn try_from(value: Json) -> Result<SandboxSetting, ConfigError> {
         if let Ok(is_on) = value.decode::<bool>() {
             return Ok(SandboxSetting(is_on.then(SandboxRules::default)));
         } else if !value.is_object() {
-            return Err(r#""sandbox" must be true, false or an object"#.to_owned());
+            return Err(r#""sandbox" must be true, false or an object"#.into());
         }
-        let mut rules: SandboxRules =
-            jsonc::parse_entry(&value).map_err(|cause| format!("sandbox: {cause}"))?;
+        let mut rules: SandboxRules = jsonc::parse_entry(&value).map_err(|cause| cause.within("sandbox"))?;
         if let Some(path) = rules.paths_mut().find(|path| path.is_empty() || path.contains('*')) {
-            return Err(format!("sandbox: {path:?} must name one file or folder"));
+            return Err(Invalid(format!("sandbox: {path:?} must name one file or folder")));
         } else if rules.allowed_domains.is_none() && !rules.denied_domains.is_empty() {
-            return Err(r#"sandbox: "deniedDomains" needs "allowedDomains""#.to_owned());
+            return Err(r#"sandbox: "deniedDomains" needs "allowedDomains""#.into());
         }
         Ok(SandboxSetting(Some(rules)))
     }
@@ -87,7 +87,7 @@ impl Confinement {
         setting: Option<&SandboxSetting>,
         own_variables: impl IntoIterator<Item = &'a String>,
         home: &Home,
-    ) -> Result<Option<Box<Confinement>>, String> {
+    ) -> Result<Option<Box<Confinement>>, ConfigError> {
         let Some(mut rules) = setting.and_then(|setting| setting.0.clone()) else { return Ok(None) };
         for path in rules.paths_mut() {
             *path = Variables::new(home).expand(path)?;
@@ -179,15 +179,17 @@ pub struct HostPattern {
 }
 
 impl TryFrom<String> for HostPattern {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(text: String) -> Result<HostPattern, String> {
+    fn try_from(text: String) -> Result<HostPattern, ConfigError> {
         let is_wildcard = text.starts_with("*.");
         Host::with_port(&text.strip_prefix("*.").unwrap_or(&text).to_ascii_lowercase())
             .filter(|(host, _)| !is_wildcard || matches!(host, Host::Name(_)))
             .map(|(host, port)| HostPattern { host, port, is_wildcard })
             .ok_or_else(|| {
-                format!("{text:?} is not a host, such as example.com, *.example.com or 10.0.0.5:8080")
+                Invalid(format!(
+                    "{text:?} is not a host, such as example.com, *.example.com or 10.0.0.5:8080"
+                ))
             })
     }
 }

@@ -74,7 +74,11 @@ impl Gateway {
         home: impl AsRef<Path>,
         servers: impl IntoIterator<Item = Server>,
     ) -> Result<Gateway, Error> {
-        Gateway::start(Home::locate(Some(home.as_ref().to_owned())).map_err(Error::Invalid)?, servers)
+        Gateway::start(
+            Home::locate(Some(home.as_ref().to_owned()))
+                .map_err(|error| Error::Invalid(error.to_string()))?,
+            servers,
+        )
     }
 
     fn start(home: Home, servers: impl IntoIterator<Item = Server>) -> Result<Gateway, Error> {

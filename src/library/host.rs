@@ -197,13 +197,13 @@ impl Host {
             };
             let is_taken =
                 LocalTool::is_management(&tool.id) || given.tools.iter().any(|other| other.id == tool.id);
-            let checked = if is_taken { Err("that name is taken".to_owned()) } else { tool.check() };
+            let checked = if is_taken { Err("that name is taken".into()) } else { tool.check() };
             checked.map_err(|cause| Error::Invalid(format!("the tool {:?}: {cause}", tool.id)))?;
             given.tools.push(Arc::new(tool));
         }
         for (item, code) in &self.offers {
-            let mut offer =
-                LocalOffer::new(item.clone(), Body::Code(code.clone())).map_err(Error::Invalid)?;
+            let mut offer = LocalOffer::new(item.clone(), Body::Code(code.clone()))
+                .map_err(|error| Error::Invalid(error.to_string()))?;
             offer.body = Body::Code(self.guarded(offer.list.use_method(), &offer.key, code));
             given.offers.push(Arc::new(offer));
         }

@@ -49,7 +49,7 @@ impl Server {
     /// are named `<server>__<tool>`.
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Server>, Error> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        let text = std::fs::read_to_string(path).map_err(crate::home::ConfigError::from);
         let entries =
             text.and_then(|text| jsonc::parse::<McpJson>(&text)?.upstreams().collect::<Result<Vec<_>, _>>());
         let entries = entries.map_err(|cause| Error::Invalid(format!("{}: {cause}", path.display())))?;

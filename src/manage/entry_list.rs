@@ -123,7 +123,7 @@ pub fn read_file(home: &Home, path: &str) -> Result<Object, String> {
     let path = home.path(path);
     let read = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Object::new()),
-        read => read.map_err(|error| error.to_string()).and_then(|text| jsonc::parse(&text)),
+        read => read.map_err(Into::into).and_then(|text| jsonc::parse(&text)),
     };
     read.map_err(|cause| format!("{}: {cause}", path.display()))
 }

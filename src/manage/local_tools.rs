@@ -111,7 +111,7 @@ impl ConfigEditor<'_> {
 
 pub(super) fn checked(entry: &Object) -> Result<LocalTool, String> {
     let check = |tool: LocalTool| match LocalTool::is_management(&tool.id) {
-        true => Err("that id belongs to the management tools".to_owned()),
+        true => Err("that id belongs to the management tools".into()),
         false => tool.check().map(|()| tool),
     };
     jsonc::parse_entry(&entry.into())

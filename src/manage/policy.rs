@@ -146,7 +146,7 @@ fn command_lines(entry: &Object) -> impl Iterator<Item = &str> {
 
 fn checked(entry: &Object) -> Result<Entry, String> {
     super::check_url(entry, "url")
-        .and_then(|()| jsonc::parse_entry(&entry.into()))
+        .and_then(|()| Ok(jsonc::parse_entry(&entry.into())?))
         .map_err(|cause| format!("the policy entry is not valid: {cause}"))
 }
 

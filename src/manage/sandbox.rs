@@ -64,14 +64,14 @@ pub fn reach_in_words(config: &Config, entry: &Object) -> String {
     let mut entry = entry.clone();
     let obstacle = confine_by_default(&mut entry);
     let reach = if entry.get("command").is_some() {
-        jsonc::parse_entry(&entry.into()).and_then(|mut entry: UpstreamEntry| {
+        jsonc::parse_entry(&entry.into()).map_err(String::from).and_then(|mut entry: UpstreamEntry| {
             if entry.cwd.is_empty() {
                 entry.cwd = crate::home::mcp_json::PROJECT_DIR.to_owned();
             }
             reach_of_upstream(config, &entry)
         })
     } else {
-        jsonc::parse_entry(&entry.into()).and_then(|tool| reach_of_tool(config, &tool))
+        jsonc::parse_entry(&entry.into()).map_err(String::from).and_then(|tool| reach_of_tool(config, &tool))
     };
     match (reach, obstacle) {
         (Ok(Some(reach)), _) => format!("is confined, and {reach}"),

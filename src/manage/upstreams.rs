@@ -153,8 +153,8 @@ impl ConfigEditor<'_> {
 
 pub fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
     super::check_url(entry, "url")
-        .and_then(|()| jsonc::parse_entry(&entry.into()))
-        .and_then(|upstream: UpstreamEntry| upstream.check().map(|()| upstream))
+        .and_then(|()| Ok(jsonc::parse_entry(&entry.into())?))
+        .and_then(|upstream: UpstreamEntry| Ok(upstream.check().map(|()| upstream)?))
         .map_err(|cause| format!("the upstream is not valid: {cause}"))
 }
 

@@ -64,7 +64,7 @@ fn account(args: &Args) -> Result<(String, Account), String> {
     };
     let unusable = |cause: String| format!("{name} cannot be used: {cause}");
     let (_waiting, cancel) = Cancel::new();
-    let launch = launch.map_err(unusable)?.fetched(&home, FETCH_TIMEOUT, &cancel);
+    let launch = launch.map_err(|error| unusable(error.to_string()))?.fetched(&home, FETCH_TIMEOUT, &cancel);
     let Endpoint::Remote(remote) = launch.map_err(|error| unusable(error.to_string()))?.endpoint else {
         return Err(format!("{name} is a local program, which takes its credentials from its \"env\""));
     };

@@ -41,13 +41,13 @@ fn run(args: &Args) -> Done {
         Ok(())
     })?;
     output::heading(&format!("Trusted until it changes: {key}"))?;
-    let row = |server: Result<UpstreamEntry, String>| match server {
+    let row = |server: Result<UpstreamEntry, crate::home::ConfigError>| match server {
         Ok(entry) if entry.url.is_empty() => {
             let args: String = entry.args.iter().map(|arg| format!(" {}", arg.0)).collect();
             vec![format!("  {}", entry.id), format!("runs {}{args}", entry.command)]
         }
         Ok(entry) => vec![format!("  {}", entry.id), format!("connects to {}", host_of(&entry.url))],
-        Err(cause) => vec!["  -".to_owned(), cause],
+        Err(cause) => vec!["  -".to_owned(), cause.to_string()],
     };
     output::table(&servers.upstreams().map(row).collect::<Vec<_>>())
 }

@@ -10,8 +10,8 @@ use super::Loader;
 use crate::common::crypto;
 use crate::home::expose::UpstreamEntry;
 use crate::home::mcp_json::McpJson;
-use crate::home::required::{Lost, is_limited};
-use crate::home::{Home, file, jsonc};
+use crate::home::required::is_limited;
+use crate::home::{ConfigError, Home, file, jsonc};
 
 /// The files in the format of `.mcp.json` that are read in place, in order: a later one wins a name.
 pub(super) type McpFiles = Vec<(PathBuf, Arc<McpJson>)>;
@@ -64,13 +64,14 @@ impl Loader<'_> {
         let trusted: Arc<Trusted> = self.other(Trusted::FILE, None).unwrap_or_default();
         let Some(digest) = trusted.digest_of(path) else { return Ok(None) };
         match self.sources.read(path)? {
-            Some(text) if Trusted::digest(&text) == digest => jsonc::parse(&text).map(Some),
+            Some(text) if Trusted::digest(&text) == digest => Ok(Some(jsonc::parse(&text)?)),
             Some(_) => Err(
                 "it has changed since it was trusted; review it, and run `toolfunnel trust` in its folder"
                     .to_owned(),
             ),
             None if self.required.has(path) => {
-                Err(Lost("run `toolfunnel trust --revoke` in its folder").to_string())
+                Err(ConfigError::Lost { fresh_start: "run `toolfunnel trust --revoke` in its folder" }
+                    .to_string())
             }
             None => Ok(None),
         }
@@ -90,7 +91,9 @@ impl Loader<'_> {
                 self.required.set(path, servers.upstreams().flatten().filter(is_limited).any(is_known));
             }
             for entry in servers.upstreams() {
-                let Ok(entry) = entry.map_err(|cause| self.report(path, cause, false)) else { continue };
+                let Ok(entry) = entry.map_err(|cause| self.report(path, cause.to_string(), false)) else {
+                    continue;
+                };
                 let id = entry.id.clone();
                 match upstreams.iter_mut().find(|known| known.id == id) {
                     Some(_) if *path == self.home.path(file::MCP_JSON) => {

@@ -85,5 +85,5 @@ fn expand_folder(written: &str) -> Result<Option<String>, String> {
 }
 
 fn expand(text: &str) -> Result<String, String> {
-    if text.contains('$') { Variables::new(&Home::none()).expand(text) } else { Ok(text.to_owned()) }
+    if text.contains('$') { Ok(Variables::new(&Home::none()).expand(text)?) } else { Ok(text.to_owned()) }
 }

@@ -87,7 +87,7 @@ impl SecretSource {
     /// A relative path starts at the home.
     pub fn file(&self, home: &Home) -> Option<Result<PathBuf, Cause>> {
         let SecretSource::File(path) = self else { return None };
-        let path = Variables::new(home).expand_path(path).map_err(Cause::NotFound);
+        let path = Variables::new(home).expand_path(path).map_err(|error| Cause::NotFound(error.to_string()));
         Some(path.map(|path| home.path(path)))
     }
 

@@ -101,7 +101,7 @@ fn hide_half_pairs(text: &str) -> Cow<'_, str> {
 impl Format {
     pub fn parse(self, text: &str) -> Result<Object, String> {
         match self {
-            Format::Json => jsonc::parse(&hide_half_pairs(or_empty_object(text))),
+            Format::Json => Ok(jsonc::parse(&hide_half_pairs(or_empty_object(text)))?),
             Format::Toml => toml::parse(text),
         }
     }

@@ -53,7 +53,7 @@ pub fn import_hooks(
     file: &Path,
     is_dry_run: bool,
 ) -> Result<ImportedHooks, String> {
-    let text = std::fs::read_to_string(file).map_err(|error| error.to_string());
+    let text = std::fs::read_to_string(file).map_err(crate::home::ConfigError::from);
     let settings: ClaudeSettings =
         text.and_then(|text| jsonc::parse(&text)).map_err(|cause| format!("{}: {cause}", file.display()))?;
     let (editor, catalog) = config_editor.begin_on_policy()?;

@@ -173,7 +173,8 @@ impl<'a> Importer<'a> {
             report.notes.extend(
                 mcp_json::read_fields::<UpstreamEntry>(&entry)?
                     .launch(self.editor.home, &self.config.settings.secrets)
-                    .err(),
+                    .err()
+                    .map(|cause| cause.to_string()),
             );
         }
         upstreams::checked(&entry)?;
