@@ -1,5 +1,7 @@
 //! The four meta-tools: how they are listed, and what they take.
 
+use std::fmt;
+
 use serde::Deserialize;
 use serde_json::json;
 
@@ -74,15 +76,39 @@ impl Meta {
             .with("_meta", json!({"anthropic/alwaysLoad": true}))
     }
 
-    /// Reads this tool's arguments, or says what is wrong with them.
-    pub fn read<T: serde::de::DeserializeOwned>(self, arguments: &Json) -> Result<T, String> {
-        let arguments = without_client_keys(arguments);
-        jsonc::parse_entry(&arguments).map_err(|cause| {
-            let schema = self.definition().object("inputSchema");
-            format!("{}: {cause:.300}. Input schema: {}", self.name(), Json::from(schema))
-        })
+    pub fn read<T: serde::de::DeserializeOwned>(self, arguments: &Json) -> Result<T, BadArguments> {
+        jsonc::parse_entry(&without_client_keys(arguments))
+            .map_err(|cause| BadArguments::Shape(self, cause.to_string()))
     }
 }
+
+/// What is wrong with the arguments of a meta-tool.
+#[derive(Clone, Debug)]
+pub enum BadArguments {
+    /// They do not fit the tool's schema.
+    Shape(Meta, String),
+    UnknownTopic(String),
+    /// The `args` of `toolfunnel_run_tool` cannot be used.
+    Args(String),
+}
+
+impl fmt::Display for BadArguments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            BadArguments::Shape(meta, cause) => {
+                let schema = Json::from(meta.definition().object("inputSchema"));
+                write!(f, "{}: {cause:.300}. Input schema: {schema}", meta.name())
+            }
+            BadArguments::UnknownTopic(topic) => {
+                let topics = TOPICS.map(|(topic, _)| topic).join(", ");
+                write!(f, "toolfunnel_howto: unknown topic {topic:?}. The topics are {topics}.")
+            }
+            BadArguments::Args(cause) => write!(f, r#"toolfunnel_run_tool: "args" {cause}"#),
+        }
+    }
+}
+
+impl std::error::Error for BadArguments {}
 
 /// The arguments of one of our own tools, less those that a client adds to every schema for its own use.
 pub fn without_client_keys(arguments: &Json) -> Json {
@@ -105,12 +131,9 @@ pub struct Topic {
 }
 
 impl Topic {
-    pub fn page(&self) -> Result<&'static str, String> {
+    pub fn page(self) -> Result<&'static str, BadArguments> {
         let page = TOPICS.into_iter().find(|(topic, _)| topic.eq_ignore_ascii_case(self.topic.trim()));
-        page.map(|(_, page)| page).ok_or_else(|| {
-            let topics = TOPICS.map(|(topic, _)| topic).join(", ");
-            format!("toolfunnel_howto: unknown topic {:?}. The topics are {topics}.", self.topic)
-        })
+        page.map(|(_, page)| page).ok_or(BadArguments::UnknownTopic(self.topic))
     }
 }
 
@@ -122,7 +145,7 @@ pub struct Inner {
 }
 
 impl Inner {
-    pub fn read(arguments: &Json, nesting: usize) -> Result<Inner, String> {
+    pub fn read(arguments: &Json, nesting: usize) -> Result<Inner, BadArguments> {
         // Arguments put beside `args` by mistake must not be dropped in silence.
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -131,26 +154,26 @@ impl Inner {
             args: Option<Json>,
         }
         let Written { name, args } = Meta::Run.read(arguments)?;
-        let arguments = match args.as_ref().map(|args| (args, args.as_str())) {
-            Some((args, None)) => Ok(args.clone()),
-            Some((args, _)) if scan::has_half_surrogate(args.text()) => {
-                Err("holds half of a surrogate pair".to_owned())
-            }
-            // Some models send the object as a string, which no one has looked into yet.
-            Some((_, Some(text))) if !text.trim().is_empty() => match scan::repeated_key(&text) {
-                Some((key, _)) => Err(format!("repeats the key {key:?}")),
-                None if scan::nests_deeper(&text, nesting) => {
-                    Err(format!("nests deeper than {nesting} levels"))
-                }
-                None => Json::parse(&text).map_err(|error| format!("is a string that is not JSON: {error}")),
-            },
-            _ => Ok(Object::new().into()),
-        };
-        let arguments = arguments
-            .and_then(|json| if json.is_object() { Ok(json) } else { Err("must be an object".to_owned()) });
-        Ok(Inner {
-            name,
-            arguments: arguments.map_err(|cause| format!(r#"toolfunnel_run_tool: "args" {cause}"#))?,
-        })
+        let args = args.unwrap_or_else(|| Object::new().into());
+        match decode_if_string(args, nesting).map_err(BadArguments::Args)? {
+            arguments if arguments.is_object() => Ok(Inner { name, arguments }),
+            _ => Err(BadArguments::Args("must be an object".to_owned())),
+        }
+    }
+}
+
+/// Some models send `args` as a string. The JSON in it gets the checks that the message around it has had.
+fn decode_if_string(args: Json, nesting: usize) -> Result<Json, String> {
+    let Some(text) = args.as_str() else { return Ok(args) };
+    if scan::has_half_surrogate(args.text()) {
+        Err("holds half of a surrogate pair".to_owned())
+    } else if text.trim().is_empty() {
+        Ok(Object::new().into())
+    } else if let Some((key, _)) = scan::repeated_key(&text) {
+        Err(format!("repeats the key {key:?}"))
+    } else if scan::nests_deeper(&text, nesting) {
+        Err(format!("nests deeper than {nesting} levels"))
+    } else {
+        Json::parse(&text).map_err(|error| format!("is a string that is not JSON: {error}"))
     }
 }

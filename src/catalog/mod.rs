@@ -19,7 +19,7 @@ pub use identity::Identity;
 pub use listing::Query;
 pub use search::nearest;
 pub use status::{State, UpstreamStatus};
-pub use view::View;
+pub use view::{UnknownProfile, View};
 
 use crate::home::Config;
 use crate::home::expose::Upstream;

@@ -1,5 +1,7 @@
 //! The part of the catalog that one caller may see and use.
 
+use std::fmt;
+
 use super::meta::Meta;
 use super::{Catalog, Identity, Tool, search};
 use crate::home::settings::Profile;
@@ -11,16 +13,31 @@ pub struct View<'a> {
     profiles: Vec<&'a Profile>,
 }
 
+/// The name of a profile that the settings lack.
+#[derive(Clone, Debug)]
+pub struct UnknownProfile(String);
+
+impl fmt::Display for UnknownProfile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no profile {:?} in toolfunnel.json, so nothing is served", self.0)
+    }
+}
+
+impl std::error::Error for UnknownProfile {}
+
+impl From<UnknownProfile> for String {
+    fn from(error: UnknownProfile) -> String {
+        error.to_string()
+    }
+}
+
 impl<'a> View<'a> {
     /// What lies within all of `profiles`.
-    pub fn new(catalog: &'a Catalog, profiles: &[String]) -> Result<View<'a>, String> {
-        let known = |name: &String| {
-            let profile = catalog.config.settings.profiles.get(name);
-            profile.ok_or_else(|| {
-                format!("there is no profile {name:?} in toolfunnel.json, so nothing is served")
-            })
-        };
-        Ok(View { catalog, profiles: profiles.iter().map(known).collect::<Result<_, _>>()? })
+    pub fn new(catalog: &'a Catalog, profiles: &[String]) -> Result<View<'a>, UnknownProfile> {
+        let known = &catalog.config.settings.profiles;
+        let profiles =
+            profiles.iter().map(|name| known.get(name).ok_or_else(|| UnknownProfile(name.clone())));
+        Ok(View { catalog, profiles: profiles.collect::<Result<_, _>>()? })
     }
 
     pub fn whole(catalog: &'a Catalog) -> View<'a> {

@@ -26,6 +26,12 @@ impl From<crate::home::ConfigError> for Failure {
     }
 }
 
+impl From<crate::catalog::UnknownProfile> for Failure {
+    fn from(error: crate::catalog::UnknownProfile) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
 impl From<FileError> for Failure {
     fn from(error: FileError) -> Failure {
         Failure::Error(error.to_string())

@@ -31,7 +31,8 @@ pub fn warn_of_unmet(config: Arc<Config>) {
 }
 
 fn probe(config: &Config, Requirement { command, min, version_arg, .. }: &Requirement) -> Result<(), String> {
-    let program = os::find_program(command, std::env::var_os("PATH").as_deref(), config.home.root())?;
+    let program = os::find_program(command, std::env::var_os("PATH").as_deref(), config.home.root())
+        .map_err(|error| error.to_string())?;
     if !program.is_file() {
         return Err(format!("there is no file {}", program.display()));
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Via;
-use crate::catalog::meta::{Inner, Meta};
+use crate::catalog::meta::{BadArguments, Inner, Meta};
 use crate::common::{Slot, text};
 use crate::home::settings::Settings;
 use crate::wire::{Id, Object, Peer, RpcError, content, meta, scan};
@@ -20,7 +20,7 @@ pub struct ClientRequest {
     pub peer: Option<Peer>,
     pub progress: Option<Id>,
     /// For a call of `toolfunnel_run_tool`.
-    pub inner: Option<Result<Inner, String>>,
+    pub inner: Option<Result<Inner, BadArguments>>,
     pub via: Via,
     pub slot: Option<Slot>,
 }

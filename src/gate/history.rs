@@ -141,3 +141,5 @@ impl fmt::Display for LedgerError {
         }
     }
 }
+
+impl std::error::Error for LedgerError {}

@@ -326,7 +326,7 @@ impl ToolPolicy {
         }
         let mut outputs = call.io.run_hooks(hook_calls).into_iter();
         for (place, on_failure) in places {
-            let said = match Verdict::before(outputs.next().unwrap_or(Err("was not run".to_owned()))) {
+            let said = match Verdict::before(outputs.next().unwrap_or(Err("was not run".into()))) {
                 Err(fault) if on_failure == OnFailure::Continue => {
                     Verdict { decision: None, ..Verdict::fault(&fault) }
                 }

@@ -38,7 +38,7 @@ pub use redact::Redactor;
 pub use resolve::Node;
 pub use review::Ran;
 pub use tool_policy::{Selected, ToolPolicy};
-pub use verdict::HookOutput;
+pub use verdict::{HookFault, HookOutput};
 
 use crate::home::manifest::Hook;
 use crate::wire::{Json, Object};
@@ -51,9 +51,9 @@ pub struct HookCall<'a> {
 
 /// The I/O that the gate needs, done for it. Each default does none, and fails closed.
 pub trait GateIo {
-    /// Runs hooks side by side. An error says why a hook has no output, completing "the hook …".
-    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
-        hooks.iter().map(|_| Err("could not be run".to_owned())).collect()
+    /// Runs hooks side by side.
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
+        hooks.iter().map(|_| Err("could not be run".into())).collect()
     }
 
     /// What is at an absolute path.

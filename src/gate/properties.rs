@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Caller, Front, GateIo, HookCall, HookOutput, Node, Redactor, Ruling, ToolPolicy};
+use super::{Caller, Front, GateIo, HookCall, HookFault, HookOutput, Node, Redactor, Ruling, ToolPolicy};
 use crate::catalog::Identity;
 use crate::fuzz::{Property, two_texts};
 use crate::home::manifest::Manifest;
@@ -90,7 +90,7 @@ pub const ALL: &[Property] = &[
 struct Rigged(HookOutput);
 
 impl GateIo for Rigged {
-    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
         hooks.iter().map(|_| Ok(self.0.clone())).collect()
     }
 

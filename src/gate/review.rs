@@ -140,7 +140,7 @@ impl ToolPolicy {
             });
             let mut outputs = io.run_hooks(hook_call.collect()).into_iter();
             let verdict =
-                |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".to_owned())));
+                |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".into())));
             hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()
         };
         let hooks: Vec<&Selected> = self.after(caller).filter(is_due).collect();
@@ -170,7 +170,10 @@ impl ToolPolicy {
 }
 
 /// A hook that fails may have been a redactor. Its stderr may quote the result, so the fault is told without it.
-fn read_after(selected: &Selected, output: Result<super::HookOutput, String>) -> Result<Verdict, String> {
+fn read_after(
+    selected: &Selected,
+    output: Result<super::HookOutput, super::HookFault>,
+) -> Result<Verdict, String> {
     let output = output.map(|output| {
         if output.code == 2 { output } else { super::HookOutput { stderr: String::new(), ..output } }
     });

@@ -18,6 +18,9 @@ pub struct HookOutput {
     pub stderr: String,
 }
 
+/// Any error that kept a hook from giving a verdict. Its text completes "the hook …".
+pub type HookFault = Box<dyn std::error::Error + Send + Sync>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub decision: Option<Decision>,
@@ -66,8 +69,8 @@ impl Verdict {
     }
 
     /// The verdict of a PreToolUse hook, or its fault.
-    pub fn before(output: Result<HookOutput, String>) -> Result<Verdict, String> {
-        let (mut verdict, specific) = read(&output?)?;
+    pub fn before(output: Result<HookOutput, HookFault>) -> Result<Verdict, String> {
+        let (mut verdict, specific) = read(&output.map_err(|fault| fault.to_string())?)?;
         verdict.rewrite = specific.updated_input.filter(|_| verdict.decision != Some(Decision::Deny));
         match &verdict.rewrite {
             Some(arguments) if !arguments.is_object() => {
@@ -81,8 +84,8 @@ impl Verdict {
     }
 
     /// The verdict of a hook that saw a result, or its fault.
-    pub fn after(output: Result<HookOutput, String>) -> Result<Verdict, String> {
-        let (verdict, specific) = read(&output?)?;
+    pub fn after(output: Result<HookOutput, HookFault>) -> Result<Verdict, String> {
+        let (verdict, specific) = read(&output.map_err(|fault| fault.to_string())?)?;
         Ok(Verdict { rewrite: specific.updated_tool_output.or(specific.updated_mcp_tool_output), ..verdict })
     }
 }

@@ -1,6 +1,7 @@
 //! Finds programs: the shell, the browser, and any other by its name.
 
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -18,13 +19,13 @@ pub fn shell(script: &str) -> Command {
 
 /// Resolves `program` as a shell in `folder` would, given `search_path`. An absolute path keeps `spawn` from
 /// forking, and a miss can say where it looked.
-pub fn find_program(program: &str, search_path: Option<&OsStr>, folder: &Path) -> Result<PathBuf, String> {
+pub fn find_program(program: &str, search_path: Option<&OsStr>, folder: &Path) -> io::Result<PathBuf> {
     if program.contains('/') {
         return Ok(folder.join(program));
     }
     let search_path = search_path.unwrap_or(OsStr::new("/usr/bin:/bin"));
-    std::env::split_paths(search_path)
-        .map(|entry| folder.join(entry).join(program))
-        .find(|path| files::is_executable(path))
-        .ok_or_else(|| format!("the program {program:?} was not found in PATH ({})", search_path.display()))
+    let mut candidates = std::env::split_paths(search_path).map(|entry| folder.join(entry).join(program));
+    candidates.find(|path| files::is_executable(path)).ok_or_else(|| {
+        io::Error::other(format!("the program {program:?} was not found in PATH ({})", search_path.display()))
+    })
 }

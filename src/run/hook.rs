@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use super::{Ledger, Runner, command};
-use crate::gate::{Caller, GateIo, History, HookCall, HookOutput, LedgerError, Node};
+use crate::gate::{Caller, GateIo, History, HookCall, HookFault, HookOutput, LedgerError, Node};
 use crate::home::manifest::Handler;
 use crate::os::Ending;
 use crate::wire::{Json, Object};
@@ -21,7 +21,7 @@ pub struct SystemIo<'a> {
 }
 
 impl GateIo for SystemIo<'_> {
-    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, String>> {
+    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
         let Some((first, others)) = hooks.split_first() else { return Vec::new() };
         std::thread::scope(|scope| {
             let start = |hook| {
@@ -34,7 +34,7 @@ impl GateIo for SystemIo<'_> {
                 thread
                     .map_err(|error| format!("cannot start: {error}"))?
                     .join()
-                    .unwrap_or(Err("was lost".to_owned()))
+                    .unwrap_or(Err("was lost".into()))
             });
             [self.run(first)].into_iter().chain(others).collect()
         })
@@ -82,18 +82,18 @@ impl GateIo for SystemIo<'_> {
 }
 
 impl SystemIo<'_> {
-    fn run(&self, HookCall { hook, input }: &HookCall<'_>) -> Result<HookOutput, String> {
+    fn run(&self, HookCall { hook, input }: &HookCall<'_>) -> Result<HookOutput, HookFault> {
         let config = self.runner.config;
         let input = Json::from(self.with_context(input.clone()));
         let timeout = hook.timeout.unwrap_or(config.settings.limits.hook_timeout_sec.get());
         let command = match &hook.handler {
             #[cfg(not(feature = "http"))]
             Handler::Http { .. } => {
-                return Err(format!("cannot run: {}", crate::common::NeedsHttp("an HTTP hook")));
+                return Err(format!("cannot run: {}", crate::common::NeedsHttp("an HTTP hook")).into());
             }
             #[cfg(feature = "http")]
             Handler::Http { url, headers, allowed_env_vars } => {
-                return self.post(url, headers, allowed_env_vars, &input, timeout);
+                return Ok(self.post(url, headers, allowed_env_vars, &input, timeout)?);
             }
             Handler::Command { command, args: None } => command::shell(config.home.root(), command),
             Handler::Command { command, args: Some(args) } => {
@@ -109,7 +109,7 @@ impl SystemIo<'_> {
         let captured = self.runner.capture(command, input.text(), timeout)?;
         match captured.ending {
             Ending::Exited(code) => Ok(HookOutput { code, stdout: captured.stdout, stderr: captured.stderr }),
-            other => Err(other.to_string()),
+            other => Err(other.to_string().into()),
         }
     }
 

@@ -122,9 +122,10 @@ fn can_start(upstream: &Upstream) -> Result<(), String> {
         Endpoint::Process(Process { cwd, .. }) if !cwd.is_dir() => {
             Err(format!("its cwd {} is not a folder", cwd.display()))
         }
-        Endpoint::Process(Process { command, env, cwd, .. }) => {
-            exists(&os::find_program(command, env.get(OsStr::new("PATH")).map(AsRef::as_ref), cwd)?)
-        }
+        Endpoint::Process(Process { command, env, cwd, .. }) => exists(
+            &os::find_program(command, env.get(OsStr::new("PATH")).map(AsRef::as_ref), cwd)
+                .map_err(|error| error.to_string())?,
+        ),
         Endpoint::Remote(_) => Ok(()),
     }
 }
@@ -135,7 +136,10 @@ fn exists(path: &Path) -> Result<(), String> {
 
 /// Looks in the gateway's own `PATH`, as for a tool or hook that starts in `folder`.
 fn own_program(program: &str, folder: &Path) -> Result<(), String> {
-    exists(&os::find_program(program, std::env::var_os("PATH").as_deref(), folder)?)
+    exists(
+        &os::find_program(program, std::env::var_os("PATH").as_deref(), folder)
+            .map_err(|error| error.to_string())?,
+    )
 }
 
 fn script_runs(config: &Config, path: &str) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::progress::Progress;
 use super::{Routing, Stage};
-use crate::catalog::meta::Inner;
+use crate::catalog::meta::{BadArguments, Inner};
 use crate::common::{CancelGuard, Slot};
 use crate::dispatch::Outlet;
 use crate::dispatch::intake::ClientRequest;
@@ -33,7 +33,7 @@ pub struct Call {
     pub method: String,
     pub params: Object,
     /// For a call of `toolfunnel_run_tool`.
-    pub inner: Option<Result<Inner, String>>,
+    pub inner: Option<Result<Inner, BadArguments>>,
     pub mirrored: Option<Headers>,
     pub arrived: Instant,
 

@@ -48,8 +48,8 @@ pub fn route(
 ) -> Step {
     let routed = check_era(call).and_then(|()| match View::new(catalog, &call.caller.profiles) {
         Ok(view) => Router { call, catalog, view, catalogs, upstreams, cx }.route(),
-        Err(cause) if adapt::may_ask(&call.method) => Ok(outside_profile(call, &cause)),
-        Err(cause) => Err(RpcError::new(code::REFUSED, cause)),
+        Err(cause) if adapt::may_ask(&call.method) => Ok(outside_profile(call, &cause.to_string())),
+        Err(cause) => Err(RpcError::new(code::REFUSED, cause.to_string())),
     });
     routed.unwrap_or_else(|error| Step::Reply(Err(error)))
 }

@@ -19,7 +19,8 @@ impl<'a> Router<'a> {
         }
         let routed = match meta {
             Meta::Run => {
-                let inner = self.call.inner.clone().unwrap_or(Err("there is no call to run".to_owned()));
+                let inner =
+                    self.call.inner.clone().ok_or_else(|| RpcError::internal("there is no call to run"))?;
                 inner.map(|inner| match self.find(&inner.name) {
                     Ok(tool) => self.run(tool, inner.arguments, false),
                     Err(wait @ Step::Await(_)) => Ok(wait),
@@ -35,7 +36,7 @@ impl<'a> Router<'a> {
                 page.map(|page| Ok(Step::Reply(Ok(content::success(page)))))
             }
         };
-        routed.unwrap_or_else(|cause| Ok(failed(&cause)))
+        routed.unwrap_or_else(|cause| Ok(failed(&cause.to_string())))
     }
 
     /// A call by the tool's own name. An unknown name is an error of the protocol here, not a failed result.
