@@ -32,6 +32,12 @@ impl From<crate::catalog::UnknownProfile> for Failure {
     }
 }
 
+impl From<crate::manage::Error> for Failure {
+    fn from(error: crate::manage::Error) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
 impl From<FileError> for Failure {
     fn from(error: FileError) -> Failure {
         Failure::Error(error.to_string())

@@ -13,7 +13,7 @@ use crate::dispatch::{Gateway, Handle, Options, Start};
 use crate::gate::{Caller, Front};
 use crate::home::expose::Selection;
 use crate::home::{Home, Overrides};
-use crate::manage::{ConfigEditor, Gateway as _, Snapshot, Wait, running};
+use crate::manage::{self, ConfigEditor, Gateway as _, Snapshot, Wait, running};
 
 pub const PROFILE: Flag = Flag::value("profile", "NAME", "Use only the tools of this profile");
 pub const JSON: Flag = Flag::switch("json", "Print JSON");
@@ -50,7 +50,7 @@ impl Args {
     pub fn with_editor(&self, work: impl FnOnce(&ConfigEditor<'_>) -> Done) -> Done {
         let (home, gateway) = (self.home()?, self.gateway()?);
         let (caller, handle) = (Arc::new(Caller::local(Front::Cli, self.profiles())), gateway.handle());
-        work(&ConfigEditor { home: &home, caller: &caller, journal: handle.journal(), gateway: handle })
+        work(&ConfigEditor::new(&home, &caller, handle.journal(), handle))
     }
 
     /// The files of `--mcp-config`. One that goes missing later is only reported.
@@ -73,7 +73,7 @@ impl Args {
 }
 
 /// Takes a snapshot, and meanwhile shows a person which upstreams it is waiting for.
-pub fn await_snapshot(gateway: &Handle, wait: Wait) -> Result<Snapshot, String> {
+pub fn await_snapshot(gateway: &Handle, wait: Wait) -> manage::Result<Snapshot> {
     let (waiting, done) = Cancel::new();
     std::thread::scope(|scope| {
         if let Some(mut progress) = Progress::on_terminal() {

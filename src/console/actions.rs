@@ -12,7 +12,7 @@ use crate::home::manifest::DefaultDecision;
 use crate::home::settings::Limits;
 use crate::journal::LogFile;
 use crate::manage::sandbox::{self, SandboxChange};
-use crate::manage::{ConfigEditor, Dial, Edit, Gateway, PinReview, Preset, Wait};
+use crate::manage::{ConfigEditor, Dial, Edit, Gateway, PinReview, Preset, Result, Wait, find, refuse};
 use crate::serve::in_process::InProcess;
 use crate::wire::{Json, Object, scan};
 
@@ -69,15 +69,14 @@ enum Action {
 
 impl Console {
     /// `hang_up` ends a wait for a tool or a person.
-    pub(super) fn act(&self, name: &str, body: &[u8], hang_up: &Cancel) -> Result<Json, String> {
+    pub(super) fn act(&self, name: &str, body: &[u8], hang_up: &Cancel) -> Result<Json> {
         let editor = self.editor();
-        match self.read_action(name, body)? {
+        match read_action(name, body)? {
             Action::Protect { path } => reply(self.protect(&path)),
 
             Action::SetDial { tools, dial, value } => reply(editor.set_dial(&tools, dial, value)),
             Action::SetMode { id, mode } => {
-                let entry = Object::new().with("id", id).with("mode", mode);
-                reply(editor.replace_tool(&Edit::of_keys(entry)))
+                reply(editor.replace_tool(&Edit::of_keys(Object::of("id", id).with("mode", mode))))
             }
             Action::AddTool(edit) => reply(editor.add_tool(&edit)),
             Action::ReplaceTool(edit) => reply(editor.replace_tool(&edit)),
@@ -94,10 +93,8 @@ impl Console {
             Action::Discover { id } => reply(self.handle.snapshot(Wait::Refreshed(Some(id))).map(drop)),
             Action::Reconnect { id } => reply(self.reconnect(id)),
             Action::BeginSignIn { id } => reply(self.begin_sign_in(&id)),
-            Action::AwaitSignIn { id } => {
-                reply(self.await_sign_in(hang_up).and_then(|()| self.reconnect(id)))
-            }
-            Action::SignOut { id } => reply(self.sign_out(&id)),
+            Action::AwaitSignIn { id } => reply(self.await_sign_in(id, hang_up)),
+            Action::SignOut { id } => reply(self.sign_out(id)),
             Action::SetExposed { entry } => reply(editor.set_exposed(&entry)),
             Action::RemoveExposed { upstream, tool } => reply(editor.remove_exposed(&upstream, &tool)),
             Action::Wrap { id } => reply(editor.wrap(&id, None)),
@@ -112,12 +109,9 @@ impl Console {
 
             Action::SetDefault { decision } => reply(editor.set_policy_default(decision)),
             Action::AddPreset { name } => {
-                let preset = Preset::all().into_iter().find(|preset| preset.name == name);
-                reply(editor.add_preset(&preset.ok_or("there is no such preset")?))
+                reply(editor.add_preset(find("preset", &name, &Preset::all(), |preset| preset.name)?))
             }
-            Action::PreviewPolicyEntry { entry } => {
-                Ok(toolbox::preview(&self.handle.snapshot(Wait::Nothing)?.catalog, &entry).into())
-            }
+            Action::PreviewPolicyEntry { entry } => Ok(toolbox::preview(&*editor.catalog()?, &entry).into()),
             Action::AddPolicyEntry(edit) => reply(editor.add_policy_entry(&edit)),
             Action::ReplacePolicyEntry(edit) => reply(editor.replace_policy_entry(&edit)),
             Action::SetPolicyEntryEnabled { id, enabled } => {
@@ -127,50 +121,39 @@ impl Console {
             Action::Explain { id, arguments } => reply(editor.explain(&id, &arguments.into())),
             Action::DecideTicket { id, remember } => reply(editor.decide_ticket(&id, remember).map(drop)),
             Action::RevokeGrant { id } => reply(editor.revoke_grants(Some(&id))),
-            Action::Forget {} => reply(editor.forget(true).map_err(|error| error.to_string())),
+            Action::Forget {} => reply(editor.forget(true)),
 
             Action::SetLog(fields) => reply(editor.set_log(&fields).map(drop)),
             Action::VerifyLog {} => {
                 let report = LogFile::new(&self.home, &self.handle.config().log).verify();
-                reply(report.map_err(|error| format!("the log cannot be read: {error}")))
+                Ok(Json::of(&report.map_err(|error| format!("the log cannot be read: {error}"))?))
             }
             Action::SetSettings(edit) => reply(editor.set_settings(&edit)),
             Action::SetAuth(edit) => reply(editor.set_auth(&edit)),
         }
     }
 
-    fn read_action(&self, name: &str, body: &[u8]) -> Result<Action, String> {
-        let body: Json =
-            serde_json::from_slice(body).map_err(|error| format!("the body is not JSON: {error}"))?;
-        let nesting = Limits::default().nesting;
-        if scan::nests_deeper(body.text(), nesting) {
-            return Err(format!("the body nests deeper than {nesting} levels"));
-        }
-        Ok(jsonc::parse_entry(&Object::new().with(name.to_owned(), body).into())?)
-    }
-
-    pub(super) fn reconnect(&self, id: String) -> Result<(), String> {
+    pub(super) fn reconnect(&self, id: String) -> Result<()> {
         self.handle.snapshot(Wait::Reconnected(id)).map(drop)
     }
 
     /// The console is a client like any other here, and one that cannot be asked: an `ask` becomes a ticket.
-    fn try_tool(&self, name: &str, arguments: Object, hang_up: &Cancel) -> Result<Object, String> {
-        let catalog = self.handle.snapshot(Wait::Nothing)?.catalog;
+    fn try_tool(&self, name: &str, arguments: Object, hang_up: &Cancel) -> Result<Object> {
+        let catalog = self.handle.catalog()?;
         let tool = toolbox::find(&catalog, name)?;
         let name = match (&catalog.config.wrapped, tool.upstream()) {
             (None, _) => tool.id(),
             (Some(wrapped), Some(upstream)) if upstream.entry.id == *wrapped => &tool.definition.name,
             (Some(wrapped), _) => {
-                return Err(format!("only the tools of {wrapped:?} run while it is wrapped"));
+                return refuse(format!("only the tools of {wrapped:?} run while it is wrapped"));
             }
         };
-        InProcess::open(&self.handle, (*self.caller).clone(), None)
-            .and_then(|client| client.call(name, arguments.into(), None, hang_up))
-            .map_err(|unanswered| unanswered.to_string())
+        let client = InProcess::open(&self.handle, (*self.caller).clone(), None);
+        client.and_then(|client| client.call(name, arguments.into(), None, hang_up)).or_else(refuse)
     }
 
     /// Adds all or none, confined where they can be. Returns a note for each that cannot.
-    fn add_upstreams(&self, mut entries: Vec<Object>) -> Result<Vec<String>, String> {
+    fn add_upstreams(&self, mut entries: Vec<Object>) -> Result<Vec<String>> {
         let notes = Vec::from_iter(entries.iter_mut().filter_map(|entry| {
             let obstacle = sandbox::confine_by_default(entry)?;
             Some(format!("{} is NOT confined, since {obstacle}.", entry.str("id")?))
@@ -179,7 +162,17 @@ impl Console {
     }
 }
 
-fn reply(outcome: Result<impl Serialize, String>) -> Result<Json, String> {
+fn read_action(name: &str, body: &[u8]) -> Result<Action> {
+    let body: Json =
+        serde_json::from_slice(body).map_err(|error| format!("the body is not JSON: {error}"))?;
+    let nesting = Limits::default().nesting;
+    if scan::nests_deeper(body.text(), nesting) {
+        return refuse(format!("the body nests deeper than {nesting} levels"));
+    }
+    Ok(jsonc::parse_entry(&Object::of(name.to_owned(), body).into())?)
+}
+
+fn reply(outcome: Result<impl Serialize>) -> Result<Json> {
     outcome.map(|value| Json::of(&value))
 }
 
@@ -191,10 +184,10 @@ fn spelt_out(mut review: PinReview) -> PinReview {
     review
 }
 
-fn pin_as_reviewed(editor: &ConfigEditor<'_>, id: &str, digest: &str) -> Result<(), String> {
+fn pin_as_reviewed(editor: &ConfigEditor<'_>, id: &str, digest: &str) -> Result<()> {
     let review = editor.review_pins(id)?;
     if review.digest != digest {
-        return Err(format!("the tools of {id:?} have changed since they were shown; review them again"));
+        return refuse(format!("the tools of {id:?} have changed since they were shown; review them again"));
     }
     editor.pin(&review)
 }

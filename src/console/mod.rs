@@ -21,9 +21,8 @@ use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
-use crate::manage::{ConfigEditor, Conflict};
+use crate::manage::{ConfigEditor, Error};
 use crate::serve::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
-use crate::wire::Json;
 
 /// Trusted Types make every way of turning text into markup throw.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -72,12 +71,7 @@ impl Site for Console {
 
 impl Console {
     fn editor(&self) -> ConfigEditor<'_> {
-        ConfigEditor {
-            home: &self.home,
-            caller: &self.caller,
-            journal: self.handle.journal(),
-            gateway: &self.handle,
-        }
+        ConfigEditor::new(&self.home, &self.caller, self.handle.journal(), &self.handle)
     }
 
     fn answer(&self, request: &mut HttpRequest<'_>) -> Result<Response, Response> {
@@ -96,7 +90,10 @@ impl Console {
             Method::Post => return Err(Response::refusal(415, "the Content-Type must be application/json")),
             _ => return Err(Response::refusal(405, "the API takes GET and POST").with("Allow", "GET, POST")),
         };
-        Ok(self.response_to(outcome))
+        outcome.map(|body| Response::json(200, body)).map_err(|error| {
+            let status = if matches!(error, Error::Conflict(_)) { 409 } else { 400 };
+            Response::refusal(status, &self.handle.last_config().mask(&error.to_string()))
+        })
     }
 
     fn check_token(&self, request: &HttpRequest<'_>) -> Result<(), Response> {
@@ -106,16 +103,6 @@ impl Console {
         }
         Err(Response::refusal(401, "this needs the token in a link that `toolfunnel console` prints")
             .with("WWW-Authenticate", "Bearer"))
-    }
-
-    fn response_to(&self, outcome: Result<Json, String>) -> Response {
-        match outcome {
-            Ok(body) => Response::json(200, body),
-            Err(cause) => {
-                let status = if cause.ends_with(Conflict::NOT_SAVED) { 409 } else { 400 };
-                Response::refusal(status, &self.handle.last_config().mask(&cause))
-            }
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::home::Config;
 use crate::home::expose::UpstreamEntry;
 use crate::home::sandbox::SandboxSetting;
 use crate::manage::entry_list::UPSTREAMS;
-use crate::manage::{running, sandbox, upstreams};
+use crate::manage::{Result, refuse, running, sandbox, upstreams};
 use crate::sandbox::Obstacle;
 use crate::setup::clients::connection::Connection;
 use crate::setup::clients::{Client, ConfigFile, Server};
@@ -23,25 +23,20 @@ impl Console {
         let entries = config.upstreams.iter().map(|upstream| &upstream.entry).chain(&unserved);
         let guards =
             entries.map(|entry| guards(entry, config).with("isPinned", self.editor().is_pinned(&entry.id)));
-        Object::new()
-            .with(
-                "files",
-                self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
-            )
-            .with("upstreams", guards.collect::<Json>())
-            .with("running", Json::of(&running))
+        Object::of(
+            "files",
+            self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
+        )
+        .with("upstreams", guards.collect::<Json>())
+        .with("running", Json::of(&running))
     }
 
     /// Does what `toolfunnel protect --file` does, for one of the files that the page shows.
-    pub(super) fn protect(&self, path: &Path) -> Result<Vec<Report>, String> {
-        let file = self
-            .client_files()
-            .into_iter()
-            .find(|file| file.path == path)
-            .ok_or("no client has that file")?;
-        let editor = self.editor();
-        let (reports, _) =
-            Protector::new(&editor, false)?.protect_file(&file).map_err(|error| error.to_string())?;
+    pub(super) fn protect(&self, path: &Path) -> Result<Vec<Report>> {
+        let Some(file) = self.client_files().into_iter().find(|file| file.path == path) else {
+            return refuse("no client has that file");
+        };
+        let (reports, _) = Protector::new(&self.editor(), false)?.protect_file(&file).or_else(refuse)?;
         Ok(reports)
     }
 
@@ -55,8 +50,7 @@ impl Console {
 
     /// No command or variable is shown, since they may hold secrets.
     fn servers_in(&self, file: &ConfigFile, config: &Config) -> Object {
-        let shown =
-            Object::new().with("client", file.client.name()).with("path", &*file.path.to_string_lossy());
+        let shown = Object::of("client", file.client.name()).with("path", &*file.path);
         let connection = match Connection::open(&self.home, file) {
             Ok(connection) => connection,
             Err(error) => {
@@ -66,10 +60,9 @@ impl Console {
             }
         };
         let describe = |server: &Server| {
-            Object::new()
-                .with("name", &server.place.name)
+            Object::of("name", &server.place.name)
                 .with_some("upstream", server.protected_as.as_ref())
-                .with_some("project", server.project.as_ref().map(|project| project.display().to_string()))
+                .with_some("project", server.project.as_deref())
                 .with("isGateway", server.is_gateway)
                 .with("isFunnel", connection.funnel() == Some(&server.original))
                 .with("isOff", server.carried.as_ref().is_ok_and(|carried| carried.is_off()))
@@ -93,8 +86,7 @@ fn guards(entry: &UpstreamEntry, config: &Config) -> Object {
     let lists_hosts =
         matches!(&entry.sandbox, Some(SandboxSetting(Some(rules))) if rules.allowed_domains.is_some());
     let reach = lists_hosts.then(|| sandbox::reach_of_upstream(config, entry).ok()?).flatten();
-    Object::new()
-        .with("id", &entry.id)
+    Object::of("id", &entry.id)
         .with("isEnabled", entry.is_enabled())
         .with("isLocal", entry.url.is_empty())
         .with("isConfined", matches!(entry.sandbox, Some(SandboxSetting(Some(_)))))
@@ -114,6 +106,6 @@ pub fn sandbox_of(config: &Config, id: &str) -> Object {
             shown.with("reach", Json::of(&reach.rows())).with("refused", Json::of(&reach.refused))
         }
         Ok(None) => shown,
-        Err(cause) => shown.with("fault", config.mask(&cause)),
+        Err(cause) => shown.with("fault", config.mask(&cause.to_string())),
     }
 }

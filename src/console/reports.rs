@@ -9,7 +9,7 @@ use crate::home::Config;
 use crate::home::settings::Limits;
 use crate::home::tickets::{LIFE, Ticket, Tickets};
 use crate::journal::{LogFile, Reader};
-use crate::manage::{self, Gateway, Snapshot, Wait, approvals, running};
+use crate::manage::{self, Gateway, Result, Snapshot, Wait, approvals, refuse, running};
 use crate::wire::{Json, Object};
 
 const LOG_RECORDS: usize = 1000;
@@ -17,7 +17,7 @@ const LOGGED_ARGUMENT_CHARS: usize = 2000;
 
 impl Console {
     /// `id` names the subject of a report that is about one thing.
-    pub(super) fn report(&self, name: &str, id: &str) -> Result<Json, String> {
+    pub(super) fn report(&self, name: &str, id: &str) -> Result<Json> {
         let snapshot = self.handle.snapshot(Wait::Nothing)?;
         let catalog = &snapshot.catalog;
         Ok(match name {
@@ -27,11 +27,15 @@ impl Console {
             "tool_source" => Json::of(&self.editor().tool_source(id)?),
             "tool_script" => Json::of(&self.editor().tool_script_at(id)),
             "policy_script" => Json::of(&self.editor().policy_script(id)?),
-            "server" => Object::new()
-                .with("stderr", text::visible_lines(&self.stderr(&snapshot, id).join("\n")))
-                .with("isPinned", self.editor().is_pinned(id))
-                .with_some("isSignedIn", self.is_signed_in(id))
-                .into(),
+            "server" => Object::of(
+                "stderr",
+                text::visible_lines(
+                    &running::stderr_of(&snapshot, &running::gateways(&self.home), id).join("\n"),
+                ),
+            )
+            .with("isPinned", self.editor().is_pinned(id))
+            .with_some("isSignedIn", self.is_signed_in(id))
+            .into(),
             "server_tools" => Json::of(&toolbox::qualified_names(catalog, id)),
             "sandbox" => protection::sandbox_of(&catalog.config, id).into(),
             "protection" => self.protection(&catalog.config).into(),
@@ -40,12 +44,11 @@ impl Console {
                 .iter()
                 .map(|ticket| shown_ticket(ticket, catalog))
                 .collect(),
-            "ledger" => Object::new()
-                .with("grants", Json::of(&approvals::grants(&self.home)?))
-                .with("marks", Json::of(&manage::marks(&self.home).map_err(|error| error.to_string())?))
+            "ledger" => Object::of("grants", Json::of(&approvals::grants(&self.home)?))
+                .with("marks", Json::of(&approvals::marks(&self.home)?))
                 .into(),
             "log" => self.log(&catalog.config).map_err(|error| format!("the log cannot be read: {error}"))?,
-            _ => return Err(format!("there is no report {name:?}")),
+            _ => return refuse(format!("there is no report {name:?}")),
         })
     }
 
@@ -55,8 +58,7 @@ impl Console {
         let (editor, catalog) = (self.editor(), &snapshot.catalog);
         let config = &catalog.config;
         let problems = config.problems.iter().map(|problem| {
-            Object::new()
-                .with("path", &*problem.path.to_string_lossy())
+            Object::of("path", &*problem.path)
                 .with("text", config.mask(&problem.to_string()))
                 .with("stopsCalls", problem.stops_calls)
         });
@@ -67,8 +69,7 @@ impl Console {
             Json::of(copy.map_or(own, |copy| &copy.status))
         });
         let waiting = Tickets::new(&self.home).waiting().into_iter().map(|ticket| ticket.id);
-        Object::new()
-            .with("home", &*self.home.root().to_string_lossy())
+        Object::of("home", self.home.root())
             .with("edition", self.editions.of(catalog))
             .with("problems", problems.collect::<Json>())
             .with("warnings", Json::of(&catalog.warnings))
@@ -88,18 +89,10 @@ impl Console {
             .with("defaultLimits", Json::of(&Limits::default()))
     }
 
-    /// That of this gateway's copy of the upstream, or else of another's.
-    fn stderr(&self, snapshot: &Snapshot, id: &str) -> Vec<String> {
-        let (own, running) = ((snapshot.stderr_tail)(id), running::gateways(&self.home));
-        let copy = running::best_copy(&running, id, &snapshot.catalog.config).filter(|_| own.is_empty());
-        copy.map_or(own, |copy| copy.stderr.clone())
-    }
-
     fn log_status(&self, config: &Config) -> Object {
         let length = LogFile::new(&self.home, &config.log).path().metadata().map_or(0, |file| file.len());
-        Object::new()
-            .with("enabled", config.log.enabled)
-            .with("path", &*config.log.path.to_string_lossy())
+        Object::of("enabled", config.log.enabled)
+            .with("path", &*config.log.path)
             .with("arguments", config.log.arguments)
             .with("maxBytes", config.log.max_bytes)
             .with("length", length)
@@ -121,12 +114,11 @@ fn shown_ticket(ticket: &Ticket, catalog: &Catalog) -> Object {
     };
     let [client, project, server] =
         [&ticket.client, &ticket.project, &ticket.server].map(|part| part.as_deref().map(text::visible));
-    Object::new()
-        .with("id", &ticket.id)
+    Object::of("id", &ticket.id)
         .with("tool", text::visible(&ticket.tool))
         .with("reason", text::visible_lines(&ticket.reason))
         .with("arguments", text::visible_lines(&ticket.arguments.indented(2)))
-        .with("fields", ticket.arguments.to_object().unwrap_or_default().iter().map(field).collect::<Json>())
+        .with("fields", ticket.arguments.fields().iter().map(field).collect::<Json>())
         .with("principal", &ticket.principal)
         .with_some("client", client)
         .with_some("project", project)

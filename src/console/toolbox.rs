@@ -10,7 +10,7 @@ use crate::gate::Selected;
 use crate::home::jsonc;
 use crate::home::manifest::Entry;
 use crate::home::register::LocalTool;
-use crate::manage::{self, PolicyWarnings, Preset};
+use crate::manage::{self, PolicyWarnings, Preset, Result};
 use crate::wire::{Json, Object};
 
 /// Names the catalogs, so that the page fetches the tools only when they may have changed. No launch repeats a name.
@@ -29,8 +29,7 @@ impl Editions {
 
 pub fn listing(catalog: &Catalog) -> Object {
     let view = View::whole(catalog);
-    let meta_tools =
-        Meta::ALL.map(|meta| Object::new().with("id", meta.name()).with("isOn", view.has_meta(meta)));
+    let meta_tools = Meta::ALL.map(|meta| Object::of("id", meta.name()).with("isOn", view.has_meta(meta)));
     let surface = match &catalog.config.wrapped {
         None => view.surface(),
         Some(id) => {
@@ -41,13 +40,11 @@ pub fn listing(catalog: &Catalog) -> Object {
     let (config, warnings) = (&catalog.config, PolicyWarnings::new(catalog));
     let flaws = config.manifest.entries.iter().map(|entry| (&*entry.id, Json::of(&warnings.of(entry))));
     let presets = Preset::all().map(|preset| {
-        Object::new()
-            .with("name", preset.name)
+        Object::of("name", preset.name)
             .with("state", preset.state(config))
             .with("description", preset.description)
     });
-    Object::new()
-        .with("flaws", flaws.collect::<Object>())
+    Object::of("flaws", flaws.collect::<Object>())
         .with("presets", Json::from_iter(presets))
         .with("tools", catalog.tools.iter().map(|tool| row(catalog, tool)).collect::<Json>())
         .with("metaTools", Json::from_iter(meta_tools))
@@ -80,7 +77,7 @@ fn covering<'a>(catalog: &'a Catalog, tool: &'a Tool) -> impl Iterator<Item = &'
 pub fn preview(catalog: &Catalog, draft: &Object) -> Object {
     let flaws = jsonc::parse_entry(&draft.into()).map(|entry: Entry| PolicyWarnings::new(catalog).of(&entry));
     // The rest of the draft may not be valid yet.
-    let bare = Object::new().with("event", "PreToolUse").with("type", "rule").with("decision", "ask");
+    let bare = Object::of("event", "PreToolUse").with("type", "rule").with("decision", "ask");
     let selection = ["matcher", "except", "permission", "hints"]
         .into_iter()
         .fold(bare, |rule, key| rule.with_some(key, draft.get(key)));
@@ -91,7 +88,7 @@ pub fn preview(catalog: &Catalog, draft: &Object) -> Object {
     for tool in catalog.tools.iter().filter(is_selected) {
         add_types(&tool.definition.json.object("inputSchema"), "", &mut types);
     }
-    Object::new().with("flaws", Json::of(&flaws.unwrap_or_default())).with("types", Json::of(&types))
+    Object::of("flaws", Json::of(&flaws.unwrap_or_default())).with("types", Json::of(&types))
 }
 
 /// A test of a list is put to its items, so those count as being at the same pointer.
@@ -105,7 +102,7 @@ fn add_types(schema: &Object, pointer: &str, types: &mut BTreeMap<String, BTreeS
     choices.into_iter().chain(schema.read("items")).for_each(|inner| add_types(&inner, pointer, types));
     for (name, inner) in schema.object("properties").iter() {
         let step = name.replace('~', "~0").replace('/', "~1");
-        add_types(&inner.to_object().unwrap_or_default(), &format!("{pointer}/{step}"), types);
+        add_types(&inner.fields(), &format!("{pointer}/{step}"), types);
     }
 }
 
@@ -115,18 +112,17 @@ pub fn qualified_names(catalog: &Catalog, id: &str) -> Option<Object> {
     Some(parsed.tools.iter().map(|tool| (&*tool.name, upstream.entry.qualify(&tool.name).into())).collect())
 }
 
-pub fn detail(catalog: &Catalog, name: &str) -> Result<Object, String> {
+pub fn detail(catalog: &Catalog, name: &str) -> Result<Object> {
     let tool = find(catalog, name)?;
     let description = match &tool.source {
         Source::Local(local) => format!("{}\n\n{}", local.summary, local.instructions),
         Source::Upstream(_) => tool.definition.description.clone(),
     };
-    Ok(Object::new()
-        .with("description", text::visible_lines(description.trim()))
+    Ok(Object::of("description", text::visible_lines(description.trim()))
         .with("names", Json::of(&tool.identity.own_names))
         .with("inputSchema", tool.definition.json.object("inputSchema")))
 }
 
-pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Tool, String> {
+pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Tool> {
     catalog.find(name).ok_or_else(|| manage::unknown("tool", name, catalog.tools.iter().map(Tool::id)))
 }

@@ -221,11 +221,11 @@ impl Handle {
 }
 
 impl manage::Gateway for Handle {
-    fn snapshot(&self, wait: Wait) -> Result<Snapshot, String> {
+    fn snapshot(&self, wait: Wait) -> manage::Result<Snapshot> {
         self.config();
         let (reply, snapshot) = crossbeam_channel::bounded(1);
         self.tell(Event::Inspect(Inspection { wait, reply }));
-        snapshot.recv().map_err(|_| "the gateway has stopped".to_owned())
+        snapshot.recv().map_err(|_| manage::Error::Stopped)
     }
 }
 

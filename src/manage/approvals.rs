@@ -1,18 +1,20 @@
-//! A person's answers: deciding a ticket, and listing and revoking the grants that a remembered yes leaves.
+//! What only the operator may do to tickets and the ledger: decide a ticket, revoke a grant, and clear the marks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::ConfigEditor;
-use crate::gate::{Grant, Remember};
+use super::{ConfigEditor, Result, refuse};
+use crate::common::crypto;
+use crate::gate::Remember;
 use crate::home::Home;
 use crate::home::tickets::{Ticket, Tickets};
 use crate::run::Ledger;
 use crate::wire::{Json, Object};
 
 /// A grant as it is listed.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ListedGrant {
     pub id: String,
     pub tool: String,
@@ -25,84 +27,90 @@ pub struct ListedGrant {
     pub until: Option<u64>,
 }
 
-impl ListedGrant {
-    fn new(principal: &str, key: &str, grant: &Grant) -> ListedGrant {
-        let about = grant.about.to_object().unwrap_or_default();
-        ListedGrant {
-            id: format!("{:.12}", crate::common::crypto::sha256(format!("{key}{principal}"))),
-            tool: about.read("tool").unwrap_or_default(),
-            server: about.read("server"),
-            entry: about.read("entry").unwrap_or_default(),
-            destination: about.read("destination"),
-            principal: principal.to_owned(),
-            until: grant.until.map(|millis| millis / 1000),
-        }
-    }
+fn grant_id(principal: &str, key: &str) -> String {
+    format!("{:.12}", crypto::sha256(format!("{key}{principal}")))
 }
 
-pub fn grants(home: &Home) -> Result<Vec<ListedGrant>, String> {
+pub fn grants(home: &Home) -> Result<Vec<ListedGrant>> {
     let mut grants = Vec::new();
-    for (principal, history) in (Ledger { home }).read_all().map_err(|error| error.to_string())? {
-        grants.extend(history.grants.iter().map(|(key, grant)| ListedGrant::new(&principal, key, grant)));
+    for (principal, history) in (Ledger { home }).read_all()? {
+        grants.extend(history.grants.iter().map(|(key, grant)| ListedGrant {
+            id: grant_id(&principal, key),
+            principal: principal.clone(),
+            until: grant.until.map(|millis| millis / 1000),
+            ..grant.about.decode().unwrap_or_default()
+        }));
     }
-    grants.sort_by(|a, b| {
-        (&a.tool, &a.principal, &a.destination).cmp(&(&b.tool, &b.principal, &b.destination))
-    });
+    grants
+        .sort_by_cached_key(|grant| (grant.tool.clone(), grant.principal.clone(), grant.destination.clone()));
     Ok(grants)
+}
+
+/// Each tool whose result a caller was shown and an `after` waits for, with that caller.
+pub fn marks(home: &Home) -> Result<BTreeSet<(String, String)>> {
+    let mut marks = BTreeSet::new();
+    for (principal, history) in (Ledger { home }).read_all()? {
+        marks.extend(history.marks.into_values().map(|mark| (mark.tool.id, principal.clone())));
+    }
+    Ok(marks)
 }
 
 impl ConfigEditor<'_> {
     /// Records a person's decision: a yes and for how long it holds, or with `None` a no.
-    pub fn decide_ticket(&self, id: &str, answer: Option<Remember>) -> Result<Ticket, String> {
+    pub fn decide_ticket(&self, id: &str, answer: Option<Remember>) -> Result<Ticket> {
         let tickets = Tickets::new(self.home);
         let ticket = match answer {
-            None | Some(Remember::Once) => tickets.decide(id, answer.is_some()),
+            None | Some(Remember::Once) => tickets.decide(id, answer.is_some())?,
             Some(remember) => {
-                let Ticket { tool, principal, project, grants, .. } =
-                    tickets.find(id).map_err(|error| error.to_string())?;
+                let Ticket { tool, principal, project, grants, .. } = tickets.find(id)?;
                 let Some(project) = project.filter(|_| !grants.is_empty()) else {
-                    return Err(format!(
+                    return refuse(format!(
                         "this call of {tool} can only be approved once: it needs a person each time"
                     ));
                 };
                 let ledger = Ledger { home: self.home };
-                let granted = ledger
-                    .update_for(project.as_ref(), &principal, |history| history.remember(&grants, remember));
-                granted.map_err(|error| error.to_string())?;
-                // The grants answer the repeat, so an approved ticket would only outlast their revoking.
-                tickets.discard(id)
+                ledger.update_for(project.as_ref(), &principal, |history| {
+                    history.remember(&grants, remember)
+                })?;
+                // The grants answer the repeated call. An approved ticket would still work after they are revoked.
+                tickets.discard(id)?
             }
         };
-        let ticket = ticket.map_err(|error| error.to_string())?;
         self.journal.record("approval", Some(self.caller), || {
             let event = if answer.is_some() { "approved" } else { "denied" };
-            let record = Object::new().with("tool", &ticket.tool).with("event", event).with("by", "ticket");
-            record.with("ticket", id).with_some("remember", answer.map(|remember| Json::of(&remember)))
+            let record = Object::of("tool", &ticket.tool).with("event", event).with("by", "ticket");
+            record.with("ticket", id).with_some("remember", answer.as_ref().map(Json::of))
         });
         Ok(ticket)
     }
 
     /// Revokes the grant with this id, those of the tool with this name, or with `None` all.
-    pub fn revoke_grants(&self, which: Option<&str>) -> Result<Vec<ListedGrant>, String> {
+    pub fn revoke_grants(&self, which: Option<&str>) -> Result<Vec<ListedGrant>> {
         // Reading first refuses a damaged ledger, which only `forget` may clear.
         let mut revoked = grants(self.home)?;
         revoked.retain(|grant| which.is_none_or(|which| which == grant.id || which == grant.tool));
-        let ids = HashSet::<&String>::from_iter(revoked.iter().map(|grant| &grant.id));
-        let revoking = Ledger { home: self.home }.update_each(true, |principal, history| {
-            history.grants.retain(|key, grant| !ids.contains(&ListedGrant::new(principal, key, grant).id));
-        });
-        revoking.map_err(|error| error.to_string())?;
-        for grant in &revoked {
-            self.record(
-                "grant_revoke",
-                Object::new().with("tool", &grant.tool).with("principal", &grant.principal),
-            );
+        if let Some(which) = which.filter(|_| revoked.is_empty()) {
+            return refuse(format!("no grant has the id or tool {which:?}; `toolfunnel grants` lists them"));
         }
-        match which {
-            Some(which) if revoked.is_empty() => {
-                Err(format!("no grant has the id or tool {which:?}; `toolfunnel grants` lists them"))
-            }
-            _ => Ok(revoked),
+        let ids = HashSet::<_>::from_iter(revoked.iter().map(|grant| &grant.id));
+        Ledger { home: self.home }.update_each(true, |principal, history| {
+            history.grants.retain(|key, _| !ids.contains(&grant_id(principal, key)));
+        })?;
+        for ListedGrant { tool, principal, .. } in &revoked {
+            self.record("grant_revoke", Object::of("tool", tool).with("principal", principal));
         }
+        Ok(revoked)
+    }
+
+    /// Forgets which results were shown in the home's project, or else in all. Returns to how many callers.
+    pub fn forget(&self, is_for_all_projects: bool) -> Result<usize> {
+        let mut callers = 0;
+        Ledger { home: self.home }.update_each(is_for_all_projects, |_, history| {
+            callers += usize::from(!history.marks.is_empty());
+            history.marks.clear();
+        })?;
+        let project = (!is_for_all_projects).then(|| self.home.project_dir());
+        self.record("forget", Object::new().with_some("project", project.as_deref()));
+        Ok(callers)
     }
 }

@@ -1,9 +1,11 @@
 //! Saving what a person changed in a form, and leaving what others changed meanwhile.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Error, Result};
 use crate::common::text;
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
@@ -19,7 +21,7 @@ pub struct Source {
 }
 
 /// An entry to be saved.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Edit {
     pub entry: Object,
@@ -37,12 +39,7 @@ pub enum Conflict {
     Values(Vec<(String, Option<Json>)>),
     Script,
     /// A file that no entry names has the script's name.
-    File,
-}
-
-impl Conflict {
-    /// Ends the message of every conflict.
-    pub const NOT_SAVED: &str = "Nothing was saved.";
+    File(PathBuf),
 }
 
 impl fmt::Display for Conflict {
@@ -56,15 +53,15 @@ impl fmt::Display for Conflict {
                 None => write!(f, "{key:?} was removed elsewhere meanwhile. "),
             }),
             Conflict::Script => f.write_str("its script was changed elsewhere meanwhile. "),
-            Conflict::File => f.write_str("the file exists already; choose another name. "),
+            Conflict::File(path) => {
+                write!(
+                    f,
+                    "{} was not written: the file exists already; choose another name. ",
+                    path.display()
+                )
+            }
         }?;
-        f.write_str(Conflict::NOT_SAVED)
-    }
-}
-
-impl From<Conflict> for String {
-    fn from(conflict: Conflict) -> String {
-        conflict.to_string()
+        f.write_str("Nothing was saved.")
     }
 }
 
@@ -79,24 +76,27 @@ impl Edit {
         Edit { entry, script: None, was: Some(Source::default()), overwrites: true }
     }
 
-    /// `current` with this edit's changes.
-    pub(super) fn onto(&self, current: Source) -> Result<Source, Conflict> {
-        let Some(was) = &self.was else {
-            return Ok(Source { entry: self.entry.clone(), script: self.script.clone() });
-        };
+    pub(super) fn id(&self) -> String {
+        self.entry.read("id").unwrap_or_default()
+    }
+
+    /// The whole entry and script that this edit makes of those that are there now.
+    pub(super) fn onto(&self, entry: Object, script: Option<String>) -> Result<Edit> {
+        let mut whole = Edit { was: None, ..self.clone() };
+        let Some(was) = &self.was else { return Ok(whole) };
         let mut conflicts = Vec::new();
-        let entry = merge(&was.entry, &self.entry, current.entry, "", &mut conflicts);
+        whole.entry = merge(&was.entry, &self.entry, entry, "", &mut conflicts);
         if !conflicts.is_empty() && !self.overwrites {
-            return Err(Conflict::Values(conflicts));
+            return Err(Error::Conflict(Conflict::Values(conflicts)));
         }
-        let is_contested = current.script != was.script && current.script != self.script;
-        let script = match &self.script {
-            None => None,
-            _ if self.script == was.script => current.script,
-            _ if is_contested && !self.overwrites => return Err(Conflict::Script),
-            own => own.clone(),
-        };
-        Ok(Source { entry, script })
+        let is_contested = script != was.script && script != self.script;
+        match &self.script {
+            None => {}
+            own if *own == was.script => whole.script = script,
+            _ if is_contested && !self.overwrites => return Err(Error::Conflict(Conflict::Script)),
+            _ => {}
+        }
+        Ok(whole)
     }
 }
 
@@ -144,7 +144,8 @@ mod tests {
     fn merged(was: Value, edited: Value, current: Value) -> Result<Value, String> {
         let source = |value: Value| Source { entry: Json::of(&value).to_object().unwrap(), script: None };
         let edit = Edit { entry: source(edited).entry, was: Some(source(was)), ..Edit::default() };
-        Ok(serde_json::to_value(edit.onto(source(current))?.entry).unwrap())
+        let merged = edit.onto(source(current).entry, None).map_err(|error| error.to_string())?;
+        Ok(serde_json::to_value(merged.entry).unwrap())
     }
 
     #[test]

@@ -2,14 +2,15 @@
 
 use std::marker::PhantomData;
 
-use jsonc_parser::cst::{CstArray, CstInputValue, CstObject};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstObjectProp};
 
+use super::{Result, find, refuse};
 use crate::home::edit::{self, Editor};
 use crate::home::expose::Expose;
 use crate::home::manifest::Manifest;
 use crate::home::register::Register;
 use crate::home::required::ConfigFile;
-use crate::home::{Home, file, jsonc};
+use crate::home::{ConfigError, Home, file, jsonc};
 use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
@@ -37,44 +38,45 @@ impl<Shape: ConfigFile> EntryList<Shape> {
         EntryList { file, key, noun, shape: PhantomData }
     }
 
-    /// The entries with their ids, unsound ones too.
-    pub fn read(&self, home: &Home) -> Result<Vec<(String, Object)>, String> {
+    /// The entries with their ids, invalid ones too.
+    pub fn read(&self, home: &Home) -> Result<Vec<(String, Object)>> {
         let entries = read_file(home, self.file)?.read::<Vec<Json>>(self.key).unwrap_or_default();
         let entries = entries.iter().zip(1..).filter_map(|(entry, place)| Some((entry.to_object()?, place)));
         Ok(entries.map(|(entry, place)| (id_or_place(entry.read("id"), place), entry)).collect())
     }
 
-    /// The entry `id`, and all the others.
-    pub fn pick(&self, home: &Home, id: &str) -> Result<(Object, Vec<Object>), String> {
-        let mut entries = self.read(home)?;
-        let at = entries.iter().position(|(own, _)| own == id);
-        let at =
-            at.ok_or_else(|| super::unknown(self.noun, id, entries.iter().map(|(id, _)| id.as_str())))?;
-        Ok((entries.remove(at).1, entries.into_iter().map(|(_, entry)| entry).collect()))
+    pub fn get(&self, home: &Home, id: &str) -> Result<Object> {
+        Ok(find(self.noun, id, &self.read(home)?, |(id, _)| id)?.1.clone())
     }
 
-    /// All the entries, provided that none has one of `ids`.
-    pub fn without(&self, home: &Home, ids: &[&String]) -> Result<Vec<Object>, String> {
-        let other = |(id, entry)| {
-            if ids.contains(&&id) {
-                Err(format!("the {} {id:?} exists already", self.noun))
-            } else {
-                Ok(entry)
-            }
-        };
-        self.read(home)?.into_iter().map(other).collect()
+    pub fn check_unused(&self, home: &Home, ids: &[&str]) -> Result<()> {
+        match self.read(home)?.iter().find(|(id, _)| ids.contains(&id.as_str())) {
+            Some((id, _)) => refuse(format!("the {} {id:?} exists already", self.noun)),
+            None => Ok(()),
+        }
     }
 
-    pub fn change<T>(
-        &self,
-        editor: &Editor<'_>,
-        change: impl FnOnce(&Rows) -> Result<T, String>,
-    ) -> Result<T, String> {
-        editor.change::<Shape, T>(self.file, |root| change(&self.within(root)?))
+    pub fn change(&self, editor: &Editor<'_>, change: impl FnOnce(&Rows) -> Result<()>) -> Result<()> {
+        let file = editor.open::<Shape>(self.file)?;
+        change(&self.within(&file.root())?)?;
+        file.save()?;
+        Ok(())
+    }
+
+    pub fn change_entry(&self, editor: &Editor<'_>, id: &str, change: impl FnOnce(CstObject)) -> Result<()> {
+        self.change(editor, |rows| rows.get(id).map(change))
+    }
+
+    /// See [`Rows::put`].
+    pub fn put(&self, editor: &Editor<'_>, entry: &Object, keys: &[&str]) -> Result<()> {
+        self.change(editor, |rows| {
+            rows.put(entry, keys);
+            Ok(())
+        })
     }
 
     /// For an edit to two lists of one file.
-    pub fn within(&self, root: &CstObject) -> Result<Rows, String> {
+    pub fn within(&self, root: &CstObject) -> Result<Rows> {
         let array = root.array_value_or_create(self.key);
         let array = array.ok_or_else(|| format!("{:?} in {} is not a list", self.key, self.file))?;
         Ok(Rows { array, noun: self.noun })
@@ -92,25 +94,29 @@ impl Rows {
         let is_crlf = self.array.root_node().is_some_and(|file| file.to_string().contains("\r\n"));
         self.array.ensure_multiline();
         // A number is the one kind of value whose text the editor takes as it comes.
-        self.array.append(CstInputValue::Number(if is_crlf {
-            text.replace('\n', "\r\n")
-        } else {
-            text.to_owned()
-        }));
+        self.array.append(CstInputValue::Number(text.replace('\n', if is_crlf { "\r\n" } else { "\n" })));
     }
 
-    pub fn get(&self, id: &str) -> Result<CstObject, String> {
-        let rows: Vec<_> =
-            self.numbered().map(|(row, place)| (id_or_place(text(&row, "id"), place), row)).collect();
-        let found = rows.iter().find(|(own, _)| own == id).map(|(_, row)| row.clone());
-        found.ok_or_else(|| super::unknown(self.noun, id, rows.iter().map(|(id, _)| id.as_str())))
+    /// Writes `entry` over the first that has the same values for `keys`, or else appends it.
+    pub fn put(&self, entry: &Object, keys: &[&str]) {
+        let has_same = |row: &CstObject| keys.iter().all(|key| text(row, key) == entry.read(key));
+        match self.numbered().find(|(row, _)| has_same(row)) {
+            Some((row, _)) => overwrite(&row, entry),
+            None => self.append(entry),
+        }
     }
 
-    /// The entries that have each of these keys with that text.
-    pub fn having(&self, fields: &[(&str, &str)]) -> Vec<CstObject> {
-        let is_wanted =
+    pub fn get(&self, id: &str) -> Result<CstObject> {
+        let rows =
+            Vec::from_iter(self.numbered().map(|(row, place)| (id_or_place(text(&row, "id"), place), row)));
+        Ok(find(self.noun, id, &rows, |(id, _)| id)?.1.clone())
+    }
+
+    /// Removes the entries that have each of these keys with that text, and counts them.
+    pub fn remove_having(&self, fields: &[(&str, &str)]) -> usize {
+        let is_meant =
             |row: &CstObject| fields.iter().all(|(key, value)| text(row, key).as_deref() == Some(value));
-        self.numbered().map(|(row, _)| row).filter(is_wanted).collect()
+        self.numbered().map(|(row, _)| row).filter(is_meant).map(CstObject::remove).count()
     }
 
     fn numbered(&self) -> impl Iterator<Item = (CstObject, usize)> {
@@ -119,26 +125,26 @@ impl Rows {
 }
 
 /// A file of the home as it is written, or nothing if it is absent.
-pub fn read_file(home: &Home, path: &str) -> Result<Object, String> {
+pub fn read_file(home: &Home, path: &str) -> Result<Object, ConfigError> {
     let path = home.path(path);
     let read = match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Object::new()),
-        read => read.map_err(Into::into).and_then(|text| jsonc::parse(&text)),
+        read => read.map_err(ConfigError::from).and_then(|text| jsonc::parse(&text)),
     };
-    read.map_err(|cause| format!("{}: {cause}", path.display()))
+    read.map_err(|cause| cause.within(path.display()))
+}
+
+/// What an object of an open file says.
+pub fn contents(object: &CstObject) -> Object {
+    jsonc::parse(&object.to_string()).unwrap_or_default()
 }
 
 /// Sets each field of `fields` that differs, so that the others keep their comments. A `null` removes its key.
-pub fn patch(object: &CstObject, fields: &Object) -> Result<(), String> {
-    let old: Object = jsonc::parse(&object.to_string())?;
+pub fn patch(object: &CstObject, fields: &Object) {
+    let old = contents(object);
     for (key, value) in fields.iter() {
-        if value.is_null() {
-            remove(object, key);
-        } else {
-            set_changed(object, key, old.get(key), value);
-        }
+        if value.is_null() { remove(object, key) } else { set_changed(object, key, old.get(key), value) }
     }
-    Ok(())
 }
 
 /// Within a table, too, only what differs is written. There a `null` is a value like any other.
@@ -146,7 +152,7 @@ fn set_changed(object: &CstObject, key: &str, old: Option<&Json>, new: &Json) {
     match (object.object_value(key), old.and_then(Json::to_object), new.to_object()) {
         _ if old.is_some_and(|old| Tree::of(old) == Tree::of(new)) => {}
         (Some(table), Some(old), Some(new)) => {
-            old.iter().filter(|(key, _)| new.get(key).is_none()).for_each(|(key, _)| remove(&table, key));
+            remove_others(&table, &new);
             new.iter().for_each(|(key, value)| set_changed(&table, key, old.get(key), value));
         }
         _ => edit::set(object, key, new),
@@ -154,16 +160,18 @@ fn set_changed(object: &CstObject, key: &str, old: Option<&Json>, new: &Json) {
 }
 
 /// Makes `object` say what `entry` does, and no more.
-pub fn overwrite(object: &CstObject, entry: &Object) -> Result<(), String> {
-    let keys = object.properties().into_iter().filter_map(|property| property.decoded_name());
-    keys.filter(|key| entry.get(key).is_none()).for_each(|key| remove(object, &key));
-    patch(object, entry)
+pub fn overwrite(object: &CstObject, entry: &Object) {
+    remove_others(object, entry);
+    patch(object, entry);
+}
+
+fn remove_others(object: &CstObject, kept: &Object) {
+    let is_other = |property: &CstObjectProp| property.decoded_name().is_some_and(|key| !kept.has(&key));
+    object.properties().into_iter().filter(is_other).for_each(CstObjectProp::remove);
 }
 
 pub fn remove(object: &CstObject, key: &str) {
-    if let Some(property) = object.get(key) {
-        property.remove();
-    }
+    object.get(key).into_iter().for_each(CstObjectProp::remove);
 }
 
 fn text(object: &CstObject, key: &str) -> Option<String> {

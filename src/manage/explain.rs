@@ -1,13 +1,17 @@
-//! What the gate would make of a call, and why. Its PreToolUse hooks run; the tool does not.
+//! What the gate would make of a call, and why. The tool never runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{ConfigEditor, Wait};
-use crate::catalog::{Catalog, Identity, Tool, View};
+use super::{ConfigEditor, Result, refuse, unknown};
+use crate::catalog::{Catalog, Identity, Tool};
 use crate::common::{Cancel, Slots};
-use crate::gate::{Judgement, Ruling, Selected, ToolPolicy};
+use crate::gate::{Caller, Judgement, Ruling, Selected, ToolPolicy};
 use crate::home::Config;
 use crate::home::manifest::{Decision, Event, Kind};
+use crate::home::tickets::Ticket;
 use crate::run::{Ledger, Runner, SystemIo};
 use crate::wire::{Json, scan};
 
@@ -41,31 +45,26 @@ pub struct Opinion {
 }
 
 impl ConfigEditor<'_> {
-    /// Judges a call of `name` by the editor's caller.
-    pub fn explain(&self, name: &str, arguments: &Json) -> Result<Explanation, String> {
-        let mut catalog = self.gateway.snapshot(Wait::Nothing)?.catalog;
-        if subject(&catalog, name).is_none() {
-            catalog = self.gateway.snapshot(Wait::Listed)?.catalog;
-        }
+    /// Judges a call of `name` by the editor's caller. PreToolUse hooks run.
+    pub fn explain(&self, name: &str, arguments: &Json) -> Result<Explanation> {
+        let catalog = self.catalog_with(|catalog| subject(catalog, name).is_some())?;
         let config = &catalog.config;
         if let Some(fault) = config.policy_fault() {
-            return Err(format!("every call is refused until this is mended: {fault}"));
+            return refuse(format!("every call is refused until this is mended: {fault}"));
         }
         if scan::nests_deeper(arguments.text(), config.settings.limits.nesting) {
-            return Err("the call would be refused: its arguments nest too deep".to_owned());
+            return refuse("the call would be refused: its arguments nest too deep");
         }
         if let Some((key, _)) = scan::repeated_key(arguments.text()) {
-            return Err(format!("the call would be refused: its arguments repeat the key {key:?}"));
+            return refuse(format!("the call would be refused: its arguments repeat the key {key:?}"));
         }
-        let view = View::new(&catalog, &self.caller.profiles)?;
+        let view = self.view(&catalog)?;
         let (identity, tool) = subject(&catalog, name)
-            .ok_or_else(|| super::unknown("tool", name, catalog.tools.iter().map(Tool::id)))?;
-        let mut names: Vec<String> = identity.names().map(str::to_owned).collect();
-        let mut seen = std::collections::HashSet::new();
-        names.retain(|name| seen.insert(name.clone()));
+            .ok_or_else(|| unknown("tool", name, catalog.tools.iter().map(Tool::id)))?;
+        let mut seen = HashSet::new();
         let mut explanation = Explanation {
             tool: identity.id.clone(),
-            names,
+            names: identity.names().filter(|name| seen.insert(*name)).map(str::to_owned).collect(),
             entries: Vec::new(),
             decision: Decision::Deny,
             decided_by: "catalog".to_owned(),
@@ -76,31 +75,19 @@ impl ConfigEditor<'_> {
         if !view.admits(&identity) {
             return Ok(Explanation { message: Some("it is outside the profile".to_owned()), ..explanation });
         }
-        // As an agent would call it.
-        let is_own_gateway =
-            |tool: &Tool| tool.upstream().is_some_and(|upstream| upstream.entry.in_place.is_some());
-        let is_direct = config.wrapped.is_some()
-            || tool.as_ref().is_none_or(|tool| view.is_hot(tool) || is_own_gateway(tool));
         if let Some(tool) = tool.filter(|tool| !view.has(tool)) {
-            return Ok(Explanation { message: Some(view.explain_absence(name, Some(&tool))), ..explanation });
+            return Ok(Explanation { message: Some(view.explain_absence(name, Some(tool))), ..explanation });
         }
+        // As an agent would call it.
+        let is_protected =
+            |tool: &Tool| tool.upstream().is_some_and(|upstream| upstream.entry.in_place.is_some());
+        let is_direct =
+            config.wrapped.is_some() || tool.is_none_or(|tool| view.is_hot(tool) || is_protected(tool));
 
-        let (policy, (_guard, cancel)) = (ToolPolicy::new(config, &identity), Cancel::new());
-        let io = SystemIo {
-            runner: Runner {
-                config,
-                processes: &Slots::new(config.settings.limits.processes.get()),
-                cancel: &cancel,
-            },
-            caller: self.caller,
-            call_number: 0,
-            roots: &[],
-            loosens: &|arguments| super::loosens(&identity.id, arguments, config),
-        };
-        let judgement = policy.judge(self.caller, arguments.clone(), is_direct, &io);
-        explanation.entries = self.opinions(&catalog, &policy, &judgement);
-        let remembers =
-            |selected: &Selected| selected.entry.after.is_some() || selected.entry.limit.is_some();
+        let policy = ToolPolicy::new(config, &identity);
+        let judgement = judge(config, &policy, self.caller, arguments, is_direct);
+        explanation.entries = opinions(config, &policy, self.caller, &judgement);
+        let remembers = |Selected { entry, .. }: &Selected| entry.after.is_some() || entry.limit.is_some();
         if matches!(judgement.ruling, Ruling::Ask(_)) || policy.before(self.caller).any(remembers) {
             explanation.other_callers = Ledger { home: self.home }.others_than(self.caller);
         }
@@ -111,61 +98,93 @@ impl ConfigEditor<'_> {
             Ruling::Ask(request) => (Decision::Ask, Some(&request.ticket.reason), &request.ticket.arguments),
             Ruling::Deny(refusal) => (Decision::Deny, Some(&refusal.message), arguments),
         };
-        let (message, rewritten) =
-            (message.map(|text| config.mask(text)), (judged != arguments).then(|| judged.clone()));
-        Ok(Explanation { decision, message, rewritten, ..explanation })
+        explanation.rewritten = (judged != arguments).then(|| judged.clone());
+        Ok(Explanation { decision, message: message.map(|text| config.mask(text)), ..explanation })
     }
+}
 
-    fn opinions(&self, catalog: &Catalog, policy: &ToolPolicy, judgement: &Judgement) -> Vec<Opinion> {
-        let config = &catalog.config;
-        let consulted = policy.before(self.caller).chain(policy.after(self.caller));
-        let consulted: std::collections::HashSet<&str> =
-            consulted.map(|selected| &*selected.entry.id).collect();
-        let finding = |id: &str| judgement.findings.iter().find(|finding| finding.entry == id);
-        let selected =
-            config.manifest.entries.iter().filter_map(|entry| Selected::of(entry, &policy.identity));
-        let opinions = selected.map(|Selected { entry, name, may_allow }| {
-            let (found, is_before) = (finding(&entry.id), entry.event == Event::PreToolUse);
-            let decision = found.and_then(|found| found.decision);
-            let note = match (found, &entry.kind) {
-                _ if !config.is_on(&entry) => "it is switched off".to_owned(),
-                _ if !consulted.contains(&*entry.id) => "it is for other callers or events".to_owned(),
-                _ if !is_before => "it sees the result".to_owned(),
-                (None, _) => r#"its "when" does not hold"#.to_owned(),
-                (Some(found), _) if found.is_fault => found.describe(),
-                (Some(found), _) if !found.cause.applies => format!("it does not apply. {}", found.cause),
-                (Some(_), Kind::Rule(_)) if decision.is_none() && !may_allow => {
-                    format!("the name {name:?} cannot win the tool an allow")
-                }
-                (Some(found), _) if decision.is_some() => found.grounds(),
-                (Some(_), _) => "it gives no verdict".to_owned(),
-            };
-            let kind = match entry.kind {
-                Kind::Rule(_) => "rule",
-                Kind::Redact(_) => "redaction",
-                Kind::Hook(_) => "hook",
-            };
-            Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
-        });
-        let settings = ["management", "arguments", "requiresUserInteraction"]
-            .into_iter()
-            .filter(|id| !consulted.contains(id));
-        let needs_approval = settings.filter_map(finding).map(|found| Opinion {
+/// Why a call that waits for approval would now be refused, as far as rules can tell: no hook runs. `None` also for
+/// a tool that only another gateway has.
+pub fn denial_of(ticket: &Ticket, catalog: &Catalog) -> Option<String> {
+    let (tool, caller): (_, Caller) = (catalog.find(&ticket.tool)?, ticket.caller.as_ref()?.decode().ok()?);
+    if !tool.is_enabled || tool.held.is_some() {
+        return Some("The tool is switched off or held back.".to_owned());
+    }
+    let mut config = Config::clone(&catalog.config);
+    config.home = config.home.launched_in(caller.project.as_ref()?.into());
+    Arc::make_mut(&mut config.manifest).entries.retain(|entry| !matches!(entry.kind, Kind::Hook(_)));
+    let judgement =
+        judge(&config, &ToolPolicy::new(&config, &tool.identity), &Arc::new(caller), &ticket.arguments, true);
+    // The default is left out, since a hook may decide in its place.
+    match judgement.ruling {
+        Ruling::Deny(refusal) if judgement.decisive.is_some() => Some(config.mask(&refusal.message)),
+        _ => None,
+    }
+}
+
+fn judge(
+    config: &Config,
+    policy: &ToolPolicy,
+    caller: &Caller,
+    arguments: &Json,
+    is_direct: bool,
+) -> Judgement {
+    let processes = &Slots::new(config.settings.limits.processes.get());
+    let runner = Runner { config, processes, cancel: &Cancel::never() };
+    let loosens = &|arguments: &Json| super::loosens(policy.tool(), arguments, config);
+    policy.judge(
+        caller,
+        arguments.clone(),
+        is_direct,
+        &SystemIo { runner, caller, call_number: 0, roots: &[], loosens },
+    )
+}
+
+fn opinions(config: &Config, policy: &ToolPolicy, caller: &Caller, judgement: &Judgement) -> Vec<Opinion> {
+    let consulted = policy.before(caller).chain(policy.after(caller));
+    let consulted: HashSet<&str> = consulted.map(|selected| &*selected.entry.id).collect();
+    let finding = |id: &str| judgement.findings.iter().find(|finding| finding.entry == id);
+    let selected = config.manifest.entries.iter().filter_map(|entry| Selected::of(entry, &policy.identity));
+    let of_entries = selected.map(|Selected { entry, name, may_allow }| {
+        let found = finding(&entry.id);
+        let decision = found.and_then(|found| found.decision);
+        let note = match (found, &entry.kind) {
+            _ if !config.is_on(&entry) => "it is switched off".to_owned(),
+            _ if !consulted.contains(&*entry.id) => "it is for other callers or events".to_owned(),
+            _ if entry.event != Event::PreToolUse => "it sees the result".to_owned(),
+            (None, _) => r#"its "when" does not hold"#.to_owned(),
+            (Some(found), _) if found.is_fault => found.describe(),
+            (Some(found), _) if !found.cause.applies => format!("it does not apply. {}", found.cause),
+            (Some(_), Kind::Rule(_)) if decision.is_none() && !may_allow => {
+                format!("the name {name:?} cannot win the tool an allow")
+            }
+            (Some(found), _) if decision.is_some() => found.grounds(),
+            (Some(_), _) => "it gives no verdict".to_owned(),
+        };
+        let kind = match entry.kind {
+            Kind::Rule(_) => "rule",
+            Kind::Redact(_) => "redaction",
+            Kind::Hook(_) => "hook",
+        };
+        Opinion { id: entry.id.clone(), kind, decision, note: config.mask(&note) }
+    });
+    let settings = ["management", "arguments", "requiresUserInteraction"].into_iter();
+    let of_settings =
+        settings.filter(|id| !consulted.contains(id)).filter_map(finding).map(|found| Opinion {
             id: found.entry.clone(),
             kind: "setting",
             decision: found.decision,
             note: config.mask(&found.grounds()),
         });
-        opinions.chain(needs_approval).collect()
-    }
+    of_entries.chain(of_settings).collect()
 }
 
 /// What the gate knows by `name`: a tool, or a gated method such as `mcp__fs__resources/read`.
-fn subject(catalog: &Catalog, name: &str) -> Option<(Identity, Option<Tool>)> {
-    if let Some(tool) = catalog.find_wrapped(name).or_else(|| catalog.find(name)) {
-        return Some((tool.identity.clone(), Some(tool.clone())));
+fn subject<'a>(catalog: &'a Catalog, name: &str) -> Option<(Identity, Option<&'a Tool>)> {
+    match catalog.find_wrapped(name).or_else(|| catalog.find(name)) {
+        Some(tool) => Some((tool.identity.clone(), Some(tool))),
+        None => gated_methods(&catalog.config).find(|method| method.id == name).map(|method| (method, None)),
     }
-    gated_methods(&catalog.config).find(|method| method.id == name).map(|method| (method, None))
 }
 
 /// What the gate judges of the enabled upstreams besides their tools.

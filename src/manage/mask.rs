@@ -2,6 +2,7 @@
 
 use regex_lite::Regex;
 
+use super::{Result, refuse};
 use crate::home::mcp_json::map_strings;
 use crate::home::{Config, Secrets, secret};
 use crate::wire::scan::Tree;
@@ -18,13 +19,13 @@ pub fn masked(entry: &Object, config: &Config) -> Object {
 }
 
 /// `edited` with each value that is still as [`masked`] showed it taken from `old`.
-pub fn restored(edited: &Object, old: &Object, config: &Config) -> Result<Object, String> {
+pub fn restored(edited: &Object, old: &Object, config: &Config) -> Result<Object> {
     let shown = masked(old, config);
     let fields = edited.iter().map(|(key, value)| match restore(value, shown.get(key), old.get(key)) {
         Some(value) => Ok((key, value)),
         // With nothing hidden before, as in a new `echo ***`, the stars are the user's own.
         None if shown.get(key) == old.get(key) && !value.is_object() => Ok((key, value.clone())),
-        None => Err(format!("the masked values in {key:?} cannot be restored; write them in full")),
+        None => refuse(format!("the masked values in {key:?} cannot be restored; write them in full")),
     });
     fields.collect()
 }

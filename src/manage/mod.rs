@@ -7,11 +7,11 @@ pub mod approvals;
 mod dials;
 mod edit;
 pub mod entry_list;
+mod error;
 mod explain;
 mod listing;
 mod local_tools;
-mod marks;
-pub mod mask;
+mod mask;
 mod pins;
 pub mod policy;
 mod policy_warnings;
@@ -24,7 +24,6 @@ mod settings;
 mod snapshot;
 #[cfg(test)]
 mod tests;
-mod ticket_outlook;
 mod tools;
 pub mod upstreams;
 
@@ -32,20 +31,20 @@ use std::sync::Arc;
 
 pub use dials::Dial;
 pub use edit::{Conflict, Edit, Source};
-pub use explain::{Explanation, gated_methods};
+pub use error::{Error, Result, find, refuse, unknown};
+pub use explain::{Explanation, denial_of};
 pub use listing::tool_row;
-pub use marks::marks;
 pub use pins::PinReview;
 pub use policy_warnings::PolicyWarnings;
 pub use presets::Preset;
 pub use snapshot::{Counter, Gateway, Snapshot, StderrTail, Wait};
-pub use ticket_outlook::denial_of;
 pub use tools::{loosens, run, tools};
 
-use crate::catalog::{Catalog, nearest};
-use crate::gate::Caller;
-use crate::home::Home;
+use crate::catalog::{Catalog, View};
+use crate::gate::{Caller, Permit};
 use crate::home::edit::Editor;
+use crate::home::expose::Upstream;
+use crate::home::{Config, ConfigError, Home};
 use crate::journal::Journal;
 use crate::wire::Object;
 
@@ -56,46 +55,71 @@ pub struct ConfigEditor<'a> {
     pub caller: &'a Arc<Caller>,
     pub journal: &'a Journal,
     pub gateway: &'a dyn Gateway,
+    /// That of the agent's call, if a management tool makes the change.
+    pub permit: Option<&'a Permit>,
 }
 
-impl ConfigEditor<'_> {
+impl<'a> ConfigEditor<'a> {
+    pub fn new(
+        home: &'a Home,
+        caller: &'a Arc<Caller>,
+        journal: &'a Journal,
+        gateway: &'a dyn Gateway,
+    ) -> Self {
+        ConfigEditor { home, caller, journal, gateway, permit: None }
+    }
+
+    pub fn catalog(&self) -> Result<Arc<Catalog>> {
+        self.gateway.catalog()
+    }
+
+    /// The catalog, after a wait for the upstreams' listings only if it is not enough without them.
+    pub fn catalog_with(&self, is_enough: impl Fn(&Catalog) -> bool) -> Result<Arc<Catalog>> {
+        let catalog = self.catalog()?;
+        Ok(if is_enough(&catalog) { catalog } else { self.gateway.snapshot(Wait::Listed)?.catalog })
+    }
+
+    /// What the caller's profiles let it see.
+    fn view<'c>(&self, catalog: &'c Catalog) -> Result<View<'c>> {
+        View::new(catalog, &self.caller.profiles).or_else(refuse)
+    }
+
     /// Takes the edit lock, and reads the configuration, which no other editor can change until it is let go.
-    pub fn begin(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+    pub fn begin(&self) -> Result<(Editor<'a>, Arc<Catalog>)> {
         let editor = Editor::lock(self.home)
             .map_err(|error| format!("{} cannot be edited: {error}", self.home.root().display()))?;
-        Ok((editor, self.gateway.snapshot(Wait::Nothing)?.catalog))
+        let catalog = self.catalog()?;
+        if self.permit.is_some_and(|permit| !tools::is_still_permitted(permit, &catalog.config)) {
+            return refuse(
+                "the configuration changed after this call was judged, so nothing was done; repeat it",
+            );
+        }
+        Ok((editor, catalog))
     }
 
     pub fn record(&self, event: &str, fields: Object) {
-        self.journal
-            .record("config", Some(self.caller), || Object::new().with("event", event).with_all(&fields));
+        self.journal.record("config", Some(self.caller), || Object::of("event", event).with_all(&fields));
     }
 }
 
 /// The start of a record about one entry.
 pub fn about(id: &str) -> Object {
-    Object::new().with("id", id)
+    Object::of("id", id)
 }
 
-/// The error for an id that is not among `known`.
-pub fn unknown<'a>(noun: &str, id: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let hint = nearest(id, known).first().map(|near| format!("; did you mean {near:?}?"));
-    format!("there is no {noun} {id:?}{}", hint.unwrap_or_default())
+pub fn find_upstream<'a>(config: &'a Config, id: &str) -> Result<&'a Arc<Upstream>> {
+    find("upstream", id, &config.upstreams, |upstream| &upstream.entry.id)
 }
 
 /// Refuses a value of `key` that no variable could make a URL of.
-fn check_url(entry: &Object, key: &str) -> Result<(), String> {
-    let can_be_url = |text: &str| {
-        let host =
-            text.split_once("://").filter(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()));
-        text.is_empty()
-            || text.contains("${")
-            || host.is_some_and(|(_, rest)| !rest.is_empty() && !rest.contains(' '))
-    };
-    match entry.str(key) {
-        Some(text) if !can_be_url(text.trim()) => {
-            Err(format!("{key:?} is not a URL, such as https://example.com/mcp"))
-        }
-        _ => Ok(()),
+fn check_url(entry: &Object, key: &str) -> Result<(), ConfigError> {
+    let text = entry.str(key).unwrap_or_default().trim().to_lowercase();
+    let host = text.strip_prefix("http://").or(text.strip_prefix("https://"));
+    if text.is_empty()
+        || text.contains("${")
+        || host.is_some_and(|host| !host.is_empty() && !host.contains(' '))
+    {
+        return Ok(());
     }
+    Err(ConfigError::Invalid(format!("{key:?} is not a URL, such as https://example.com/mcp")))
 }

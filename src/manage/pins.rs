@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use super::{ConfigEditor, Wait, about};
+use super::{ConfigEditor, Result, Wait, about, refuse};
 use crate::catalog::{Definition, State};
 use crate::common::crypto;
 use crate::home::edit;
@@ -42,54 +42,42 @@ pub struct ToolChange {
 
 impl ConfigEditor<'_> {
     /// Lists the upstream's tools afresh, since the cached catalog may be out of date.
-    pub fn review_pins(&self, id: &str) -> Result<PinReview, String> {
+    pub fn review_pins(&self, id: &str) -> Result<PinReview> {
         let snapshot = self.gateway.snapshot(Wait::Refreshed(Some(id.to_owned())))?;
-        let known = snapshot.upstreams.iter().map(|status| status.id.as_str());
-        let status = snapshot
-            .upstreams
-            .iter()
-            .find(|status| status.id == id)
-            .ok_or_else(|| super::unknown("upstream", id, known))?;
-        let Some(parsed) = snapshot.catalog.parsed(id).filter(|_| status.state == State::Connected) else {
-            return Err(status.trouble().unwrap_or_else(|| {
-                format!("the upstream {id:?} is not running, so its tools cannot be seen")
-            }));
+        let (status, catalog) = (snapshot.status_of(id)?, &snapshot.catalog);
+        let Some(listing) = catalog.parsed(id).filter(|_| status.state == State::Connected) else {
+            let not_running = format!("the upstream {id:?} is not running, so its tools cannot be seen");
+            return refuse(status.trouble().unwrap_or(not_running));
         };
-        let tools = parsed.tools.iter().map(|tool| (tool.name.clone(), pin_of(tool))).collect();
-        let (pins, pinned) =
-            (Pins { version: Pins::VERSION, tools, unpinned: false }, snapshot.catalog.config.pins.get(id));
-        let none = BTreeMap::new();
-        let old = pinned.and_then(|pins| pins.as_ref().ok()).map_or(&none, |pins| &pins.tools);
-        let names: BTreeSet<&String> = old.keys().chain(pins.tools.keys()).collect();
+        let tools = listing.tools.iter().map(|tool| (tool.name.clone(), pin_of(tool))).collect();
+        let pins = Pins { version: Pins::VERSION, tools, unpinned: false };
+        let pinned = catalog.config.pins.get(id);
+        let old = pinned.and_then(|pins| Some(pins.as_ref().ok()?.tools.clone())).unwrap_or_default();
+        let names = BTreeSet::from_iter(old.keys().chain(pins.tools.keys()));
+        let changes = names.into_iter().filter_map(|name| change(name, old.get(name), pins.tools.get(name)));
         Ok(PinReview {
             upstream: id.to_owned(),
             is_pinned: pinned.is_some(),
             tools: pins.tools.len(),
-            changes: names
-                .into_iter()
-                .filter_map(|name| change(name, old.get(name), pins.tools.get(name)))
-                .collect(),
+            changes: changes.collect(),
             digest: crypto::sha256(Json::of(&pins).text()),
             pins,
         })
     }
 
     /// Records the tools of `review`. Whatever has changed since it was made is held back.
-    pub fn pin(&self, review: &PinReview) -> Result<(), String> {
-        let (_editor, _) = self.begin()?;
-        self.store_pins(&review.upstream, &review.pins)?;
-        self.record(
-            "pin",
-            about(&review.upstream).with("tools", review.tools).with("changes", review.changes.len()),
-        );
+    pub fn pin(&self, PinReview { upstream, tools, changes, pins, .. }: &PinReview) -> Result<()> {
+        let _lock = self.begin()?;
+        self.store_pins(upstream, pins)?;
+        self.record("pin", about(upstream).with("tools", *tools).with("changes", changes.len()));
         Ok(())
     }
 
     /// Also for an upstream that has since been removed.
-    pub fn unpin(&self, id: &str) -> Result<(), String> {
-        let (_editor, _) = self.begin()?;
+    pub fn unpin(&self, id: &str) -> Result<()> {
+        let _lock = self.begin()?;
         if !self.is_pinned(id) {
-            return Err(format!("no upstream {id:?} is pinned"));
+            return refuse(format!("no upstream {id:?} is pinned"));
         }
         self.store_pins(id, &Pins { version: Pins::VERSION, tools: BTreeMap::new(), unpinned: true })?;
         self.record("unpin", about(id));
@@ -105,7 +93,7 @@ impl ConfigEditor<'_> {
         }
     }
 
-    fn store_pins(&self, id: &str, pins: &Pins) -> Result<(), String> {
+    fn store_pins(&self, id: &str, pins: &Pins) -> Result<()> {
         let path = self.home.path(Pins::file(id));
         edit::replace(&path, (Json::of(pins).indented(2) + "\n").as_bytes())
             .map_err(|error| format!("{}: {error}", path.display()))?;
@@ -122,28 +110,23 @@ fn pin_of(tool: &Definition) -> Pin {
 }
 
 fn change(name: &str, old: Option<&Pin>, new: Option<&Pin>) -> Option<ToolChange> {
-    let [before, after] = [old, new].map(|pin| pin.map(leaves).unwrap_or_default());
-    let only = |sign: char, own: &[String], other: &[String]| {
-        let other: HashSet<&String> = other.iter().collect();
-        own.iter()
-            .filter(|leaf| !other.contains(leaf))
-            .map(|leaf| format!("{sign} {leaf}"))
-            .collect::<Vec<_>>()
-    };
-    let mut lines = [only('-', &before, &after), only('+', &after, &before)].concat();
-    let gained = old
-        .zip(new)
-        .into_iter()
-        .flat_map(|(old, new)| new.assurances.iter().filter(|own| !old.assurances.contains(own)));
-    lines.extend(gained.map(|assurance| format!("+ annotations/{assurance}")));
     let (kind, lines) = match (old, new) {
         (_, None) => ("gone", Vec::new()),
-        (None, _) => ("new", lines),
-        (Some(old), Some(new)) if old.sha256 != new.sha256 => ("changed", lines),
-        _ if lines.is_empty() => return None,
-        _ => ("annotated", lines),
+        (None, Some(new)) => ("new", only_in(&leaves(new), &[], "+ ")),
+        (Some(old), Some(new)) => {
+            let (before, after) = (leaves(old), leaves(new));
+            let gained = only_in(&new.assurances, &old.assurances, "+ annotations/");
+            let lines = [only_in(&before, &after, "- "), only_in(&after, &before, "+ "), gained].concat();
+            (if old.sha256 == new.sha256 { "annotated" } else { "changed" }, lines)
+        }
     };
-    Some(ToolChange { tool: name.to_owned(), kind, lines })
+    (kind != "annotated" || !lines.is_empty()).then(|| ToolChange { tool: name.to_owned(), kind, lines })
+}
+
+/// The lines that `other` lacks, each after `prefix`.
+fn only_in(lines: &[String], other: &[String], prefix: &str) -> Vec<String> {
+    let other = HashSet::<_>::from_iter(other);
+    lines.iter().filter(|line| !other.contains(line)).map(|line| format!("{prefix}{line}")).collect()
 }
 
 /// Each scalar or empty container of a definition, as `POINTER: VALUE`.

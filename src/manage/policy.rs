@@ -1,13 +1,10 @@
 //! Changes to the policy: its hooks, its rules and its default.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jsonc_parser::cst::CstObject;
-
-use super::entry_list::{self, POLICY};
+use super::entry_list::{self, POLICY, Rows};
 use super::script::{self, Script};
-use super::{ConfigEditor, Edit, Source, Wait, about, mask};
+use super::{ConfigEditor, Edit, Error, Result, Source, about, check_url, mask, refuse};
 use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
 use crate::home::manifest::{DefaultDecision, Entry, Kind, Manifest};
@@ -19,201 +16,171 @@ use crate::wire::{Json, Object};
 
 impl ConfigEditor<'_> {
     /// The script goes to the entry's `script`, or else to a file named after its id.
-    pub fn add_policy_entry(&self, edit: &Edit) -> Result<(), String> {
+    pub fn add_policy_entry(&self, edit: &Edit) -> Result<()> {
         let id = checked_new(&edit.entry)?.id;
         let (editor, catalog) = self.begin_on_policy()?;
-        let others = POLICY.without(self.home, &[&id])?;
-        let (entry, script) = with_script(
-            &edit.entry,
-            edit.script.as_deref(),
-            edit.overwrites,
-            None,
-            &others,
-            &catalog.config,
-        )?;
-        Script::save_with(script, || self.append_to_policy(&editor, &catalog.config, &[(id, entry)]))
+        POLICY.check_unused(self.home, &[&id])?;
+        self.with_script(&catalog.config, edit, &edit.entry, |entry| {
+            self.append_to_policy(&editor, &catalog.config, &[&id], |rows| rows.append(entry))
+        })
     }
 
     /// Adds all of these, each under its id, or none. They have passed [`checked_new`].
-    pub fn add_rules(&self, rules: &[(String, Object)]) -> Result<(), String> {
-        let (editor, catalog) = self.begin_on_policy()?;
-        POLICY.without(self.home, &Vec::from_iter(rules.iter().map(|(id, _)| id)))?;
-        self.append_to_policy(&editor, &catalog.config, rules)
+    pub fn add_rules(&self, rules: &[(String, Object)]) -> Result<()> {
+        let ((editor, catalog), ids) =
+            (self.begin_on_policy()?, Vec::from_iter(rules.iter().map(|(id, _)| &**id)));
+        POLICY.check_unused(self.home, &ids)?;
+        self.append_to_policy(&editor, &catalog.config, &ids, |rows| {
+            rules.iter().for_each(|(_, rule)| rows.append(rule))
+        })
     }
 
-    fn append_to_policy(
+    pub(super) fn append_to_policy(
         &self,
         editor: &Editor<'_>,
         config: &Config,
-        entries: &[(String, Object)],
-    ) -> Result<(), String> {
+        ids: &[&str],
+        append: impl FnOnce(&Rows),
+    ) -> Result<()> {
         // A switch left by an earlier entry of the same id would overrule the new one.
-        entries.iter().try_for_each(|(id, _)| set_switch(editor, config, id, None))?;
+        ids.iter().try_for_each(|id| set_switch(editor, config, id, None))?;
         POLICY.change(editor, |rows| {
-            entries.iter().for_each(|(_, entry)| rows.append(entry));
+            append(rows);
             Ok(())
         })?;
-        entries.iter().for_each(|(id, _)| self.record("hook_add", about(id)));
+        ids.iter().for_each(|id| self.record("hook_add", about(id)));
         Ok(())
     }
 
     /// Changes the entry that has this one's id. It stays on or off unless it says which, and a value that is still
     /// masked keeps what it stood for.
-    pub fn replace_policy_entry(&self, edit: &Edit) -> Result<(), String> {
-        let (id, switch) = (&*edit.entry.str("id").unwrap_or_default(), edit.entry.read::<bool>("enabled"));
-        let (editor, catalog) = self.begin_on_policy()?;
-        let (old, others) = POLICY.pick(self.home, id)?;
-        let mut shown = mask::masked(&old, &catalog.config).with("id", id);
+    pub fn replace_policy_entry(&self, edit: &Edit) -> Result<()> {
+        let ((editor, catalog), id) = (self.begin_on_policy()?, &*edit.id());
+        let (old, config) = (POLICY.get(self.home, id)?, &catalog.config);
+        let mut shown = mask::masked(&old, config).with("id", id);
         shown.remove("enabled");
         let is_as_seen = |was: &Source| Tree::of(&(&was.entry).into()) == Tree::of(&(&shown).into());
         if id.starts_with('#') && !edit.was.as_ref().is_none_or(is_as_seen) {
-            return Err(format!("{id} has no id, and the entry in that place has changed; open it again"));
+            return refuse(format!("{id} has no id, and the entry in that place has changed; open it again"));
         }
-        let Source { mut entry, script } =
-            edit.onto(Source { entry: shown, script: self.policy_script(id)? })?;
+        let whole = edit.onto(shown, self.policy_script(id)?)?;
+        let mut entry = mask::restored(&whole.entry, &old, config)?;
         entry.remove("id");
-        let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
-        let entry = kept.with_all(&mask::restored(&entry, &old, &catalog.config)?);
+        let entry = Object::new()
+            .with_some("id", old.get("id"))
+            .with_some("enabled", old.get("enabled"))
+            .with_all(&entry);
         checked(&entry)?;
-        let (entry, script) =
-            with_script(&entry, script.as_deref(), edit.overwrites, Some(&old), &others, &catalog.config)?;
-        Script::save_with(script, || {
-            POLICY.change(&editor, |rows| entry_list::overwrite(&rows.get(id)?, &entry))
+        self.with_script(config, &whole, &entry, |entry| {
+            POLICY.change_entry(&editor, id, |row| entry_list::overwrite(&row, entry))
         })?;
         self.record("hook_update", about(id));
-        switch.map_or(Ok(()), |is_on| set_switch(&editor, &catalog.config, id, Some(is_on)))
+        edit.entry.read("enabled").map_or(Ok(()), |is_on| set_switch(&editor, config, id, Some(is_on)))
     }
 
-    pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<(), String> {
+    /// Saves the script of `edit` if it has one, and gives `store` the entry with its `script` filled in.
+    fn with_script(
+        &self,
+        config: &Config,
+        edit: &Edit,
+        entry: &Object,
+        store: impl FnOnce(&Object) -> Result<()>,
+    ) -> Result<()> {
+        let Some(text) = &edit.script else { return store(entry) };
+        let Entry { id, kind: Kind::Hook(_), .. } = checked(entry)? else {
+            return refuse("a rule runs no script");
+        };
+        let relative = script_path(
+            "hooks",
+            entry.str("script").as_deref().or(id.rsplit('/').next()).unwrap_or_default(),
+        )?;
+        if !script::is_run_by(entry, &relative) {
+            let path = relative.display();
+            return refuse(format!(
+                "the script would never run: the command does not name ${{HOOKS_DIR}}/{path}"
+            ));
+        }
+        let entry = entry.clone().with("script", &*relative);
+        Script { folder: config.hooks_dir(), relative, text }
+            .save(edit, &POLICY.read(self.home)?, || store(&entry))
+    }
+
+    pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<()> {
         let (editor, catalog) = self.begin_on_policy()?;
-        POLICY.change(&editor, |rows| rows.get(id).map(|row| edit::set(&row, "enabled", is_on)))?;
+        POLICY.change_entry(&editor, id, |row| edit::set(&row, "enabled", is_on))?;
         set_switch(&editor, &catalog.config, id, Some(is_on))?;
         self.record("hook_state", about(id).with("enabled", is_on));
         Ok(())
     }
 
     /// Its script stays.
-    pub fn remove_policy_entry(&self, id: &str) -> Result<(), String> {
+    pub fn remove_policy_entry(&self, id: &str) -> Result<()> {
         let (editor, catalog) = self.begin_on_policy()?;
-        let config = &catalog.config;
-        if let Some(place) = config.hook_state.0.keys().find(|key| key.starts_with('#') && *key != id) {
-            return Err(format!(
+        if let Some(place) = catalog.config.hook_state.0.keys().find(|key| key.starts_with('#') && *key != id)
+        {
+            return refuse(format!(
                 "the switch {place:?} goes by an entry's place, which would shift; give that entry an id"
             ));
         }
-        POLICY.change(&editor, |rows| rows.get(id).map(|row| row.remove()))?;
+        POLICY.change_entry(&editor, id, |row| row.remove())?;
         self.record("hook_remove", about(id));
-        set_switch(&editor, config, id, None)
+        set_switch(&editor, &catalog.config, id, None)
     }
 
-    pub fn set_policy_default(&self, default: DefaultDecision) -> Result<(), String> {
+    pub fn set_policy_default(&self, default: DefaultDecision) -> Result<()> {
         let (editor, _) = self.begin_on_policy()?;
-        editor.change::<Manifest, _>(file::MANIFEST, |root| {
-            edit::set(root, "default", Json::of(&default));
-            Ok(())
-        })?;
-        self.record("policy_default", Object::new().with("default", Json::of(&default)));
+        let file = editor.open::<Manifest>(file::MANIFEST)?;
+        edit::set(&file.root(), "default", Json::of(&default));
+        file.save()?;
+        self.record("policy_default", Object::of("default", Json::of(&default)));
         Ok(())
     }
 
     /// An edit must not make up a manifest where one was lost: calls would run again, without its rules.
-    pub fn begin_on_policy(&self) -> Result<(Editor<'_>, Arc<Catalog>), String> {
+    pub fn begin_on_policy(&self) -> Result<(Editor<'_>, Arc<Catalog>)> {
         let ((editor, catalog), manifest) = (self.begin()?, self.home.path(file::MANIFEST));
         match catalog.config.problems.iter().find(|problem| problem.path == manifest && !manifest.exists()) {
-            Some(lost) => Err(lost.to_string()),
+            Some(lost) => refuse(lost),
             None => Ok((editor, catalog)),
         }
     }
 
     /// The text of the script that a hook runs, if it has one.
-    pub fn policy_script(&self, id: &str) -> Result<Option<String>, String> {
-        let folder = self.gateway.snapshot(Wait::Nothing)?.catalog.config.hooks_dir();
-        let (entry, _) = POLICY.pick(self.home, id)?;
-        let run = script_of(&entry).filter(|script| runs(&entry, script));
-        Ok(run.and_then(|relative| script::read(&folder, &relative)))
+    pub fn policy_script(&self, id: &str) -> Result<Option<String>> {
+        let (folder, entry) = (self.catalog()?.config.hooks_dir(), POLICY.get(self.home, id)?);
+        let script = script::of_hook(&entry).filter(|script| script::is_run_by(&entry, script));
+        Ok(script.and_then(|script| std::fs::read_to_string(folder.join(script)).ok()))
     }
 }
 
-/// Whether a hook's command or arguments name the script's file.
-fn runs(entry: &Object, script: &Path) -> bool {
-    let name = script.file_name().unwrap_or_default().to_string_lossy();
-    command_lines(entry).any(|line| script::is_named_in(line, &name))
+fn checked(entry: &Object) -> Result<Entry> {
+    check_url(entry, "url")
+        .and_then(|()| jsonc::parse_entry(&entry.into()))
+        .map_err(|cause| Error::Invalid { noun: "policy entry", cause })
 }
 
-fn command_lines(entry: &Object) -> impl Iterator<Item = &str> {
-    ["command", "args"].into_iter().filter_map(|key| entry.get(key)).map(Json::text)
-}
-
-fn checked(entry: &Object) -> Result<Entry, String> {
-    super::check_url(entry, "url")
-        .and_then(|()| Ok(jsonc::parse_entry(&entry.into())?))
-        .map_err(|cause| format!("the policy entry is not valid: {cause}"))
-}
-
-pub fn checked_new(entry: &Object) -> Result<Entry, String> {
+pub fn checked_new(entry: &Object) -> Result<Entry> {
     let entry = checked(entry)?;
     match entry.id.trim() {
-        "" => Err(r#"the policy entry needs an "id""#.to_owned()),
+        "" => refuse(r#"the policy entry needs an "id""#),
         // The log and refusals use these for what decided in place of an entry.
         id if id.starts_with('#') || ["default", "management"].contains(&id) => {
-            Err(format!("the id {id:?} is reserved"))
+            refuse(format!("the id {id:?} is reserved"))
         }
         _ => Ok(entry),
     }
 }
 
-fn script_of(entry: &Object) -> Option<PathBuf> {
-    script_path("hooks", &entry.str("script")?).ok()
-}
-
-/// The entry with its `script` filled in, and that script.
-fn with_script<'a>(
-    entry: &Object,
-    text: Option<&'a str>,
-    overwrites: bool,
-    old: Option<&Object>,
-    others: &[Object],
-    config: &Config,
-) -> Result<(Object, Option<Script<'a>>), String> {
-    let Some(text) = text else { return Ok((entry.clone(), None)) };
-    let Entry { id, kind: Kind::Hook(_), .. } = checked(entry)? else {
-        return Err("a rule runs no script".to_owned());
-    };
-    let named = entry.str("script");
-    let relative = script_path("hooks", named.as_deref().or(id.rsplit('/').next()).unwrap_or_default())?;
-    let written = relative.to_string_lossy().into_owned();
-    if !runs(entry, &relative) {
-        return Err(format!(
-            "the script would never run: the command does not name ${{HOOKS_DIR}}/{written}"
-        ));
-    }
-    let is_user = |other: &Object| {
-        script_of(other).as_ref() == Some(&relative)
-            || command_lines(other).any(|line| script::is_named_in(line, &written))
-    };
-    let (is_own, is_shared) = (overwrites || old.is_some_and(is_user), others.iter().any(is_user));
-    let script = Script { folder: config.hooks_dir(), relative, text, is_own, is_shared };
-    Ok((entry.clone().with("script", written), Some(script)))
-}
-
 /// Sets or removes the switch that `hooks.state.json` has for `id`. Where it has none, the manifest decides.
-pub fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<(), String> {
-    if !config.hook_state.0.contains_key(id) {
-        return Ok(());
-    }
-    editor.change::<HookState, _>(config.hooks_dir().join("hooks.state.json"), |root| {
-        let has_switch = |table: &&CstObject| {
-            table
-                .get(id)
-                .and_then(|switch| switch.value())
-                .is_some_and(|value| value.as_boolean_lit().is_some())
-        };
-        for table in root.object_value("enabled").iter().chain([root]).filter(has_switch) {
-            match is_on {
-                Some(is_on) => edit::set(table, id, is_on),
-                None => entry_list::remove(table, id),
+pub fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<()> {
+    if config.hook_state.0.contains_key(id) {
+        let file = editor.open::<HookState>(config.hooks_dir().join("hooks.state.json"))?;
+        for table in file.root().object_value("enabled").into_iter().chain([file.root()]) {
+            if entry_list::contents(&table).read::<bool>(id).is_some() {
+                entry_list::patch(&table, &Object::of(id.to_owned(), Json::of(&is_on)));
             }
         }
-        Ok(())
-    })
+        file.save()?;
+    }
+    Ok(())
 }

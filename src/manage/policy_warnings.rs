@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-use super::gated_methods;
+use super::explain::gated_methods;
 use crate::catalog::{Catalog, Definition, Identity};
 use crate::gate::Selected;
 use crate::home::Matcher;

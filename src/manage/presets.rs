@@ -1,12 +1,10 @@
 //! Ready-made policy. A preset is ordinary entries, copied into the manifest with their comments.
 
-use serde::Deserialize;
-
 use super::entry_list::POLICY;
-use super::policy::set_switch;
-use super::{ConfigEditor, about};
+use super::{ConfigEditor, Result};
 use crate::home::edit::Document;
 use crate::home::{Config, jsonc};
+use crate::wire::Object;
 
 const FILES: [(&str, &str); 4] = [
     ("project", include_str!("presets/project.jsonc")),
@@ -15,42 +13,31 @@ const FILES: [(&str, &str); 4] = [
     ("injection", include_str!("presets/injection.jsonc")),
 ];
 
-#[derive(Deserialize)]
 pub struct Preset {
-    #[serde(skip)]
     pub name: &'static str,
     pub description: String,
-    #[serde(rename = "hooks")]
-    pub entries: Vec<PresetEntry>,
-}
-
-#[derive(Deserialize)]
-pub struct PresetEntry {
-    pub id: String,
-    #[serde(skip)]
-    text: String,
+    /// Each entry's id, and its text.
+    entries: Vec<(String, String)>,
 }
 
 impl Preset {
     pub fn all() -> [Preset; 4] {
-        FILES.map(|(name, text)| {
-            let (mut preset, document): (Preset, _) =
-                jsonc::parse(text).ok().zip(Document::parse(text).ok()).expect("the presets are valid");
-            let written = document.root().array_value_or_set("hooks").elements();
-            preset
-                .entries
-                .iter_mut()
-                .zip(written)
-                .for_each(|(entry, written)| entry.text = written.to_string());
-            Preset { name, ..preset }
-        })
+        FILES.map(|(name, text)| Preset::parse(name, text).expect("the presets are valid"))
+    }
+
+    fn parse(name: &'static str, text: &str) -> Option<Preset> {
+        let (fields, document): (Object, _) = (jsonc::parse(text).ok()?, Document::parse(text).ok()?);
+        let ids = fields.objects("hooks").into_iter().filter_map(|entry| entry.read("id"));
+        let texts =
+            document.root().array_value("hooks")?.elements().into_iter().map(|entry| entry.to_string());
+        Some(Preset { name, description: fields.read("description")?, entries: ids.zip(texts).collect() })
     }
 
     /// `on`, `partly on` or `off`
     pub fn state(&self, config: &Config) -> &'static str {
         let is_on =
             |id: &str| config.manifest.entries.iter().any(|entry| entry.id == id && config.is_on(entry));
-        match self.entries.iter().filter(|entry| is_on(&entry.id)).count() {
+        match self.entries.iter().filter(|(id, _)| is_on(id)).count() {
             0 => "off",
             on if on == self.entries.len() => "on",
             _ => "partly on",
@@ -61,16 +48,13 @@ impl Preset {
 impl ConfigEditor<'_> {
     /// Adds the preset's entries, and returns their ids. One whose id is taken is left out, since the operator may
     /// have edited it.
-    pub fn add_preset<'p>(&self, preset: &'p Preset) -> Result<Vec<&'p str>, String> {
+    pub fn add_preset<'p>(&self, preset: &'p Preset) -> Result<Vec<&'p str>> {
         let ((editor, catalog), known) = (self.begin_on_policy()?, POLICY.read(self.home)?);
-        let new =
-            Vec::from_iter(preset.entries.iter().filter(|entry| known.iter().all(|(id, _)| *id != entry.id)));
-        new.iter().try_for_each(|entry| set_switch(&editor, &catalog.config, &entry.id, None))?;
-        POLICY.change(&editor, |rows| {
-            new.iter().for_each(|entry| rows.append_text(&entry.text));
-            Ok(())
+        let new = preset.entries.iter().filter(|(id, _)| known.iter().all(|(known, _)| known != id));
+        let ids = Vec::from_iter(new.clone().map(|(id, _)| id.as_str()));
+        self.append_to_policy(&editor, &catalog.config, &ids, |rows| {
+            new.for_each(|(_, text)| rows.append_text(text))
         })?;
-        new.iter().for_each(|entry| self.record("hook_add", about(&entry.id)));
-        Ok(new.into_iter().map(|entry| entry.id.as_str()).collect())
+        Ok(ids)
     }
 }

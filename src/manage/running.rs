@@ -113,6 +113,13 @@ pub fn best_copy<'a>(
     copies.min_by_key(|copy| copy.status.state != State::Connected)
 }
 
+/// The last lines that an upstream printed, in `snapshot`'s own gateway or else in another.
+pub fn stderr_of(snapshot: &Snapshot, running: &[RunningGateway], id: &str) -> Vec<String> {
+    let own = (snapshot.stderr_tail)(id);
+    let copy = best_copy(running, id, &snapshot.catalog.config).filter(|_| own.is_empty());
+    copy.map_or(own, |copy| copy.stderr.clone())
+}
+
 /// Puts the real state of each upstream that `snapshot`'s own gateway has left to others in its place.
 pub fn merge(snapshot: &mut Snapshot, running: &[RunningGateway]) {
     for status in snapshot

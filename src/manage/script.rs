@@ -1,12 +1,15 @@
-//! Saving the script that comes with an entry. Its text lands in its own folder, and over nothing of another's.
+//! The script that comes with a tool or a hook. It is saved only in the scripts folder, and never over another's.
 
-use std::fs;
-use std::io;
+use std::ffi::OsStr;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::Conflict;
+use super::{Conflict, Edit, Error, Result};
 use crate::home::edit;
+use crate::home::register::{Invoke, script_path};
 use crate::os;
+use crate::wire::Object;
 
 pub struct Script<'a> {
     /// `tools` or the hooks' folder.
@@ -14,63 +17,75 @@ pub struct Script<'a> {
     /// From there, starting with `scripts`.
     pub relative: PathBuf,
     pub text: &'a str,
-    /// The entry that is being replaced has this file, or the operator has agreed to overwrite it.
-    pub is_own: bool,
-    /// Some other entry names this file, whether or not it exists.
-    pub is_shared: bool,
 }
 
 impl Script<'_> {
-    /// Saves the script and then makes `change`, so that no entry is ever without its file. Takes the script back
-    /// if the change fails.
-    pub fn save_with(
-        script: Option<Self>,
-        change: impl FnOnce() -> Result<(), String>,
-    ) -> Result<(), String> {
-        let Some(script) = script else { return change() };
-        let path = script.folder.join(&script.relative);
-        let before =
-            script.save(&path).map_err(|error| format!("{} was not written: {error}", path.display()))?;
-        change().inspect_err(|_| {
+    /// Saves the script and then has `store` save its entry, so that no entry is ever without its file. Takes the
+    /// script back if that fails. `entries` is the list that the entry of `edit` is in, or is about to join.
+    pub fn save(
+        &self,
+        edit: &Edit,
+        entries: &[(String, Object)],
+        store: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let path = self.folder.join(&self.relative);
+        let failed =
+            |cause: &dyn Display| Error::Refused(format!("{} was not written: {cause}", path.display()));
+        if self.text.trim().is_empty() {
+            return Err(failed(&"the script is empty"));
+        }
+        if path.ancestors().take_while(|step| *step != self.folder.join("scripts")).any(Path::is_symlink) {
+            return Err(failed(&"a link could lead out of the scripts folder"));
+        }
+        let before = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.map_err(|error| failed(&error))?),
+        };
+        if before.as_deref() == Some(self.text.as_bytes()) {
+            return store();
+        }
+        let mut users = Vec::from_iter(entries.iter().filter(|(_, entry)| self.is_used_by(entry)));
+        let is_own = users.pop_if(|(id, _)| *id == edit.id()).is_some();
+        if !users.is_empty() {
+            return Err(failed(&"another entry uses that file; choose another name"));
+        }
+        if before.is_some() && !is_own && !edit.overwrites {
+            return Err(Error::Conflict(Conflict::File(path)));
+        }
+        let written =
+            edit::replace(&path, self.text.as_bytes()).and_then(|()| os::files::make_executable(&path));
+        written.map_err(|error| failed(&error))?;
+        store().inspect_err(|_| {
             let _ = before.map_or_else(|| fs::remove_file(&path), |text| edit::replace(&path, &text));
         })
     }
 
-    /// Returns what the file held.
-    fn save(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        if self.text.trim().is_empty() {
-            return Err(io::Error::other("the script is empty"));
-        }
-        let scripts = self.folder.join("scripts");
-        if path.ancestors().take_while(|step| *step != scripts).any(Path::is_symlink) {
-            return Err(io::Error::other("a link could lead out of the scripts folder"));
-        }
-        let before = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            read => Some(read?),
-        };
-        if before.as_deref() == Some(self.text.as_bytes()) {
-            return Ok(before);
-        }
-        if self.is_shared {
-            return Err(io::Error::other("another entry uses that file; choose another name"));
-        }
-        if before.is_some() && !self.is_own {
-            return Err(io::Error::other(Conflict::File.to_string()));
-        }
-        edit::replace(path, self.text.as_bytes())?;
-        os::files::make_executable(path)?;
-        Ok(before)
+    fn is_used_by(&self, entry: &Object) -> bool {
+        [of_tool(entry), of_hook(entry)].contains(&Some(self.relative.clone()))
+            || is_named_in(entry, self.relative.as_os_str())
     }
 }
 
-/// The text of a script, for an editor.
-pub fn read(folder: &Path, relative: &Path) -> Option<String> {
-    fs::read_to_string(folder.join(relative)).ok()
+/// From the `tools` folder.
+pub fn of_tool(entry: &Object) -> Option<PathBuf> {
+    let Invoke::Script { path } = entry.read("invoke")? else { return None };
+    script_path("tools", &path).ok()
 }
 
-/// Whether a command line has `path` as the end of a word.
-pub fn is_named_in(line: &str, path: &str) -> bool {
+/// From the hooks' folder.
+pub fn of_hook(entry: &Object) -> Option<PathBuf> {
+    script_path("hooks", &entry.str("script")?).ok()
+}
+
+/// Whether a hook's command or arguments name the script's file.
+pub fn is_run_by(hook: &Object, script: &Path) -> bool {
+    is_named_in(hook, script.file_name().unwrap_or_default())
+}
+
+/// Whether the command line of an entry has `path` as the end of a word.
+fn is_named_in(entry: &Object, path: &OsStr) -> bool {
+    let path = &*path.to_string_lossy();
     let continues = |next: char| next.is_alphanumeric() || "._-/".contains(next);
-    line.match_indices(path).any(|(at, _)| !line[at + path.len()..].starts_with(continues))
+    let mut lines = ["invoke", "command", "args"].into_iter().filter_map(|key| Some(entry.get(key)?.text()));
+    lines.any(|line| line.split(path).skip(1).any(|rest| !rest.starts_with(continues)))
 }

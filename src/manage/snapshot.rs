@@ -5,11 +5,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::{Result, find};
 use crate::catalog::{Catalog, UpstreamStatus};
 
 pub trait Gateway {
     /// Reads the files again, so that the answer follows every edit made before it.
-    fn snapshot(&self, wait: Wait) -> Result<Snapshot, String>;
+    fn snapshot(&self, wait: Wait) -> Result<Snapshot>;
+
+    fn catalog(&self) -> Result<Arc<Catalog>> {
+        Ok(self.snapshot(Wait::Nothing)?.catalog)
+    }
 }
 
 /// What must have come about, or failed, before a snapshot is taken. `None` stands for every upstream.
@@ -53,6 +58,12 @@ pub struct Snapshot {
     pub clients: Vec<String>,
     pub counters: BTreeMap<String, Counter>,
     pub stderr_tail: StderrTail,
+}
+
+impl Snapshot {
+    pub fn status_of(&self, upstream: &str) -> Result<&UpstreamStatus> {
+        find("upstream", upstream, &self.upstreams, |status| &status.id)
+    }
 }
 
 /// Gives the last lines that a connected upstream printed, by its id, secrets masked.

@@ -3,68 +3,63 @@
 use std::collections::HashSet;
 
 use super::entry_list::{self, EXPOSED, UPSTREAMS};
-use super::{ConfigEditor, Edit, Source, about, mask, rename_check};
+use super::rename_check::check_rename;
+use super::{ConfigEditor, Edit, Error, Result, about, check_url, find, mask, refuse};
 use crate::catalog::meta::Meta;
-use crate::catalog::{Catalog, Definition};
+use crate::catalog::{Catalog, Definition, Tool};
 use crate::home::edit::{self, Editor};
 use crate::home::expose::{Expose, Promotion, Transport, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::{file, jsonc};
 use crate::sandbox::Obstacle;
-use crate::wire::{Json, Object};
+use crate::wire::Object;
+
+/// No two expose entries have the same values for these.
+const PROMOTION_KEYS: &[&str] = &["upstream", "tool"];
 
 impl ConfigEditor<'_> {
     /// Adds an upstream together with its expose entries, which need not name it. It is confined by default; if it
     /// cannot be, the reason is returned.
-    pub fn add_upstream(&self, mut entry: Object, exposed: &[Object]) -> Result<Option<Obstacle>, String> {
+    pub fn add_upstream(&self, mut entry: Object, exposed: &[Object]) -> Result<Option<Obstacle>> {
         let (id, obstacle) = (checked(&entry)?.id, super::sandbox::confine_by_default(&mut entry));
-        let named =
-            |entry: &Object| Object::new().with("upstream", &id).with_all(entry).with("upstream", &id);
+        let named = |entry: &Object| Object::of("upstream", &id).with_all(entry).with("upstream", &id);
         self.add_upstreams(vec![entry], &Vec::from_iter(exposed.iter().map(named))).map(|()| obstacle)
     }
 
     /// Adds all of these upstreams and expose entries, or none.
-    pub fn add_upstreams(&self, mut entries: Vec<Object>, exposed: &[Object]) -> Result<(), String> {
-        let mut ids = Vec::new();
-        for entry in &mut entries {
-            let upstream = checked(entry)?;
-            if upstream.transport() == Transport::Stdio && upstream.cwd.is_empty() {
-                entry.set("cwd", PROJECT_DIR);
-            }
-            ids.push(upstream.id);
-        }
+    pub fn add_upstreams(&self, entries: Vec<Object>, exposed: &[Object]) -> Result<()> {
+        let upstreams = entries.iter().map(checked).collect::<Result<Vec<_>>>()?;
         let (editor, catalog) = self.begin()?;
-        UPSTREAMS.without(self.home, &Vec::from_iter(&ids))?;
+        UPSTREAMS.check_unused(self.home, &Vec::from_iter(upstreams.iter().map(|upstream| &*upstream.id)))?;
+        let file = editor.open::<Expose>(file::EXPOSE)?;
+        let (rows, promotions) = (UPSTREAMS.within(&file.root())?, EXPOSED.within(&file.root())?);
+        for (entry, upstream) in entries.into_iter().zip(&upstreams) {
+            let needs_folder = upstream.transport() == Transport::Stdio && upstream.cwd.is_empty();
+            rows.append(&entry.with_some("cwd", needs_folder.then_some(PROJECT_DIR)));
+        }
         let (mut tools, mut aliases) = (HashSet::new(), HashSet::new());
         for entry in exposed {
             let Promotion { tool, alias, .. } = checked_promotion(entry, &catalog)?;
             if !tools.insert(tool.clone()) || !(alias.is_empty() || aliases.insert(alias)) {
-                return Err(format!("the expose entry for {tool:?} repeats a tool or a name"));
+                return refuse(format!("the expose entry for {tool:?} repeats a tool or a name"));
             }
+            promotions.put(entry, PROMOTION_KEYS);
         }
-        editor.change::<Expose, _>(file::EXPOSE, |root| {
-            let rows = UPSTREAMS.within(root)?;
-            entries.iter().for_each(|entry| rows.append(entry));
-            let rows = EXPOSED.within(root)?;
-            for entry in exposed {
-                put_promotion(&rows, entry)?;
-            }
-            Ok(())
-        })?;
-        ids.iter().for_each(|id| self.record("mcp_add", about(id)));
+        file.save()?;
+        upstreams.iter().for_each(|upstream| self.record("mcp_add", about(&upstream.id)));
         Ok(())
     }
 
-    /// Gives the upstream with the entry's id this entry. A value that is still masked keeps what it stood for.
-    pub fn replace_upstream(&self, entry: &Object) -> Result<(), String> {
+    /// Gives the upstream with the entry's id this entry.
+    pub fn replace_upstream(&self, entry: &Object) -> Result<()> {
         self.edit_upstream(&Edit::whole(entry, None))
     }
 
-    pub fn edit_upstream(&self, edit: &Edit) -> Result<(), String> {
+    /// A value that is still masked keeps what it stood for.
+    pub fn edit_upstream(&self, edit: &Edit) -> Result<()> {
         let (editor, catalog) = self.begin()?;
-        let (old, _) = UPSTREAMS.pick(self.home, &edit.entry.str("id").unwrap_or_default())?;
-        let shown = Source { entry: mask::masked(&old, &catalog.config), script: None };
-        let mut entry = mask::restored(&edit.onto(shown)?.entry, &old, &catalog.config)?;
+        let (old, config) = (UPSTREAMS.get(self.home, &edit.id())?, &catalog.config);
+        let mut entry = mask::restored(&edit.onto(mask::masked(&old, config), None)?.entry, &old, config)?;
         let new = checked(&entry)?;
         for added_by_listing in ["exposed", "status", "reach"] {
             entry.remove(added_by_listing);
@@ -72,48 +67,44 @@ impl ConfigEditor<'_> {
         for tool in &catalog.tools {
             if let Some(old) = tool.upstream().filter(|old| old.entry.id == new.id) {
                 let [old, new] = [&old.entry, &new].map(|entry| entry.qualify(&tool.definition.name));
-                rename_check::check_rename(&catalog.config, &tool.identity, &old, Some(&new))?;
+                check_rename(config, &tool.identity, &old, Some(&new))?;
             }
         }
-        UPSTREAMS.change(&editor, |rows| entry_list::overwrite(&rows.get(&new.id)?, &entry))?;
+        UPSTREAMS.change_entry(&editor, &new.id, |row| entry_list::overwrite(&row, &entry))?;
         self.record("mcp_update", about(&new.id));
-        self.end_wrap_of(&editor, &catalog, Some(&*new.id).filter(|_| !new.is_enabled())).map(drop)
+        if new.is_enabled() { Ok(()) } else { self.end_wrap_of(&editor, &catalog, &new.id).map(drop) }
     }
 
     /// Returns whether that ended a wrap.
-    pub fn set_upstream_enabled(&self, id: &str, is_enabled: bool) -> Result<bool, String> {
+    pub fn set_upstream_enabled(&self, id: &str, is_enabled: bool) -> Result<bool> {
         let (editor, catalog) = self.begin()?;
-        UPSTREAMS.change(&editor, |rows| rows.get(id).map(|row| edit::set(&row, "enabled", is_enabled)))?;
+        UPSTREAMS.change_entry(&editor, id, |row| edit::set(&row, "enabled", is_enabled))?;
         self.record("mcp_state", about(id).with("enabled", is_enabled));
-        self.end_wrap_of(&editor, &catalog, Some(id).filter(|_| !is_enabled))
+        Ok(!is_enabled && self.end_wrap_of(&editor, &catalog, id)?)
     }
 
     /// Its expose entries go with it. Its pins stay, so that adding it again is no way round them. Returns whether
     /// that ended a wrap.
-    pub fn remove_upstream(&self, id: &str) -> Result<bool, String> {
+    pub fn remove_upstream(&self, id: &str) -> Result<bool> {
         let (editor, catalog) = self.begin()?;
-        editor.change::<Expose, _>(file::EXPOSE, |root| {
-            UPSTREAMS.within(root)?.get(id)?.remove();
-            EXPOSED.within(root)?.having(&[("upstream", id)]).into_iter().for_each(|row| row.remove());
-            Ok(())
-        })?;
+        let file = editor.open::<Expose>(file::EXPOSE)?;
+        UPSTREAMS.within(&file.root())?.get(id)?.remove();
+        EXPOSED.within(&file.root())?.remove_having(&[("upstream", id)]);
+        file.save()?;
         self.record("mcp_remove", about(id));
-        self.end_wrap_of(&editor, &catalog, Some(id))
+        self.end_wrap_of(&editor, &catalog, id)
     }
 
     /// Adds the expose entry `{upstream, tool, as?, enabled?}`, or replaces the one for that tool.
-    pub fn set_exposed(&self, entry: &Object) -> Result<(), String> {
+    pub fn set_exposed(&self, entry: &Object) -> Result<()> {
         let (editor, catalog) = self.begin()?;
         let Promotion { upstream, tool, alias, enabled } = checked_promotion(entry, &catalog)?;
-        UPSTREAMS.pick(self.home, &upstream)?;
-        if let Some(parsed) =
-            catalog.parsed(&upstream).filter(|parsed| parsed.tools.iter().all(|own| own.name != tool))
-        {
-            let noun = format!("tool of {upstream:?} named");
-            return Err(super::unknown(&noun, &tool, parsed.tools.iter().map(|own| own.name.as_str())));
+        UPSTREAMS.get(self.home, &upstream)?;
+        if let Some(listing) = catalog.parsed(&upstream) {
+            find(&format!("tool of {upstream:?} named"), &tool, &listing.tools, |tool| &tool.name)?;
         }
-        check_alias_change(&catalog, &upstream, &tool, Some(&*alias).filter(|alias| !alias.is_empty()))?;
-        EXPOSED.change(&editor, |rows| put_promotion(rows, entry))?;
+        check_alias_change(&catalog, &upstream, &tool, &alias)?;
+        EXPOSED.put(&editor, entry, PROMOTION_KEYS)?;
         self.record(
             "expose_set",
             about(&upstream).with("tool", tool).with("as", alias).with("enabled", enabled),
@@ -121,29 +112,22 @@ impl ConfigEditor<'_> {
         Ok(())
     }
 
-    pub fn remove_exposed(&self, upstream: &str, tool: &str) -> Result<(), String> {
+    pub fn remove_exposed(&self, upstream: &str, tool: &str) -> Result<()> {
         let (editor, catalog) = self.begin()?;
-        check_alias_change(&catalog, upstream, tool, None)?;
+        check_alias_change(&catalog, upstream, tool, "")?;
         EXPOSED.change(&editor, |rows| {
-            let found = rows.having(&[("upstream", upstream), ("tool", tool)]);
-            if found.is_empty() {
-                return Err(format!("there is no expose entry for the tool {tool:?} of {upstream:?}"));
+            match rows.remove_having(&[("upstream", upstream), ("tool", tool)]) {
+                0 => refuse(format!("there is no expose entry for the tool {tool:?} of {upstream:?}")),
+                _ => Ok(()),
             }
-            found.into_iter().for_each(|row| row.remove());
-            Ok(())
         })?;
         self.record("expose_remove", about(upstream).with("tool", tool));
         Ok(())
     }
 
     /// A wrap of an upstream that is gone would serve nothing at all.
-    fn end_wrap_of(
-        &self,
-        editor: &Editor<'_>,
-        catalog: &Catalog,
-        gone: Option<&str>,
-    ) -> Result<bool, String> {
-        let is_wrapped = gone.is_some() && catalog.config.tool_state.passthrough.as_deref() == gone;
+    fn end_wrap_of(&self, editor: &Editor<'_>, catalog: &Catalog, gone: &str) -> Result<bool> {
+        let is_wrapped = catalog.config.tool_state.passthrough.as_deref() == Some(gone);
         if is_wrapped {
             self.store_wrap(editor, None)?;
         }
@@ -151,51 +135,33 @@ impl ConfigEditor<'_> {
     }
 }
 
-pub fn checked(entry: &Object) -> Result<UpstreamEntry, String> {
-    super::check_url(entry, "url")
-        .and_then(|()| Ok(jsonc::parse_entry(&entry.into())?))
-        .and_then(|upstream: UpstreamEntry| Ok(upstream.check().map(|()| upstream)?))
-        .map_err(|cause| format!("the upstream is not valid: {cause}"))
+pub fn checked(entry: &Object) -> Result<UpstreamEntry> {
+    check_url(entry, "url")
+        .and_then(|()| jsonc::parse_entry(&entry.into()))
+        .and_then(|upstream: UpstreamEntry| upstream.check().map(|()| upstream))
+        .map_err(|cause| Error::Invalid { noun: "upstream", cause })
 }
 
-fn checked_promotion(entry: &Object, catalog: &Catalog) -> Result<Promotion, String> {
-    let promotion: Promotion = jsonc::parse_entry(&Json::from(entry))
-        .map_err(|cause| format!("the expose entry is not valid: {cause}"))?;
-    let Promotion { upstream, tool, alias, .. } = &promotion;
-    let is_another = catalog.find(alias).is_some_and(|holder| {
-        holder.definition.name != *tool || holder.upstream().is_none_or(|owner| owner.entry.id != *upstream)
-    });
-    let is_promised = catalog.config.promotions.iter().any(|other| {
-        !alias.is_empty() && other.alias == *alias && (&other.upstream, &other.tool) != (upstream, tool)
-    });
-    if is_another || is_promised || Meta::named(alias).is_some() {
-        return Err(format!("the name {alias:?} is taken by another tool"));
+fn checked_promotion(entry: &Object, catalog: &Catalog) -> Result<Promotion> {
+    let promotion: Promotion =
+        jsonc::parse_entry(&entry.into()).map_err(|cause| Error::Invalid { noun: "expose entry", cause })?;
+    let (alias, own) = (&promotion.alias, (promotion.upstream.clone(), promotion.tool.clone()));
+    let is_another = |holder: &Tool| holder.identity.upstream.as_ref() != Some(&own);
+    let is_promised =
+        |other: &Promotion| other.alias == *alias && (&other.upstream, &other.tool) != (&own.0, &own.1);
+    let is_taken =
+        catalog.find(alias).is_some_and(is_another) || catalog.config.promotions.iter().any(is_promised);
+    if !alias.is_empty() && (is_taken || Meta::named(alias).is_some()) {
+        return refuse(format!("the name {alias:?} is taken by another tool"));
     }
     Ok(promotion)
 }
 
-fn put_promotion(rows: &entry_list::Rows, entry: &Object) -> Result<(), String> {
-    let [upstream, tool] = ["upstream", "tool"].map(|key| entry.str(key).unwrap_or_default());
-    match rows.having(&[("upstream", &upstream), ("tool", &tool)]).first() {
-        Some(row) => entry_list::overwrite(row, entry)?,
-        None => rows.append(entry),
-    }
-    Ok(())
-}
-
-fn check_alias_change(
-    catalog: &Catalog,
-    upstream: &str,
-    tool: &str,
-    alias: Option<&str>,
-) -> Result<(), String> {
+/// `alias` is empty if the tool is to have none.
+fn check_alias_change(catalog: &Catalog, upstream: &str, tool: &str, alias: &str) -> Result<()> {
     let config = &catalog.config;
     let old = config.promotions.iter().find(|old| old.upstream == upstream && old.tool == tool);
     let Some((old, upstream)) = old.zip(config.upstream(upstream)) else { return Ok(()) };
-    rename_check::check_rename(
-        config,
-        &catalog.describe(upstream, Definition::named(tool)).identity,
-        &old.alias,
-        alias,
-    )
+    let identity = catalog.describe(upstream, Definition::named(tool)).identity;
+    check_rename(config, &identity, &old.alias, Some(alias).filter(|alias| !alias.is_empty()))
 }

@@ -58,11 +58,11 @@ impl From<Object> for Produced {
 }
 
 /// The result of a built-in tool: its fields as JSON text, with `ok`.
-pub fn report(outcome: Result<Object, String>) -> Object {
+pub fn report(outcome: Result<Object, impl ToString>) -> Object {
     let start = Object::new().with("ok", outcome.is_ok());
     let report = match &outcome {
         Ok(fields) => start.with_all(fields),
-        Err(cause) => start.with("error", cause),
+        Err(cause) => start.with("error", cause.to_string()),
     };
     content::success(crate::wire::Json::from(report).text()).with("isError", outcome.is_err())
 }

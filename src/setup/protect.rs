@@ -148,7 +148,9 @@ impl<'a> Protector<'a> {
         }
         let (id, upstream) = self.upstream_for(launcher.client, server, carried).map_err(failed)?;
         let entry = if carried.is_remote() {
-            let variables = mcp_json::variables_of(&upstreams::checked(&upstream).map_err(failed)?);
+            let variables = mcp_json::variables_of(
+                &upstreams::checked(&upstream).map_err(|error| failed(error.to_string()))?,
+            );
             launcher.before_remote(&server.original, &id, &variables, &carried.translated.inputs)
         } else {
             launcher.before_program(&server.original, &id)
@@ -245,7 +247,7 @@ impl<'a> Protector<'a> {
 
     /// Confines the upstream `id` of the funnel if it works so, and says how that went.
     pub fn confine(&self, id: &str) -> Result<Option<String>, String> {
-        let (mut upstream, _) = UPSTREAMS.pick(self.editor.home, id)?;
+        let mut upstream = UPSTREAMS.get(self.editor.home, id)?;
         if !self.confines || upstream.get("command").is_none() || upstream.get("sandbox").is_some() {
             return Ok(None);
         }
@@ -268,9 +270,9 @@ impl<'a> Protector<'a> {
     fn store(&self, id: &str, upstream: &Object) -> Result<(), String> {
         match UPSTREAMS.read(self.editor.home)?.into_iter().find(|(known, _)| known == id) {
             _ if self.is_dry_run => Ok(()),
-            None => self.editor.add_upstreams(vec![upstream.clone()], &[]),
+            None => Ok(self.editor.add_upstreams(vec![upstream.clone()], &[])?),
             Some((_, known)) if known == *upstream => Ok(()),
-            Some(_) => self.editor.replace_upstream(upstream),
+            Some(_) => Ok(self.editor.replace_upstream(upstream)?),
         }
     }
 }

@@ -122,8 +122,10 @@ fn through_gateway(
         Options { overrides, start: Start::OnDemand, ..Options::default() },
     );
     let gateway = gateway.map_err(|error| TrialError::ThroughGateway(format!("cannot start: {error}")))?;
-    let Snapshot { catalog, upstreams, .. } =
-        gateway.handle().snapshot(Wait::Started(None)).map_err(TrialError::ThroughGateway)?;
+    let Snapshot { catalog, upstreams, .. } = gateway
+        .handle()
+        .snapshot(Wait::Started(None))
+        .map_err(|error| TrialError::ThroughGateway(error.to_string()))?;
     if let Some(status) = upstreams.into_iter().find(|status| status.state != State::Connected) {
         return Err(TrialError::ThroughGateway(status.last_error.unwrap_or("did not start".to_owned())));
     }

@@ -124,7 +124,7 @@ fn targets<'a>(args: &'a Args, editor: &ConfigEditor<'_>) -> Result<Vec<Target<'
                 .map(String::as_str)
                 .chain(catalog.tools.iter().map(|tool| tool.id()))
                 .chain(entries);
-            Err(crate::manage::unknown("upstream, tool or policy entry", name, known))
+            Err(crate::manage::unknown("upstream, tool or policy entry", name, known).into())
         }
         Err(_) => {
             Err(format!("{name:?} names more than one thing; say which with --kind upstream, tool or policy"))
@@ -178,7 +178,7 @@ fn switch(args: &Args, is_on: bool) -> Done {
 fn change_each(
     targets: &[Target<'_>],
     done: &str,
-    change: impl Fn(&Target<'_>) -> Result<bool, String>,
+    change: impl Fn(&Target<'_>) -> crate::manage::Result<bool>,
 ) -> Done {
     targets.iter().try_for_each(|target| {
         let wrap = if change(target)? { " That ended its wrap." } else { "" };

@@ -67,13 +67,8 @@ impl CallWorker {
                 Err(RpcError::internal("the permit is for another tool")).into()
             }
             Local::Tool(tool) if LocalTool::is_management(&tool.id) => {
-                let editor = ConfigEditor {
-                    home: &self.config.home,
-                    caller: &self.caller,
-                    journal: handle.journal(),
-                    gateway: handle,
-                };
-                run::report(manage::run(&tool.id, permit, &editor)).into()
+                let editor = ConfigEditor::new(&self.config.home, &self.caller, handle.journal(), handle);
+                run::report(manage::run(permit, editor)).into()
             }
             Local::Tool(tool) => self.runner(cancel).tool(tool, permit, handle.journal(), &ask),
             Local::Offer(offer) => self.runner(cancel).offer(offer, permit, &ask).into(),

@@ -45,7 +45,7 @@ impl World<'_> {
     fn approve_ticket(&self) {
         let (home, gateway) = (&self.dispatcher.cx.config.home, &self.homes.handle);
         let caller = Caller::local(Front::Cli, Vec::new()).into();
-        let editor = ConfigEditor { home, caller: &caller, journal: gateway.journal(), gateway };
+        let editor = ConfigEditor::new(home, &caller, gateway.journal(), gateway);
         editor.decide_ticket(&Tickets::new(home).waiting()[0].id, Some(Remember::Once)).unwrap();
     }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::home::jsonc;
+use crate::manage::{Result, unknown};
 use crate::wire::{Json, Object};
 
 #[derive(Deserialize)]
@@ -69,18 +70,15 @@ pub enum LogAction {
 impl ManagementCall {
     /// The call, and its other arguments: for a tool that adds an entry, that entry. An argument that the tool's
     /// schema lacks is an error, so that a typo cannot drop part of a rule.
-    pub fn read(tool: &str, arguments: &Json) -> Result<(ManagementCall, Object), String> {
-        let schema = super::tools()
-            .iter()
-            .find(|known| known.id == tool)
-            .and_then(|known| known.input_schema.as_ref());
-        let known = schema.and_then(Json::to_object).unwrap_or_default().object("properties");
+    pub fn read(tool: &str, arguments: &Json) -> Result<(ManagementCall, Object)> {
+        let schema = super::tools().iter().find(|known| known.id == tool).map(|known| known.schema());
+        let known = schema.unwrap_or_default().object("properties");
         let arguments = &crate::catalog::meta::without_client_keys(arguments);
-        let given = arguments.to_object().unwrap_or_default();
+        let given = arguments.fields();
         if let Some((key, _)) = given.iter().find(|(key, _)| known.get(key).is_none()) {
-            return Err(crate::manage::unknown("argument", key, known.iter().map(|(key, _)| key)));
+            return Err(unknown("argument", key, known.iter().map(|(key, _)| key)));
         }
-        let call = jsonc::parse_entry(&Object::new().with(tool.to_owned(), arguments).into())?;
+        let call = jsonc::parse_entry(&Object::of(tool.to_owned(), arguments).into())?;
         let is_of_entry = |(key, value): &(&str, &Json)| {
             !value.is_null() && !["scriptText", "replace", "expose"].contains(key)
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::call::{EntryAction, LogAction, ManagementCall, ToolAction, UpstreamAction};
 use crate::catalog::meta::Meta;
+use crate::gate::Permit;
 use crate::home::expose::Inherit;
 use crate::home::manifest::{Decision, DefaultDecision, Kind};
 use crate::home::register::LocalTool;
@@ -24,6 +25,17 @@ pub fn loosens(tool: &str, arguments: &Json, config: &Config) -> Option<String> 
         [] => format!("It {effect}."),
         names => format!("It {effect}. It would read these environment variables: {}.", names.join(", ")),
     })
+}
+
+/// Whether a permit is still enough under `config`. It is asked under the edit lock, so nothing can come between
+/// this check and the change.
+pub fn is_still_permitted(permit: &Permit, config: &Config) -> bool {
+    let is_covered = match config.settings.management {
+        Decision::Allow => true,
+        Decision::Ask if permit.lifts_management() => true,
+        Decision::Ask | Decision::Deny => loosens(&permit.tool().id, permit.arguments(), config).is_none(),
+    };
+    is_covered && config.policy_fault().is_none()
 }
 
 fn is_local(id: &str, config: &Config) -> bool {

@@ -111,7 +111,9 @@ pub fn import_hooks(
         new.iter().try_for_each(|id| policy::set_switch(&editor, &catalog.config, id, None))?;
         POLICY.change(&editor, |rows| {
             entries.iter().for_each(|entry| rows.append(entry));
-            older.iter().try_for_each(|id| entry_list::patch(&rows.get(id)?, &as_in_claude_code()))
+            older
+                .iter()
+                .try_for_each(|id| rows.get(id).map(|row| entry_list::patch(&row, &as_in_claude_code())))
         })?;
         config_editor.record("hook_import", Object::new().with("ids", Json::of(&report.added)));
     }
@@ -141,7 +143,8 @@ pub(super) fn entry_for(Hook { event, matcher, handler }: &Hook) -> Result<(Stri
     let carried = in_project(carried, handler.get("shell").is_some());
     let id = format!("claude-{:.8}", crypto::sha256(Tree::of(&Json::from(&carried)).canonical().text()));
     let entry = Object::new().with("id", &id).with_all(&carried).with_all(&as_in_claude_code());
-    policy::checked_new(&entry).map(|_| (id, entry))
+    policy::checked_new(&entry)?;
+    Ok((id, entry))
 }
 
 /// The keys by which a hook sees what Claude Code shows it: tool calls alone, in that client's form.

@@ -105,7 +105,7 @@ impl<'a> Importer<'a> {
             return Ok(());
         }
         opened.iter().try_for_each(|entry| self.editor.replace_upstream(entry))?;
-        if entries.is_empty() { Ok(()) } else { self.editor.add_upstreams(entries, &[]) }
+        if entries.is_empty() { Ok(()) } else { Ok(self.editor.add_upstreams(entries, &[])?) }
     }
 
     fn plan(&mut self, client: Client, server: &Server) -> Imported {
