@@ -2,8 +2,10 @@
 //!
 //! `hash` is the SHA-256 of the line up to `,"hash"`, and `prev` is the `hash` of the record before.
 
+use std::time::SystemTime;
+
 use crate::common::crypto;
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 pub const RECORD_START: &[u8] = br#"{"ts":"#;
 const HASH_KEY: &str = r#","hash":""#;
@@ -12,6 +14,11 @@ const SEQ_KEY: &str = r#","seq":"#;
 
 /// No seal is longer, with its line end.
 pub const LONGEST_SEAL: usize = 256;
+
+/// What every record starts with.
+pub fn heading(time: SystemTime, kind: &str) -> Object {
+    Object::of("ts", super::time::iso(time)).with("type", kind)
+}
 
 /// The last link of a chain. Before the first record its number is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -24,15 +31,14 @@ impl Head {
     /// The line for `body`, an object with at least one field, and the head after it.
     pub fn seal(&self, body: &Json) -> (String, Head) {
         let (seq, fields) = (self.seq.saturating_add(1), &body.text()[..body.text().len() - 1]);
-        let mut line = String::with_capacity(fields.len() + 200);
-        line.extend([fields, SEQ_KEY, &seq.to_string(), PREV_KEY, &self.hash, "\""]);
+        let mut line = [fields, SEQ_KEY, &seq.to_string(), PREV_KEY, &self.hash, "\""].concat();
         let hash = crypto::sha256(&line);
         line.extend([HASH_KEY, &hash, "\"}\n"]);
         (line, Head { seq, hash })
     }
 
     /// Makes the next record cover a line that has no seal: a torn one, or one from before the chain began.
-    pub fn absorb(&mut self, line: &[u8]) {
+    pub fn cover(&mut self, line: &[u8]) {
         self.hash = crypto::sha256([self.hash.as_bytes(), line].concat());
     }
 }

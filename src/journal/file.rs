@@ -13,9 +13,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::chain::{Head, LONGEST_SEAL, RECORD_START, Seal, is_torn};
+use super::chain::{Head, LONGEST_SEAL, RECORD_START, Seal, heading, is_torn};
 use super::gap::Gap;
-use super::writer::heading;
 use crate::home::state::LogConfig;
 use crate::home::{Home, lock};
 use crate::os::files::{self, FileExt};
@@ -29,12 +28,14 @@ const DIGITS: usize = 12;
 const HEAD_WIDTH: usize = 400;
 
 #[derive(Clone, Debug)]
-pub struct LogFile(PathBuf);
+pub struct LogFile {
+    path: PathBuf,
+    max_bytes: u64,
+}
 
 /// A log's files as they were at one moment.
 pub struct LogSnapshot {
-    pub head: Option<Head>,
-    pub gap: Option<Gap>,
+    pub noted: HeadFile,
     /// With the number of the last record of each, oldest first.
     pub rotated: Vec<(u64, PathBuf)>,
     /// With its length.
@@ -43,112 +44,105 @@ pub struct LogSnapshot {
 
 /// The contents of `LOG.head`.
 #[derive(Default, Serialize, Deserialize)]
-struct HeadFile {
-    seq: u64,
-    hash: String,
+#[serde(rename_all = "camelCase")]
+pub struct HeadFile {
+    #[serde(flatten)]
+    pub head: Head,
+    /// The last record that the first release may have written. That release does not write this key.
+    pub old_up_to: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    gap: Option<Gap>,
+    pub gap: Option<Gap>,
 }
 
 impl HeadFile {
     fn read(file: &File) -> HeadFile {
-        let mut text = [0; 2 * HEAD_WIDTH];
-        let length = file.read_at(&mut text, 0).unwrap_or(0);
-        let line = text[..length].split(|byte| *byte == b'\n').next().unwrap_or_default();
-        serde_json::from_slice(line).unwrap_or_default()
+        let first_line = BufReader::new(file.take(2 * HEAD_WIDTH as u64)).lines().next();
+        first_line.and_then(|line| serde_json::from_str(&line.ok()?).ok()).unwrap_or_default()
     }
 
     fn write(&self, file: &File) -> io::Result<()> {
         file.write_all_at(format!("{:HEAD_WIDTH$}\n", Json::of(self).text()).as_bytes(), 0)
     }
-
-    fn head(&self) -> Option<Head> {
-        (self.seq > 0).then(|| Head { seq: self.seq, hash: self.hash.clone() })
-    }
 }
 
 impl LogFile {
     pub fn new(home: &Home, config: &LogConfig) -> LogFile {
-        LogFile(home.path(&config.path))
+        LogFile { path: home.path(&config.path), max_bytes: config.max_bytes.max(1) }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// How many records have been written.
     pub fn count(&self) -> io::Result<u64> {
-        Ok(self.snapshot()?.head.map_or(0, |head| head.seq))
+        Ok(self.snapshot()?.noted.head.seq)
     }
 
     /// Whether there is a file here that holds something other than a log.
     pub fn is_foreign(&self) -> bool {
         let mut start = Vec::new();
         let read = |file: File| file.take(RECORD_START.len() as u64).read_to_end(&mut start);
-        self.0.exists()
-            && !(self.0.is_file()
-                && File::open(&self.0).and_then(read).is_ok()
-                && RECORD_START.starts_with(&start))
+        let is_readable = self.path.is_file() && File::open(&self.path).and_then(read).is_ok();
+        self.path.exists() && !(is_readable && RECORD_START.starts_with(&start))
     }
 
     /// Creates nothing.
     pub(super) fn snapshot(&self) -> io::Result<LogSnapshot> {
         let head_file = if_present(File::open(self.beside("head")))?;
-        head_file
-            .iter()
-            .try_for_each(|file| lock::acquire(file, File::try_lock_shared, lock::USUAL_PATIENCE))?;
-        let measured = |file: File| file.metadata().map(|metadata| (file, metadata.len()));
-        let current = if_present(File::open(&self.0).and_then(measured))?;
+        if let Some(file) = &head_file {
+            lock::acquire(file, File::try_lock_shared, lock::USUAL_PATIENCE)?;
+        }
+        let current = if_present(File::open(&self.path).and_then(with_length))?;
         let noted = head_file.as_ref().map(HeadFile::read).unwrap_or_default();
-        Ok(LogSnapshot { head: noted.head(), gap: noted.gap, rotated: self.rotated(), current })
+        Ok(LogSnapshot { noted, rotated: self.rotated(), current })
     }
 
-    /// Seals and appends a record of `gap`, and as many of `bodies` as one file takes. Returns how many. After an
-    /// error nothing has been added.
+    /// Seals and appends a record of `gap`, and as many of `bodies` as one file takes. After an error nothing has
+    /// been added.
     pub(super) fn append(
         &self,
         gap: Option<Gap>,
-        bodies: &[Json],
-        max_bytes: u64,
-        patience: Duration,
-    ) -> io::Result<usize> {
-        let head_file = self.lock(patience)?;
+        bodies: impl Iterator<Item = Json>,
+        timeout: Duration,
+    ) -> io::Result<()> {
+        let head_file = self.lock(timeout)?;
         let noted = HeadFile::read(&head_file);
-        let mut file = private().append(true).open(&self.0)?;
-        let mut length = file.metadata()?.len();
+        let open = || private().append(true).open(&self.path).and_then(with_length);
+        let (mut file, mut length) = open()?;
         let end = ending(&file, length)?;
         let sealed_end = end.strip_suffix('\n').and_then(Seal::of).map(|seal| seal.head);
         let may_lack_records = sealed_end.is_none();
         let (last, torn) = sealed_end.map_or_else(|| self.find_end(), |last| Ok((last, Vec::new())))?;
         // If records were cut off, going on from the noted head keeps the evidence.
-        let mut head = noted.head().filter(|noted| noted.seq >= last.seq).unwrap_or(last);
-        torn.iter().for_each(|line| head.absorb(line));
+        let mut head = if noted.head.seq >= last.seq.max(1) { noted.head } else { last };
+        torn.iter().for_each(|line| head.cover(line));
+        let old_up_to = noted.old_up_to.or(Some(head.seq));
 
         let mut text = String::from(if end.is_empty() || end.ends_with('\n') { "" } else { "\n" });
-        let is_full = length >= max_bytes.max(1) && head.seq > 0;
+        let is_full = length >= self.max_bytes && head.seq > 0;
         let is_rotated = (is_full || may_lack_records) && self.rotated_at(head.seq).exists();
         if is_full && !is_rotated {
-            fs::rename(&self.0, self.rotated_at(head.seq))?;
-            (file, length, text) = (private().append(true).open(&self.0)?, 0, String::new());
+            fs::rename(&self.path, self.rotated_at(head.seq))?;
+            ((file, length), text) = (open()?, String::new());
         }
-        let mut add = |body: &Json| {
+        let mut add = |body: Json| {
             let line;
-            (line, head) = head.seal(body);
+            (line, head) = head.seal(&body);
             text.push_str(&line);
             length + text.len() as u64
         };
         if is_full || is_rotated {
-            add(&heading(SystemTime::now(), ROTATION).into());
+            add(heading(SystemTime::now(), ROTATION).into());
         }
         if let Some(gap) = Gap::join(noted.gap, gap) {
-            add(&gap.record());
+            add(gap.record());
         }
-        let count =
-            bodies.iter().position(|body| add(body) >= max_bytes).map_or(bodies.len(), |last| last + 1);
+        bodies.map(add).find(|new_length| *new_length >= self.max_bytes);
         file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
         // If this fails, the next writer finds the head at the end of the log.
-        let _ = HeadFile { seq: head.seq, hash: head.hash, gap: None }.write(&head_file);
-        Ok(count)
+        let _ = HeadFile { head, old_up_to, gap: None }.write(&head_file);
+        Ok(())
     }
 
     /// Leaves `gap` for whichever process can next write, so that it outlives this one.
@@ -158,24 +152,23 @@ impl LogFile {
         HeadFile { gap: Gap::join(noted.gap, Some(gap)), ..noted }.write(&head_file)
     }
 
-    fn lock(&self, patience: Duration) -> io::Result<File> {
+    fn lock(&self, timeout: Duration) -> io::Result<File> {
         let open = || private().write(true).open(self.beside("head"));
         let file = open()
-            .or_else(|_| self.0.parent().map_or(Ok(()), files::make_private_dir).and_then(|()| open()))?;
-        lock::acquire(&file, File::try_lock, patience).map(|()| file)
+            .or_else(|_| self.path.parent().map_or(Ok(()), files::make_private_dir).and_then(|()| open()))?;
+        lock::acquire(&file, File::try_lock, timeout).map(|()| file)
     }
 
     /// The last sealed record, and the torn lines after it, for a log that does not end with a seal.
     fn find_end(&self) -> io::Result<(Head, Vec<Vec<u8>>)> {
         let (mut last, mut torn) = (Head::default(), Vec::new());
-        for path in self.rotated().pop().map(|(_, path)| path).iter().chain([&self.0]) {
-            let file = File::open(path)?;
-            let length = file.metadata()?.len();
+        for path in self.rotated().pop().map(|(_, path)| path).iter().chain([&self.path]) {
+            let (file, length) = with_length(File::open(path)?)?;
             for line in BufReader::new(file.take(length)).split(b'\n') {
                 let line = line?;
                 match str::from_utf8(&line).ok().and_then(Seal::of) {
                     Some(seal) if seal.is_intact() => (last, torn) = (seal.head, Vec::new()),
-                    _ if last.seq == 0 => last.absorb(&line),
+                    _ if last.seq == 0 => last.cover(&line),
                     _ if is_torn(&line) => torn.push(line),
                     _ => {}
                 }
@@ -186,7 +179,7 @@ impl LogFile {
 
     fn rotated(&self) -> Vec<(u64, PathBuf)> {
         let entries =
-            self.0.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+            self.path.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
         let numbered = entries.map(|entry| entry.path()).filter_map(|path| {
             let seq = path.extension()?.to_str()?.parse().ok()?;
             (path == self.rotated_at(seq)).then_some((seq, path))
@@ -201,12 +194,16 @@ impl LogFile {
     }
 
     fn beside(&self, extension: &str) -> PathBuf {
-        self.0.with_added_extension(extension)
+        self.path.with_added_extension(extension)
     }
 }
 
 fn private() -> fs::OpenOptions {
     files::private().read(true).create(true).clone()
+}
+
+pub fn with_length(file: File) -> io::Result<(File, u64)> {
+    file.metadata().map(|metadata| (file, metadata.len()))
 }
 
 fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {

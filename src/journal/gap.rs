@@ -1,12 +1,11 @@
 //! Records that could not be written. Their count becomes a `gap` record.
 
-use std::fmt;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::heading;
 use super::time;
-use super::writer::heading;
 use crate::common::text;
 use crate::wire::Json;
 
@@ -22,8 +21,8 @@ pub struct Gap {
 }
 
 impl Gap {
-    pub fn new(lost: usize, since: SystemTime, cause: &dyn fmt::Display) -> Gap {
-        Gap { lost, since: time::iso(since), cause: text::shorten(&cause.to_string(), LONGEST_CAUSE).into() }
+    pub fn new(lost: usize, since: SystemTime, cause: &str) -> Gap {
+        Gap { lost, since: time::iso(since), cause: text::shorten(cause, LONGEST_CAUSE).into() }
     }
 
     pub fn join(earlier: Option<Gap>, later: Option<Gap>) -> Option<Gap> {

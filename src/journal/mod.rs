@@ -1,7 +1,6 @@
 //! The audit log: one JSON record a line, each sealed with a hash that covers the one before it.
 //!
-//! [`Journal::record`] only queues. A writer, which exists while there is something to write, does the rest in
-//! groups: at once if a call waits for a record. What cannot be queued or written is counted in a `gap` record.
+//! [`Journal::record`] only queues, and a writer thread does the rest. What cannot be queued or written is counted in a `gap` record.
 
 mod chain;
 mod file;
@@ -16,11 +15,10 @@ mod writer;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use crossbeam_channel::{RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 pub use file::LogFile;
 pub use filter::{Counts, Fields, Filter, Summary};
 pub use reader::Reader;
@@ -28,7 +26,7 @@ pub use time::Moment;
 pub use verify::Report;
 
 use self::gap::Gap;
-use self::writer::{Record, Target};
+use self::writer::{Batch, Record};
 use crate::common::{lock, workers};
 use crate::gate::Caller;
 use crate::home::Home;
@@ -40,7 +38,7 @@ use crate::wire::Object;
 const QUEUED_BYTES: usize = 64 << 20;
 /// Roughly what a queued record takes beside its text.
 const RECORD_OVERHEAD: usize = 512;
-const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why a record is not in the log.
 #[derive(Clone, Debug)]
@@ -61,35 +59,34 @@ impl fmt::Display for Unrecorded {
     }
 }
 
-/// Hears, on the writer's thread, that the awaited records with these numbers have reached the system or failed to.
+impl std::error::Error for Unrecorded {}
+
+/// Is told, on the writer's thread, whether the awaited records with these numbers were written.
 type Listener = Box<dyn Fn(Vec<u64>, Result<(), Unrecorded>) + Send + Sync>;
 
 /// The dispatcher calls these methods, so none but [`Journal::flush`] may wait.
 #[derive(Clone)]
-pub struct Journal(Arc<Shared>);
+pub struct Journal {
+    shared: Arc<Shared>,
+    /// Wakes the writer, which ends when the last clone of this is dropped.
+    wake: Sender<()>,
+}
 
 struct Shared {
     home: Home,
     listener: Listener,
-    is_on: AtomicBool,
     /// Never held across I/O.
     queue: Mutex<Queue>,
-    wake: Condvar,
+    woken: Receiver<()>,
 }
 
 #[derive(Default)]
 struct Queue {
     /// `None` while the log is off.
-    target: Option<Arc<Target>>,
-    records: Vec<Record>,
-    bytes: usize,
-    /// What was lost after the last of `records`.
-    overflow: Option<Gap>,
-    /// Dropped when what was queued before them is written.
-    flushes: Vec<Sender<()>>,
-    /// A call or a flush waits, so the writer must not.
-    is_awaited: bool,
+    file: Option<Arc<LogFile>>,
+    /// The writer starts with the first record.
     has_writer: bool,
+    batch: Batch,
 }
 
 impl Journal {
@@ -99,20 +96,19 @@ impl Journal {
     }
 
     pub fn with_listener(home: &Home, listener: Listener) -> Journal {
-        let (is_on, queue) = (AtomicBool::new(false), Mutex::default());
-        Journal(Arc::new(Shared { home: home.clone(), listener, is_on, queue, wake: Condvar::new() }))
+        let (wake, woken) = crossbeam_channel::bounded(1);
+        let shared = Shared { home: home.clone(), listener, queue: Mutex::default(), woken };
+        Journal { shared: Arc::new(shared), wake }
     }
 
     /// Called at start and after every reload. What is queued still goes where it was meant to.
     pub fn configure(&self, config: &LogConfig) {
-        let target =
-            || Arc::new(Target { file: LogFile::new(&self.0.home, config), max_bytes: config.max_bytes });
-        lock(&self.0.queue).target = config.enabled.then(target);
-        self.0.is_on.store(config.enabled, Ordering::Relaxed);
+        lock(&self.shared.queue).file =
+            config.enabled.then(|| LogFile::new(&self.shared.home, config).into());
     }
 
     pub fn is_on(&self) -> bool {
-        self.0.is_on.load(Ordering::Relaxed)
+        lock(&self.shared.queue).file.is_some()
     }
 
     /// Adds a record of type `kind`. While the log is off, `fields` is not called.
@@ -141,51 +137,46 @@ impl Journal {
         fields: Object,
         awaited_as: Option<u64>,
     ) -> Option<Result<(), Unrecorded>> {
-        let (mut queue, time) = (lock(&self.0.queue), SystemTime::now());
-        let Some(target) = queue.target.clone() else { return Some(Ok(())) };
-        self.ensure_writer(&mut queue);
-        if queue.bytes >= QUEUED_BYTES || !queue.has_writer {
-            let cause = if queue.has_writer {
-                "records came faster than the disk took them"
-            } else {
-                "no thread could be started"
-            };
-            queue.overflow = Gap::join(queue.overflow.take(), Some(Gap::new(1, time, &cause)));
-            return Some(Err(Unrecorded { path: target.file.path().to_owned(), cause: cause.to_owned() }));
+        let (mut queue, time) = (lock(&self.shared.queue), SystemTime::now());
+        let Some(file) = queue.file.clone() else { return Some(Ok(())) };
+        if !queue.has_writer {
+            let shared = Arc::clone(&self.shared);
+            queue.has_writer = workers::thread("log", move || writer::run(&shared)).is_ok();
         }
-        let must_wake = awaited_as.is_some() && !std::mem::replace(&mut queue.is_awaited, true);
-        queue.bytes += fields.size() + RECORD_OVERHEAD;
-        queue.records.push(Record { time, kind, caller: caller.cloned(), fields, target, awaited_as });
-        drop(queue);
-        if must_wake {
-            self.0.wake.notify_one();
-        }
-        None
+        let cause = if !queue.has_writer {
+            "no thread could be started"
+        } else if queue.batch.bytes >= QUEUED_BYTES {
+            "records came faster than the disk took them"
+        } else {
+            queue.batch.bytes += fields.size() + RECORD_OVERHEAD;
+            queue.batch.records.push(Record {
+                time,
+                kind,
+                caller: caller.cloned(),
+                fields,
+                file,
+                awaited_as,
+            });
+            drop(queue);
+            let _ = self.wake.try_send(());
+            return None;
+        };
+        queue.batch.overflow = Gap::join(queue.batch.overflow.take(), Some(Gap::new(1, time, cause)));
+        Some(Err(Unrecorded { path: file.path().to_owned(), cause: cause.to_owned() }))
     }
 
     /// Waits until every record is written, or has failed to be.
     pub fn flush(&self) {
-        let (done, written) = crossbeam_channel::bounded(0);
-        {
-            let mut queue = lock(&self.0.queue);
-            if !queue.has_writer {
-                return;
-            }
-            queue.flushes.push(done);
-            queue.is_awaited = true;
+        if !lock(&self.shared.queue).has_writer {
+            return;
         }
-        self.0.wake.notify_one();
-        if written.recv_timeout(FLUSH_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        let (done, written) = crossbeam_channel::bounded(0);
+        lock(&self.shared.queue).batch.flushes.push(done);
+        let _ = self.wake.try_send(());
+        if written.recv_timeout(FLUSH_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             os::note(
                 "the audit log's last records are still unwritten: its disk or its lock does not answer",
             );
-        }
-    }
-
-    fn ensure_writer(&self, queue: &mut Queue) {
-        if !queue.has_writer {
-            let shared = Arc::clone(&self.0);
-            queue.has_writer = workers::thread("log", move || writer::run(&shared)).is_ok();
         }
     }
 }
@@ -209,10 +200,10 @@ mod tests {
         let stall = crate::home::edit::lock_file(&path.with_added_extension("head")).unwrap();
         journal.record("tool", None, Object::new);
         // Once the writer has taken that, it waits for the lock, and the queue is ours to fill.
-        while !lock(&journal.0.queue).records.is_empty() {
+        while !lock(&journal.shared.queue).batch.records.is_empty() {
             std::thread::yield_now();
         }
-        lock(&journal.0.queue).bytes = QUEUED_BYTES - 1;
+        lock(&journal.shared.queue).batch.bytes = QUEUED_BYTES - 1;
         (0..4).for_each(|_| journal.record("tool", None, Object::new));
         drop(stall);
         journal.flush();

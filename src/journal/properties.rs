@@ -18,7 +18,7 @@ fn a_record_cannot_forge_its_seal_and_no_edit_keeps_it(input: &[u8]) {
     assert!(!Seal::of(text).is_some_and(|seal| seal.is_intact()));
     let fields = serde_json::from_str::<Object>(text).unwrap_or_default().with("type", text);
     let mut before = Head { seq: place.parse().unwrap_or(0), ..Head::default() };
-    before.absorb(input);
+    before.cover(input);
     let body = Json::from(fields);
     let (line, after) = before.seal(&body);
     let seal = Seal::of(line.trim_end()).unwrap();

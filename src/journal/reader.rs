@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 
 use super::LogFile;
 use super::chain::{Seal, is_torn};
+use super::file::with_length;
 use crate::os::files::{FileExt, inode};
 
 pub struct Reader {
@@ -20,8 +21,7 @@ impl Reader {
     /// Starts `count` lines before the end.
     pub fn open(log: LogFile, mut count: usize) -> io::Result<Reader> {
         let files = log.snapshot()?;
-        let seen =
-            files.rotated.last().map(|(seq, _)| *seq).max(files.head.map(|head| head.seq)).unwrap_or(0);
+        let seen = files.rotated.last().map_or(0, |(seq, _)| *seq).max(files.noted.head.seq);
         let mut reader = Reader { log, file: None, line: Vec::new(), seen };
         if let Some((file, length)) = files.current {
             reader.file = Some(rewound(file, length, &mut count)?);
@@ -30,8 +30,7 @@ impl Reader {
             if count == 0 {
                 break;
             }
-            let file = File::open(path)?;
-            let length = file.metadata()?.len();
+            let (file, length) = with_length(File::open(path)?)?;
             (reader.file, reader.seen) = (Some(rewound(file, length, &mut count)?), seq);
         }
         Ok(reader)

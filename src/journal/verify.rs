@@ -1,5 +1,6 @@
 //! Checks that no record of a log was edited, removed or moved.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -12,6 +13,8 @@ use crate::wire::Object;
 
 /// One change can disturb every later line, and the first few faults are enough.
 const MOST_FAULTS: usize = 20;
+/// More records than the first release put in one write.
+const MOST_OLD_HEADS: usize = 1 << 17;
 
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Report {
@@ -28,11 +31,20 @@ pub struct Report {
     /// What the next record must follow: `head`, and the lines without a seal that came after it.
     #[serde(skip)]
     covered: Head,
+    /// The last record that the first release may have written.
+    #[serde(skip)]
+    old_up_to: u64,
+    /// The latest heads among those records.
+    #[serde(skip)]
+    old_heads: VecDeque<Head>,
 }
 
 impl LogFile {
     pub fn verify(&self) -> io::Result<Report> {
-        let (files, mut report) = (self.snapshot()?, Report::default());
+        let files = self.snapshot()?;
+        let noted = Some(files.noted.head).filter(|head| head.seq > 0);
+        let old_up_to = noted.as_ref().map_or(0, |_| files.noted.old_up_to.unwrap_or(u64::MAX));
+        let mut report = Report { old_up_to, ..Report::default() };
         for (_, path) in &files.rotated {
             report.read(path, File::open(path)?)?;
         }
@@ -40,7 +52,7 @@ impl LogFile {
             report.read(self.path(), file.take(length))?;
         }
         let end = report.head.clone();
-        match files.head {
+        match noted {
             Some(noted) if noted.seq > end.seq => {
                 report.fault(format!("at the end, {}", missing(end.seq, noted.seq)))
             }
@@ -55,7 +67,7 @@ impl LogFile {
             }
             _ => {}
         }
-        report.lost += files.gap.map_or(0, |gap| gap.lost as u64);
+        report.lost += files.noted.gap.map_or(0, |gap| gap.lost as u64);
         if report.lost > 0 {
             report.remarks.push(format!("The log has gaps: {} records could not be written.", report.lost));
         }
@@ -88,10 +100,22 @@ impl Report {
                 return Some("it is no sealed record".to_owned());
             }
             self.torn += usize::from(is_torn);
-            self.covered.absorb(line);
+            self.covered.cover(line);
             return None;
         };
         let (last, seq) = (std::mem::replace(&mut self.covered, seal.head.clone()), seal.head.seq);
+        // The first release went on from the head before a torn write, and so covered no part of that write.
+        let skips_old_torn_write = seq <= self.old_up_to
+            && last != self.head
+            && self
+                .old_heads
+                .iter()
+                .rev()
+                .any(|old| seq.checked_sub(1) == Some(old.seq) && old.hash == seal.prev);
+        if seq <= self.old_up_to {
+            self.old_heads.drain(..self.old_heads.len().saturating_sub(MOST_OLD_HEADS));
+            self.old_heads.push_back(seal.head.clone());
+        }
         self.head.clone_from(&seal.head);
         self.records += 1;
         self.lost += record_of_type(text, GAP).and_then(|gap| gap.read("lost")).unwrap_or(0);
@@ -103,6 +127,10 @@ impl Report {
         {
             self.remarks
                 .push(format!("The records before number {seq} were in files that are no longer here."));
+            None
+        } else if skips_old_torn_write {
+            let remark = "is a torn write of the first release, which the chain does not cover.";
+            self.remarks.push(format!("What stands between records {} and {seq} {remark}", seq - 1));
             None
         } else if seq <= last.seq {
             Some(format!("record {seq} is out of order: it follows record {}", last.seq))

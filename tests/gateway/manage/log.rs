@@ -156,6 +156,33 @@ fn a_torn_write_is_told_from_an_edit_and_forks_no_chain() {
 }
 
 #[test]
+fn a_write_that_the_first_release_left_torn_is_not_an_edit() {
+    let scratch = Scratch::new();
+    let head = format!("{LOG}.head");
+    let calls = |tool: &str| (scratch.run(&["call", tool]).ok(), scratch.read(LOG)).1;
+    scratch.logging(json!({}));
+    let (start, early_head) = (calls("echo"), scratch.read(&head));
+    let unfinished = calls("echo").split_off(start.len());
+    scratch.write(LOG, &start).write(&head, early_head);
+    // That release went on from the head before the torn write, and noted only a number and a hash.
+    let rest = calls("uuid").split_off(start.len());
+    let noted: Value = serde_json::from_str(&scratch.read(&head)).unwrap();
+    let old_head = json!({"seq": noted["seq"], "hash": noted["hash"]});
+
+    for torn in [&unfinished[..40], &unfinished[..unfinished.len() - 30]] {
+        scratch.write(LOG, format!("{start}{torn}\n{rest}")).write(&head, &old_head);
+        assert_has(&scratch.run(&["log", "--verify"]).ok(), "between records 2 and 3 is a torn write");
+        let continued = calls("echo");
+        assert_has(&scratch.run(&["log", "--verify"]).ok(), "up to number 6");
+
+        let without_second = continued.replacen(start.split_inclusive('\n').nth(1).unwrap(), "", 1);
+        assert_has(&scratch.write(LOG, without_second).run(&["log", "--verify"]).failed(), "2 is missing");
+        let torn_later = continued.replacen(&rest, &format!("{rest}{torn}\n"), 1);
+        scratch.write(LOG, torn_later).run(&["log", "--verify"]).failed();
+    }
+}
+
+#[test]
 fn a_gap_is_recorded_even_if_its_gateway_has_ended() {
     let scratch = Scratch::new();
     std::fs::create_dir_all(scratch.logging(json!({"onFailure": "continue"})).home.join(LOG)).unwrap();
