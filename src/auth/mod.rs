@@ -17,7 +17,9 @@ use crate::home::{Config, Problem, file};
 pub enum Denial {
     NoToken,
     InvalidToken(String),
-    LacksScope(Arc<TokenClaims>),
+    LacksScope {
+        subject: String,
+    },
     /// No token can be checked. The cause is for the operator alone.
     CannotCheck(String),
 }
@@ -66,7 +68,7 @@ impl Authenticator {
         if config.auth.required_scopes.iter().all(|scope| claims.scopes.contains(scope)) {
             Ok(Some(claims))
         } else {
-            Err(Denial::LacksScope(claims))
+            Err(Denial::LacksScope { subject: claims.subject.clone() })
         }
     }
 

@@ -43,7 +43,7 @@ const FILES: &[(&str, &str)] = embed![
     "tabs/tools.js",
 ];
 
-pub fn serve(request: &HttpRequest<'_>) -> Response {
+pub fn serve(request: &HttpRequest) -> Response {
     let name = match request.path().trim_start_matches('/') {
         "" => "index.html",
         name => name,

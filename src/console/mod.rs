@@ -22,7 +22,9 @@ use crate::gate::{Caller, Front};
 use crate::home::Home;
 use crate::home::settings::Limits;
 use crate::manage::{ConfigEditor, Error};
-use crate::serve::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
+use crate::serve::listener::{
+    AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Served, Site,
+};
 
 /// Trusted Types make every way of turning text into markup throw.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -63,9 +65,9 @@ impl Site for Console {
         Limits::default()
     }
 
-    fn serve(self: Arc<Self>, mut request: HttpRequest<'_>) {
-        let response = self.answer(&mut request).unwrap_or_else(|refusal| refusal);
-        request.respond(with_security_headers(response));
+    fn serve(&self, request: &mut HttpRequest) -> Served {
+        let response = self.answer(request).unwrap_or_else(|refusal| refusal);
+        request.respond(with_security_headers(response))
     }
 }
 
@@ -74,7 +76,7 @@ impl Console {
         ConfigEditor::new(&self.home, &self.caller, self.handle.journal(), &self.handle)
     }
 
-    fn answer(&self, request: &mut HttpRequest<'_>) -> Result<Response, Response> {
+    fn answer(&self, request: &mut HttpRequest) -> Result<Response, Response> {
         check_source(request).map_err(|cause| Response::refusal(403, cause))?;
         let Some(name) = request.path().strip_prefix("/api/").map(str::to_owned) else {
             return Ok(assets::serve(request));
@@ -96,7 +98,7 @@ impl Console {
         })
     }
 
-    fn check_token(&self, request: &HttpRequest<'_>) -> Result<(), Response> {
+    fn check_token(&self, request: &HttpRequest) -> Result<(), Response> {
         let sent = request.header("authorization").unwrap_or_default();
         if sent.strip_prefix("Bearer ").is_some_and(|token| self.tokens.admit(token)) {
             return Ok(());
@@ -107,7 +109,7 @@ impl Console {
 }
 
 /// A page on another port of this machine is refused too.
-fn check_source(request: &HttpRequest<'_>) -> Result<(), &'static str> {
+fn check_source(request: &HttpRequest) -> Result<(), &'static str> {
     request.check_source(AllowedHosts::Loopback)?;
     let own = format!("http://{}", request.header("host").unwrap_or_default());
     match request.header("origin") {

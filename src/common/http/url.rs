@@ -77,6 +77,11 @@ impl Url {
             || self.address().is_some_and(|address| address.is_loopback())
     }
 
+    /// Whether a user name or password comes before the host.
+    pub fn has_credentials(&self) -> bool {
+        self.0.authority().is_some_and(|authority| authority.as_str().contains('@'))
+    }
+
     /// The scheme, host and port, in the one spelling that can be compared.
     pub fn origin(&self) -> String {
         let (scheme, usual_port) = if self.is_https() { ("https", 443) } else { ("http", 80) };

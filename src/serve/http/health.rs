@@ -7,16 +7,14 @@ use crate::wire::{Json, Object, Revision};
 pub fn report(host: &Host) -> Response {
     let snapshot = match host.handle.snapshot(Wait::Nothing) {
         Ok(snapshot) => snapshot,
-        Err(cause) => return Response::json(503, Object::new().with("ok", false).with("error", cause)),
+        Err(cause) => return Response::json(503, Object::of("ok", false).with("error", cause.to_string())),
     };
     let config = host.handle.last_config();
     let fault = config.policy_fault().map(ToString::to_string);
-    let metrics = Object::new()
-        .with("calls", snapshot.counters.values().map(|counter| counter.calls).sum::<u64>())
+    let metrics = Object::of("calls", snapshot.counters.values().map(|counter| counter.calls).sum::<u64>())
         .with("errors", snapshot.counters.values().map(|counter| counter.errors).sum::<u64>())
         .with("byTool", Json::of(&snapshot.counters));
-    let report = Object::new()
-        .with("ok", fault.is_none())
+    let report = Object::of("ok", fault.is_none())
         .with_some("error", fault.as_ref())
         .with("server", config.settings.server_info())
         .with("protocolVersions", Revision::offered(config.settings.serve_legacy))

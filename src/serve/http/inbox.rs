@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use super::direct::DirectReply;
 use crate::common::lock;
 use crate::dispatch::{Deliver, Outlet};
-use crate::serve::listener::{Activity, HttpRequest, Waker};
+use crate::serve::listener::{Activity, Connection, Waker};
 use crate::wire::Message;
 
 pub struct Inbox(Receiver<Message>);
@@ -45,9 +45,9 @@ pub enum Next {
 }
 
 impl Inbox {
-    pub fn open(request: &HttpRequest<'_>, direct: Option<DirectReply>) -> (Outlet, Inbox) {
+    pub fn open(connection: &Connection, direct: Option<DirectReply>) -> (Outlet, Inbox) {
         let (messages, receiver) = crossbeam_channel::unbounded();
-        let sending = Sending { messages, direct, waker: Mutex::new(request.waker()) };
+        let sending = Sending { messages, direct, waker: Mutex::new(connection.waker()) };
         (Outlet::Custom(Arc::new(sending)), Inbox(receiver))
     }
 
@@ -58,12 +58,12 @@ impl Inbox {
         select.try_ready().is_ok()
     }
 
-    pub fn next(&self, request: &mut HttpRequest<'_>, deadline: Option<Instant>) -> Next {
+    pub fn next(&self, connection: &mut Connection, deadline: Option<Instant>) -> Next {
         loop {
             match self.0.try_recv() {
                 Ok(message) => return Next::Message(message),
                 Err(TryRecvError::Disconnected) => return Next::End,
-                Err(TryRecvError::Empty) => match request.wait(deadline) {
+                Err(TryRecvError::Empty) => match connection.wait(deadline) {
                     Activity::Woken | Activity::Input => {}
                     Activity::HangUp => return Next::HangUp,
                     Activity::Timeout => return Next::Silence,

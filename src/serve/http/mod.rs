@@ -15,25 +15,27 @@ use std::net::{TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use self::route::{Endpoint, Route};
+use self::reply::{EVENTS, JSON};
+use self::route::Endpoint;
 use self::sessions::Sessions;
-use super::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Site};
+use super::listener::{AllowedHosts, HttpRequest, ListenError, Listener, Method, Response, Served, Site};
 use crate::auth::{Authenticator, TokenClaims};
 use crate::dispatch::Handle;
 use crate::gate::{Caller, Front};
 use crate::home::settings::Limits;
 use crate::home::{Config, Problem};
-use crate::wire::Packet;
+use crate::wire::{Id, Message, Packet, RpcError, code};
 
 pub struct Options {
     pub host: String,
     /// In place of `httpPort`.
     pub port: Option<u16>,
-    /// Every client is held to these.
+    /// Every client is limited to these.
     pub profiles: Vec<String>,
     pub token_file: Option<PathBuf>,
 }
 
+#[derive(Debug)]
 pub enum StartError {
     Auth(Problem),
     Listen(ListenError),
@@ -48,23 +50,26 @@ impl fmt::Display for StartError {
     }
 }
 
+impl std::error::Error for StartError {}
+
 struct Host {
     handle: Handle,
     profiles: Vec<String>,
     sessions: Sessions,
     authenticator: Authenticator,
-    /// Why tokens could last not be checked, so that each cause goes to stderr once.
+    /// The last reason why tokens could not be checked. It keeps stderr from repeating a reason.
     last_complaint: Mutex<Option<String>>,
 }
 
 /// A request to an MCP endpoint that has passed admission.
 struct McpRequest<'a> {
-    host: Arc<Host>,
-    http: HttpRequest<'a>,
+    host: &'a Host,
+    http: &'a mut HttpRequest,
     config: Arc<Config>,
     endpoint: Endpoint,
     /// What its access token says.
     claims: Option<Arc<TokenClaims>>,
+    has_sent_result: bool,
 }
 
 /// Serves in the background until the listener is dropped.
@@ -79,11 +84,10 @@ pub fn start(handle: &Handle, options: Options) -> Result<Listener, StartError> 
     let authenticator =
         Authenticator::new(&config, is_on_network, options.token_file).map_err(StartError::Auth)?;
     let socket = TcpListener::bind(&addresses[..]).map_err(failure)?;
-    let sessions = Sessions::new(handle.clone()).map_err(failure)?;
     let host = Host {
         handle: handle.clone(),
         profiles: options.profiles,
-        sessions,
+        sessions: Sessions::new(handle.clone()).map_err(failure)?,
         authenticator,
         last_complaint: Mutex::default(),
     };
@@ -95,85 +99,82 @@ impl Site for Host {
         self.handle.last_config().settings.limits
     }
 
-    fn serve(self: Arc<Self>, request: HttpRequest<'_>) {
+    fn serve(&self, http: &mut HttpRequest) -> Served {
         let config = self.handle.config();
-        let claims = match self.admit(&request, &config) {
-            Ok(claims) => claims,
-            Err(response) => return request.respond(response),
-        };
-        match (Route::of(request.path(), &config), request.method()) {
-            (Ok(Route::Mcp(endpoint)), _) => {
-                McpRequest { host: self, http: request, config, endpoint, claims }.serve()
+        let claims = self.admit(http, &config)?;
+        match (http.path(), http.method()) {
+            ("/health" | "/health/", Method::Get | Method::Head) => http.respond(health::report(self)),
+            ("/health" | "/health/", _) => Err(wrong_method("GET, HEAD")),
+            (path, _) => {
+                let endpoint = Endpoint::at(path, &config)?;
+                McpRequest { host: self, http, config, endpoint, claims, has_sent_result: false }.serve()
             }
-            (Ok(Route::Health), Method::Get | Method::Head) => request.respond(health::report(&self)),
-            (Ok(Route::Health), _) => request.respond(wrong_method("GET, HEAD")),
-            (Err(cause), _) => request.respond(Response::refusal(404, &cause)),
         }
     }
 }
 
 impl McpRequest<'_> {
-    fn serve(self) {
+    fn serve(&mut self) -> Served {
         match (self.http.method(), self.endpoint.is_sse, self.config.settings.serve_legacy) {
             (Method::Post, false, _) => self.post(),
             (Method::Post, true, true) if self.session_id().is_some() => self.post(),
             (Method::Get, true, true) => self.open_sse_session(),
-            (_, true, true) => self.http.respond(wrong_method("GET")),
-            (_, true, false) => self.http.respond(Response::refusal(404, "serveLegacy is off")),
+            (_, true, true) => Err(wrong_method("GET")),
+            (_, true, false) => Err(Response::refusal(404, "serveLegacy is off")),
             (Method::Get, false, true) => self.open_session_stream(),
             (Method::Delete, false, true) => self.end_session(),
-            (_, false, true) => self.http.respond(wrong_method("GET, POST, DELETE")),
-            (_, false, false) => self.http.respond(wrong_method("POST")),
+            (_, false, true) => Err(wrong_method("GET, POST, DELETE")),
+            (_, false, false) => Err(wrong_method("POST")),
         }
     }
 
-    fn post(mut self) {
+    fn post(&mut self) -> Served {
         if !self.http.is_json() {
-            return self.refuse(415, "the Content-Type must be application/json");
+            return Err(invalid(415, None, "the Content-Type must be application/json"));
         }
-        if !self.endpoint.is_sse && !self.accepts(reply::JSON) && !self.accepts(reply::EVENTS) {
-            return self.refuse(406, "the Accept header must allow application/json or text/event-stream");
+        if !self.endpoint.is_sse && !self.http.accepts(JSON) && !self.http.accepts(EVENTS) {
+            let cause = "the Accept header must allow application/json or text/event-stream";
+            return Err(invalid(406, None, cause));
         }
-        let body = match self.http.read_body() {
-            Ok(body) => body,
-            Err(refusal) => return self.http.respond(refusal),
-        };
-        if !self.http.came_whole() {
+        let came_whole = self.http.connection.has_whole_body();
+        let body = self.http.read_body()?;
+        if !came_whole {
             // The call has only now arrived, and is judged by the policy of this moment.
             self.config = self.host.handle.config();
-            match self.host.admit(&self.http, &self.config) {
-                Ok(claims) => self.claims = claims,
-                Err(refusal) => return self.http.respond(refusal),
-            }
+            self.claims = self.host.admit(self.http, &self.config)?;
         }
         let packet = Packet::decode(&body, self.config.settings.limits.nesting);
         drop(body);
-        match packet {
-            Ok(Packet::One(message)) if !self.endpoint.is_sse && self.is_modern(&message) => {
-                self.post_modern(message)
-            }
+        match packet.map_err(|broken| self.refuse_malformed(broken))? {
+            Packet::One(message) if self.is_modern(&message) => self.post_modern(message),
             packet => self.post_legacy(packet),
         }
+    }
+
+    fn require_events(&self) -> Result<(), Response> {
+        let refusal = || invalid(406, None, "the Accept header must allow text/event-stream");
+        self.http.accepts(EVENTS).then_some(()).ok_or_else(refusal)
     }
 
     fn caller(&self) -> Caller {
         let profiles = self.host.profiles.iter().chain(&self.endpoint.profile).cloned().collect();
         Caller {
-            subject: self.subject().map(str::to_owned),
-            scopes: self.scopes(),
+            subject: self.claims.as_ref().map(|claims| claims.subject.clone()),
+            scopes: self.claims.as_ref().map(|claims| claims.scopes.clone()).unwrap_or_default(),
             ..Caller::local(Front::Http, profiles)
         }
-    }
-
-    fn subject(&self) -> Option<&str> {
-        self.claims.as_ref().map(|claims| claims.subject.as_str())
-    }
-
-    fn scopes(&self) -> Vec<String> {
-        self.claims.as_ref().map(|claims| claims.scopes.clone()).unwrap_or_default()
     }
 }
 
 fn wrong_method(allowed: &str) -> Response {
     Response::refusal(405, &format!("this path takes {allowed}")).with("Allow", allowed)
+}
+
+/// A response whose body is a JSON-RPC error for the request `id`.
+fn rpc_refusal(status: u16, id: Option<&Id>, error: RpcError) -> Response {
+    Response::json(status, Message::Response { id: id.cloned(), outcome: Err(error) }.to_json())
+}
+
+fn invalid(status: u16, id: Option<&Id>, cause: &str) -> Response {
+    rpc_refusal(status, id, RpcError::new(code::INVALID_REQUEST, cause))
 }

@@ -5,40 +5,40 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::reply::Exchange;
-use super::{McpRequest, Response};
+use super::{McpRequest, Response, Served, invalid, rpc_refusal};
 use crate::dispatch::Via;
 use crate::wire::mirror::{self, Headers};
-use crate::wire::{Json, Message, Object, Revision, RpcError, code, meta};
+use crate::wire::{Json, Message, Object, Revision, RpcError, meta};
 
 pub const VERSION_HEADER: &str = "MCP-Protocol-Version";
 
 impl McpRequest<'_> {
     pub(super) fn is_modern(&self, message: &Message) -> bool {
         let named = self.http.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
-        named.is_some_and(Revision::is_modern)
-            || matches!(message, Message::Request { params, .. } if params.object("_meta").get(meta::VERSION).is_some())
+        let is_modern = named.is_some_and(Revision::is_modern)
+            || matches!(message, Message::Request { params, .. } if params.object("_meta").has(meta::VERSION));
+        is_modern && !self.endpoint.is_sse
     }
 
-    pub(super) fn post_modern(self, message: Message) {
+    pub(super) fn post_modern(&mut self, message: Message) -> Served {
         let (id, method, params) = match &message {
             Message::Request { id, method, params } => (id, method, params),
             // There is no session for it to act on.
             Message::Notification { .. } => return self.http.respond(Response::new(202)),
-            Message::Response { .. } => return self.refuse(400, "a modern client sends no responses"),
+            Message::Response { .. } => return Err(invalid(400, None, "a modern client sends no responses")),
         };
-        if let Err(error) = self.check_headers(method, params) {
-            return self.send(Response::new(400), &Message::response(id.clone(), Err(error)));
+        self.check_headers(method, params).map_err(|error| rpc_refusal(400, Some(id), error))?;
+        let is_subscription = method == "subscriptions/listen";
+        if is_subscription {
+            self.require_events()?;
         }
-        let is_endless = method == "subscriptions/listen";
-        if is_endless && !self.accepts(super::reply::EVENTS) {
-            return self.refuse(406, "the Accept header must allow text/event-stream");
-        }
-        let (client, mirrored) =
-            (Arc::new(self.host.handle.open(self.caller(), None)), Some(self.mirrored()));
-        let exchange = Exchange { status, is_endless, ..Exchange::new(Arc::clone(&client)) };
+        let (client, mirrored) = (Arc::new(self.host.handle.open(self.caller(), None)), self.mirrored());
+        let exchange =
+            Exchange { _client: Some(Arc::clone(&client)), is_subscription, ..Exchange::default() };
         self.call(exchange, move |outlet| {
-            client.send(Ok(message), Via { exchange: Some(outlet), caller: None, mirrored })
-        });
+            client.send(Ok(message), Via { exchange: Some(outlet), caller: None, mirrored: Some(mirrored) });
+            Ok(())
+        })
     }
 
     /// Proxies route by the headers, so they must say what the body says.
@@ -72,17 +72,5 @@ impl McpRequest<'_> {
         let joined =
             names.filter_map(|name| Some((name.to_ascii_lowercase(), self.http.header(name)?.into())));
         joined.collect::<BTreeMap<_, _>>().into_iter().collect()
-    }
-}
-
-fn status(error: &RpcError) -> u16 {
-    match error.code {
-        code::PARSE
-        | code::INVALID_REQUEST
-        | code::HEADER_MISMATCH
-        | code::MISSING_CAPABILITY
-        | code::UNSUPPORTED_VERSION => 400,
-        code::METHOD_NOT_FOUND => 404,
-        _ => 200,
     }
 }

@@ -1,13 +1,9 @@
-//! What a path names.
+//! Which MCP endpoint a path names.
 
 use percent_encoding::percent_decode_str;
 
+use super::Response;
 use crate::home::Config;
-
-pub enum Route {
-    Health,
-    Mcp(Endpoint),
-}
 
 /// `/mcp`, then a profile if any, then `/sse` for the old transport.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,23 +12,21 @@ pub struct Endpoint {
     pub is_sse: bool,
 }
 
-impl Route {
-    /// The error says why nothing is there.
-    pub fn of(path: &str, config: &Config) -> Result<Route, String> {
+impl Endpoint {
+    pub fn at(path: &str, config: &Config) -> Result<Endpoint, Response> {
         let segments: Vec<&str> = path.strip_suffix('/').unwrap_or(path).split('/').collect();
         let (profile, is_sse) = match segments[..] {
-            ["", "health"] => return Ok(Route::Health),
             ["", "mcp"] => (None, false),
             ["", "mcp", "sse"] => (None, true),
             ["", "mcp", profile] => (Some(profile), false),
             ["", "mcp", profile, "sse"] => (Some(profile), true),
-            _ => return Err("nothing is at this path; MCP is served at /mcp".to_owned()),
+            _ => return Err(Response::refusal(404, "nothing is at this path; MCP is served at /mcp")),
         };
         match profile.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()) {
             Some(name) if !config.settings.profiles.contains_key(&name) => {
-                Err(format!("toolfunnel.json has no profile {name:?}"))
+                Err(Response::refusal(404, &format!("toolfunnel.json has no profile {name:?}")))
             }
-            profile => Ok(Route::Mcp(Endpoint { profile, is_sse })),
+            profile => Ok(Endpoint { profile, is_sse }),
         }
     }
 }

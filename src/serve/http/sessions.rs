@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -16,35 +16,34 @@ const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
 
 type Table = Arc<Mutex<HashMap<String, Arc<Session>>>>;
 
-/// It ends when it has left the table, so no one holds it while waiting: they hold a [`Use`].
+/// It ends when it has left the table, so a thread that waits holds a [`Use`] of it instead.
 pub struct Session {
+    /// Known only to its client.
+    pub id: String,
     pub client: Client,
     pub caller: Caller,
     endpoint: Endpoint,
-    /// Shared with each [`Use`].
-    last_used: Arc<Mutex<Instant>>,
+    last_used: Mutex<Instant>,
 }
 
-/// Keeps a session from expiring.
-pub struct Use(Arc<Mutex<Instant>>);
+/// Keeps a session from expiring, but not from being ended.
+pub struct Use(pub Weak<Session>);
 
 impl Drop for Use {
     fn drop(&mut self) {
-        *lock(&self.0) = Instant::now();
+        if let Some(session) = self.0.upgrade() {
+            *lock(&session.last_used) = Instant::now();
+        }
     }
 }
 
 impl Session {
-    pub fn new(client: Client, caller: Caller, endpoint: Endpoint) -> Arc<Session> {
-        Arc::new(Session { client, caller, endpoint, last_used: Arc::new(Mutex::new(Instant::now())) })
+    pub fn begin_use(self: &Arc<Session>) -> Use {
+        Use(Arc::downgrade(self))
     }
 
-    pub fn begin_use(&self) -> Use {
-        Use(Arc::clone(&self.last_used))
-    }
-
-    fn is_idle_for(&self, span: Duration) -> bool {
-        Arc::strong_count(&self.last_used) == 1 && lock(&self.last_used).elapsed() >= span
+    fn is_idle_for(self: &Arc<Session>, span: Duration) -> bool {
+        Arc::weak_count(self) == 0 && lock(&self.last_used).elapsed() >= span
     }
 }
 
@@ -61,13 +60,21 @@ impl Sessions {
         Ok(Sessions { table, wake_sweeper })
     }
 
-    /// Returns the session's secret id, unless there are `most` already.
-    pub fn add(&self, session: &Arc<Session>, most: usize) -> Option<String> {
-        let (id, mut table) = (crypto::token(), lock(&self.table));
+    /// `None` if there are `most` already.
+    pub fn begin(
+        &self,
+        client: Client,
+        caller: Caller,
+        endpoint: Endpoint,
+        most: usize,
+    ) -> Option<Arc<Session>> {
+        let (id, last_used) = (crypto::token(), Mutex::new(Instant::now()));
+        let session = Arc::new(Session { id, client, caller, endpoint, last_used });
+        let mut table = lock(&self.table);
         (table.len() < most).then(|| {
-            table.insert(id.clone(), Arc::clone(session));
+            table.insert(session.id.clone(), Arc::clone(&session));
             let _ = self.wake_sweeper.try_send(());
-            id
+            session
         })
     }
 
@@ -87,7 +94,7 @@ impl Sessions {
     }
 }
 
-/// Does not wake while there is no session.
+/// Ends idle sessions. While there are none at all, it sleeps without waking.
 fn sweep(table: &Table, wakes: &Receiver<()>, handle: &Handle) {
     let life = || handle.last_config().settings.limits.session_idle_sec.get();
     for () in wakes {

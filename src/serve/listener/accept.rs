@@ -33,6 +33,7 @@ pub(super) struct Port {
 }
 
 /// Why a port could not be opened.
+#[derive(Debug)]
 pub struct ListenError {
     pub host: String,
     pub port: u16,
@@ -50,6 +51,8 @@ impl fmt::Display for ListenError {
         )
     }
 }
+
+impl std::error::Error for ListenError {}
 
 impl Listener {
     pub fn start(socket: TcpListener, site: Arc<dyn Site>) -> io::Result<Listener> {
@@ -75,24 +78,20 @@ impl Drop for Listener {
 }
 
 fn accept(listener: &TcpListener, port: &Arc<Port>) {
-    // Each connection holds a clone, so the count of references is one more than that of connections.
-    let counter = Arc::new(());
     for socket in listener.incoming().take_while(|_| lock(&port.open).is_some()) {
         let Ok(socket) = socket else {
             std::thread::sleep(ACCEPT_RETRY);
             continue;
         };
         let most = most_connections(&port.site.limits());
-        if Arc::strong_count(&counter) > most {
+        // The port is held by the `Listener`, by this thread and by each connection.
+        if Arc::strong_count(port) >= most + 2 {
             let cause = format!("{most} connections are open (limits.connections in toolfunnel.json)");
             Response::refusal(503, &cause).with("Retry-After", "1").send_last(&socket);
             continue;
         }
-        let (port, counted) = (Arc::clone(port), Arc::clone(&counter));
-        let _ = workers::run(move || {
-            let _ = connection::serve(socket, &port);
-            drop(counted);
-        });
+        let port = Arc::clone(port);
+        let _ = workers::run(move || drop(connection::serve(socket, &port)));
     }
 }
 

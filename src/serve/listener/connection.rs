@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::accept::Port;
 use super::head::{Framing, Head, check_body_size};
 use super::{HttpRequest, Response};
-use crate::common::lock;
+use crate::common::{CancelGuard, lock};
 use crate::home::settings::Limits;
 use crate::os::socket::{Wakeup, wait_readable};
 
@@ -18,7 +18,7 @@ const IDLE: Duration = Duration::from_secs(120);
 const DRAIN: Duration = Duration::from_secs(2);
 /// Each this many bytes of a body put its deadline off by a second.
 const SLOWEST_RATE: f64 = 16_384.0;
-/// Each connection has this for as long as it lasts. Most requests fit.
+/// Each connection keeps a buffer of this size. Most requests fit in it.
 const BUFFER_BYTES: usize = 4 << 10;
 const CHUNK_LINE_BYTES: u64 = 1024;
 
@@ -49,9 +49,9 @@ impl Read for Input {
 }
 
 /// Reads a body, and extends the deadline for what arrives.
-struct Paced<'a>(&'a mut BufReader<Input>);
+struct BodyInput<'a>(&'a mut BufReader<Input>);
 
-impl Read for Paced<'_> {
+impl Read for BodyInput<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         if let Some(deadline) = &mut self.0.get_mut().deadline {
@@ -93,14 +93,12 @@ impl Drop for Waker {
     }
 }
 
-pub(super) struct Connection {
+pub struct Connection {
     input: BufReader<Input>,
     wakeup: Arc<Wakeup>,
     limits: Limits,
     /// The body of the present request, until it is read.
     unread: Option<Framing>,
-    /// The present request has had its whole response, and another may follow.
-    pub is_reusable: bool,
 }
 
 /// Serves one request after another, until the client or a limit ends the connection.
@@ -109,40 +107,49 @@ pub(super) fn serve(socket: TcpStream, port: &Port) -> io::Result<()> {
     socket.set_nodelay(true)?;
     socket.set_write_timeout(Some(limits.slow_client_ms.get()))?;
     let input = BufReader::with_capacity(BUFFER_BYTES, Input { socket: Arc::new(socket), deadline: None });
-    let mut connection =
-        Connection { input, wakeup: Arc::new(Wakeup::new()?), limits, unread: None, is_reusable: true };
-    connection.allow(limits.slow_client_ms.get());
-    while connection.is_reusable {
+    let mut connection = Connection { input, wakeup: Arc::new(Wakeup::new()?), limits, unread: None };
+    connection.set_timeout(limits.slow_client_ms.get());
+    loop {
         if connection.input.fill_buf()?.is_empty() {
             return Ok(());
         }
-        connection.is_reusable = false;
-        if let Err(refusal) = connection.serve_request(port) {
-            refusal.send_last(connection.socket());
+        let (head, open) = match connection.begin_request(port) {
+            Ok(begun) => begun,
+            Err(refusal) => {
+                refusal.send_last(connection.socket());
+                break;
+            }
+        };
+        let mut request = HttpRequest::new(connection, head, open);
+        let is_reusable = request.answer(&*port.site);
+        connection = request.connection;
+        if !is_reusable {
+            break;
         }
-        connection.allow(IDLE);
+        connection.set_timeout(IDLE);
     }
     connection.socket().shutdown(Shutdown::Write)?;
-    connection.allow(DRAIN);
+    connection.set_timeout(DRAIN);
     io::copy(&mut connection.input, &mut io::sink()).map(drop)
 }
 
 impl Connection {
-    fn serve_request(&mut self, port: &Port) -> Result<(), Response> {
+    fn begin_request(&mut self, port: &Port) -> Result<(Head, CancelGuard), Response> {
         self.limits = port.site.limits();
-        self.allow(self.limits.slow_client_ms.get());
+        self.set_timeout(self.limits.slow_client_ms.get());
         let head = self.read_head()?;
         let open =
             lock(&port.open).clone().ok_or_else(|| Response::refusal(503, "the server is stopping"))?;
-        let came_whole =
-            matches!(head.framing, Framing::Length(length) if length <= self.input.buffer().len() as u64);
-        if head.expects_continue && !came_whole {
+        self.unread = Some(head.framing);
+        if head.expects_continue && !self.has_whole_body() {
             (&**self.socket()).write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
         }
-        self.unread = Some(head.framing);
-        Arc::clone(&port.site).serve(HttpRequest::new(self, head, came_whole, open));
-        self.is_reusable = self.is_reusable && self.read_body(&mut io::sink()).is_ok();
-        Ok(())
+        Ok((head, open))
+    }
+
+    /// Whether all of the unread body arrived with the head.
+    pub fn has_whole_body(&self) -> bool {
+        matches!(self.unread, Some(Framing::Length(length)) if length <= self.input.buffer().len() as u64)
     }
 
     pub fn socket(&self) -> &Arc<TcpStream> {
@@ -153,7 +160,8 @@ impl Connection {
         Waker(Arc::downgrade(&self.wakeup))
     }
 
-    /// The body must have been read. A hang-up cannot be seen behind the start of another request.
+    /// Waits for a [`Waker`], the client or the deadline. The body must have been read.
+    /// A hang-up cannot be seen behind the start of another request.
     pub fn wait(&mut self, deadline: Option<Instant>) -> Activity {
         let socket = self.input.buffer().is_empty().then(|| &**self.socket());
         match wait_readable(socket, Some(&self.wakeup), deadline) {
@@ -168,7 +176,7 @@ impl Connection {
         }
     }
 
-    fn allow(&mut self, time: Duration) {
+    fn set_timeout(&mut self, time: Duration) {
         self.input.get_mut().deadline = Some(Instant::now() + time);
     }
 
@@ -193,7 +201,7 @@ impl Connection {
     }
 
     /// Copies the body to `out`, unless it has been read already.
-    pub fn read_body(&mut self, out: &mut impl Write) -> Result<(), Response> {
+    pub(super) fn read_body(&mut self, out: &mut impl Write) -> Result<(), Response> {
         match self.unread.take() {
             None => Ok(()),
             Some(Framing::Length(length)) => Ok(self.read_bytes(length, out)?),
@@ -202,7 +210,7 @@ impl Connection {
     }
 
     fn read_bytes(&mut self, count: u64, out: &mut impl Write) -> io::Result<()> {
-        let copied = io::copy(&mut Paced(&mut self.input).take(count), out)?;
+        let copied = io::copy(&mut BodyInput(&mut self.input).take(count), out)?;
         if copied == count { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 

@@ -30,10 +30,8 @@ impl Head {
     /// `None` if `input` ends before the head does.
     pub fn parse(input: &[u8], limits: &Limits) -> Result<Option<Head>, Response> {
         let too_much = |limit: usize, unit: &str, key: &str| {
-            Response::refusal(
-                431,
-                &format!("the head has over {limit} {unit} (limits.{key} in toolfunnel.json)"),
-            )
+            let cause = format!("the head has over {limit} {unit} (limits.{key} in toolfunnel.json)");
+            Response::refusal(431, &cause)
         };
         let (most_bytes, most_headers) = (limits.header_bytes.get(), limits.headers.get());
         let input = &input[..input.len().min(most_bytes)];
@@ -61,10 +59,8 @@ impl Head {
             if is("content-length") || is("transfer-encoding") {
                 let declared = if is("content-length") { length(value) } else { chunked(value) };
                 if declared.is_none() || std::mem::replace(&mut framing, declared).is_some() {
-                    return Err(Response::refusal(
-                        400,
-                        "give one Content-Length, or Transfer-Encoding: chunked",
-                    ));
+                    let cause = "give one Content-Length, or Transfer-Encoding: chunked";
+                    return Err(Response::refusal(400, cause));
                 }
             }
             is_last |= is("connection") && has(b"close");

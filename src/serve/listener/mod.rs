@@ -11,19 +11,20 @@ pub mod properties;
 mod request;
 mod response;
 
-use std::sync::Arc;
-
 pub use accept::{ListenError, Listener};
-pub use connection::{Activity, Waker};
+pub use connection::{Activity, Connection, Waker};
 pub use request::{AllowedHosts, HttpRequest};
-pub use response::{Responder, Response, Stream};
+pub use response::{Responder, Response};
 pub use tiny_http::Method;
 
 use crate::home::settings::Limits;
+
+/// The error is sent as the response. If a response has begun already, the connection is closed instead.
+pub type Served = Result<(), Response>;
 
 pub trait Site: Send + Sync + 'static {
     fn limits(&self) -> Limits;
 
     /// Answers one request, and may take as long as it needs. It should begin with [`HttpRequest::check_source`].
-    fn serve(self: Arc<Self>, request: HttpRequest<'_>);
+    fn serve(&self, request: &mut HttpRequest) -> Served;
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::head::Head;
-use super::{HttpRequest, Listener, Response, Site};
+use super::{HttpRequest, Listener, Response, Served, Site};
 use crate::common::lock;
 use crate::fuzz::Property;
 use crate::home::settings::Limits;
@@ -57,9 +57,10 @@ impl Site for Recorder {
         limits()
     }
 
-    fn serve(self: Arc<Self>, mut request: HttpRequest<'_>) {
-        let body = request.read_body().inspect(|body| lock(&self.0).push(body.len()));
-        request.respond(body.err().unwrap_or(Response::new(202)));
+    fn serve(&self, request: &mut HttpRequest) -> Served {
+        let body = request.read_body()?;
+        lock(&self.0).push(body.len());
+        request.respond(Response::new(202))
     }
 }
 

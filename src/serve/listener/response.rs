@@ -6,8 +6,6 @@ use std::sync::Arc;
 
 use tiny_http::{HTTPVersion, Header, StatusCode};
 
-use super::head::Head;
-use super::{HttpRequest, Method};
 use crate::common::CancelGuard;
 use crate::os;
 use crate::wire::{Json, Object};
@@ -36,7 +34,7 @@ impl Response {
 
     /// `{"error": cause}`.
     pub fn refusal(status: u16, cause: &str) -> Response {
-        Response::json(status, Object::new().with("error", cause))
+        Response::json(status, Object::of("error", cause))
     }
 
     /// Adds a header. Whatever is not printable ASCII is left out of `value`.
@@ -50,22 +48,14 @@ impl Response {
         Response { body: body.into(), ..self.with("Content-Type", media_type) }
     }
 
-    pub(super) fn send(self, body: Body<'_>, socket: &TcpStream, request: &Head) -> io::Result<()> {
-        let head = self.print_head(measure(body)?, request.is_last)?;
-        send(socket, &|out| {
-            out.write_all(&head)?;
-            if request.method == Method::Head { Ok(()) } else { body(out) }
-        })
-    }
-
-    /// Answers what never became a request, and ends the connection's output.
+    /// Refuses input that is no valid request, and ends the connection's output.
     pub(super) fn send_last(mut self, mut socket: &TcpStream) {
         let body = std::mem::take(&mut self.body);
         let _ = self.print_head(body.len(), true).and_then(|head| socket.write_all(&[head, body].concat()));
         let _ = socket.shutdown(Shutdown::Write);
     }
 
-    fn print_head(self, body_length: usize, is_last: bool) -> io::Result<Vec<u8>> {
+    pub(super) fn print_head(self, body_length: usize, is_last: bool) -> io::Result<Vec<u8>> {
         let mut head = Vec::with_capacity(512);
         tiny_http::Response::new(self.status, self.headers, io::empty(), Some(body_length), None)
             .with_chunked_threshold(usize::MAX)
@@ -76,12 +66,20 @@ impl Response {
         }
         Ok(head)
     }
+
+    /// `framing` is the header that says how the body will end.
+    pub(super) fn write_stream_head(&self, framing: &str, out: &mut dyn Write) -> io::Result<()> {
+        write!(out, "HTTP/1.1 {} {}\r\n", self.status.0, self.status.default_reason_phrase())?;
+        self.headers.iter().try_for_each(|header| write!(out, "{header}\r\n"))?;
+        write!(out, "{framing}\r\n\r\n")
+    }
 }
 
 /// Lets a thread that must not wait answer a request.
 pub struct Responder {
     socket: Arc<TcpStream>,
-    unsent: Vec<u8>,
+    /// What the socket did not take of the response.
+    pub unsent: Vec<u8>,
     _open: CancelGuard,
 }
 
@@ -94,55 +92,14 @@ impl Responder {
     pub fn begin(&mut self, response: Response, body: Body<'_>) -> io::Result<bool> {
         let mut bytes = response.print_head(measure(body)?, false)?;
         body(&mut bytes)?;
-        // An error will come up again in `send_rest`.
+        // An error will come up again when the rest is sent.
         let sent = os::socket::send_without_waiting(&self.socket, &bytes).unwrap_or(0);
         self.unsent = bytes.split_off(sent);
         Ok(self.unsent.is_empty())
     }
-
-    /// Waits until what [`Responder::begin`] left is sent. `None` if no response has begun.
-    pub fn send_rest(&self) -> Option<io::Result<()>> {
-        (!self.unsent.is_empty()).then(|| (&*self.socket).write_all(&self.unsent))
-    }
 }
 
-/// The body of a response under way. Dropping it without [`Stream::end`] closes the connection.
-pub struct Stream<'a> {
-    pub request: HttpRequest<'a>,
-}
-
-impl<'a> Stream<'a> {
-    pub(super) fn open(request: HttpRequest<'a>, response: &Response) -> io::Result<Stream<'a>> {
-        // An HTTP/1.0 client knows no chunks, and reads until the connection closes.
-        let framing =
-            if request.head.is_http_1_0 { "Connection: close" } else { "Transfer-Encoding: chunked" };
-        send(request.connection.socket(), &|out| {
-            write!(out, "HTTP/1.1 {} {}\r\n", response.status.0, response.status.default_reason_phrase())?;
-            response.headers.iter().try_for_each(|header| write!(out, "{header}\r\n"))?;
-            write!(out, "{framing}\r\n\r\n")
-        })?;
-        Ok(Stream { request })
-    }
-
-    /// Sends a piece. An empty one ends the body. Fails if the client is gone, or has stopped reading.
-    pub fn send(&mut self, piece: Body<'_>) -> io::Result<()> {
-        send(self.request.connection.socket(), &|out| {
-            if self.request.head.is_http_1_0 {
-                return piece(out);
-            }
-            write!(out, "{:x}\r\n", measure(piece)?)?;
-            piece(out)?;
-            out.write_all(b"\r\n")
-        })
-    }
-
-    pub fn end(mut self) {
-        let is_sent = self.send(&|_| Ok(())).is_ok();
-        self.request.finish(is_sent);
-    }
-}
-
-fn send(socket: &TcpStream, body: Body<'_>) -> io::Result<()> {
+pub(super) fn send(socket: &TcpStream, body: Body<'_>) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(GATHERED_BYTES, socket);
     let sent = body(&mut out).and_then(|()| out.flush());
     // Dropping it would wait for a stalled client once more.
@@ -150,7 +107,7 @@ fn send(socket: &TcpStream, body: Body<'_>) -> io::Result<()> {
     sent
 }
 
-fn measure(body: Body<'_>) -> io::Result<usize> {
+pub(super) fn measure(body: Body<'_>) -> io::Result<usize> {
     struct ByteCount(usize);
     impl Write for ByteCount {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -182,7 +139,7 @@ mod tests {
         let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let mut responder = Responder::new(Arc::new(listener.accept().unwrap().0), Cancel::new().0);
         assert!(!responder.begin(Response::new(200), &|out| out.write_all(&vec![b'x'; BODY_BYTES])).unwrap());
-        std::thread::spawn(move || responder.send_rest());
+        std::thread::spawn(move || (&*responder.socket).write_all(&responder.unsent));
         let response = io::read_to_string(client).unwrap();
         assert_eq!(response.split_once("\r\n\r\n").unwrap().1.len(), BODY_BYTES);
     }
