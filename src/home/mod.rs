@@ -59,6 +59,8 @@ pub mod file {
 pub struct Home {
     root: PathBuf,
     launch_dir: PathBuf,
+    project_dir: PathBuf,
+    real_project_dir: PathBuf,
 }
 
 impl Home {
@@ -78,17 +80,24 @@ impl Home {
         if root.exists() && !root.is_dir() {
             return Err(ConfigError::Invalid(format!("the config home {} is not a folder", root.display())));
         }
-        Ok(Home { root, launch_dir })
+        Ok(Home::new(root, launch_dir))
     }
 
     /// A home with no files, for a gateway that is set up in code. Nothing can be made below its root.
     pub fn none() -> Home {
-        Home { root: "/dev/null".into(), launch_dir: std::env::current_dir().unwrap_or_default() }
+        Home::new("/dev/null".into(), std::env::current_dir().unwrap_or_default())
     }
 
-    /// This home as a gateway that was launched in `folder` has it.
-    pub fn launched_in(&self, folder: PathBuf) -> Home {
-        Home { root: self.root.clone(), launch_dir: folder }
+    fn new(root: PathBuf, launch_dir: PathBuf) -> Home {
+        let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|dir| !dir.is_empty());
+        let project_dir = named.map_or_else(|| launch_dir.clone(), PathBuf::from);
+        Home { launch_dir, ..Home::launched_in(&root, &project_dir) }
+    }
+
+    /// The home at `root`, as a gateway that was launched in `project` has it.
+    pub fn launched_in(root: &Path, project: &Path) -> Home {
+        let real_project_dir = project.canonicalize().unwrap_or_else(|_| project.into());
+        Home { root: root.into(), launch_dir: project.into(), project_dir: project.into(), real_project_dir }
     }
 
     pub fn root(&self) -> &Path {
@@ -110,8 +119,12 @@ impl Home {
 
     /// The project that the client works in.
     pub fn project_dir(&self) -> PathBuf {
-        let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|dir| !dir.is_empty());
-        named.map_or_else(|| self.launch_dir.clone(), PathBuf::from)
+        self.project_dir.clone()
+    }
+
+    /// The project with its links followed, as they were at the launch.
+    pub fn real_project_dir(&self) -> &Path {
+        &self.real_project_dir
     }
 }
 

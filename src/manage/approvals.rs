@@ -9,7 +9,7 @@ use crate::common::crypto;
 use crate::gate::Remember;
 use crate::home::Home;
 use crate::home::tickets::{Ticket, Tickets};
-use crate::run::Ledger;
+use crate::run::{CallerRecord, Ledger};
 use crate::wire::{Json, Object};
 
 /// A grant as it is listed.
@@ -33,7 +33,7 @@ fn grant_id(principal: &str, key: &str) -> String {
 
 pub fn grants(home: &Home) -> Result<Vec<ListedGrant>> {
     let mut grants = Vec::new();
-    for (principal, history) in (Ledger { home }).read_all()? {
+    for CallerRecord { principal, history, .. } in (Ledger { home }).read_all()? {
         grants.extend(history.grants.iter().map(|(key, grant)| ListedGrant {
             id: grant_id(&principal, key),
             principal: principal.clone(),
@@ -49,7 +49,7 @@ pub fn grants(home: &Home) -> Result<Vec<ListedGrant>> {
 /// Each tool whose result a caller was shown and an `after` waits for, with that caller.
 pub fn marks(home: &Home) -> Result<BTreeSet<(String, String)>> {
     let mut marks = BTreeSet::new();
-    for (principal, history) in (Ledger { home }).read_all()? {
+    for CallerRecord { principal, history, .. } in (Ledger { home }).read_all()? {
         marks.extend(history.marks.into_values().map(|mark| (mark.tool.id, principal.clone())));
     }
     Ok(marks)
@@ -68,10 +68,8 @@ impl ConfigEditor<'_> {
                         "this call of {tool} can only be approved once: it needs a person each time"
                     ));
                 };
-                let ledger = Ledger { home: self.home };
-                ledger.update_for(project.as_ref(), &principal, |history| {
-                    history.remember(&grants, remember)
-                })?;
+                let home = &Home::launched_in(self.home.root(), project.as_ref());
+                Ledger { home }.update(&principal, |history| history.remember(&grants, remember))?;
                 // The grants answer the repeated call. An approved ticket would still work after they are revoked.
                 tickets.discard(id)?
             }

@@ -9,9 +9,9 @@ use super::{ConfigEditor, Result, refuse, unknown};
 use crate::catalog::{Catalog, Identity, Tool};
 use crate::common::{Cancel, Slots};
 use crate::gate::{Caller, Judgement, Ruling, Selected, ToolPolicy};
-use crate::home::Config;
 use crate::home::manifest::{Decision, Event, Kind};
 use crate::home::tickets::Ticket;
+use crate::home::{Config, Home};
 use crate::run::{Ledger, Runner, SystemIo};
 use crate::wire::{Json, scan};
 
@@ -89,7 +89,7 @@ impl ConfigEditor<'_> {
         explanation.entries = opinions(config, &policy, self.caller, &judgement);
         let remembers = |Selected { entry, .. }: &Selected| entry.after.is_some() || entry.limit.is_some();
         if matches!(judgement.ruling, Ruling::Ask(_)) || policy.before(self.caller).any(remembers) {
-            explanation.other_callers = Ledger { home: self.home }.others_than(self.caller);
+            explanation.other_callers = Ledger { home: self.home }.others_than(&self.caller.principal());
         }
         explanation.decided_by =
             judgement.decisive.map_or("default", |at| &judgement.findings[at].entry).to_owned();
@@ -111,7 +111,7 @@ pub fn denial_of(ticket: &Ticket, catalog: &Catalog) -> Option<String> {
         return Some("The tool is switched off or held back.".to_owned());
     }
     let mut config = Config::clone(&catalog.config);
-    config.home = config.home.launched_in(caller.project.as_ref()?.into());
+    config.home = Home::launched_in(config.home.root(), caller.project.as_ref()?.as_ref());
     Arc::make_mut(&mut config.manifest).entries.retain(|entry| !matches!(entry.kind, Kind::Hook(_)));
     let judgement =
         judge(&config, &ToolPolicy::new(&config, &tool.identity), &Arc::new(caller), &ticket.arguments, true);

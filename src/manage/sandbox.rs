@@ -1,7 +1,7 @@
 //! Confining new upstreams, and showing and changing the sandbox of an upstream or a local tool.
 
 use super::entry_list::{TOOLS, UPSTREAMS};
-use super::{ConfigEditor, Result, about, local_tools, unknown, upstreams};
+use super::{ConfigEditor, Result, about, local_tools, refuse, unknown, upstreams};
 use crate::home::expose::{Endpoint, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::register::LocalTool;
@@ -50,8 +50,8 @@ pub fn reach_of_upstream(config: &Config, entry: &UpstreamEntry) -> Result<Optio
 }
 
 fn reach_of_tool(config: &Config, tool: &LocalTool) -> Result<Option<Report>> {
-    Ok(run::confined_process(config, tool)?
-        .and_then(|process| Some(Sandbox::of(&config.home, &process)?.report())))
+    let process = run::confined_process(config, tool).or_else(refuse)?;
+    Ok(process.and_then(|process| Some(Sandbox::of(&config.home, &process)?.report())))
 }
 
 fn reach_of_new(config: &Config, entry: &Object) -> Result<Option<Report>> {

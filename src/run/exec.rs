@@ -2,14 +2,18 @@
 
 use std::process::Command;
 
-use super::command;
+use super::{RunError, command};
 use crate::home::register::LocalTool;
 use crate::home::{Home, template};
 use crate::wire::{Json, Object};
 
-/// The error completes "the tool …".
-pub fn command(home: &Home, tool: &LocalTool, words: &[String], arguments: &Json) -> Result<Command, String> {
-    let (given, schema) = (arguments.to_object().unwrap_or_default(), tool.schema());
+pub fn command(
+    home: &Home,
+    tool: &LocalTool,
+    words: &[String],
+    arguments: &Json,
+) -> Result<Command, RunError> {
+    let (given, schema) = (arguments.fields(), tool.schema());
     let properties = schema.object("properties");
     let (mut filled, mut has_ended_options, mut gap) = (Vec::new(), false, None);
     for word in words {
@@ -18,15 +22,15 @@ pub fn command(home: &Home, tool: &LocalTool, words: &[String], arguments: &Json
         match (fill(&word, &given, &properties), &gap) {
             // An option can be left out anywhere. An operand only at the end, or the next would take its place.
             (Err(name), _) => gap = gap.or((!is_option).then_some(name)),
-            (Ok(_), Some(name)) => return Err(format!("lacks the argument {name:?}")),
+            (Ok(_), Some(name)) => return Err(RunError::MissingArgument(name.clone())),
             (Ok(argument), None) if argument.starts_with('-') && !is_option && !has_ended_options => {
-                return Err(format!("was not run: the value {argument:.100} would be read as an option"));
+                return Err(RunError::ReadAsOption(argument));
             }
             (Ok(argument), None) => filled.push(argument),
         }
         has_ended_options |= word == "--";
     }
-    let (program, rest) = filled.split_first().ok_or("has no program")?;
+    let (program, rest) = filled.split_first().ok_or_else(|| RunError::cannot_start("it has no program"))?;
     let mut command = command::direct(&home.project_dir(), program)?;
     command.args(rest);
     Ok(command)

@@ -1,11 +1,12 @@
 //! The gate's I/O: runs hooks, looks at paths, and keeps the ledger.
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound, PermissionDenied};
+use std::thread::Builder;
 
-use super::{Ledger, Runner, command};
+use super::{Ledger, RunError, Runner, command};
 use crate::gate::{Caller, GateIo, History, HookCall, HookFault, HookOutput, LedgerError, Node};
 use crate::home::manifest::Handler;
-use crate::os::Ending;
+use crate::os::{Ending, Group};
 use crate::wire::{Json, Object};
 
 /// The I/O for one call.
@@ -24,17 +25,10 @@ impl GateIo for SystemIo<'_> {
     fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
         let Some((first, others)) = hooks.split_first() else { return Vec::new() };
         std::thread::scope(|scope| {
-            let start = |hook| {
-                std::thread::Builder::new()
-                    .name("hook".to_owned())
-                    .spawn_scoped(scope, move || self.run(hook))
-            };
-            let others: Vec<_> = others.iter().map(start).collect();
-            let others = others.into_iter().map(|thread| {
-                thread
-                    .map_err(|error| format!("cannot start: {error}"))?
-                    .join()
-                    .unwrap_or(Err("was lost".into()))
+            let start =
+                |hook| Builder::new().name("hook".to_owned()).spawn_scoped(scope, move || self.run(hook));
+            let others = Vec::from_iter(others.iter().map(start)).into_iter().map(|thread| {
+                thread.map_err(RunError::cannot_start)?.join().unwrap_or(Err("was lost".into()))
             });
             [self.run(first)].into_iter().chain(others).collect()
         })
@@ -43,14 +37,9 @@ impl GateIo for SystemIo<'_> {
     fn look(&self, path: &str) -> Node {
         match std::fs::read_link(path).map_err(|error| error.kind()) {
             Ok(target) => target.into_os_string().into_string().map_or(Node::Unknown, Node::Link),
-            Err(ErrorKind::InvalidInput) => Node::Plain,
+            Err(InvalidInput) => Node::Plain,
             // A tool runs as the same user, so it gets no further than we do.
-            Err(
-                ErrorKind::NotFound
-                | ErrorKind::NotADirectory
-                | ErrorKind::InvalidFilename
-                | ErrorKind::PermissionDenied,
-            ) => Node::Absent,
+            Err(NotFound | NotADirectory | InvalidFilename | PermissionDenied) => Node::Absent,
             Err(_) => Node::Unknown,
         }
     }
@@ -69,11 +58,11 @@ impl GateIo for SystemIo<'_> {
     }
 
     fn history(&self) -> Result<History, LedgerError> {
-        Ledger { home: &self.runner.config.home }.read(self.caller)
+        Ledger { home: &self.runner.config.home }.read(&self.caller.principal())
     }
 
     fn update_history(&self, change: &mut dyn FnMut(&mut History)) -> Result<(), LedgerError> {
-        Ledger { home: &self.runner.config.home }.update(self.caller, change)
+        Ledger { home: &self.runner.config.home }.update(&self.caller.principal(), change)
     }
 
     fn loosens(&self, arguments: &Json) -> Option<String> {
@@ -93,7 +82,7 @@ impl SystemIo<'_> {
             }
             #[cfg(feature = "http")]
             Handler::Http { url, headers, allowed_env_vars } => {
-                return Ok(self.post(url, headers, allowed_env_vars, &input, timeout)?);
+                return self.post(url, headers, allowed_env_vars, &input, timeout);
             }
             Handler::Command { command, args: None } => command::shell(config.home.root(), command),
             Handler::Command { command, args: Some(args) } => {
@@ -106,7 +95,8 @@ impl SystemIo<'_> {
                 command
             }
         };
-        let captured = self.runner.capture(command, input.text(), timeout)?;
+        let captured =
+            self.runner.capture(command, |mut command| Group::spawn(&mut command), input.text(), timeout)?;
         match captured.ending {
             Ending::Exited(code) => Ok(HookOutput { code, stdout: captured.stdout, stderr: captured.stderr }),
             other => Err(other.to_string().into()),
@@ -117,7 +107,7 @@ impl SystemIo<'_> {
         input
             .with("session_id", &self.caller.session)
             .with("transcript_path", "")
-            .with("cwd", &*self.runner.config.home.project_dir().to_string_lossy())
+            .with("cwd", &*self.runner.config.home.project_dir())
             .with("permission_mode", "default")
             .with("tool_use_id", format!("{}-{}", self.caller.session, self.call_number))
             .with("caller", Json::of(self.caller))

@@ -3,6 +3,7 @@
 mod command;
 mod confined;
 mod demo;
+mod error;
 mod exec;
 mod hook;
 #[cfg(feature = "http")]
@@ -15,12 +16,12 @@ use std::io;
 use std::process::{Child, Command};
 use std::time::Duration;
 
-pub use script::by_path as script_command;
-
 pub use confined::confined_process;
+pub use error::RunError;
 pub use hook::SystemIo;
-pub use ledger::Ledger;
+pub use ledger::{CallerRecord, Ledger};
 pub use offer::{prompt, resource, sample};
+pub use script::script_command;
 
 use crate::common::{Cancel, Slots};
 use crate::gate::Permit;
@@ -29,7 +30,7 @@ use crate::home::given::AskClient;
 use crate::home::register::{Invoke, LocalTool};
 use crate::journal::Journal;
 use crate::os::{self, Captured, Group};
-use crate::wire::{Object, Outcome, content};
+use crate::wire::{Json, Object, Outcome, content};
 
 /// Runs programs under the limits of one configuration.
 pub struct Runner<'a> {
@@ -59,48 +60,46 @@ impl From<Object> for Produced {
 
 /// The result of a built-in tool: its fields as JSON text, with `ok`.
 pub fn report(outcome: Result<Object, impl ToString>) -> Object {
-    let start = Object::new().with("ok", outcome.is_ok());
+    let start = Object::of("ok", outcome.is_ok());
     let report = match &outcome {
         Ok(fields) => start.with_all(fields),
         Err(cause) => start.with("error", cause.to_string()),
     };
-    content::success(crate::wire::Json::from(report).text()).with("isError", outcome.is_err())
+    content::success(Json::from(report).text()).with("isError", outcome.is_err())
 }
 
 impl Runner<'_> {
     /// Runs a tool of the register.
     pub fn tool(&self, tool: &LocalTool, permit: &Permit, journal: &Journal, ask: AskClient<'_>) -> Produced {
-        let (home, run) = (&self.config.home, |command| self.program(tool, command, permit, journal));
-        match tool.runs() {
+        let (home, arguments) = (&self.config.home, permit.arguments());
+        let command = match tool.runs() {
             None if tool.instructions.is_empty() => {
-                content::success("This reference tool has no instructions.").into()
+                return content::success("This reference tool has no instructions.").into();
             }
-            None => content::success(&tool.instructions).into(),
+            None => return content::success(&tool.instructions).into(),
             Some(Invoke::Builtin { name }) => {
-                demo::run(name.as_ref().unwrap_or(&tool.id), permit.arguments(), ask).into()
+                return demo::run(name.as_ref().unwrap_or(&tool.id), arguments, ask).into();
             }
-            Some(Invoke::Code(code)) => code.0(permit.arguments(), ask, self.cancel).into(),
-            Some(Invoke::Exec { command }) => run(exec::command(home, tool, command, permit.arguments())),
-            Some(Invoke::Script { path }) => run(script::by_path(home, path)),
-            Some(Invoke::Shell { command }) => run(Ok(command::shell(home.root(), command))),
-        }
+            Some(Invoke::Code(code)) => return code.0(arguments, ask, self.cancel).into(),
+            Some(Invoke::Exec { command }) => exec::command(home, tool, command, arguments),
+            Some(Invoke::Script { path }) => script_command(home, path),
+            Some(Invoke::Shell { command }) => Ok(command::shell(home.root(), command)),
+        };
+        let produced = command.and_then(|command| self.program(tool, command, arguments.text(), journal));
+        produced.unwrap_or_else(|error| content::failure(&format!("{} {error}", tool.id)).into())
     }
 
     /// Waits until fewer than `limits.processes` run, then runs `command` with the variables that all scripts and
-    /// hooks get. The error completes "it …".
-    fn capture(&self, command: Command, input: &str, timeout: Duration) -> Result<Captured, String> {
-        self.capture_with(|mut command| Group::spawn(&mut command), command, input, timeout)
-    }
-
-    fn capture_with(
+    /// hooks get.
+    fn capture(
         &self,
-        spawn: impl FnOnce(Command) -> io::Result<(Child, Group)>,
         mut command: Command,
+        spawn: impl FnOnce(Command) -> io::Result<(Child, Group)>,
         input: &str,
         timeout: Duration,
-    ) -> Result<Captured, String> {
-        let _slot =
-            self.processes.take(1, self.cancel).filter(|_| !self.cancel.is_set()).ok_or("was cancelled")?;
+    ) -> Result<Captured, RunError> {
+        let slot = self.processes.take(1, self.cancel).filter(|_| !self.cancel.is_set());
+        let _slot = slot.ok_or(RunError::Cancelled)?;
         let home = &self.config.home;
         command.env("TOOLFUNNEL_HOME", home.root()).env("CLAUDE_PROJECT_DIR", home.project_dir());
         command.env("TOOLS_DIR", home.path("tools")).env("HOOKS_DIR", self.config.hooks_dir());
@@ -108,6 +107,6 @@ impl Runner<'_> {
         let program = command.get_program().to_owned();
         spawn(command)
             .and_then(|started| os::capture_started(started, input.as_bytes(), timeout, limit, self.cancel))
-            .map_err(|error| format!("cannot start: {}: {error}", program.display()))
+            .map_err(|error| RunError::CannotStart(format!("{}: {error}", program.display())))
     }
 }

@@ -1,6 +1,8 @@
 //! Serves the resources and prompts of the register.
 
+use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -9,55 +11,45 @@ use crate::gate::Permit;
 use crate::home::given::AskClient;
 use crate::home::offer::{Body, LocalOffer};
 use crate::home::template;
-use crate::wire::{Json, List, Object, Outcome, RpcError, content};
+use crate::wire::{List, Object, Outcome, RpcError, content};
 
 impl Runner<'_> {
     pub fn offer(&self, offer: &LocalOffer, permit: &Permit, ask: AskClient<'_>) -> Outcome {
-        let arguments = permit.arguments().to_object().unwrap_or_default().object("arguments");
-        let declared: Vec<Object> = offer.item.read("arguments").unwrap_or_default();
-        let mut required = declared
-            .iter()
-            .filter(|argument| argument.flag("required"))
-            .filter_map(|argument| argument.str("name"));
-        if let Some(missing) = required.find(|name| arguments.get(name).is_none()) {
-            return Err(RpcError::invalid_params(format!(
-                "the prompt {} lacks the argument {missing:?}",
-                offer.key
-            )));
+        let (arguments, declared) =
+            (permit.arguments().fields().object("arguments"), offer.item.objects("arguments"));
+        let required = declared.iter().filter(|argument| argument.flag("required"));
+        if let Some(missing) =
+            required.filter_map(|argument| argument.str("name")).find(|name| !arguments.has(name))
+        {
+            let message = format!("the prompt {} lacks the argument {missing:?}", offer.key);
+            return Err(RpcError::invalid_params(message));
         }
         let bytes = match &offer.body {
             Body::Code(code) => return code.0(&arguments.into(), ask, self.cancel),
             Body::Text(text) => text.clone().into_bytes(),
-            Body::File(path) => self
-                .read(path)
-                .map_err(|cause| RpcError::internal(format!("tools/{}: {cause}", path.display())))?,
+            Body::File(path) => self.read(path)?,
         };
         if offer.list == List::Resources {
             return Ok(resource(&offer.item, &bytes));
         }
-        let is_declared =
-            |name: &str| declared.iter().any(|argument| argument.str("name").as_deref() == Some(name));
+        let is_declared = |name: &str| declared.iter().any(|argument| argument.is("name", name));
+        let value = |name: Option<&str>| Some(arguments.get(name?)?.to_plain_text());
         let text = String::from_utf8_lossy(&bytes);
-        let filled =
-            template::pieces(text.trim_start_matches('\u{feff}'), is_declared).map(|(plain, name)| {
-                format!(
-                    "{plain}{}",
-                    name.and_then(|name| arguments.get(name)).map(Json::to_plain_text).unwrap_or_default()
-                )
-            });
-        Ok(prompt(&filled.collect::<String>()))
+        let pieces = template::pieces(text.trim_start_matches('\u{feff}'), is_declared);
+        Ok(prompt(&String::from_iter(
+            pieces.map(|(plain, name)| plain.to_owned() + &value(name).unwrap_or_default()),
+        )))
     }
 
-    fn read(&self, path: &std::path::Path) -> Result<Vec<u8>, String> {
+    fn read(&self, path: &Path) -> Result<Vec<u8>, RpcError> {
         let (limit, mut bytes) = (self.config.settings.limits.output_bytes.get(), Vec::new());
-        let file = std::fs::File::open(self.config.home.path("tools").join(path));
-        match file.and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
-            Ok(length) if length > limit => {
-                Err(format!("it is larger than {limit} bytes (limits.outputBytes in toolfunnel.json)"))
-            }
-            Ok(_) => Ok(bytes),
-            Err(error) => Err(error.to_string()),
-        }
+        let file = File::open(self.config.home.path("tools").join(path));
+        let cause = match file.and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+            Ok(length) if length <= limit => return Ok(bytes),
+            Ok(_) => format!("it is larger than {limit} bytes (limits.outputBytes in toolfunnel.json)"),
+            Err(error) => error.to_string(),
+        };
+        Err(RpcError::internal(format!("tools/{}: {cause}", path.display())))
     }
 }
 
@@ -69,13 +61,13 @@ pub fn resource(item: &Object, bytes: &[u8]) -> Object {
         Ok(text) => contents.with("text", text),
         Err(_) => contents.with("blob", BASE64_STANDARD.encode(bytes)),
     };
-    Object::new().with("contents", Json::from_iter([contents]))
+    Object::of("contents", vec![contents])
 }
 
 /// The result of a prompt, or the start of a sampling request, that is one message of the user's.
 pub fn prompt(text: &str) -> Object {
-    let message = Object::new().with("role", "user").with("content", content::text_block(text));
-    Object::new().with("messages", Json::from_iter([message]))
+    let message = Object::of("role", "user").with("content", content::text_block(text));
+    Object::of("messages", vec![message])
 }
 
 /// Asks the calling client's model.

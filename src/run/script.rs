@@ -3,47 +3,28 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::Command;
 
-use super::{Produced, Runner, command, confined_process};
-use crate::gate::Permit;
+use super::{Produced, RunError, Runner, command, confined_process};
 use crate::home::register::{LocalTool, script_path};
 use crate::home::{Home, Secrets};
 use crate::journal::Journal;
-use crate::os::{Captured, Ending};
+use crate::os::{Captured, Ending, Group};
 use crate::sandbox::{self, Sandbox};
-use crate::wire::{Object, content, scan};
+use crate::wire::{Json, Object, content, scan};
 
 /// Linux takes 128 KiB in one variable, and other systems count the whole environment.
 const LONGEST_VARIABLE: usize = 100_000;
 
-const INTERPRETERS: [(&str, &str); 11] = [
-    ("sh", "sh"),
-    ("bash", "bash"),
-    ("py", "python3"),
-    ("js", "node"),
-    ("mjs", "node"),
-    ("cjs", "node"),
-    ("ts", "node"),
-    ("rb", "ruby"),
-    ("pl", "perl"),
-    ("php", "php"),
-    ("lua", "lua"),
-];
-
 /// We read the `#!` line ourselves, so that a script needs no executable bit and may have Windows line ends.
-pub fn by_path(home: &Home, written: &str) -> Result<Command, String> {
-    let path = home.path("tools").join(script_path("tools", written)?);
+pub fn script_command(home: &Home, written: &str) -> Result<Command, RunError> {
+    let path = home.path("tools").join(script_path("tools", written).map_err(RunError::cannot_start)?);
     let mut first_line = Vec::new();
     std::fs::File::open(&path)
         .and_then(|file| BufReader::new(file.take(512)).read_until(b'\n', &mut first_line))
-        .map_err(|error| format!("cannot start: {}: {error}", path.display()))?;
+        .map_err(|error| RunError::CannotStart(format!("{}: {error}", path.display())))?;
     let first_line = String::from_utf8_lossy(&first_line);
-    let by_extension = INTERPRETERS
-        .into_iter()
-        .find(|(extension, _)| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension)));
-    let interpreter = first_line
-        .trim_start_matches('\u{feff}')
-        .strip_prefix("#!")
-        .or(by_extension.map(|(_, program)| program));
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let interpreter =
+        first_line.trim_start_matches('\u{feff}').strip_prefix("#!").or(interpreter_for(&extension));
     let mut words = interpreter.unwrap_or_default().split_whitespace();
     let Some(program) = words.next() else {
         return command::direct(home.launch_dir(), &path.to_string_lossy());
@@ -53,39 +34,43 @@ pub fn by_path(home: &Home, written: &str) -> Result<Command, String> {
     Ok(command)
 }
 
+fn interpreter_for(extension: &str) -> Option<&str> {
+    match extension {
+        "sh" | "bash" | "php" | "lua" => Some(extension),
+        "js" | "mjs" | "cjs" | "ts" => Some("node"),
+        "py" => Some("python3"),
+        "rb" => Some("ruby"),
+        "pl" => Some("perl"),
+        _ => None,
+    }
+}
+
 impl Runner<'_> {
     pub(super) fn program(
         &self,
         tool: &LocalTool,
-        command: Result<Command, String>,
-        permit: &Permit,
+        mut command: Command,
+        arguments: &str,
         journal: &Journal,
-    ) -> Produced {
-        let arguments = permit.arguments().text();
+    ) -> Result<Produced, RunError> {
+        // Not JSON, so that a script that reads only the variable fails loudly.
+        command.env(
+            "TOOLFUNNEL_TOOL_ARGS",
+            if arguments.len() > LONGEST_VARIABLE { "stdin" } else { arguments },
+        );
+        let process = confined_process(self.config, tool)?;
+        let sandbox = process.as_ref().and_then(|process| Sandbox::of(&self.config.home, process));
+        let is_confined = sandbox.is_some();
+        let spawn = |mut command| match sandbox {
+            Some(sandbox) => sandbox.spawn(command, journal, &Secrets::default()),
+            None => Group::spawn(&mut command),
+        };
         let timeout = tool.timeout_ms.unwrap_or(self.config.settings.limits.timeout_ms).get();
-        let captured = command.and_then(|mut command| {
-            // Not JSON, so that a script that reads only the variable fails loudly.
-            command.env(
-                "TOOLFUNNEL_TOOL_ARGS",
-                if arguments.len() > LONGEST_VARIABLE { "stdin" } else { arguments },
-            );
-            let process =
-                confined_process(self.config, tool).map_err(|cause| format!("cannot start: {cause}"))?;
-            match process.as_ref().and_then(|process| Sandbox::of(&self.config.home, process)) {
-                Some(sandbox) => {
-                    let spawn = |command| sandbox.spawn(command, journal, &Secrets::default());
-                    self.capture_with(spawn, command, arguments, timeout).map(|mut captured| {
-                        sandbox::explain(&tool.id, &mut captured.stderr);
-                        captured
-                    })
-                }
-                None => self.capture(command, arguments, timeout),
-            }
-        });
-        match captured {
-            Ok(captured) => produced(&tool.id, captured),
-            Err(cause) => content::failure(&format!("{} {cause}", tool.id)).into(),
+        let mut captured = self.capture(command, spawn, arguments, timeout)?;
+        if is_confined {
+            sandbox::explain(&tool.id, &mut captured.stderr);
         }
+        Ok(produced(&tool.id, captured))
     }
 }
 
@@ -113,6 +98,6 @@ fn produced(tool: &str, Captured { ending, stdout, stderr }: Captured) -> Produc
         result.set("isError", true);
     }
     let code = if let Ending::Exited(code) = ending { Some(code) } else { None };
-    let details = Object::new().with("ok", cause.is_none()).with("code", crate::wire::Json::of(&code));
+    let details = Object::of("ok", cause.is_none()).with("code", Json::of(&code));
     Produced { outcome: Ok(result), details: details.with("stdout", stdout).with("stderr", stderr) }
 }

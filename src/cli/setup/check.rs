@@ -143,7 +143,7 @@ fn own_program(program: &str, folder: &Path) -> Result<(), String> {
 }
 
 fn script_runs(config: &Config, path: &str) -> Result<(), String> {
-    let command = run::script_command(&config.home, path)?;
+    let command = run::script_command(&config.home, path).map_err(|error| error.to_string())?;
     let program = Path::new(command.get_program());
     match command.get_args().next().and_then(OsStr::to_str) {
         Some(named) if program.ends_with("env") && !named.starts_with('-') => {

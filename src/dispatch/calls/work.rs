@@ -42,7 +42,9 @@ impl CallWorker {
     /// If the grants cannot be saved, the yes still holds for this call, and the next one asks again.
     pub fn remember(&self, grants: &BTreeMap<String, Json>, remember: Remember) {
         let ledger = Ledger { home: &self.config.home };
-        if let Err(error) = ledger.update(&self.caller, |history| history.remember(grants, remember)) {
+        if let Err(error) =
+            ledger.update(&self.caller.principal(), |history| history.remember(grants, remember))
+        {
             os::note(format_args!("an approval is not remembered: {error}"));
         }
     }

@@ -24,11 +24,8 @@ impl Default for Selection {
 
 impl Selection {
     pub fn takes(&self, entry: &UpstreamEntry, home: &Home) -> bool {
-        let is_here = |projects: &Vec<PathBuf>| {
-            let here = home.project_dir();
-            let here = here.canonicalize().unwrap_or(here);
-            projects.iter().any(|project| here.starts_with(project))
-        };
+        let is_here =
+            |projects: &Vec<PathBuf>| projects.iter().any(|own| home.real_project_dir().starts_with(own));
         match self {
             Selection::Funnel { without } => {
                 entry.in_place.is_none()
