@@ -8,19 +8,16 @@ use serde_json::Value;
 
 use super::{CallOptions, Error, Server, ToolInfo, ToolResult};
 use crate::common::Cancel;
-use crate::dispatch::{Gateway, Options, Start};
-use crate::gate::{Caller, Front};
+use crate::dispatch::Gateway;
 use crate::home::{Home, Overrides};
 use crate::serve::in_process::{Answerer, InProcess};
 use crate::wire::{Json, List, Object, RpcError, content};
-
-type Sampler = dyn Fn(Value) -> Result<String, String> + Send + Sync;
 
 /// What a [`Client`] does when its server speaks first.
 #[derive(Default)]
 pub struct ClientOptions {
     on_list_changed: Option<Box<dyn Fn() + Send>>,
-    sampler: Option<Box<Sampler>>,
+    sampler: Option<Answerer>,
 }
 
 impl ClientOptions {
@@ -37,7 +34,15 @@ impl ClientOptions {
         self,
         sampler: impl Fn(Value) -> Result<String, String> + Send + Sync + 'static,
     ) -> ClientOptions {
-        ClientOptions { sampler: Some(Box::new(sampler)), ..self }
+        let answer = move |method: &str, params: Object| {
+            let params = Json::from(params).decode().ok().filter(|_| method == "sampling/createMessage");
+            let text = sampler(params.ok_or_else(|| RpcError::unknown_method(method))?)
+                .map_err(RpcError::internal)?;
+            Ok(Object::of("role", "assistant")
+                .with("model", "unknown")
+                .with("content", content::text_block(&text)))
+        };
+        ClientOptions { sampler: Some(Arc::new(answer)), ..self }
     }
 }
 
@@ -69,20 +74,12 @@ impl Client {
     /// [`Client::connect`], with callbacks.
     pub fn connect_with(server: Server, options: ClientOptions) -> Result<Client, Error> {
         let overrides = Overrides { wrapped: Some(server.checked()?), ..Overrides::default() };
-        let gateway = Gateway::start(
-            Home::none(),
-            Options { overrides, start: Start::OnDemand, has_one_client: true, ..Options::default() },
-        )
-        .map_err(Error::invalid)?;
-        let sampling = options.sampler.map(|sampler| ("sampling", answerer(sampler)));
-        let session = InProcess::open(gateway.handle(), Caller::local(Front::Library, Vec::new()), sampling)
-            .map_err(Error::unanswered)?;
-        let on_notice = move |method: &str| {
-            options
-                .on_list_changed
-                .iter()
-                .filter(|_| method == List::Tools.notice())
-                .for_each(|callback| callback())
+        let gateway = super::start(Home::none(), overrides)?;
+        let sampling = options.sampler.map(|sampler| ("sampling", sampler));
+        let session = InProcess::open(gateway.handle(), super::caller(), sampling)?;
+        let on_notice = move |method: &str| match &options.on_list_changed {
+            Some(callback) if method == List::Tools.notice() => callback(),
+            _ => {}
         };
         session.listen(on_notice).map_err(Error::invalid)?;
         Ok(Client { session, _gateway: gateway })
@@ -98,7 +95,7 @@ impl Client {
         let (mut tools, mut names, mut cursor) = (Vec::new(), HashSet::new(), None);
         loop {
             let mut page = self.ask(List::Tools.method(), Object::new().with_some("cursor", cursor))?;
-            let (listed, count) = (page.read::<Vec<Object>>("tools").unwrap_or_default(), tools.len());
+            let (listed, count) = (page.objects("tools"), tools.len());
             let listed = listed.iter().filter_map(|tool| Some(ToolInfo::new(&tool.str("name")?, tool)));
             tools.extend(listed.filter(|tool| names.insert(tool.name.clone())));
             // A page with nothing new shows a cursor that goes round in a circle.
@@ -132,18 +129,6 @@ impl Client {
     }
 
     fn ask(&self, method: &str, params: Object) -> Result<Object, Error> {
-        self.session.request(method, params, None, &Cancel::never()).map_err(Error::unanswered)
+        Ok(self.session.request(method, params, None, &Cancel::never())?)
     }
-}
-
-fn answerer(sampler: Box<Sampler>) -> Answerer {
-    Arc::new(move |method, params| {
-        let params = Json::from(params).decode().ok().filter(|_| method == "sampling/createMessage");
-        let text =
-            sampler(params.ok_or_else(|| RpcError::unknown_method(method))?).map_err(RpcError::internal)?;
-        Ok(Object::new()
-            .with("role", "assistant")
-            .with("model", "unknown")
-            .with("content", content::text_block(&text)))
-    })
 }

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::{CallOptions, Error, Server, ToolInfo, ToolResult};
 use crate::catalog::{State, View};
-use crate::dispatch::{self, Options, Start};
-use crate::gate::{Caller, Front};
+use crate::dispatch;
 use crate::home::given::Given;
 use crate::home::{Home, Overrides};
 use crate::manage::{Gateway as _, Snapshot, Wait};
@@ -74,28 +73,18 @@ impl Gateway {
         home: impl AsRef<Path>,
         servers: impl IntoIterator<Item = Server>,
     ) -> Result<Gateway, Error> {
-        Gateway::start(
-            Home::locate(Some(home.as_ref().to_owned()))
-                .map_err(|error| Error::Invalid(error.to_string()))?,
-            servers,
-        )
+        Gateway::start(Home::locate(Some(home.as_ref().to_owned())).map_err(Error::invalid)?, servers)
     }
 
     fn start(home: Home, servers: impl IntoIterator<Item = Server>) -> Result<Gateway, Error> {
-        let (upstreams, mut ids) =
-            (servers.into_iter().map(Server::checked).collect::<Result<Vec<_>, _>>()?, HashSet::new());
+        let upstreams = servers.into_iter().map(Server::checked).collect::<Result<Vec<_>, _>>()?;
+        let mut ids = HashSet::new();
         if let Some(twin) = upstreams.iter().find(|entry| !ids.insert(&entry.id)) {
             return Err(Error::Invalid(format!("two servers have the id {:?}", twin.id)));
         }
-        let overrides =
-            Overrides { given: Some(Given { upstreams, ..Given::default() }), ..Overrides::default() };
-        let inner = dispatch::Gateway::start(
-            home,
-            Options { overrides, start: Start::OnDemand, has_one_client: true, ..Options::default() },
-        )
-        .map_err(Error::invalid)?;
-        let session = InProcess::open(inner.handle(), Caller::local(Front::Library, Vec::new()), None)
-            .map_err(Error::unanswered)?;
+        let given = Some(Given { upstreams, ..Given::default() });
+        let inner = super::start(home, Overrides { given, ..Overrides::default() })?;
+        let session = InProcess::open(inner.handle(), super::caller(), None)?;
         Ok(Gateway { session: Arc::new(session), filters: Vec::new(), inner })
     }
 
@@ -114,9 +103,8 @@ impl Gateway {
         }
         let view = View::whole(&catalog);
         let tools = view.tools().filter_map(|tool| {
-            let (info, server) =
-                (ToolInfo::new(&tool.listed_name, &tool.definition.json), tool.upstream()?.entry.id.clone());
-            Some(Tool { info, server, session: Arc::clone(&self.session) })
+            let info = ToolInfo::new(&tool.listed_name, &tool.definition.json);
+            Some(Tool { info, server: tool.upstream()?.entry.id.clone(), session: Arc::clone(&self.session) })
         });
         Ok(tools.filter(|tool| self.filters.iter().all(|is_wanted| is_wanted(tool))).collect())
     }

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::{Error, ToolResult};
 use crate::common::Cancel;
-use crate::dispatch::{self, Gateway, Options, Outlet, Via};
-use crate::gate::{Caller, Front};
+use crate::dispatch::{self, Gateway, Outlet, Via};
 use crate::home::given::{AskClient, Code, Given};
 use crate::home::offer::{Body, LocalOffer};
 use crate::home::register::{Invoke, LocalTool};
 use crate::home::{Home, Overrides, jsonc};
+use crate::serve::in_process::Unanswered;
 use crate::wire::{Json, Malformed, Message, Object, Packet, RpcError, code, content};
 use crate::{run, serve};
 
@@ -68,7 +68,7 @@ pub struct Request<'a> {
     pub arguments: Value,
 }
 
-/// A running tool's line to its caller.
+/// What a running tool can ask of its caller.
 pub struct Context<'a> {
     ask: AskClient<'a>,
     cancel: &'a Cancel,
@@ -77,8 +77,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Puts `prompt` to the client's model, and returns its text. It fails if the client offers no sampling.
     pub fn sample(&self, prompt: &str, max_tokens: usize) -> Result<String, Error> {
-        run::sample(self.ask, prompt, max_tokens)
-            .map_err(|error| Error::Server { code: error.code, message: error.message })
+        Ok(run::sample(self.ask, prompt, max_tokens).map_err(Unanswered::Error)?)
     }
 
     /// Whether the caller has given up, so that a long job can stop early.
@@ -90,12 +89,8 @@ impl Context<'_> {
 impl Host {
     /// A server with nothing in it yet.
     pub fn new(name: &str, version: &str) -> Host {
-        Host {
-            identity: (name.into(), version.into()),
-            tools: Vec::new(),
-            offers: Vec::new(),
-            authorizer: None,
-        }
+        let identity = (name.into(), version.into());
+        Host { identity, tools: Vec::new(), offers: Vec::new(), authorizer: None }
     }
 
     /// Adds a tool. Arguments that do not read as an `A`, and any error of `run`, become a failed result.
@@ -107,19 +102,13 @@ impl Host {
         input_schema: Value,
         run: impl Fn(A, &Context<'_>) -> Result<ToolResult, Failure> + Send + Sync + 'static,
     ) -> Host {
-        let tool = LocalTool {
-            id: name.into(),
-            summary: description.into(),
-            input_schema: Some(input_schema.into()),
-            ..LocalTool::default()
-        };
+        let (id, summary, input_schema) = (name.into(), description.into(), Some(input_schema.into()));
+        let run = move |arguments: &Json, context: &Context<'_>| run(jsonc::parse_entry(arguments)?, context);
         let code = Code(Arc::new(move |arguments, ask, cancel| {
-            let result = jsonc::parse_entry(arguments)
-                .map_err(Failure::from)
-                .and_then(|arguments| run(arguments, &Context { ask, cancel }));
+            let result = run(arguments, &Context { ask, cancel });
             Ok(result.map_or_else(|error| content::failure(&error.to_string()), |result| result.0))
         }));
-        self.tools.push((tool, code));
+        self.tools.push((LocalTool { id, summary, input_schema, ..LocalTool::default() }, code));
         self
     }
 
@@ -131,12 +120,11 @@ impl Host {
         mime_type: &str,
         read: impl Fn() -> Result<B, Failure> + Send + Sync + 'static,
     ) -> Host {
-        let item = Object::new().with("uri", uri).with("mimeType", mime_type);
+        let item = Object::of("uri", uri).with("mimeType", mime_type);
         let listed = item.clone();
-        self.offers.push((
-            item,
-            Code(Arc::new(move |_, _, _| Ok(run::resource(&listed, read().map_err(internal)?.as_ref())))),
-        ));
+        let read =
+            Code(Arc::new(move |_, _, _| Ok(run::resource(&listed, read().map_err(internal)?.as_ref()))));
+        self.offers.push((item, read));
         self
     }
 
@@ -149,14 +137,12 @@ impl Host {
         arguments: &[&str],
         write: impl Fn(HashMap<String, String>) -> Result<String, Failure> + Send + Sync + 'static,
     ) -> Host {
-        let arguments: Json =
-            arguments.iter().map(|name| Object::new().with("name", *name).with("required", true)).collect();
-        let item =
-            Object::new().with("name", name).with("description", description).with("arguments", arguments);
+        let arguments =
+            Json::from_iter(arguments.iter().map(|name| Object::of("name", *name).with("required", true)));
+        let item = Object::of("name", name).with("description", description).with("arguments", arguments);
         let code = Code(Arc::new(move |arguments, _, _| {
-            Ok(run::prompt(
-                &write(jsonc::parse_entry(arguments).map_err(RpcError::invalid_params)?).map_err(internal)?,
-            ))
+            let arguments = jsonc::parse_entry(arguments).map_err(RpcError::invalid_params)?;
+            Ok(run::prompt(&write(arguments).map_err(internal)?))
         }));
         self.offers.push((item, code));
         self
@@ -182,19 +168,14 @@ impl Host {
     /// Opens a session for one client, whose messages you carry yourself.
     pub fn connect(&self) -> Result<Connection, Error> {
         let gateway = self.start()?;
-        Ok(Connection {
-            client: gateway.handle().open(Caller::local(Front::Library, Vec::new()), None),
-            gateway,
-        })
+        Ok(Connection { client: gateway.handle().open(super::caller(), None), gateway })
     }
 
     fn start(&self) -> Result<Gateway, Error> {
         let mut given = Given { plain_server: Some(self.identity.clone()), ..Given::default() };
         for (tool, code) in &self.tools {
-            let tool = LocalTool {
-                invoke: Some(Invoke::Code(self.guarded("tools/call", &tool.id, code))),
-                ..tool.clone()
-            };
+            let invoke = Some(Invoke::Code(self.guarded("tools/call", &tool.id, code)));
+            let tool = LocalTool { invoke, ..tool.clone() };
             let is_taken =
                 LocalTool::is_management(&tool.id) || given.tools.iter().any(|other| other.id == tool.id);
             let checked = if is_taken { Err("that name is taken".into()) } else { tool.check() };
@@ -202,28 +183,22 @@ impl Host {
             given.tools.push(Arc::new(tool));
         }
         for (item, code) in &self.offers {
-            let mut offer = LocalOffer::new(item.clone(), Body::Code(code.clone()))
-                .map_err(|error| Error::Invalid(error.to_string()))?;
+            let mut offer =
+                LocalOffer::new(item.clone(), Body::Code(code.clone())).map_err(Error::invalid)?;
             offer.body = Body::Code(self.guarded(offer.list.use_method(), &offer.key, code));
             given.offers.push(Arc::new(offer));
         }
-        let overrides = Overrides { given: Some(given), ..Overrides::default() };
-        Gateway::start(Home::none(), Options { overrides, has_one_client: true, ..Options::default() })
-            .map_err(Error::invalid)
+        super::start(Home::none(), Overrides { given: Some(given), ..Overrides::default() })
     }
 
+    /// `code`, behind the authorizer if there is one.
     fn guarded(&self, method: &'static str, name: &str, code: &Code) -> Code {
-        let (Some(authorizer), name, inner) = (self.authorizer.clone(), name.to_owned(), code.clone()) else {
-            return code.clone();
-        };
-        Code(Arc::new(move |arguments, ask, cancel| {
-            let request = Request {
-                method,
-                name: &name,
-                arguments: jsonc::parse_entry(arguments).map_err(RpcError::invalid_params)?,
-            };
-            match authorizer(&request) {
-                Ok(()) => inner.0(arguments, ask, cancel),
+        let Some(authorizer) = self.authorizer.clone() else { return code.clone() };
+        let (name, code) = (name.to_owned(), code.clone());
+        Code(Arc::new(move |json, ask, cancel| {
+            let arguments = jsonc::parse_entry(json).map_err(RpcError::invalid_params)?;
+            match authorizer(&Request { method, name: &name, arguments }) {
+                Ok(()) => code.0(json, ask, cancel),
                 Err(reason) => content::refusal(method, code::REFUSED, &reason),
             }
         }))
@@ -260,11 +235,7 @@ impl Connection {
                 _ => send(message.to_json().text()),
             }
         }
-        let reply = if is_batch && !responses.is_empty() {
-            Some(responses.into_iter().collect())
-        } else {
-            responses.pop()
-        };
-        reply.map(|reply: Json| reply.to_string())
+        let reply = if is_batch && !responses.is_empty() { Some(responses.into()) } else { responses.pop() };
+        reply.map(|reply| reply.to_string())
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::Error;
 use crate::home::expose::{Scalar, Transport, UpstreamEntry};
-use crate::home::jsonc;
 use crate::home::mcp_json::{McpJson, PROJECT_DIR};
 use crate::home::settings::Millis;
+use crate::home::{ConfigError, jsonc};
 
 /// How to reach one MCP server. `${VAR}` and `${VAR:-default}` expand in every text but the id.
 ///
@@ -49,7 +49,7 @@ impl Server {
     /// are named `<server>__<tool>`.
     pub fn load(path: impl AsRef<Path>) -> Result<Vec<Server>, Error> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(crate::home::ConfigError::from);
+        let text = std::fs::read_to_string(path).map_err(ConfigError::from);
         let entries =
             text.and_then(|text| jsonc::parse::<McpJson>(&text)?.upstreams().collect::<Result<Vec<_>, _>>());
         let entries = entries.map_err(|cause| Error::Invalid(format!("{}: {cause}", path.display())))?;

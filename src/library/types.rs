@@ -50,8 +50,10 @@ impl Error {
     pub(super) fn invalid(cause: impl fmt::Display) -> Error {
         Error::Invalid(cause.to_string())
     }
+}
 
-    pub(super) fn unanswered(why: Unanswered) -> Error {
+impl From<Unanswered> for Error {
+    fn from(why: Unanswered) -> Error {
         match why {
             Unanswered::Error(error) => Error::Server { code: error.code, message: error.message },
             Unanswered::TimedOut => Error::TimedOut,
@@ -61,7 +63,7 @@ impl Error {
     }
 }
 
-pub(super) fn json_of(value: &impl Serialize) -> Result<Json, Error> {
+fn json_of(value: &impl Serialize) -> Result<Json, Error> {
     serde_json::to_string(value).and_then(|text| Json::parse(&text)).map_err(Error::invalid)
 }
 
@@ -115,10 +117,8 @@ impl ToolResult {
 
     /// The structured content, or else the text read as JSON.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.0
-            .get("structuredContent")
-            .map_or_else(|| serde_json::from_str(&self.text()), Json::decode)
-            .map_err(Error::invalid)
+        let structured = self.0.get("structuredContent");
+        structured.map_or_else(|| serde_json::from_str(&self.text()), Json::decode).map_err(Error::invalid)
     }
 }
 
@@ -151,10 +151,9 @@ impl CallOptions {
         arguments: &impl Serialize,
     ) -> Result<ToolResult, Error> {
         let cancel = self.canceller.as_ref().map_or_else(Cancel::never, |canceller| canceller.cancel.clone());
-        let arguments = Some(json_of(arguments)?)
-            .filter(|arguments| !arguments.is_null())
-            .unwrap_or_else(|| Object::new().into());
-        session.call(tool, arguments, self.timeout, &cancel).map(ToolResult).map_err(Error::unanswered)
+        let arguments = json_of(arguments)?;
+        let arguments = if arguments.is_null() { Object::new().into() } else { arguments };
+        Ok(ToolResult(session.call(tool, arguments, self.timeout, &cancel)?))
     }
 }
 
