@@ -174,7 +174,8 @@ fn describe_upstream_tool(config: &Config, upstream: &Arc<Upstream>, definition:
     if let Some(in_client) = entry.in_place.as_ref().filter(|in_client| **in_client != entry.id) {
         identity.borrowed_names.extend([format!("{in_client}_{name}"), format!("mcp__{in_client}__{name}")]);
     }
-    if config.wraps(&entry.id) {
+    // A server that is protected in place is called through a wrap of its own.
+    if config.wraps(&entry.id) || entry.in_place.is_some() {
         identity.borrowed_names.push(name.clone());
     }
     let held =

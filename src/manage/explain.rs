@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{ConfigEditor, Result, refuse, unknown};
-use crate::catalog::{Catalog, Identity, Tool};
+use crate::catalog::meta::Meta;
+use crate::catalog::{Catalog, Identity, Tool, View};
 use crate::common::{Cancel, Slots};
 use crate::gate::{Caller, Judgement, Ruling, Selected, ToolPolicy};
 use crate::home::manifest::{Decision, Event, Kind};
@@ -72,18 +73,10 @@ impl ConfigEditor<'_> {
             rewritten: None,
             other_callers: Vec::new(),
         };
-        if !view.admits(&identity) {
-            return Ok(Explanation { message: Some("it is outside the profile".to_owned()), ..explanation });
-        }
-        if let Some(tool) = tool.filter(|tool| !view.has(tool)) {
-            return Ok(Explanation { message: Some(view.explain_absence(name, Some(tool))), ..explanation });
-        }
-        // As an agent would call it.
-        let is_protected =
-            |tool: &Tool| tool.upstream().is_some_and(|upstream| upstream.entry.in_place.is_some());
-        let is_direct =
-            config.wrapped.is_some() || tool.is_none_or(|tool| view.is_hot(tool) || is_protected(tool));
-
+        let is_direct = match route(&view, name, &identity, tool) {
+            Route::Closed(why) => return Ok(Explanation { message: Some(why), ..explanation }),
+            open => open == Route::Direct,
+        };
         let policy = ToolPolicy::new(config, &identity);
         let judgement = judge(config, &policy, self.caller, arguments, is_direct);
         explanation.entries = opinions(config, &policy, self.caller, &judgement);
@@ -100,6 +93,30 @@ impl ConfigEditor<'_> {
         };
         explanation.rewritten = (judged != arguments).then(|| judged.clone());
         Ok(Explanation { decision, message: message.map(|text| config.mask(text)), ..explanation })
+    }
+}
+
+/// How an agent would make a call.
+#[derive(PartialEq)]
+enum Route {
+    Direct,
+    ThroughRunTool,
+    /// It cannot, for this reason.
+    Closed(String),
+}
+
+fn route(view: &View<'_>, name: &str, identity: &Identity, tool: Option<&Tool>) -> Route {
+    let config = &view.catalog.config;
+    let upstream = identity.upstream.as_ref().and_then(|(id, _)| config.upstream(id));
+    let is_wrapped = upstream.is_some_and(|own| config.wraps(&own.entry.id) || own.entry.in_place.is_some());
+    match (tool, &config.wrapped) {
+        _ if !view.admits(identity) => Route::Closed("it is outside the profile".to_owned()),
+        (Some(tool), _) if !view.has(tool) => Route::Closed(view.explain_absence(name, Some(tool))),
+        _ if is_wrapped => Route::Direct,
+        (_, Some(id)) => Route::Closed(format!("only the tools of {id:?} run while it is wrapped")),
+        _ if tool.is_none_or(|tool| view.is_hot(tool)) => Route::Direct,
+        _ if view.has_meta(Meta::Run) => Route::ThroughRunTool,
+        _ => Route::Closed("it is not hot, and toolfunnel_run_tool is switched off".to_owned()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! `toolfunnel explain`
 
 use super::rule;
-use crate::support::{Scratch, Value, assert_has, assert_lacks, json};
+use crate::support::{Scratch, Value, assert_has, assert_lacks, json, merged};
 
 fn explain(scratch: &Scratch, tool: &str, arguments: Value) -> Value {
     serde_json::from_str(&scratch.run(&["explain", tool, &arguments.to_string(), "--json"]).ok()).unwrap()
@@ -44,4 +44,29 @@ fn upstream_tools_disabled_tools_and_unknown_names_are_explained() {
     assert_has(&scratch.run(&["explain", "up_dp"]).failed(), r#"did you mean "up_do""#);
     assert_eq!(scratch.heard_of("up", "tools/call"), [] as [Value; 0]);
     assert!(!scratch.home.join("state/tickets").exists());
+}
+
+#[test]
+fn the_outcome_is_that_of_the_way_in_which_an_agent_would_call_the_tool() {
+    let scratch = Scratch::new();
+    let protected = merged(scratch.mock("own", json!({"tools": ["do", "wipe"]})), json!({"inPlace": "own"}));
+    scratch.upstreams(json!([scratch.mock("up", json!({"tools": ["do", "hot"]})), protected]));
+    let policy = json!({"default": "auto", "hooks": [rule("bare", "deny", json!({"matcher": "wipe"}))]});
+    scratch.write("hooks/hooks.manifest.json", policy);
+    let outcomes = || {
+        ["up_do", "up_hot", "own_do", "own_wipe", "echo"].map(|tool| {
+            let explained = explain(&scratch, tool, json!({}));
+            format!("{} {}", explained["decision"], explained["decidedBy"]).replace('"', "")
+        })
+    };
+
+    scratch.dials(json!({"up_hot": {"hot": true}}));
+    assert_eq!(outcomes(), ["ask default", "allow default", "allow default", "deny bare", "allow default"]);
+    assert_lacks(&scratch.run(&["check"]).ok(), "selects nothing");
+
+    scratch.dials(json!({"up_hot": {"hot": true}, "toolfunnel_run_tool": {"enabled": false}}));
+    assert_eq!(outcomes(), ["deny catalog", "allow default", "allow default", "deny bare", "deny catalog"]);
+
+    scratch.dials(json!({"passthrough": "up"}));
+    assert_eq!(outcomes(), ["allow default", "allow default", "allow default", "deny bare", "deny catalog"]);
 }
