@@ -161,3 +161,16 @@ fn showing_the_ledger_leaves_a_damaged_one_to_refuse_calls() {
     assert_eq!(console.act("try_tool", &call)["isError"], true);
     assert_eq!(scratch.dangers().lines().count(), 1);
 }
+
+#[test]
+fn only_a_conflict_gets_409() {
+    let scratch = Scratch::new();
+    scratch.settings(json!({"httpPort": 3}));
+    scratch.upstreams(json!([{"id": "up", "command": "sh", "args": ["-c", "echo Nothing was saved. >&2"]}]));
+    let console = Console::start(&scratch);
+    let edit = json!({"entry": {"httpPort": 2}, "was": {"entry": {"httpPort": 1}}});
+    assert_eq!(send(console.ask("POST", "/api/set_settings"), edit).status(), 409);
+    assert_has(&scratch.read("toolfunnel.json"), "3");
+    let cause = console.refused("review_pins", json!({"id": "up"}));
+    assert!(cause.ends_with("Nothing was saved."), "{cause}");
+}

@@ -42,6 +42,22 @@ fn after_holds_across_gateways_restarts_and_edits_for_one_caller() {
 }
 
 #[test]
+fn after_holds_when_the_link_to_the_project_is_removed() {
+    let scratch = Scratch::new();
+    let link = scratch.policy(json!([after_echo()])).root.join("link");
+    std::os::unix::fs::symlink(&scratch.project, &link).unwrap();
+    let mut client = Client::launch(scratch.command(&[]).env("CLAUDE_PROJECT_DIR", &link))
+        .greeting(Era::Legacy.revision(), json!({}));
+    client.run("echo", json!({})).ok();
+    std::fs::remove_file(&link).unwrap();
+    assert!(!runs(&mut client));
+    assert_eq!(scratch.dangers(), "");
+
+    scratch.run(&["forget"]).ok();
+    assert!(runs(&mut client));
+}
+
+#[test]
 #[cfg(feature = "http")]
 fn after_holds_over_stateless_http() {
     let scratch = Scratch::new();

@@ -68,6 +68,7 @@ fn a_path_to_the_gateways_own_files_falls_under_management_whatever_the_rules_sa
             "fs_do",
             json!({"path": "notes.md", "content": format!("{home}/toolfunnel.json holds the settings")}),
         ),
+        ("fs_do", json!({"path": "notes.md", "content": root})),
         ("fs_do", json!({"path": "config home/notes.md"})),
         ("fs_do", json!({"path": "dotfiles/vimrc"})),
         ("fs_do", json!({"repo_path": "."})),

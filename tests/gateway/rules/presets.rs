@@ -85,6 +85,17 @@ fn project_secrets_and_writes_do_what_they_say() {
     }
 }
 
+#[test]
+fn a_private_key_is_redacted_past_its_dashes_and_a_mention_of_its_header_is_left() {
+    let scratch = office(&["secrets"]);
+    let mut client = scratch.connect();
+    let mut echoed = |text: &str| client.run("echo", json!({"text": text})).parsed()["args"]["text"].take();
+    let key = "-----BEGIN PGP PRIVATE KEY BLOCK-----\nComment: made with --export\n\nlQOY\n-----END PGP PRIVATE KEY BLOCK-----";
+    assert_eq!(echoed(&format!("a {key} b")), "a [REDACTED] b");
+    let code = "if line == '-----BEGIN PRIVATE KEY-----' { parse(rest) }";
+    assert_eq!(echoed(code), code);
+}
+
 /// Makes the calls in turn. The person says `answer` each time. Returns for each call whether it asked and ran.
 fn play(scratch: &Scratch, calls: &[(&str, Value)], answer: &Value) -> Vec<(bool, bool)> {
     let mut client = scratch.connect_as(Era::Legacy, json!({"elicitation": {}}));
