@@ -40,7 +40,7 @@ pub struct Caller {
     /// The caller sees what lies within all of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<String>,
-    /// Of its token.
+    /// The subject and the scopes of its token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -70,16 +70,13 @@ impl Caller {
     /// Who this is, for tickets, grants and the ledger: the user or subject, the client, the project and the
     /// profiles. It outlasts a session.
     pub fn principal(&self) -> String {
-        let user = self.subject.as_ref().map_or_else(
-            || format!("user {}", crate::os::user_id()),
-            |subject| format!("subject {subject:?}"),
-        );
-        let profiles = self.profiles.iter().map(|profile| ("profile", profile));
-        let parts = self
-            .client
-            .iter()
-            .map(|name| ("client", name))
-            .chain(self.project.iter().map(|folder| ("project", folder)));
-        parts.chain(profiles).fold(user, |all, (kind, name)| format!("{all}, {kind} {name:?}"))
+        let mut parts = vec![match &self.subject {
+            Some(subject) => format!("subject {subject:?}"),
+            None => format!("user {}", crate::os::user_id()),
+        }];
+        parts.extend(self.client.iter().map(|name| format!("client {name:?}")));
+        parts.extend(self.project.iter().map(|folder| format!("project {folder:?}")));
+        parts.extend(self.profiles.iter().map(|profile| format!("profile {profile:?}")));
+        parts.join(", ")
     }
 }

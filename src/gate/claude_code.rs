@@ -7,23 +7,19 @@ use crate::wire::{Json, Object, content};
 pub fn names(tool: &Identity) -> Object {
     let (server, name) =
         tool.upstream.as_ref().map_or(("toolfunnel", &tool.id), |(server, name)| (server, name));
-    Object::new()
-        .with("tool_name", Identity::fitted_name(server, name))
-        .with("mcp_server", Object::new().with("name", server).with("source", "user"))
+    Object::of("tool_name", Identity::fitted_name(server, name))
+        .with("mcp_server", Object::of("name", server).with("source", "user"))
 }
 
 /// `tool_response`: the structured result as text if there is one, else the blocks as a model's API has them.
 pub fn response(result: &Object) -> Json {
-    if let Some(structured) = result.get("structuredContent").filter(|structured| !structured.is_null()) {
+    if let Some(structured) = result.get("structuredContent") {
         return structured.text().into();
     }
     let for_model = |block: Object| match block.str("type").as_deref() {
         Some("image") => {
-            let source = Object::new().with("type", "base64").with_some("media_type", block.get("mimeType"));
-            Object::new()
-                .with("type", "image")
-                .with("source", source.with_some("data", block.get("data")))
-                .into()
+            let source = Object::of("type", "base64").with_some("media_type", block.get("mimeType"));
+            Object::of("type", "image").with("source", source.with_some("data", block.get("data"))).into()
         }
         Some("resource") if let Some(text) = block.object("resource").str("text") => {
             content::text_block(&text)
@@ -36,8 +32,7 @@ pub fn response(result: &Object) -> Json {
 /// A hook's replacement, with any image back in MCP's form.
 pub fn replacement(output: &Json) -> Json {
     let for_mcp = |block: Object| match block.read::<Object>("source") {
-        Some(source) if block.str("type").as_deref() == Some("image") => Object::new()
-            .with("type", "image")
+        Some(source) if block.is("type", "image") => Object::of("type", "image")
             .with_some("mimeType", source.get("media_type"))
             .with_some("data", source.get("data")),
         _ => block,

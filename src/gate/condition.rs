@@ -8,7 +8,7 @@ use super::history::{History, LedgerError};
 use super::paths::PathReader;
 use super::{GateIo, ToolPolicy};
 use crate::common::text;
-use crate::home::manifest::{Decision, Entry, Kind};
+use crate::home::manifest::{Decision, Entry, Kind, Limit};
 use crate::wire::Json;
 use crate::wire::scan::Tree;
 
@@ -31,8 +31,15 @@ pub struct Cause {
     pub facts: Vec<String>,
     /// Those that met a condition on `@destinations`.
     pub destinations: Vec<String>,
-    /// If the call counts towards the entry's `limit`, whether that had been reached.
-    pub is_over_limit: Option<bool>,
+    /// The entry's `limit`, if the call counts towards it.
+    pub limit: Option<LimitState>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LimitState {
+    pub entry: String,
+    pub limit: Limit,
+    pub is_reached: bool,
 }
 
 impl fmt::Display for Cause {
@@ -73,7 +80,7 @@ impl<'a> CallFacts<'a> {
         self.destinations.get_or_init(|| Destinations::of(self.arguments))
     }
 
-    pub fn history(&self) -> Result<&History, LedgerError> {
+    fn history(&self) -> Result<&History, LedgerError> {
         self.history.get_or_init(|| self.io.history()).as_ref().map_err(LedgerError::clone)
     }
 
@@ -98,12 +105,10 @@ impl<'a> CallFacts<'a> {
             let (calls, wait) = self.history()?.counted(&entry.id, limit);
             let window = duration(u64::from(limit.seconds.get()) * 1000);
             let next = wait.map(|wait| format!(" The next would pass in {}.", duration(wait)));
-            let fact = format!(
-                "This caller has made {calls} of the {} calls that it may make in {window}.",
-                limit.calls
-            );
-            cause.facts.push(fact + &next.unwrap_or_default());
-            (cause.applies, cause.is_over_limit) = (wait.is_some(), Some(wait.is_some()));
+            let made = format!("This caller has made {calls} of the {} calls that it may make", limit.calls);
+            cause.facts.push(format!("{made} in {window}.{}", next.unwrap_or_default()));
+            cause.applies = wait.is_some();
+            cause.limit = Some(LimitState { entry: entry.id.clone(), limit, is_reached: cause.applies });
         }
         Ok(cause)
     }

@@ -12,15 +12,17 @@ use crate::wire::{Json, Object, Outcome};
 
 /// Claude Code shows three rows of a long message. On 80 columns they hold at least this much of a call.
 const SHOWN_BYTES: usize = 180;
+const HINT_IF_CUT_OFF: &str = " (if cut off, press Esc and run `toolfunnel approve`)";
 
 /// A call that may run once a person agrees.
 #[derive(Clone, Debug)]
 pub struct ApprovalRequest {
     /// What the person is shown.
     pub ticket: Ticket,
-    /// A form counts for nothing: the caller could answer it itself, or it would not show the whole call.
+    /// A form is not enough: the caller could answer it itself, or it would not show the whole call.
     pub needs_ticket: bool,
     digest: String,
+    /// Handed out only against consent.
     withheld: Permit,
 }
 
@@ -29,7 +31,7 @@ pub struct ApprovalRequest {
 pub struct Consent {
     digest: String,
     pub remember: Remember,
-    /// Those that the person was shown.
+    /// The grants that the person was offered.
     grants: BTreeMap<String, Json>,
 }
 
@@ -63,19 +65,15 @@ impl ApprovalRequest {
             issued_at: 0,
             approved: None,
         };
-        let bound = (
-            &ticket.tool,
-            policy.provider.digest(),
-            &ticket.principal,
-            Tree::of(&ticket.arguments).canonical(),
-        );
+        let arguments = Tree::of(&ticket.arguments).canonical();
+        let bound = (&ticket.tool, policy.provider.digest(), &ticket.principal, arguments);
         let is_unseen = caller.client.as_deref() == Some("claude-code") && is_cut_off(&ticket);
         let needs_ticket =
             withheld.lifts_management() && (is_unseen || !policy.trusts_form_for_management(caller));
         ApprovalRequest { digest: crypto::sha256(Json::of(&bound).text()), ticket, needs_ticket, withheld }
     }
 
-    /// Of all that consent is bound to.
+    /// The digest of the tool, its server, the caller and the arguments.
     pub fn digest(&self) -> &str {
         &self.digest
     }
@@ -84,11 +82,7 @@ impl ApprovalRequest {
     /// long line to fill its rows, but cuts each of several.
     pub fn form(&self) -> Object {
         let Ticket { tool, arguments, reason, client, project, server, grants, .. } = &self.ticket;
-        let hint = if is_cut_off(&self.ticket) {
-            " (if cut off, press Esc and run `toolfunnel approve`)"
-        } else {
-            ""
-        };
+        let hint = if is_cut_off(&self.ticket) { HINT_IF_CUT_OFF } else { "" };
         let parts = [("Server", server), ("Client", client), ("Project", project)];
         let parts =
             parts.into_iter().filter_map(|(label, part)| Some(format!(" {label}: {}", part.as_ref()?)));
@@ -103,19 +97,15 @@ impl ApprovalRequest {
             "enum": [Remember::Once, Remember::Hour, Remember::Always],
             "default": Remember::Once,
         });
-        let fields = Object::new()
-            .with("approve", approve)
-            .with_some("remember", (!grants.is_empty()).then_some(remember));
-        let schema = Object::new()
-            .with("type", "object")
-            .with("properties", fields)
-            .with("required", json!(["approve"]));
-        Object::new().with("message", text::visible(&message)).with("requestedSchema", schema)
+        let fields =
+            Object::of("approve", approve).with_some("remember", (!grants.is_empty()).then_some(remember));
+        let schema =
+            Object::of("type", "object").with("properties", fields).with("required", json!(["approve"]));
+        Object::of("message", text::visible(&message)).with("requestedSchema", schema)
     }
 
     pub fn read_form(&self, answer: &Outcome) -> Reply {
-        let accepted =
-            answer.as_ref().ok().filter(|answer| answer.str("action").as_deref() == Some("accept"));
+        let accepted = answer.as_ref().ok().filter(|answer| answer.is("action", "accept"));
         let content = accepted.map(|answer| answer.object("content")).unwrap_or_default();
         match content.read("approve") {
             Some(true) if !self.needs_ticket => {

@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use super::provider::Provider;
 use super::resolve::folded;
-use crate::catalog::Identity;
 use crate::home::Config;
-use crate::home::expose::{Endpoint, Process, UpstreamEntry};
+use crate::home::expose::{Process, UpstreamEntry};
 use crate::home::register::Invoke;
 
 #[derive(Debug, Default)]
@@ -27,21 +27,23 @@ fn text(path: impl AsRef<Path>) -> String {
 }
 
 impl Folders {
-    pub fn new(config: &Config, tool: &Identity) -> Folders {
+    pub fn new(config: &Config, provider: &Provider) -> Folders {
         let project = text(config.home.launch_dir().join(config.home.project_dir()));
         let user = text(std::env::home_dir().unwrap_or_default());
         let mut folders = Folders { bases: vec![project.clone()], project, user, ..Folders::default() };
-        if let Some(upstream) = tool.upstream.as_ref().and_then(|(id, _)| config.upstream(id)) {
-            folders.takes_roots = upstream.entry.roots || config.wraps(&upstream.entry.id);
-            if let Ok(Endpoint::Process(process)) = upstream.launch.as_ref().map(|launch| &launch.endpoint) {
-                folders.add_those_of(process, &upstream.entry);
+        match provider {
+            Provider::Upstream(upstream) => {
+                folders.takes_roots = upstream.entry.roots || config.wraps(&upstream.entry.id);
+                if let Some(process) = provider.process() {
+                    folders.add_those_of(process, &upstream.entry);
+                }
             }
-        } else if let Some(local) = config.tools.iter().find(|local| local.id == tool.id) {
-            match local.runs() {
+            Provider::Local(tool) => match tool.runs() {
                 Some(Invoke::Script { .. }) => folders.bases.push(text(config.home.launch_dir())),
                 Some(Invoke::Shell { .. }) => folders.bases.push(text(config.home.root())),
                 _ => {}
-            }
+            },
+            Provider::Gateway => {}
         }
         folders
     }

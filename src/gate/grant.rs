@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::condition::CallFacts;
-use super::judge::Finding;
-use super::{Grant, History};
+use super::finding::Finding;
+use super::{GateIo, Grant, History, ToolPolicy};
 use crate::common::crypto;
 use crate::home::manifest::Decision;
 use crate::wire::scan::Tree;
@@ -41,35 +40,34 @@ impl History {
 
 /// Turns each `ask` that grants answer into an `allow`. Returns the grants that would answer the rest, or none if
 /// some of it has to be asked each time.
-pub fn apply(findings: &mut [Finding], call: &CallFacts<'_>) -> BTreeMap<String, Json> {
-    let (policy, mut lacking, mut is_grantable) = (call.policy, BTreeMap::new(), true);
+pub fn apply(policy: &ToolPolicy, findings: &mut [Finding], io: &dyn GateIo) -> BTreeMap<String, Json> {
     // A ledger that cannot be read holds no grants.
-    let is_granted = |key: &str| call.history().is_ok_and(|history| history.grants.contains_key(key));
+    let granted = io.history().unwrap_or_default().grants;
+    let (mut lacking, mut is_grantable) = (BTreeMap::new(), true);
     for finding in findings.iter_mut().filter(|finding| finding.decision == Some(Decision::Ask)) {
         let Some(definition) = &finding.definition else {
             is_grantable = false;
             continue;
         };
+        // An entry that tests destinations needs one grant for each. Any other needs one in all.
         let bound = Json::of(&(policy.tool(), policy.provider.digest(), Tree::of(definition).canonical()));
-        let key = |destination: Option<&String>| crypto::sha256(Json::of(&(&bound, destination)).text());
         let destinations = &finding.cause.destinations;
         let needed = destinations.iter().map(Some).chain(destinations.is_empty().then_some(None));
-        let keyed = needed.map(|destination| (key(destination), destination));
-        let open: Vec<_> = keyed.filter(|(key, _)| !is_granted(key)).take(MOST_DESTINATIONS).collect();
+        let keyed = needed.map(|place| (crypto::sha256(Json::of(&(&bound, place)).text()), place));
+        let open =
+            Vec::from_iter(keyed.filter(|(key, _)| !granted.contains_key(key)).take(MOST_DESTINATIONS));
         if open.is_empty() {
-            (finding.decision, finding.reason) =
-                (Some(Decision::Allow), Some("A grant answers it.".to_owned()));
-            continue;
-        }
-        if open.len() < destinations.len() {
+            finding.decision = Some(Decision::Allow);
+            finding.reason = Some("A grant answers it.".to_owned());
+        } else if open.len() < destinations.len() {
             let names: Vec<&str> = open.iter().filter_map(|(_, name)| name.map(String::as_str)).collect();
             finding.cause.facts.push(format!("A remembered yes would cover {}.", names.join(", ")));
         }
-        let about = Object::new().with("tool", policy.tool()).with_some("server", policy.provider.describe());
         for (key, destination) in open {
+            let about = Object::of("tool", policy.tool()).with_some("server", policy.provider.describe());
             lacking.insert(
                 key,
-                about.clone().with("entry", &finding.entry).with_some("destination", destination).into(),
+                about.with("entry", &finding.entry).with_some("destination", destination).into(),
             );
         }
     }

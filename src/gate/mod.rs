@@ -1,9 +1,11 @@
 //! The policy gate: it decides whether a call may run, and what of its result may be seen.
 //!
-//! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`]. To audit the gate, read
-//! `tool_policy` (which entries select a tool), `judge` (the decision), `condition`, `rule` and `verdict` (what each
-//! entry says), `consent` and `grant`, and then `review` and `redact` (the result). `paths`, `resolve`, `glob` and `own_files` read
-//! the paths in a call, `destinations` its addresses, and `history` the ledger.
+//! Nothing here does I/O. What a decision needs from outside comes through a [`GateIo`].
+//!
+//! To audit the gate, read in this order: `tool_policy` (which entries select a tool), `judge` (the decision),
+//! `finding`, `condition`, `rule` and `verdict` (what each entry says), `consent` and `grant` (asking a person), and
+//! `review` and `redact` (the result). `paths`, `resolve`, `glob` and `own_files` read the paths in a call,
+//! `destinations` its addresses, and `history` the ledger.
 #![forbid(unsafe_code)]
 
 mod arguments;
@@ -12,10 +14,12 @@ mod claude_code;
 mod condition;
 mod consent;
 mod destinations;
+mod finding;
 mod folders;
 mod glob;
 mod grant;
 mod history;
+mod hook;
 mod judge;
 mod own_files;
 mod paths;
@@ -33,27 +37,20 @@ pub use caller::{Caller, Front};
 pub use consent::{ApprovalRequest, Consent, Reply};
 pub use grant::Remember;
 pub use history::{Grant, History, LedgerError, LedgerFault};
+pub use hook::{HookCall, HookFault, HookOutput};
 pub use judge::{Judgement, Permit, Ruling, Uncounted};
 pub use redact::Redactor;
 pub use resolve::Node;
 pub use review::Ran;
 pub use tool_policy::{Selected, ToolPolicy};
-pub use verdict::{HookFault, HookOutput};
 
-use crate::home::manifest::Hook;
-use crate::wire::{Json, Object};
-
-/// A hook to run, with the part of its input that the gate knows.
-pub struct HookCall<'a> {
-    pub hook: &'a Hook,
-    pub input: Object,
-}
+use crate::wire::Json;
 
 /// The I/O that the gate needs, done for it. Each default does none, and fails closed.
 pub trait GateIo {
-    /// Runs hooks side by side.
-    fn run_hooks(&self, hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
-        hooks.iter().map(|_| Err("could not be run".into())).collect()
+    /// Runs hooks side by side. A hook that gets no result has failed.
+    fn run_hooks(&self, _hooks: Vec<HookCall<'_>>) -> Vec<Result<HookOutput, HookFault>> {
+        Vec::new()
     }
 
     /// What is at an absolute path.
@@ -77,10 +74,7 @@ pub trait GateIo {
 
     /// The caller's part of the ledger.
     fn history(&self) -> Result<History, LedgerError> {
-        Err(LedgerError {
-            path: Default::default(),
-            cause: LedgerFault::System("it was not read".to_owned()),
-        })
+        Err(LedgerError { path: "".into(), cause: LedgerFault::System("it was not read".into()) })
     }
 
     /// Changes that part, while no one else can.

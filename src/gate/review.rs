@@ -2,7 +2,7 @@
 
 use super::verdict::Verdict;
 use super::{Caller, GateIo, History, LedgerError, Permit, Redactor, Selected, ToolPolicy, claude_code};
-use crate::home::manifest::{Decision, Entry, Event, Input, Kind, OnFailure};
+use crate::home::manifest::{Decision, Entry, Event, Hook, Input, OnFailure};
 use crate::wire::{Json, Object, Outcome, code, content};
 
 /// A call that has run.
@@ -17,32 +17,28 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn hook_input(&self, entry: &Entry) -> Object {
+    fn hook_input(&self, entry: &Entry, hook: &Hook) -> Object {
         let result = self.outcome.clone().unwrap_or_else(|error| content::failure(&error.message));
         let error = (entry.event == Event::PostToolUseFailure).then(|| content::text_of(&result));
-        let response = match &entry.kind {
-            Kind::Hook(hook) if hook.input == Input::ClaudeCode => claude_code::response(&result),
-            _ => result.with_all(&self.details).into(),
+        let response = match hook.input {
+            Input::ClaudeCode => claude_code::response(&result),
+            Input::Toolfunnel => result.with_all(&self.details).into(),
         };
-        Object::new()
-            .with("tool_response", response)
-            .with("duration_ms", self.duration_ms)
-            .with_some("error", error)
+        Object::of("tool_response", response).with("duration_ms", self.duration_ms).with_some("error", error)
     }
 
     /// The result that a hook's `updatedToolOutput` stands for, if it is usable.
     fn replaced_by(&self, output: &Json) -> Option<Object> {
-        if self.method != "tools/call" {
-            let field = if self.method == "prompts/get" { "messages" } else { "contents" };
-            let is_known = matches!(self.method.as_str(), "prompts/get" | "resources/read");
-            return output
-                .to_object()
-                .filter(|result| !is_known || result.read::<Vec<Object>>(field).is_some());
-        }
-        let mut result = match (output.as_str(), output.to_object()) {
-            (Some(text), _) => Object::new().with("content", Json::from_iter([content::text_block(&text)])),
-            (_, Some(result)) => result,
-            _ => Object::new().with("content", claude_code::replacement(output)),
+        let with_list = |key| output.to_object().filter(|result| result.read::<Vec<Object>>(key).is_some());
+        let mut result = match &*self.method {
+            "tools/call" if let Some(text) = output.as_str() => {
+                Object::of("content", vec![content::text_block(&text)])
+            }
+            "tools/call" if output.is_object() => output.to_object()?,
+            "tools/call" => Object::of("content", claude_code::replacement(output)),
+            "prompts/get" => return with_list("messages"),
+            "resources/read" => return with_list("contents"),
+            _ => return output.to_object(),
         };
         // A hook that edits `tool_response` hands back a script's raw output along with the rest.
         for (key, _) in self.details.iter() {
@@ -80,12 +76,12 @@ impl ToolPolicy {
             || self.marking(caller).next().is_some()
     }
 
-    /// Whether [`ToolPolicy::review`] needs no I/O and no time to speak of.
+    /// Whether [`ToolPolicy::review`] needs no I/O and almost no time.
     pub fn reviews_quickly(&self, caller: &Caller, outcome: &Outcome) -> bool {
         let is_small = outcome.as_ref().is_ok_and(|result| result.size() <= 4 << 10);
         is_small
             && self.marking(caller).next().is_none()
-            && self.after(caller).all(|selected| matches!(selected.entry.kind, Kind::Redact(_)))
+            && self.after(caller).all(|selected| selected.hook().is_none())
     }
 
     pub fn redactor(&self, caller: &Caller) -> Redactor<'_> {
@@ -94,12 +90,9 @@ impl ToolPolicy {
 
     pub fn review(&self, caller: &Caller, permit: &Permit, mut ran: Ran, io: &dyn GateIo) -> Outcome {
         let marked = self.mark(caller, io).map_err(|error| error.to_string());
-        match marked.and_then(|()| self.apply_hooks(caller, permit, &mut ran, io)) {
-            Ok(notes) => ran.add_notes(&notes),
-            Err(fault) => {
-                let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
-                ran.outcome = content::refusal(&ran.method, code::REFUSED, &message);
-            }
+        if let Err(fault) = marked.and_then(|()| self.apply_hooks(caller, permit, &mut ran, io)) {
+            let message = format!("{} did run, but its result is withheld: {fault}", self.tool());
+            ran.outcome = content::refusal(&ran.method, code::REFUSED, &message);
         }
         self.redactor(caller).outcome(ran.outcome)
     }
@@ -121,64 +114,47 @@ impl ToolPolicy {
         if marked == known { Ok(()) } else { io.update_history(&mut mark) }
     }
 
-    /// Applies the hooks' replacements to `ran`, and returns their notes.
+    /// Gives `ran` the hooks' replacements and notes. An error says why it must be withheld.
     fn apply_hooks(
         &self,
         caller: &Caller,
         permit: &Permit,
         ran: &mut Ran,
         io: &dyn GateIo,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<(), String> {
         let has_failed = content::has_failed(&ran.outcome);
-        let is_due = |selected: &&Selected| {
-            matches!(selected.entry.kind, Kind::Hook(_))
-                && (has_failed || selected.entry.event == Event::PostToolUse)
-        };
-        let run = |hooks: &[&Selected], ran: &Ran| {
-            let hook_call = hooks.iter().filter_map(|hook| {
-                hook.hook_call(&self.identity, &ran.hook_input(&hook.entry), permit.arguments())
-            });
-            let mut outputs = io.run_hooks(hook_call.collect()).into_iter();
-            let verdict =
-                |hook: &&Selected| read_after(hook, outputs.next().unwrap_or(Err("was not run".into())));
-            hooks.iter().map(verdict).collect::<Result<Vec<Verdict>, String>>()
-        };
-        let hooks: Vec<&Selected> = self.after(caller).filter(is_due).collect();
-        if hooks.is_empty() {
-            return Ok(permit.notes.clone());
-        }
-        let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
-        for (hook, mut verdict) in hooks.iter().zip(run(&hooks, ran)?) {
-            if is_replaced && verdict.rewrite.is_some() {
-                // It saw the original. Taking its version would undo what an earlier hook took out.
-                verdict = run(&[hook], ran)?.pop().unwrap_or_default();
-            }
-            if let Some(output) = &verdict.rewrite {
-                let unusable =
-                    || format!("the hook {:?} gave an updatedToolOutput that is not a result", hook.entry.id);
-                ran.outcome = Ok(ran.replaced_by(output).ok_or_else(unusable)?);
-                is_replaced = true;
-                for stream in ["stdout", "stderr"] {
-                    ran.details.remove(stream);
+        let due =
+            self.after(caller).filter(|selected| has_failed || selected.entry.event == Event::PostToolUse);
+        let hooks = Vec::from_iter(due.filter_map(|selected| Some((selected, selected.hook()?))));
+        let run = |hooks: &[(&Selected, &Hook)], ran: &Ran| -> Result<Vec<Verdict>, String> {
+            let outputs =
+                self.run_hooks(hooks, permit.arguments(), |entry, hook| ran.hook_input(entry, hook), io);
+            let verdicts = hooks.iter().zip(outputs).map(|((selected, hook), output)| {
+                match output.and_then(Verdict::after) {
+                    Err(_) if hook.on_failure == OnFailure::Continue => Ok(Verdict::default()),
+                    verdict => verdict.map_err(|fault| format!("the hook {:?} {fault}", selected.entry.id)),
                 }
+            });
+            verdicts.collect()
+        };
+        let (mut notes, mut is_replaced) = (permit.notes.clone(), false);
+        for (&(selected, hook), mut verdict) in hooks.iter().zip(run(&hooks, ran)?) {
+            if is_replaced && verdict.updated_output.is_some() {
+                // It saw the original. Taking its version would undo what an earlier hook took out.
+                verdict = run(&[(selected, hook)], ran)?.remove(0);
+            }
+            if let Some(output) = &verdict.updated_output {
+                let id = &selected.entry.id;
+                let unusable = || format!("the hook {id:?} gave an updatedToolOutput that is not a result");
+                ran.outcome = Ok(ran.replaced_by(output).ok_or_else(unusable)?);
+                ran.details.remove("stdout");
+                ran.details.remove("stderr");
+                is_replaced = true;
             }
             notes.extend(verdict.reason.filter(|_| verdict.decision == Some(Decision::Deny)));
             notes.extend(verdict.context);
         }
-        Ok(notes)
-    }
-}
-
-/// A hook that fails may have been a redactor. Its stderr may quote the result, so the fault is told without it.
-fn read_after(
-    selected: &Selected,
-    output: Result<super::HookOutput, super::HookFault>,
-) -> Result<Verdict, String> {
-    let output = output.map(|output| {
-        if output.code == 2 { output } else { super::HookOutput { stderr: String::new(), ..output } }
-    });
-    match (Verdict::after(output), &selected.entry.kind) {
-        (Err(_), Kind::Hook(hook)) if hook.on_failure == OnFailure::Continue => Ok(Verdict::default()),
-        (heard, _) => heard.map_err(|fault| format!("the hook {:?} {fault}", selected.entry.id)),
+        ran.add_notes(&notes);
+        Ok(())
     }
 }

@@ -7,11 +7,13 @@ use super::provider::Provider;
 use super::{Caller, Front, GateIo, paths};
 use crate::catalog::Identity;
 use crate::home::Config;
-use crate::home::manifest::{Decision, DefaultDecision, Entry, Event, Kind, Selector, Test, ToolSelector};
+use crate::home::manifest::{
+    Decision, DefaultDecision, Entry, Event, Hook, Kind, Selector, Test, ToolSelector,
+};
 use crate::home::register::LocalTool;
 use crate::wire::Json;
 
-/// The most bytes times rules that count as no time to speak of.
+/// Judging takes almost no time while the bytes of the arguments times the number of entries stay below this.
 const QUICK_WORK: usize = 64 << 10;
 
 /// An entry whose matcher takes the tool.
@@ -48,37 +50,42 @@ impl Selected {
         Some((name, may_allow))
     }
 
-    fn concerns(&self, caller: &Caller) -> bool {
-        is_for(&self.entry, caller)
+    /// `decision`, unless it is an `allow` that the entry may not give this tool.
+    pub(super) fn counted(&self, decision: Option<Decision>) -> Option<Decision> {
+        decision.filter(|decision| *decision != Decision::Allow || self.may_allow)
     }
+
+    pub(super) fn hook(&self) -> Option<&Hook> {
+        if let Kind::Hook(hook) = &self.entry.kind { Some(hook) } else { None }
+    }
+
+    /// Whether it may take the arguments as a `Tree`, which is many times the size of their text.
+    pub(super) fn decodes_arguments(&self) -> bool {
+        self.hook().is_some() || self.has_condition(|selector, _| selects_values(selector))
+    }
+
+    /// Whether it may need I/O even for a call with no `@paths`.
+    fn needs_io(&self) -> bool {
+        let is_for_paths = |test: &Test| matches!(test.innermost().0, Test::Under(_) | Test::Glob(_));
+        let uses_ledger = self.entry.after.is_some() || self.entry.limit.is_some();
+        self.hook().is_some()
+            || uses_ledger
+            || self.has_condition(|selector, test| selects_values(selector) && is_for_paths(test))
+    }
+
+    fn has_condition(&self, fits: impl Fn(&Selector, &Test) -> bool) -> bool {
+        matches!(&self.entry.kind, Kind::Rule(rule) if rule.when.iter().any(|(selector, test)| fits(selector, test)))
+    }
+}
+
+fn selects_values(selector: &Selector) -> bool {
+    matches!(selector, Selector::AnyString | Selector::Pointer(_))
 }
 
 fn is_for(Entry { subject, scope, client, .. }: &Entry, caller: &Caller) -> bool {
     (subject.is_empty() || caller.subject.as_ref().is_some_and(|own| subject.contains(own)))
         && (client.is_empty() || caller.client.as_ref().is_some_and(|own| client.contains(own)))
         && (scope.is_empty() || caller.scopes.iter().any(|own| scope.contains(own)))
-}
-
-/// What an entry needs from outside the gate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
-    Nothing,
-    /// The disk, if the call names a path.
-    Paths,
-    Io,
-}
-
-impl Need {
-    fn of(entry: &Entry) -> Need {
-        let Kind::Rule(rule) = &entry.kind else { return Need::Io };
-        let need = |(selector, test): &(Selector, Test)| match (selector, test.innermost().0) {
-            (Selector::Paths, _) => Need::Paths,
-            (Selector::AnyString | Selector::Pointer(_), Test::Under(_) | Test::Glob(_)) => Need::Io,
-            _ => Need::Nothing,
-        };
-        let remembers = entry.after.is_some() || entry.limit.is_some();
-        rule.when.iter().map(need).chain(remembers.then_some(Need::Io)).max().unwrap_or(Need::Nothing)
-    }
 }
 
 #[derive(Debug)]
@@ -100,7 +107,8 @@ pub struct ToolPolicy {
     after: Vec<Selected>,
     /// The entries whose `after` takes this tool, whichever tools they are for.
     marking: Vec<Arc<Entry>>,
-    need: Need,
+    needs_io: bool,
+    reads_paths: bool,
 }
 
 impl ToolPolicy {
@@ -118,24 +126,23 @@ impl ToolPolicy {
         });
         let is_management_tool = LocalTool::is_management(&tool.id) && tool.upstream.is_none();
         let management = config.settings.management;
-        let for_management = match tool.upstream {
-            _ if management == Decision::Allow => Need::Nothing,
-            None if is_management_tool => Need::Io,
-            None => Need::Nothing,
-            Some(_) => Need::Paths,
-        };
+        let is_managed = management != Decision::Allow;
+        let tests_paths =
+            |selected: &Selected| selected.has_condition(|selector, _| *selector == Selector::Paths);
+        let provider = Provider::of(config, tool);
         ToolPolicy {
             identity: Arc::new(tool.clone()),
-            provider: Provider::of(config, tool),
             default: config.manifest.default,
             management,
             is_management_tool,
-            folders: Folders::new(config, tool),
+            folders: Folders::new(config, &provider),
+            provider,
             words: words_of(tool.upstream.as_ref().map_or(&tool.id, |(_, name)| name)),
             most_values: config.settings.limits.argument_values.get(),
             own_files: OnceLock::new(),
             admin_scope: config.auth.admin_scope.clone(),
-            need: before.iter().map(|selected| Need::of(&selected.entry)).fold(for_management, Need::max),
+            needs_io: (is_managed && is_management_tool) || before.iter().any(Selected::needs_io),
+            reads_paths: (is_managed && tool.upstream.is_some()) || before.iter().any(tests_paths),
             before,
             after,
             marking,
@@ -146,14 +153,10 @@ impl ToolPolicy {
         &self.identity.id
     }
 
-    /// Whether these arguments can be judged without I/O, and in no time to speak of.
+    /// Whether these arguments can be judged without I/O, and in almost no time.
     pub(super) fn is_quick(&self, arguments: &Json) -> bool {
         let is_small = (1 + self.before.len()) * arguments.text().len() <= QUICK_WORK;
-        match self.need {
-            Need::Nothing => is_small,
-            Need::Paths => is_small && paths::named_in(arguments).next().is_none(),
-            Need::Io => false,
-        }
+        is_small && !self.needs_io && (!self.reads_paths || paths::named_in(arguments).next().is_none())
     }
 
     /// Listed once for each configuration. Where each leads is looked up at every call.
@@ -168,12 +171,12 @@ impl ToolPolicy {
 
     /// The PreToolUse entries, in manifest order.
     pub fn before<'a>(&'a self, caller: &Caller) -> impl Iterator<Item = &'a Selected> {
-        self.before.iter().filter(move |selected| selected.concerns(caller))
+        self.before.iter().filter(move |selected| is_for(&selected.entry, caller))
     }
 
     /// The entries that see the result, in manifest order.
     pub fn after<'a>(&'a self, caller: &Caller) -> impl Iterator<Item = &'a Selected> {
-        self.after.iter().filter(move |selected| selected.concerns(caller))
+        self.after.iter().filter(move |selected| is_for(&selected.entry, caller))
     }
 
     /// Over HTTP any local process could answer its own form, so there a form does not lift `management`.
