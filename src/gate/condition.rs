@@ -49,9 +49,9 @@ impl fmt::Display for Cause {
 }
 
 impl Cause {
-    /// Of an entry that applies with nothing more to say.
-    pub fn plain() -> Cause {
-        Cause { applies: true, ..Cause::default() }
+    /// One with no facts to tell.
+    pub fn bare(applies: bool) -> Cause {
+        Cause { applies, ..Cause::default() }
     }
 
     pub fn of(fact: String) -> Cause {
@@ -87,7 +87,7 @@ impl<'a> CallFacts<'a> {
     pub fn weigh(&self, entry: &Entry) -> Result<Cause, LedgerError> {
         let (mut cause, is_allow) = match &entry.kind {
             Kind::Rule(rule) => (self.try_rule(rule), rule.decision == Decision::Allow),
-            Kind::Hook(_) | Kind::Redact(_) => (Cause::plain(), false),
+            Kind::Hook(_) | Kind::Redact(_) => (Cause::bare(true), false),
         };
         if let Some(after) = entry.after.as_ref().filter(|_| cause.applies) {
             let Some((tool, left)) = self.history()?.shown(after, is_allow) else {

@@ -60,19 +60,47 @@ pub fn any(globs: &[Glob], matches: impl Fn(&Glob) -> Truth) -> Truth {
     }
 }
 
+/// `glob` for a message: as it is written, but with the project's folder in place of `${PROJECT_DIR}` or `.`.
+pub fn shown(glob: &Glob, project: &str) -> String {
+    if glob.folder.starts_with('/') {
+        return glob.written.clone();
+    }
+    let below = glob.written.find('/').map_or("", |at| &glob.written[at..]);
+    format!("{}{project}{below}", if glob.is_exception { "!" } else { "" })
+}
+
 impl PathReader<'_> {
     pub fn matches(&self, globs: &[Glob], path: &NamedPath) -> Truth {
         path.truth(|place| {
             any(globs, |glob| {
                 let folder = self.policy_folder(&glob.folder);
                 let least = if folder.is_unknown { Truth::Doubt } else { Truth::No };
-                self.fit(folder.all(), &glob.rest, place).max(least)
+                self.fit(&folder, &glob.rest, place).max(least)
             })
         })
     }
 
+    /// Whether `path` is a folder on the way to what `glob` matches, as `config` is for `**/config/prod.yml`.
+    pub fn leads_to(&self, path: &NamedPath, glob: &Glob) -> bool {
+        let folder = self.policy_folder(&glob.folder);
+        let mut starts = glob.rest.match_indices('/').map(|(at, _)| &glob.rest[..at]);
+        self.holds(path, &folder)
+            || starts.any(|start| !start.ends_with("**") && self.may_fit(&folder, start, &path.readings))
+    }
+
+    /// Whether `folder` lies in what `path` names, and so would move with it.
+    pub fn holds(&self, path: &NamedPath, folder: &Readings) -> bool {
+        let is_root = path.readings.all().all(|place| place.exact.is_empty());
+        !is_root && self.may_fit(&path.readings, "**", folder)
+    }
+
+    /// Whether any reading of `path` could be `folder` followed by what `rest` matches.
+    pub fn may_fit(&self, folder: &Readings, rest: &str, path: &Readings) -> bool {
+        path.all().any(|place| self.fit(folder, rest, place) != Truth::No)
+    }
+
     /// Doubt if `place` matches only in another Unicode form, or in another case where the disk ignores case.
-    pub fn fit<'p>(&self, folders: impl Iterator<Item = &'p Place>, rest: &str, place: &Place) -> Truth {
+    fn fit(&self, folder: &Readings, rest: &str, place: &Place) -> Truth {
         let fit = |folder: &Place| {
             if path_matches(&folder.exact, rest, &place.exact) {
                 return Truth::Yes;
@@ -83,26 +111,6 @@ impl PathReader<'_> {
             };
             if is_alike { Truth::Doubt } else { Truth::No }
         };
-        folders.map(fit).max().unwrap_or(Truth::No)
-    }
-
-    /// Whether `path` is a folder on the way to what `glob` matches, as `config` is for `**/config/prod.yml`.
-    pub fn leads_to(&self, path: &NamedPath, glob: &Glob) -> bool {
-        let folder = self.policy_folder(&glob.folder);
-        let mut starts = glob
-            .rest
-            .match_indices('/')
-            .map(|(at, _)| &glob.rest[..at])
-            .filter(|start| !start.ends_with("**"));
-        self.holds(path, &folder)
-            || starts.any(|start| {
-                path.readings.all().any(|place| self.fit(folder.all(), start, place) != Truth::No)
-            })
-    }
-
-    /// Whether `folder` lies in what `path` names, and so would move with it.
-    pub fn holds(&self, path: &NamedPath, folder: &Readings) -> bool {
-        let is_root = path.readings.all().all(|place| place.exact.is_empty());
-        !is_root && folder.all().any(|place| self.fit(path.readings.all(), "**", place) != Truth::No)
+        folder.all().map(fit).max().unwrap_or(Truth::No)
     }
 }

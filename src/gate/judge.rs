@@ -258,7 +258,7 @@ impl ToolPolicy {
         let (reason, cause) = match self.identity.upstream {
             _ if self.management == Decision::Allow => return None,
             Some(_) => (OWN_FILES.to_owned(), call.reach_of_own_files()?),
-            None if self.is_management_tool => (call.io.loosens(call.arguments)?, Cause::plain()),
+            None if self.is_management_tool => (call.io.loosens(call.arguments)?, Cause::bare(true)),
             None => return None,
         };
         Some(Finding::new("management", self.management, Some(reason), cause))

@@ -3,41 +3,35 @@
 use super::arguments::Role;
 use super::condition::{CallFacts, Cause};
 use super::paths::NamedPath;
-use super::rule::Truth;
 
-/// A tool that has no annotations, and whose name has one of these words, is taken to leave a folder where it is.
+/// A tool that has no annotations, and whose name starts with one of these words, is taken to move no folder.
 const READING_WORDS: [&str; 4] = ["list", "search", "read", "get"];
 
 impl CallFacts<'_> {
     /// The first path that leads to one of those files, or could move one.
     pub fn reach_of_own_files(&self) -> Option<Cause> {
-        let reader = &self.paths;
+        let (policy, reader) = (self.policy, &self.paths);
+        let paths = Some(reader.all()).filter(|paths| !paths.is_empty())?;
+        // Any of them may have become a link since the last call.
+        let files = policy.own_files(self.io).iter().map(|name| (name, reader.follow(name)));
+        let files = Vec::from_iter(files);
+        let has_reading_name = policy.words.first().is_some_and(|verb| READING_WORDS.contains(&&**verb));
+        let only_reads = policy.identity.hints.read_only.unwrap_or(has_reading_name);
         let reach = |path: &NamedPath| {
             if path.readings.is_unknown {
                 return Some(format!("It names the path {path}."));
             }
-            let could_move = ![Role::WorkingFolder, Role::Prose].contains(&path.role) && !self.only_reads();
-            self.policy.own_files(self.io).iter().find_map(|own| {
-                let file = reader.policy_folder(own);
-                // A file that the gate cannot follow, such as a pipe, would otherwise be found everywhere.
-                let is_inside = |place| reader.fit(file.all(), "**", place) != Truth::No;
-                if path.readings.all().any(is_inside) {
+            let could_move = !only_reads && ![Role::WorkingFolder, Role::Prose].contains(&path.role);
+            // A file's own `is_unknown` does not count. One that is a pipe would otherwise be found everywhere.
+            files.iter().find_map(|(name, file)| {
+                if reader.may_fit(file, "**", &path.readings) {
                     Some(format!("It names the path {path}."))
                 } else {
-                    (could_move && reader.holds(path, &file))
-                        .then(|| format!("It could move or remove {own:?} with the path {path}."))
+                    (could_move && reader.holds(path, file))
+                        .then(|| format!("It could move or remove {name:?} with the path {path}."))
                 }
             })
         };
-        reader.all().iter().find_map(reach).map(Cause::of)
-    }
-
-    fn only_reads(&self) -> bool {
-        let verb = self.policy.words.first();
-        self.policy
-            .identity
-            .hints
-            .read_only
-            .unwrap_or(verb.is_some_and(|verb| READING_WORDS.contains(&&**verb)))
+        paths.iter().find_map(reach).map(Cause::of)
     }
 }

@@ -77,7 +77,7 @@ fn is_path(role: Role, value: &str) -> bool {
     let is_code = || {
         !is_uri
             && (value.starts_with("/*") || value.starts_with("// ") || value.contains('\n'))
-            && !climbs(value)
+            && !has_parent_step(value)
     };
     let is_anchored = value.starts_with('/') || value == "~" || value.starts_with("~/") || is_uri;
     match role {
@@ -90,20 +90,20 @@ fn is_path(role: Role, value: &str) -> bool {
                 && !value.starts_with("//")
         }
         Role::Link | Role::Recipient | Role::Unknown => {
-            let is_one_climbing_word =
-                || climbs(value) && !value.contains(|c: char| c.is_whitespace() || c == ':');
-            (is_anchored || value.starts_with("./") || value.starts_with("../") || is_one_climbing_word())
+            let is_word_with_parent_step =
+                || has_parent_step(value) && !value.contains(|c: char| c.is_whitespace() || c == ':');
+            (is_anchored || value.starts_with("./") || value.starts_with("../") || is_word_with_parent_step())
                 && !is_code()
         }
     }
 }
 
-fn climbs(path: &str) -> bool {
+fn has_parent_step(path: &str) -> bool {
     path.contains("/../") || path.starts_with("../") || path.ends_with("/..")
 }
 
-/// A long value without its padding of `/` and `./`. What is still too long cannot be opened, so its start will do,
-/// unless the rest could take that back: then this says `false`.
+/// Shortens a long value: drops its needless `/` and `./`, and cuts what is still too long to be opened. Also says
+/// whether the result leads to the same place, which a `..` or a URI's escapes in the rest could change.
 fn within_length(value: &str) -> (Cow<'_, str>, bool) {
     if value.len() <= LONGEST {
         return (value.into(), true);
@@ -111,7 +111,7 @@ fn within_length(value: &str) -> (Cow<'_, str>, bool) {
     let steps = value.split('/').enumerate().filter(|(at, step)| *at == 0 || !["", "."].contains(step));
     let mut tidied = steps.take(LONGEST).map(|(_, step)| step).collect::<Vec<_>>().join("/");
     tidied.truncate(tidied.floor_char_boundary(LONGEST));
-    (tidied.into(), !climbs(value) && file_uri(value).is_none())
+    (tidied.into(), !has_parent_step(value) && file_uri(value).is_none())
 }
 
 /// What follows the scheme. The URL standard trims control characters, and drops tabs and line ends anywhere.
@@ -120,10 +120,10 @@ fn file_uri(value: &str) -> Option<String> {
         value.trim_matches(|c: char| c <= ' ').chars().filter(|c| !['\t', '\r', '\n'].contains(c));
     let is_file =
         "file:".chars().all(|wanted| letters.next().is_some_and(|c| c.eq_ignore_ascii_case(&wanted)));
-    // `file: notes` is a label, unless a `..` takes the space back.
+    // `file: notes` is a label, unless a later `..` removes the step with the space.
     is_file
         .then(|| String::from_iter(letters))
-        .filter(|rest| !rest.starts_with(' ') || climbs(&decoded(rest)))
+        .filter(|rest| !rest.starts_with(' ') || has_parent_step(&decoded(rest)))
 }
 
 /// The path of a `file:` URI, as the URL standard reads it.
@@ -139,11 +139,11 @@ pub struct PathReader<'a> {
     pub resolver: Resolver<'a>,
     folders: &'a Folders,
     arguments: &'a Json,
-    io: &'a dyn GateIo,
     all: OnceCell<Vec<NamedPath>>,
-    /// `None` if there are too many.
-    bases: OnceCell<Option<BTreeSet<String>>>,
+    /// The folders that a relative path could start from. Empty if they are not known.
+    bases: OnceCell<BTreeSet<String>>,
     policy_folders: RefCell<BTreeMap<String, Rc<Readings>>>,
+    /// The memory that the paths have taken so far.
     bytes: Cell<usize>,
 }
 
@@ -153,7 +153,6 @@ impl<'a> PathReader<'a> {
             resolver: Resolver::new(io),
             folders,
             arguments,
-            io,
             all: OnceCell::new(),
             bases: OnceCell::new(),
             policy_folders: RefCell::default(),
@@ -165,6 +164,7 @@ impl<'a> PathReader<'a> {
         self.all.get_or_init(|| {
             let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
             for (role, written) in named_in(self.arguments).filter(|named| seen.insert(named.clone())) {
+                // The first path past the limit is read as unknown, and stands for all the rest.
                 let is_last = self.bytes.get() > MOST_BYTES;
                 paths.push(self.read(role, &written));
                 if is_last {
@@ -177,28 +177,28 @@ impl<'a> PathReader<'a> {
 
     pub fn read(&self, role: Role, written: &str) -> NamedPath {
         let trimmed = written.trim().trim_matches(['"', '\'']);
-        let (value, is_whole) = within_length(trimmed);
-        let readings = Readings { is_unknown: !is_whole || value.contains('\0'), ..Readings::default() };
-        let mut path = NamedPath { written: value.to_string(), role, is_relative: false, readings };
-        path.readings.is_unknown |=
-            self.bytes.replace(self.bytes.get() + BYTES_A_READING + value.len()) > MOST_BYTES;
+        let (value, is_same_place) = within_length(trimmed);
+        let mut path =
+            NamedPath { written: value.to_string(), role, is_relative: false, readings: Readings::default() };
+        path.readings.is_unknown = !is_same_place || value.contains('\0') || self.bytes.get() > MOST_BYTES;
+        self.bytes.update(|bytes| bytes + BYTES_A_READING + value.len());
         if path.readings.is_unknown {
             return path;
         }
         path.is_relative = self.add(&self.expanded(&value), &mut path.readings);
-        // A tool that takes a value as it stands ends up far from the usual reading only by way of a `..`.
-        let mut careless = Readings::default();
+        // Some tools neither decode nor expand. Without a `..`, their reading only counts as another name.
+        let mut literal = Readings::default();
         let uri = file_uri(&value);
         let undecoded = uri.as_deref().map(|uri| uri.strip_prefix("//").unwrap_or(uri));
-        for spelling in undecoded.into_iter().chain(climbs(&value).then_some(&*value)) {
-            self.add(spelling, if climbs(&value) { &mut path.readings } else { &mut careless });
+        for spelling in undecoded.into_iter().chain(has_parent_step(&value).then_some(&*value)) {
+            self.add(spelling, if has_parent_step(&value) { &mut path.readings } else { &mut literal });
         }
-        path.readings.aliases.extend(careless.all().cloned());
+        path.readings.aliases.extend(literal.all().cloned());
         if trimmed != written {
             self.add(&within_length(written).0, &mut path.readings);
         }
-        let bytes = path.readings.all().map(|place| BYTES_A_READING + 2 * place.exact.len()).sum::<usize>();
-        self.bytes.set(self.bytes.get() + bytes);
+        let size = |place: &Place| BYTES_A_READING + 2 * place.exact.len();
+        self.bytes.update(|bytes| bytes + path.readings.all().map(size).sum::<usize>());
         path
     }
 
@@ -219,26 +219,25 @@ impl<'a> PathReader<'a> {
             return false;
         }
         let bases = self.bases.get_or_init(|| self.find_bases());
-        bases
-            .iter()
-            .flatten()
-            .for_each(|base| self.resolver.add_readings(&format!("{base}/{spelling}"), readings));
+        for base in bases {
+            self.resolver.add_readings(&format!("{base}/{spelling}"), readings);
+        }
         let names_a_user =
             spelling.strip_prefix('~').is_some_and(|name| name.starts_with(|c: char| c.is_ascii_lowercase()));
-        readings.is_unknown |= names_a_user || bases.as_ref().is_none_or(BTreeSet::is_empty);
+        readings.is_unknown |= names_a_user || bases.is_empty();
         true
     }
 
     /// The tool's own folders, the client's roots, and the folders that the call itself names.
-    fn find_bases(&self) -> Option<BTreeSet<String>> {
-        let roots = self.io.roots().into_iter().filter(|_| self.folders.takes_roots);
+    fn find_bases(&self) -> BTreeSet<String> {
+        let roots = self.resolver.io.roots().into_iter().filter(|_| self.folders.takes_roots);
         let own = self.folders.bases.iter().cloned().chain(roots.map(|uri| self.expanded(&uri)));
         let own: Vec<String> = own.filter(|base| self.resolver.is_folder(base)).collect();
         let mut named = BTreeSet::new();
         for (_, written) in named_in(self.arguments).filter(|(role, _)| *role == Role::WorkingFolder) {
             let folder = self.expanded(&within_length(written.trim()).0);
             if named.insert(folder) && named.len() > MOST_WORKING_FOLDERS {
-                return None;
+                return BTreeSet::new();
             }
         }
         let (absolute, relative): (Vec<_>, Vec<_>) =
@@ -247,19 +246,20 @@ impl<'a> PathReader<'a> {
             relative.iter().flat_map(|folder| own.iter().map(move |base| format!("{base}/{folder}")));
         let absolute =
             absolute.into_iter().map(|folder| self.folders.outside_container(&folder).unwrap_or(folder));
-        Some(joined.chain(absolute).chain(own.iter().cloned()).collect())
+        joined.chain(absolute).chain(own.iter().cloned()).collect()
     }
 
-    /// A folder that the policy names. A relative one starts at the project.
-    pub fn policy_folder(&self, folder: &str) -> Rc<Readings> {
-        if let Some(known) = self.policy_folders.borrow().get(folder) {
-            return Rc::clone(known);
-        }
-        let start = if folder.starts_with('/') { "" } else { &self.folders.project };
+    /// Where a path of the configuration leads. A relative one starts at the project.
+    pub fn follow(&self, path: &str) -> Readings {
+        let start = if path.starts_with('/') { "" } else { &self.folders.project };
         let mut readings = Readings::default();
-        self.resolver.add_readings(&format!("{start}/{folder}"), &mut readings);
-        let readings = Rc::new(readings);
-        self.policy_folders.borrow_mut().insert(folder.to_owned(), Rc::clone(&readings));
+        self.resolver.add_readings(&[start, "/", path].concat(), &mut readings);
         readings
+    }
+
+    /// Like [`PathReader::follow`], once for all the rules and paths of the call.
+    pub fn policy_folder(&self, folder: &str) -> Rc<Readings> {
+        let mut known = self.policy_folders.borrow_mut();
+        Rc::clone(known.entry(folder.to_owned()).or_insert_with(|| Rc::new(self.follow(folder))))
     }
 }

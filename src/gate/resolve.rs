@@ -1,7 +1,7 @@
 //! Where an absolute path leads, by each way in which tools follow one.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::GateIo;
 use crate::common::text;
@@ -32,7 +32,7 @@ pub struct Place {
 pub struct Readings {
     /// What a tool may read or change.
     pub ends: Vec<Place>,
-    /// What it is called on the way there. These bring restrictions on a path, and win it nothing.
+    /// Its other names, on the way there. They count for a `deny` or an `ask`, and never for an `allow`.
     pub aliases: Vec<Place>,
     /// It may lead anywhere.
     pub is_unknown: bool,
@@ -72,19 +72,19 @@ fn leave(folder: &mut String) {
     folder.truncate(folder.rfind('/').unwrap_or(0));
 }
 
-/// Three characters of ASCII have a second form as well.
+/// Whether Unicode has another spelling of `name`. It has one for three characters of ASCII too.
 fn has_other_forms(name: &str) -> bool {
     !name.is_ascii() || name.contains(['K', ';', '`'])
 }
 
 /// The names in a folder, by their composed form.
-type Listing = BTreeMap<String, Vec<String>>;
+type Listing = HashMap<String, Vec<String>>;
 
 /// Looks at each name once, so that all of a call's paths and rules see one state of the disk.
 pub struct Resolver<'a> {
-    io: &'a dyn GateIo,
-    nodes: RefCell<BTreeMap<String, Node>>,
-    listings: RefCell<BTreeMap<String, Listing>>,
+    pub io: &'a dyn GateIo,
+    nodes: RefCell<HashMap<String, Node>>,
+    listings: RefCell<HashMap<String, Listing>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -92,8 +92,8 @@ impl<'a> Resolver<'a> {
         Resolver { io, nodes: RefCell::default(), listings: RefCell::default() }
     }
 
-    /// The system follows a link before the `..` behind it, and many tools drop both unseen. Some tools take a name
-    /// in another Unicode form for a missing one.
+    /// The system follows a link before the `..` after it, but many tools drop both without looking at the disk. And
+    /// if a name is missing, some tools take one that differs only in its Unicode form.
     pub fn add_readings(&self, path: &str, readings: &mut Readings) {
         let folded = path.contains("..").then(|| folded(path));
         for path in [path].into_iter().chain(folded.as_deref()) {
@@ -104,6 +104,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// Follows `path` name by name. `at` is where it has led so far, and its last `absent_steps` names do not exist.
     fn walk(&self, path: &str, takes_other_forms: bool, readings: &mut Readings) {
         let (mut path, mut done) = (path.to_owned(), 0);
         let (mut at, mut absent_steps, mut links) = (String::with_capacity(path.len()), 0usize, 0);
@@ -180,17 +181,16 @@ impl<'a> Resolver<'a> {
     }
 
     fn look(&self, path: &str) -> Node {
-        let known = self.nodes.borrow().get(path).cloned();
-        known.unwrap_or_else(|| {
-            self.nodes.borrow_mut().entry(path.to_owned()).or_insert(self.io.look(path)).clone()
-        })
+        let mut nodes = self.nodes.borrow_mut();
+        let known = nodes.get(path).cloned();
+        known.unwrap_or_else(|| nodes.entry(path.to_owned()).or_insert(self.io.look(path)).clone())
     }
 
     pub fn is_folder(&self, path: &str) -> bool {
         self.look(&format!("{path}/.")) == Node::Plain
     }
 
-    /// Whether some folder along `path` answers to a name in two letter cases, and does not list both.
+    /// Whether some folder along `path` finds a name in two letter cases, and does not list both.
     pub fn ignores_case(&self, path: &str) -> bool {
         let ends = path.match_indices('/').map(|(at, _)| at).skip(1).chain([path.len()]);
         ends.map(|end| &path[..end]).take_while(|step| self.look(step) != Node::Absent).any(|step| {

@@ -11,7 +11,7 @@ use crate::wire::scan::Tree;
 
 /// How many paths or destinations a message names.
 pub const MOST_NAMED: usize = 5;
-/// A tool with one of these words in its name takes a folder along with all that is in it.
+/// A tool with one of these words in its name acts on a folder together with all that is in it.
 const MOVING_WORDS: [&str; 8] = ["move", "mv", "rename", "copy", "cp", "delete", "remove", "rm"];
 
 /// In order, so that `max` is "or" and `min` is "and".
@@ -49,76 +49,73 @@ enum Found<'a> {
 
 impl CallFacts<'_> {
     pub fn try_rule(&self, rule: &Rule) -> Cause {
-        let (is_allow, mut cause) = (rule.decision == Decision::Allow, Cause::plain());
+        let (is_allow, mut cause) = (rule.decision == Decision::Allow, Cause::bare(true));
         for (selector, test) in &rule.when {
             let (test, is_negated) = test.innermost();
-            let mut trial = Trial { call: self, test, is_negated, is_allow, cause: Cause::default() };
-            if !trial.holds(selector) {
-                // It is worth telling why an `allow` did not help.
-                return trial.cause;
+            let part = Condition { call: self, test, is_negated, is_allow }.try_on(selector);
+            if !part.applies {
+                // Its facts tell why an `allow` did not help.
+                return part;
             }
-            cause.facts.append(&mut trial.cause.facts);
-            cause.destinations.append(&mut trial.cause.destinations);
+            cause.facts.extend(part.facts);
+            cause.destinations.extend(part.destinations);
         }
         cause
     }
 }
 
 /// One condition of a rule.
-struct Trial<'a, 'c> {
+struct Condition<'a, 'c> {
     call: &'a CallFacts<'c>,
     /// Never a `not`.
     test: &'a Test,
     is_negated: bool,
-    /// An `allow` needs certainty about every value; the others need only a suspicion about one.
+    /// An `allow` must be certain about every value. For a `deny` or an `ask`, doubt about one is enough.
     is_allow: bool,
-    cause: Cause,
 }
 
-impl Trial<'_, '_> {
-    fn holds(&mut self, selector: &Selector) -> bool {
+impl Condition<'_, '_> {
+    fn try_on(&self, selector: &Selector) -> Cause {
         let call = self.call;
         match selector {
-            Selector::AnyString => self.over_values(strings(call.tree()), Role::Unknown),
+            Selector::AnyString => self.try_values(strings(call.tree()), Role::Unknown),
             Selector::Pointer(steps) => {
                 let key = steps.iter().rfind(|step| step.parse::<usize>().is_err());
-                let is_for_paths = matches!(self.test, Test::Under(_) | Test::Glob(_));
-                let role = key.filter(|_| is_for_paths).map_or(Role::Unknown, |key| Role::of(key));
+                let role = key.map_or(Role::Unknown, |key| Role::of(key));
                 match find(call.tree(), steps) {
                     Found::Value(Tree::Array(items)) if !expects_array(self.test) => {
-                        self.over_values(items, role)
+                        self.try_values(items, role)
                     }
-                    Found::Value(value) => self.over_values([value], role),
-                    Found::Absent => !self.is_allow && self.is_negated,
-                    Found::Unclear => !self.is_allow,
+                    Found::Value(value) => self.try_values([value], role),
+                    Found::Absent => Cause::bare(!self.is_allow && self.is_negated),
+                    Found::Unclear => Cause::bare(!self.is_allow),
                 }
             }
             Selector::Paths => {
-                let (holds, paths) = self.over(call.paths.all(), |path| self.of_path(path));
-                self.tell("path", paths.iter().map(ToString::to_string));
-                holds
+                let (holds, paths) = self.try_each(call.paths.all(), |path| self.of_path(path));
+                self.cause(holds, "path", paths)
             }
             Selector::Destinations => {
-                let truth = |(name, is_in_doubt): &(&String, &bool)| {
-                    if **is_in_doubt { Truth::Doubt } else { self.of_text(name, true) }
-                };
-                let (holds, met) = self.over(&call.destinations().0, truth);
-                self.tell(
-                    "destination",
-                    met.iter().map(|(name, is_in_doubt)| {
-                        let doubt =
-                            if **is_in_doubt { ", which programs could read in different ways" } else { "" };
-                        format!("{:?}{doubt}", text::shorten(name, 200))
-                    }),
-                );
-                self.cause.destinations = met.into_iter().map(|(name, _)| name.clone()).collect();
-                holds
+                let (holds, met) = self.try_each(&call.destinations().0, |&(name, &is_in_doubt)| {
+                    if is_in_doubt { Truth::Doubt } else { self.of_text(name, true) }
+                });
+                let described = met.iter().map(|&(name, &is_in_doubt)| {
+                    let doubt =
+                        if is_in_doubt { ", which programs could read in different ways" } else { "" };
+                    format!("{:?}{doubt}", text::shorten(name, 200))
+                });
+                let destinations = met.iter().map(|&(name, _)| name.clone()).collect();
+                Cause { destinations, ..self.cause(holds, "destination", described) }
             }
         }
     }
 
     /// Whether the condition holds, and the values that count against the call.
-    fn over<V>(&self, values: impl IntoIterator<Item = V>, truth: impl Fn(&V) -> Truth) -> (bool, Vec<V>) {
+    fn try_each<V>(
+        &self,
+        values: impl IntoIterator<Item = V>,
+        truth: impl Fn(&V) -> Truth,
+    ) -> (bool, Vec<V>) {
         let mut values = values.into_iter().peekable();
         let has_values = values.peek().is_some();
         let harmless = Truth::from(self.is_allow != self.is_negated);
@@ -126,37 +123,34 @@ impl Trial<'_, '_> {
         (if self.is_allow { has_values && against.is_empty() } else { !against.is_empty() }, against)
     }
 
-    fn over_values<'v>(&mut self, values: impl IntoIterator<Item = &'v Tree<'v>>, role: Role) -> bool {
-        let is_for_paths = match self.test {
-            Test::Under(globs) | Test::Glob(globs) => {
-                role.is_path() || globs.iter().any(|glob| glob.text.is_none())
-            }
-            _ => false,
-        };
-        if !is_for_paths {
+    fn try_values<'v>(&self, values: impl IntoIterator<Item = &'v Tree<'v>>, role: Role) -> Cause {
+        if !self.globs().is_some_and(|globs| role.is_path() || globs.iter().any(|glob| glob.text.is_none())) {
             let truth = |value: &&Tree<'_>| match value {
                 Tree::Text(text) => in_any_form(text, |form| self.of_value(&Tree::Text(form.into()))),
                 _ => self.of_value(value),
             };
-            return self.over(values, truth).0;
+            return Cause::bare(self.try_each(values, truth).0);
         }
         let read = |value: &Tree<'_>| match value {
             Tree::Text(written) => Some(self.call.paths.read(role, written)),
             _ => None,
         };
-        let truth =
-            |path: &Option<NamedPath>| match path.as_ref().map(|path| (self.of_path(path), path.is_relative))
-            {
-                // Only `@paths` knows that a value is a path. Any other could be a name in a folder that we know nothing of.
-                Some((Truth::No, true)) if matches!(self.test, Test::Under(_)) => Truth::Doubt,
-                Some((truth, _)) => truth,
-                None => Truth::Doubt,
-            };
-        let (holds, paths) = self.over(values.into_iter().map(read), truth);
-        self.tell("path", paths.iter().flatten().map(ToString::to_string));
-        let is_relative = paths.iter().flatten().any(|path| path.is_relative);
-        self.cause.facts.extend(is_relative.then(|| "Give it as an absolute path.".to_owned()));
-        holds
+        let truth = |path: &NamedPath| match self.of_path(path) {
+            // Only `@paths` knows that a value is a path. This one could be a name in a folder that we do not know.
+            Truth::No if path.is_relative && matches!(self.test, Test::Under(_)) => Truth::Doubt,
+            truth => truth,
+        };
+        let (holds, paths) =
+            self.try_each(values.into_iter().map(read), |path| path.as_ref().map_or(Truth::Doubt, truth));
+        let mut cause = self.cause(holds, "path", paths.iter().flatten());
+        if paths.iter().flatten().any(|path| path.is_relative) {
+            cause.facts.push("Give it as an absolute path.".to_owned());
+        }
+        cause
+    }
+
+    fn globs(&self) -> Option<&[Glob]> {
+        if let Test::Under(globs) | Test::Glob(globs) = self.test { Some(globs) } else { None }
     }
 
     fn of_value(&self, value: &Tree<'_>) -> Truth {
@@ -171,7 +165,7 @@ impl Trial<'_, '_> {
         }
     }
 
-    /// `is_lower_case` makes the test's own letter case count for nothing.
+    /// If `text` `is_lower_case`, the test's own letter case is ignored.
     fn of_text(&self, text: &str, is_lower_case: bool) -> Truth {
         let wanted = |text: &str| if is_lower_case { text.to_lowercase() } else { text.to_owned() };
         let is =
@@ -192,40 +186,46 @@ impl Trial<'_, '_> {
     }
 
     fn of_path(&self, path: &NamedPath) -> Truth {
-        let (reader, policy) = (&self.call.paths, self.call.policy);
-        let (Test::Under(globs) | Test::Glob(globs)) = self.test else {
+        let Some(globs) = self.globs() else {
             return path.truth(|place| in_any_form(&place.exact, |form| self.of_text(form, false)));
         };
-        let moves = || {
-            policy.words.iter().any(|word| MOVING_WORDS.contains(&&**word))
-                && path.role != Role::WorkingFolder
-        };
+        let (reader, words) = (&self.call.paths, &self.call.policy.words);
+        let moves =
+            path.role != Role::WorkingFolder && words.iter().any(|word| MOVING_WORDS.contains(&&**word));
         let is_held = |glob: &Glob| !glob.is_exception && reader.leads_to(path, glob);
         match reader.matches(globs, path) {
-            Truth::No if moves() && globs.iter().any(is_held) => Truth::Doubt,
+            Truth::No if moves && globs.iter().any(is_held) => Truth::Doubt,
             truth => truth,
         }
     }
 
-    /// Notes the values that count against the call, and what would pass.
-    fn tell(&mut self, noun: &str, values: impl Iterator<Item = String>) {
-        let mut named: Vec<String> = values.take(MOST_NAMED + 1).collect();
-        if named.is_empty() {
-            return;
+    /// Names the values that count against the call, and says what would pass.
+    fn cause(&self, holds: bool, noun: &str, values: impl IntoIterator<Item: ToString>) -> Cause {
+        let mut cause = Cause::bare(holds);
+        let mut named =
+            Vec::from_iter(values.into_iter().take(MOST_NAMED + 1).map(|value| value.to_string()));
+        if let Some(last) = named.get_mut(MOST_NAMED) {
+            *last = "more".to_owned();
         }
-        named.iter_mut().skip(MOST_NAMED).for_each(|last| *last = "more".to_owned());
-        self.cause.facts.push(format!("It names the {noun} {}.", named.join(", and ")));
-        let written = |globs: &[Glob]| globs.iter().map(|glob| &*glob.written).collect::<Vec<_>>().join(", ");
+        if !named.is_empty() {
+            cause.facts.push(format!("It names the {noun} {}.", named.join(", and ")));
+            cause.facts.extend(
+                self.advice().map(|advice| format!("A {noun} passes if it {}.", text::shorten(&advice, 200))),
+            );
+        }
+        cause
+    }
+
+    fn advice(&self) -> Option<String> {
+        let project = &self.call.policy.folders.project;
+        let globs = Vec::from_iter(self.globs()?.iter().map(|glob| glob::shown(glob, project))).join(", ");
         let must_match = self.is_allow != self.is_negated;
-        let advice = match (self.test, must_match) {
-            (Test::Glob(globs), false) if written(globs) == "*" => return,
-            (Test::Under(globs), true) => format!("can only lead under {}", written(globs)),
-            (Test::Under(globs), false) => format!("cannot reach {}", written(globs)),
-            (Test::Glob(globs), true) => format!("matches {}", written(globs)),
-            (Test::Glob(globs), false) => format!("matches none of {}", written(globs)),
-            _ => return,
-        };
-        self.cause.facts.push(format!("A {noun} passes if it {}.", text::shorten(&advice, 200)));
+        match (self.test, must_match) {
+            (Test::Under(_), true) => Some(format!("can only lead under {globs}")),
+            (Test::Under(_), false) => Some(format!("cannot reach {globs}")),
+            (_, true) => Some(format!("matches {globs}")),
+            (_, false) => (globs != "*").then(|| format!("matches none of {globs}")),
+        }
     }
 }
 

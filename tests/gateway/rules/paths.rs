@@ -155,7 +155,8 @@ fn a_relative_path_is_tried_against_each_folder_that_its_server_could_mean() {
     let refusal = client.run("fs_do", json!({"path": "a/secret/x"})).failed();
     assert_has(&refusal, r#"the path "a/secret/x", which can lead to "#);
     assert_has(&refusal, &format!(r#""{}/given/a/secret/x""#, scratch.root.display()));
-    assert_has(&refusal, "passes if it cannot reach ~/given/a/secret, ${PROJECT_DIR}/own");
+    let project = scratch.project.display();
+    assert_has(&refusal, &format!("passes if it cannot reach ~/given/a/secret, {project}/own."));
 }
 
 #[test]
@@ -165,11 +166,20 @@ fn a_refusal_by_default_says_what_an_allow_would_have_taken() {
     scratch.write("hooks/hooks.manifest.json", json!({"default": "deny", "hooks": [allow]}));
     for command in ["call", "explain"] {
         let said = scratch.run(&[command, "danger", r#"{"path": "/etc/passwd"}"#]);
-        assert_has(
-            &said.stdout,
-            r#"It names the path "/etc/passwd". A path passes if it can only lead under ${PROJECT_DIR}/docs."#,
-        );
+        let advice = format!("A path passes if it can only lead under {}/docs.", scratch.project.display());
+        assert_has(&said.stdout, &format!(r#"It names the path "/etc/passwd". {advice}"#));
     }
+    assert_eq!(scratch.dangers(), "");
+}
+
+#[test]
+fn a_refusal_names_the_projects_folder_however_the_rule_spells_it() {
+    let scratch = Scratch::new();
+    let globs = ["${CLAUDE_PROJECT_DIR}/a/*", "!./a/b", "*.key"];
+    scratch.policy(json!([rule("deny", json!({"when": {"@paths": {"glob": globs}}}))]));
+    let (said, project) =
+        (scratch.run(&["call", "danger", r#"{"path": "/x.key"}"#]), scratch.project.display());
+    assert_has(&said.stdout, &format!("matches none of {project}/a/*, !{project}/a/b, *.key."));
     assert_eq!(scratch.dangers(), "");
 }
 
