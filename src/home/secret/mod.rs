@@ -126,6 +126,25 @@ mod tests {
     }
 
     #[test]
+    fn each_word_for_a_secret_has_its_value_masked() {
+        let masked = |flag: String| {
+            let mut secrets = Secrets::default();
+            secrets.add_found_in([&*flag, "hunter22"]);
+            secrets.mask("hunter22")
+        };
+        let endings = "key keys token secret secrets pass passwd password passphrase credential credentials authorization cookie";
+        for ending in endings.split(' ') {
+            assert_eq!(masked(format!("--db{ending}")), "***", "{ending}");
+            assert_eq!(masked(format!("--{ending}-file")), "hunter22", "{ending}");
+        }
+        // These count only as whole words, or `--compat` would be a secret.
+        for word in ["auth", "bearer", "jwt", "passcode", "pat", "pw", "pwd"] {
+            assert_eq!(masked(format!("--db-{word}")), "***", "{word}");
+            assert_eq!(masked(format!("--db{word}")), "hunter22", "{word}");
+        }
+    }
+
+    #[test]
     fn a_name_is_read_by_its_words() {
         for name in ["GH_PAT", "apiKey", "X-API-Key", "PGPASSWORD", "GITHUB_TOKEN_WORK", "KEY2", "--auth"] {
             assert!(is_secret_name(name), "{name}");
