@@ -1,17 +1,16 @@
 //! One consistent reading of a home.
 
-mod in_place;
+mod loader;
+mod mcp_files;
 mod own_files;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
-use self::in_place::McpFiles;
-pub use self::in_place::Trusted;
+use self::loader::{Loader, Memory};
+pub use self::mcp_files::Trusted;
 use super::auth::AuthConfig;
 use super::expose::{Endpoint, Expose, Launch, Promotion, Selection, Upstream, UpstreamEntry};
 use super::given::Given;
@@ -19,11 +18,10 @@ use super::manifest::{Entry, Manifest};
 use super::offer::LocalOffer;
 use super::register::{LocalTool, Register};
 use super::requests::UpstreamRequests;
-use super::required::{ConfigFile, RequiredFiles};
 use super::settings::Settings;
-use super::stamp::{Sources, is_absent};
+use super::stamp::Sources;
 use super::state::{HookState, LogConfig, Pins, ToolState};
-use super::{ConfigError, Home, expand, file, jsonc, seed};
+use super::{ConfigError, Home, expand, file, seed};
 use crate::wire::Json;
 
 /// What the command line, or a program that embeds the gateway, adds to the files.
@@ -75,26 +73,15 @@ pub struct Config {
     pub restarts: Arc<UpstreamRequests>,
     pub promotions: Vec<Promotion>,
     /// By upstream, for those that are pinned.
-    pub pins: HashMap<String, Result<Arc<Pins>, String>>,
+    pub pins: HashMap<String, Result<Arc<Pins>, ConfigError>>,
     /// The id of the upstream that stands in for the whole gateway.
     pub wrapped: Option<String>,
     pub problems: Vec<Problem>,
     /// Changes with the files that say which tools there are.
     pub toolbox_digest: u64,
-    register: Arc<Register>,
-    registered: Arc<Registered>,
-    expose: Arc<Expose>,
-    mcp_files: McpFiles,
-    token_file: Option<PathBuf>,
-    required: RequiredFiles,
-}
-
-/// The register's entries, which are read again only when it changes.
-#[derive(Debug)]
-struct Registered {
-    tools: Vec<Arc<LocalTool>>,
-    offers: Vec<Arc<LocalOffer>>,
-    problems: Vec<Problem>,
+    /// The files in the format of `.mcp.json` that were read, and the HTTP host's token file.
+    other_files: Vec<PathBuf>,
+    memory: Memory,
 }
 
 impl Config {
@@ -118,108 +105,59 @@ impl Config {
     }
 
     pub fn hooks_dir(&self) -> PathBuf {
-        hooks_dir(&self.home, &self.manifest)
+        self.manifest.hooks_dir(&self.home)
+    }
+
+    pub fn hook_state_file(&self) -> PathBuf {
+        self.manifest.state_file(&self.home)
     }
 
     pub fn is_on(&self, entry: &Entry) -> bool {
         self.hook_state.0.get(&entry.id).copied().unwrap_or(entry.enabled)
     }
 
-    pub(super) fn load(
-        home: &Home,
-        overrides: &Overrides,
-        last: Option<&Config>,
-        earlier: &Sources,
-    ) -> (Config, Sources) {
-        let mut loader = Loader::new(home, last, earlier);
-        let settings = loader.policy(file::SETTINGS, last.map(|last| &last.settings));
-        let tool_state: Arc<ToolState> = loader.policy(file::TOOL_STATE, last.map(|last| &last.tool_state));
-        let register: Arc<Register> = loader
-            .other(file::REGISTER, last.map(|last| &last.register))
-            .unwrap_or_else(|| seed::register(home));
-        let expose: Arc<Expose> =
-            loader.other(file::EXPOSE, last.map(|last| &last.expose)).unwrap_or_default();
-        let only = if let Selection::One(id) = &overrides.selection { Some(id) } else { None };
-        let fixed = overrides
-            .wrapped
-            .clone()
-            .filter(|_| only.is_none())
-            .map(|entry| vec![entry])
-            .or_else(|| Some(overrides.given.as_ref()?.upstreams.clone()));
-        let mcp_files = match fixed.is_some() || only.is_some() {
-            true => Vec::new(),
-            false => loader.mcp_files(&overrides.mcp_configs, last.map_or(&[], |last| &last.mcp_files)),
-        };
+    pub(super) fn load(home: &Home, overrides: &Overrides, last: Option<&Config>) -> (Config, Sources) {
+        let mut loader = Loader::new(home, last.map(|last| &last.memory));
+        let settings: Arc<Settings> = loader.policy(file::SETTINGS);
+        let tool_state: Arc<ToolState> = loader.policy(file::TOOL_STATE);
+        let register: Arc<Register> =
+            loader.last_good(file::REGISTER).unwrap_or_else(|| seed::register(home));
+        let expose: Arc<Expose> = loader.last_good(file::EXPOSE).unwrap_or_default();
+        let entries = overrides.upstreams(&expose, &mut loader);
         let toolbox_digest = loader.sources.digest();
+        let manifest: Arc<Manifest> = loader.policy(file::MANIFEST);
 
-        let manifest: Arc<Manifest> = loader.policy(file::MANIFEST, last.map(|last| &last.manifest));
-        let switches = hooks_dir(home, &manifest).join("hooks.state.json");
-
-        let mut upstreams: Vec<UpstreamEntry> = match fixed {
-            Some(entries) => entries,
-            None => loader.entries(file::EXPOSE, &expose.upstreams, |entry: &UpstreamEntry| {
-                entry.check().map(|()| entry.id.clone())
-            }),
-        };
-        let origins = loader.merge(&mut upstreams, &mcp_files);
-        upstreams.retain(|entry| overrides.selection.takes(entry, home));
-        if only.is_some() {
-            upstreams = Vec::from_iter(
-                upstreams.pop().map(|entry| entry.in_clients_place(overrides.wrapped.as_ref())),
-            );
-        }
-        for entry in upstreams.iter_mut().filter(|entry| settings.sandbox && entry.url.is_empty()) {
-            entry.sandbox.get_or_insert_default();
-        }
-        let launch = |entry: &UpstreamEntry| {
-            let mut launch = entry.launch(home, &settings.secrets);
-            // A gateway around one command reads no upstreams from its home, so it can close no loop.
-            if let (Ok(Launch { endpoint: Endpoint::Process(process), .. }), None) =
-                (&mut launch, &overrides.wrapped)
-            {
-                expand::mark_ancestor(&mut process.env, home);
-            }
-            launch
-        };
-        let registered = match last.filter(|last| Arc::ptr_eq(&last.register, &register)) {
-            Some(last) => Arc::clone(&last.registered),
-            None => Arc::new(loader.registered(&register)),
-        };
-        loader.problems.extend(registered.problems.iter().cloned());
+        let mut tools = loader.entries(file::REGISTER, &register.tools, |tool: &Arc<LocalTool>| {
+            tool.check().map(|()| tool.id.clone())
+        });
+        tools.retain(|tool| !LocalTool::is_management(&tool.id));
+        let offers = [&register.resources, &register.prompts].map(|written| {
+            loader.entries(file::REGISTER, written, |offer: &Arc<LocalOffer>| Ok(offer.key.clone()))
+        });
         let mut config = Config {
-            offers: registered.offers.clone(),
-            has_meta_tools: true,
             home: home.clone(),
-            hook_state: loader.policy(switches, last.map(|last| &last.hook_state)),
-            auth: loader.policy(file::AUTH, last.map(|last| &last.auth)),
-            log: loader.policy(file::LOG, last.map(|last| &last.log)),
-            tools: registered.tools.clone(),
+            hook_state: loader.policy(manifest.state_file(home)),
+            auth: loader.policy(file::AUTH),
+            log: loader.policy(file::LOG),
+            tools,
+            offers: offers.concat(),
+            has_meta_tools: true,
             promotions: loader.entries(file::EXPOSE, &expose.expose, |entry: &Promotion| {
                 Ok(Json::of(&[&entry.upstream, &entry.tool]).to_string())
             }),
-            refreshes: loader.other(UpstreamRequests::REFRESH, None).unwrap_or_default(),
-            restarts: loader.other(UpstreamRequests::RESTART, None).unwrap_or_default(),
-            pins: loader.pins(&upstreams),
-            upstreams: upstreams
-                .into_iter()
-                .map(|entry| Arc::new(Upstream { launch: launch(&entry), entry }))
-                .collect(),
-            wrapped: only
-                .or(overrides.wrapped.as_ref().map(|entry| &entry.id))
-                .cloned()
-                .or_else(|| tool_state.passthrough.clone().filter(|_| overrides.given.is_none())),
+            refreshes: loader.state(UpstreamRequests::REFRESH),
+            restarts: loader.state(UpstreamRequests::RESTART),
+            pins: loader.pins(&entries),
+            upstreams: entries.into_iter().map(|entry| overrides.prepare(entry, &settings, home)).collect(),
+            wrapped: overrides.wrapped_id(&tool_state),
+            other_files: loader.mcp_files.into_iter().chain(overrides.token_file.clone()).collect(),
+            origins: loader.origins,
             problems: loader.problems,
+            memory: loader.memory,
             settings,
             tool_state,
             manifest,
             toolbox_digest,
-            register,
-            registered,
-            expose,
-            origins,
-            mcp_files,
-            token_file: overrides.token_file.clone(),
-            required: loader.required,
         };
         overrides.given.iter().for_each(|given| given.apply_to(&mut config));
         config.hide_own_files();
@@ -240,136 +178,47 @@ impl Config {
     }
 }
 
-fn hooks_dir(home: &Home, manifest: &Manifest) -> PathBuf {
-    manifest.hooks_dir.clone().filter(|dir| dir.is_absolute()).unwrap_or_else(|| home.path("hooks"))
-}
-
-struct Loader<'a> {
-    home: &'a Home,
-    earlier: &'a Sources,
-    sources: Sources,
-    required: RequiredFiles,
-    problems: Vec<Problem>,
-}
-
-impl<'a> Loader<'a> {
-    fn new(home: &'a Home, last: Option<&'a Config>, earlier: &'a Sources) -> Loader<'a> {
-        let mut sources = Sources::default();
-        // A file may come and go between two calls, and leave only its marker.
-        sources.note(&RequiredFiles::folders(home)[0]);
-        let mut required = RequiredFiles::read(home, last.map(|last| &last.required));
-        if !required.has(file::MANIFEST.as_ref()) && seed::is_seeded(home) {
-            required.set(file::MANIFEST.as_ref(), true);
-        }
-        Loader { home, earlier, sources, required, problems: Vec::new() }
-    }
-
-    fn report(&mut self, path: impl AsRef<Path>, cause: String, stops_calls: bool) {
-        self.problems.push(Problem { path: self.home.path(path), cause, stops_calls });
-    }
-
-    /// `None` if the file is absent, and may be.
-    fn parse<T: ConfigFile>(&mut self, path: &Path) -> Result<Option<Arc<T>>, String> {
-        let parsed =
-            self.sources.parse::<T>(&self.home.path(path), self.earlier, |text| Ok(T::parse(text)?))?;
-        match &parsed {
-            Some(contents) => self.required.set(path, contents.restricts()),
-            None if self.required.has(path) => {
-                return Err(ConfigError::Lost { fresh_start: T::FRESH_START }.to_string());
+impl Overrides {
+    /// The upstreams that this gateway has.
+    fn upstreams(&self, expose: &Expose, loader: &mut Loader<'_>) -> Vec<UpstreamEntry> {
+        let mut written = || {
+            let checked_id = |entry: &UpstreamEntry| entry.check().map(|()| entry.id.clone());
+            loader.entries(file::EXPOSE, &expose.upstreams, checked_id)
+        };
+        let mut entries = match (&self.selection, &self.wrapped, &self.given) {
+            (Selection::One(_), launch, _) => {
+                written().into_iter().map(|entry| entry.in_clients_place(launch.as_ref())).collect()
             }
-            None => {}
-        }
-        Ok(parsed)
-    }
-
-    /// A file that stops every call while it is broken or lost.
-    fn policy<T: ConfigFile + Default>(&mut self, path: impl AsRef<Path>, last: Option<&Arc<T>>) -> Arc<T> {
-        self.parse(path.as_ref()).map(Option::unwrap_or_default).unwrap_or_else(|cause| {
-            // There is no telling what a broken file was meant to restrict.
-            if self.home.path(&path).exists() {
-                self.required.set(path.as_ref(), true);
-            }
-            self.report(path, cause, true);
-            last.cloned().unwrap_or_default()
-        })
-    }
-
-    /// A file whose last good version holds while it is broken. One that restricts stops every call if it is lost,
-    /// or if this gateway has had no good version. `None` if it is absent.
-    fn other<T: ConfigFile + Default>(
-        &mut self,
-        path: impl AsRef<Path>,
-        last: Option<&Arc<T>>,
-    ) -> Option<Arc<T>> {
-        let path = self.home.path(path);
-        self.parse(&path).unwrap_or_else(|cause| {
-            let has_restrictions = last.is_some_and(|last| last.restricts()) && path.exists();
-            self.report(&path, cause, self.required.has(&path) && !has_restrictions);
-            Some(last.cloned().unwrap_or_default())
-        })
-    }
-
-    /// The sound entries of a list. `check` returns what must be unique about each.
-    fn entries<T: DeserializeOwned>(
-        &mut self,
-        path: &str,
-        written: &[Json],
-        check: impl Fn(&T) -> Result<String, ConfigError>,
-    ) -> Vec<T> {
-        let mut seen = HashSet::new();
-        let mut read = |json: &Json| {
-            let entry = jsonc::parse_entry(json)?;
-            if seen.insert(check(&entry)?) {
-                Ok(entry)
-            } else {
-                Err("it repeats an earlier entry".to_owned())
+            (_, Some(wrapped), _) => vec![wrapped.clone()],
+            (_, _, Some(given)) => given.upstreams.clone(),
+            _ => {
+                let mut entries = written();
+                loader.add_mcp_files(&mut entries, &self.mcp_configs);
+                entries
             }
         };
-        let sound = written.iter().zip(1..).filter_map(|(json, place)| {
-            let skipped = |cause: String| {
-                let id = json.to_object().and_then(|entry| entry.get("id").cloned());
-                let name = id.map_or_else(|| format!("number {place}"), |id| id.to_string());
-                self.report(path, format!("entry {name} is left out: {cause}"), false);
-            };
-            read(json).map_err(skipped).ok()
-        });
-        sound.collect()
+        entries.retain(|entry| self.selection.takes(entry, loader.home));
+        entries
     }
 
-    fn registered(&mut self, register: &Register) -> Registered {
-        let known = self.problems.len();
-        let mut tools = self.entries(file::REGISTER, &register.tools, |tool: &Arc<LocalTool>| {
-            tool.check().map(|()| tool.id.clone())
-        });
-        tools.retain(|tool| !LocalTool::is_management(&tool.id));
-        let offers = [&register.resources, &register.prompts].map(|written| {
-            self.entries(file::REGISTER, written, |offer: &Arc<LocalOffer>| Ok(offer.key.clone()))
-        });
-        Registered { tools, offers: offers.concat(), problems: self.problems.split_off(known) }
-    }
-
-    fn pins(&mut self, upstreams: &[UpstreamEntry]) -> HashMap<String, Result<Arc<Pins>, String>> {
-        // One stamp for the folder stands in for those of all the files that are not there.
-        let folder = self.home.path(Pins::FOLDER);
-        self.sources.note(&folder);
-        let mut pins = HashMap::new();
-        for id in upstreams.iter().map(|entry| &entry.id) {
-            let path = Pins::file(id);
-            let is_there = !self.home.path(&path).symlink_metadata().is_err_and(|error| is_absent(&error));
-            if !is_there && !self.required.has(path.as_ref()) {
-                continue;
-            }
-            let read = match self.parse::<Pins>(Path::new(&path)) {
-                Ok(None) => continue,
-                Ok(Some(read)) if read.unpinned => continue,
-                Ok(Some(read)) if read.version == Pins::VERSION => Ok(read),
-                Ok(Some(read)) => {
-                    Err(format!("this release reads version {}, not {}", Pins::VERSION, read.version))
-                }
-                Err(cause) => Err(cause),
-            };
-            pins.insert(id.clone(), read.inspect_err(|cause| self.report(&path, cause.clone(), false)));
+    fn prepare(&self, mut entry: UpstreamEntry, settings: &Settings, home: &Home) -> Arc<Upstream> {
+        if settings.sandbox && entry.url.is_empty() {
+            entry.sandbox.get_or_insert_default();
         }
-        pins
+        let mut launch = entry.launch(home, &settings.secrets);
+        // A gateway around one command reads no upstreams from its home, so it can close no loop.
+        if let Ok(Launch { endpoint: Endpoint::Process(process), .. }) = &mut launch
+            && self.wrapped.is_none()
+        {
+            expand::mark_ancestor(&mut process.env, home);
+        }
+        Arc::new(Upstream { entry, launch })
+    }
+
+    fn wrapped_id(&self, tool_state: &ToolState) -> Option<String> {
+        match (&self.selection, &self.wrapped) {
+            (Selection::One(id), _) | (_, Some(UpstreamEntry { id, .. })) => Some(id.clone()),
+            _ => tool_state.passthrough.clone().filter(|_| self.given.is_none()),
+        }
     }
 }

@@ -30,7 +30,7 @@ impl Live {
         on_change: impl Fn(Arc<Config>) + Send + Sync + 'static,
     ) -> Live {
         seed::once(&home);
-        let (config, sources) = Config::load(&home, &overrides, None, &Sources::default());
+        let (config, sources) = Config::load(&home, &overrides, None);
         let loaded = Mutex::new(Arc::new(Loaded { config: Arc::new(config), sources }));
         Live { home, overrides, loaded, reloading: Mutex::new(()), on_change: Box::new(on_change) }
     }
@@ -49,7 +49,7 @@ impl Live {
     fn reload(&self) -> Arc<Config> {
         let _alone = lock(&self.reloading);
         let old = self.loaded();
-        let (config, sources) = Config::load(&self.home, &self.overrides, Some(&old.config), &old.sources);
+        let (config, sources) = Config::load(&self.home, &self.overrides, Some(&old.config));
         let is_new = sources.digest() != old.sources.digest() || config.problems != old.config.problems;
         let config = if is_new { Arc::new(config) } else { Arc::clone(&old.config) };
         // First, or another thread could see the new stamps and send its call ahead of the reload.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::glob::Glob;
 pub use self::tools::{After, Hints, Limit, ToolSelector};
 use super::settings::FormatVersion;
-use super::{ConfigError, Matcher, Pattern, jsonc};
+use super::{ConfigError, Home, Matcher, Pattern, jsonc};
 use crate::wire::{Json, Object};
 
 /// From the most lenient to the strictest.
@@ -60,12 +60,21 @@ pub struct Manifest {
     _description: IgnoredAny,
     pub default: DefaultDecision,
     /// Counts only when absolute.
-    pub hooks_dir: Option<PathBuf>,
+    hooks_dir: Option<PathBuf>,
     #[serde(rename = "hooks", deserialize_with = "with_unique_ids")]
     pub entries: Vec<Arc<Entry>>,
 }
 
 impl Manifest {
+    pub fn hooks_dir(&self, home: &Home) -> PathBuf {
+        self.hooks_dir.clone().filter(|dir| dir.is_absolute()).unwrap_or_else(|| home.path("hooks"))
+    }
+
+    /// The file with the switches of its entries.
+    pub fn state_file(&self, home: &Home) -> PathBuf {
+        self.hooks_dir(home).join("hooks.state.json")
+    }
+
     /// Reads the text twice, since serde cannot give both an entry's errors their line and its text.
     pub fn with_written_entries(text: &str) -> Result<Manifest, ConfigError> {
         let (mut manifest, whole): (Manifest, Object) = (jsonc::parse(text)?, jsonc::parse(text)?);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Matcher;
 use super::manifest::Decision;
 use super::secret::SecretSources;
+use super::{ConfigError, Matcher};
 use crate::wire::{Bounds, Json, Object};
 
 /// The `version` of a config file. A later format is refused, not guessed at.
@@ -17,13 +17,12 @@ use crate::wire::{Bounds, Json, Object};
 pub struct FormatVersion;
 
 impl TryFrom<u64> for FormatVersion {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(version: u64) -> Result<FormatVersion, String> {
-        if version == 1 {
-            Ok(FormatVersion)
-        } else {
-            Err(format!("this release reads version 1, not {version}"))
+    fn try_from(version: u64) -> Result<FormatVersion, ConfigError> {
+        match version {
+            1 => Ok(FormatVersion),
+            _ => Err(ConfigError::Invalid(format!("this release reads version 1, not {version}"))),
         }
     }
 }

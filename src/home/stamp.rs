@@ -1,12 +1,11 @@
 //! Reads files while noting how to tell, with one `stat` each, that any of them has changed since.
 
-use std::any::Any;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::ConfigError;
 use crate::common::since_1970;
 use crate::os::files;
 
@@ -39,20 +38,13 @@ pub fn is_absent(error: &io::Error) -> bool {
 }
 
 /// One file or folder, as a load found it.
-#[derive(Clone, Debug)]
-struct Source {
+#[derive(Debug)]
+pub struct Source {
     path: PathBuf,
     stamp: Result<Stamp, io::ErrorKind>,
     /// It must be read again even if its stamp stays the same.
     needs_rereading: bool,
     digest: u64,
-    parsed: Option<Arc<dyn Any + Send + Sync>>,
-}
-
-impl Source {
-    fn may_have_changed(&self) -> bool {
-        self.needs_rereading || Stamp::of(&self.path) != self.stamp
-    }
 }
 
 /// The files that one load has read.
@@ -60,61 +52,35 @@ impl Source {
 pub struct Sources(Vec<Source>);
 
 impl Sources {
-    /// What `parse` makes of `path`, or `None` if there is no such file. A file that is unchanged since
-    /// `earlier` is not read again.
-    pub fn parse<T: Send + Sync + 'static>(
-        &mut self,
-        path: &Path,
-        earlier: &Sources,
-        parse: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<Option<Arc<T>>, String> {
-        let known = earlier.0.iter().find(|source| source.path == path && source.parsed.is_some());
-        if let Some(source) = known.filter(|source| !source.may_have_changed())
-            && let Some(Ok(parsed)) = source.parsed.clone().map(Arc::downcast)
-        {
-            self.0.push(source.clone());
-            return Ok(Some(parsed));
-        }
-        let parsed = self.read(path)?.map(|text| parse(&text).map(Arc::new)).transpose()?;
-        if let (Some(source), Some(parsed)) = (self.0.last_mut(), &parsed) {
-            source.parsed = Some(Arc::<T>::clone(parsed));
-        }
-        Ok(parsed)
-    }
-
     /// The text of `path`, or `None` if there is no such file.
-    pub fn read(&mut self, path: &Path) -> Result<Option<String>, String> {
-        let source = self.add(path);
+    pub fn read(&mut self, path: &Path) -> Result<Option<String>, ConfigError> {
+        let source = self.note(path);
         let text = match std::fs::read_to_string(path) {
             Ok(text) => Ok(Some(text)),
             // A broken link is an error: its file was there once.
             Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Err("it is not UTF-8; save it as UTF-8".to_owned())
+                Err("it is not UTF-8; save it as UTF-8".into())
             }
             Err(error) => {
                 // The cause may pass with no change to the file, as when descriptors ran out.
                 source.needs_rereading = true;
-                Err(format!("it cannot be read: {error}"))
+                Err(ConfigError::from(error).within("it cannot be read"))
             }
         };
         source.digest = digest_of((path, &text));
         text
     }
 
-    /// Notes a folder. Call this before listing it.
-    pub fn note(&mut self, path: &Path) {
-        self.add(path);
-    }
-
-    fn add(&mut self, path: &Path) -> &mut Source {
+    /// Takes the stamp of a file or folder. Call this before reading it.
+    pub fn note(&mut self, path: &Path) -> &mut Source {
         let stamp = Stamp::of(path);
         let needs_rereading = stamp.is_ok_and(|stamp| stamp.could_hide_a_write());
-        self.0.push_mut(Source { path: path.to_owned(), stamp, needs_rereading, digest: 0, parsed: None })
+        self.0.push_mut(Source { path: path.to_owned(), stamp, needs_rereading, digest: 0 })
     }
 
     pub fn may_have_changed(&self) -> bool {
-        self.0.iter().any(Source::may_have_changed)
+        self.0.iter().any(|source| source.needs_rereading || Stamp::of(&source.path) != source.stamp)
     }
 
     /// Of all that was read so far.
@@ -127,6 +93,6 @@ impl Sources {
     }
 }
 
-fn digest_of(value: impl Hash) -> u64 {
+pub fn digest_of(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Config;
-use crate::home::file;
+use crate::home::file::{AUTH, EXPOSE, LOG, MANIFEST, MCP_JSON, REGISTER, SETTINGS, TOOL_STATE};
 use crate::home::manifest::{Handler, Kind};
 use crate::home::required::RequiredFiles;
 use crate::home::secret::SecretSource;
@@ -23,22 +23,10 @@ impl Config {
         let mut own = Vec::new();
         folders.iter().for_each(|folder| add_links(folder, DEPTH_OF_LINKS, &mut own));
         own.extend(folders.into_iter().chain(RequiredFiles::folders(&self.home)));
-        let files = [
-            file::SETTINGS,
-            file::MCP_JSON,
-            file::MANIFEST,
-            file::TOOL_STATE,
-            file::EXPOSE,
-            file::REGISTER,
-            file::AUTH,
-            file::LOG,
-        ];
-        own.extend(
-            files.map(Path::new).into_iter().chain([&*self.log.path]).map(|path| self.home.path(path)),
-        );
-        own.extend(self.secret_files());
-        own.push(self.hooks_dir().join("hooks.state.json"));
-        own.extend(self.mcp_files.iter().map(|(path, _)| path.clone()).chain(self.token_file.clone()));
+        let files = [SETTINGS, MCP_JSON, MANIFEST, TOOL_STATE, EXPOSE, REGISTER, AUTH, LOG];
+        own.extend(files.map(|path| self.home.path(path)));
+        own.extend([self.home.path(&self.log.path), self.hook_state_file()]);
+        own.extend(self.secret_files().chain(self.other_files.clone()));
         own.extend(self.hook_scripts().chain(std::env::current_exe()));
         own.sort();
         own.dedup();
