@@ -2,23 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use serde::Deserialize;
 
 use super::{env_file, is_secret_name};
 use crate::common::Cancel;
 use crate::home::expose::{Endpoint, Launch};
-use crate::home::{Home, Variables, jsonc};
+use crate::home::{ConfigError, Home, Variables, jsonc};
 use crate::os::{self, Ending};
 
 /// Long enough for a person to unlock a password manager.
 pub const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_BYTES: usize = 1 << 20;
+const NOT_TEXT: &str = "it is not text in UTF-8 of at most 1 MiB";
+const EMPTY: &str = "it is empty";
 
 /// `secrets` in `toolfunnel.json`.
 pub type SecretSources = BTreeMap<String, SecretSource>;
@@ -40,44 +42,6 @@ pub struct Unfetched {
     pub own_variables: Vec<String>,
 }
 
-/// It never holds a value, nor what a command printed.
-#[derive(Debug)]
-pub enum FetchError {
-    Secret { name: String, cause: Cause },
-    EnvFile { path: PathBuf, cause: Cause },
-}
-
-#[derive(Debug)]
-pub enum Cause {
-    Unreadable(io::Error),
-    /// Of the path, or of the search for the program.
-    NotFound(String),
-    Command(Ending),
-    Empty,
-    NotText,
-    BadLine(usize),
-}
-
-impl fmt::Display for FetchError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (FetchError::Secret { cause, .. } | FetchError::EnvFile { cause, .. }) = self;
-        match self {
-            FetchError::Secret { name, .. } => write!(f, "the secret {name} cannot be fetched: ")?,
-            FetchError::EnvFile { path, .. } => write!(f, "its envFile {} cannot be read: ", path.display())?,
-        }
-        match cause {
-            Cause::Unreadable(error) => error.fmt(f),
-            Cause::NotFound(message) => f.write_str(message),
-            Cause::Command(ending) => write!(f, "its command {ending}; run it yourself to see why"),
-            Cause::Empty => f.write_str("it is empty"),
-            Cause::NotText => f.write_str("it is not text in UTF-8 of at most 1 MiB"),
-            Cause::BadLine(number) => {
-                write!(f, "line {number} is not NAME=value, or its quote is not closed")
-            }
-        }
-    }
-}
-
 /// Stands for the secret `name` until it is fetched.
 pub fn placeholder(name: &str) -> String {
     format!("${{secret:{name}}}")
@@ -85,59 +49,65 @@ pub fn placeholder(name: &str) -> String {
 
 impl SecretSource {
     /// A relative path starts at the home.
-    pub fn file(&self, home: &Home) -> Option<Result<PathBuf, Cause>> {
+    pub fn file(&self, home: &Home) -> Option<Result<PathBuf, ConfigError>> {
         let SecretSource::File(path) = self else { return None };
-        let path = Variables::new(home).expand_path(path).map_err(|error| Cause::NotFound(error.to_string()));
-        Some(path.map(|path| home.path(path)))
+        Some(Variables::new(home).expand_path(path).map(|path| home.path(path)))
     }
 
-    fn fetch(&self, home: &Home, timeout: Duration, cancel: &Cancel) -> Result<String, Cause> {
+    /// An error never holds the value, nor what a command printed.
+    fn fetch(&self, home: &Home, timeout: Duration, cancel: &Cancel) -> Result<String, ConfigError> {
         let text = match self {
             SecretSource::Command(words) => run(words, home, timeout, cancel)?,
             SecretSource::File(_) => read(&self.file(home).expect("it is a file")?)?,
         };
         match text.trim_start_matches(jsonc::BYTE_ORDER_MARK).trim_end_matches(['\r', '\n']) {
-            "" => Err(Cause::Empty),
-            value if value.contains(['\0', char::REPLACEMENT_CHARACTER]) => Err(Cause::NotText),
+            "" => Err(EMPTY.into()),
+            value if value.contains(['\0', char::REPLACEMENT_CHARACTER]) => Err(NOT_TEXT.into()),
             value => Ok(value.to_owned()),
         }
     }
 }
 
-fn run(words: &[String], home: &Home, timeout: Duration, cancel: &Cancel) -> Result<String, Cause> {
-    let (program, args) = words.split_first().ok_or(Cause::Empty)?;
-    let program = os::find_program(program, std::env::var_os("PATH").as_deref(), home.root());
-    let mut command = Command::new(program.map_err(|error| Cause::NotFound(error.to_string()))?);
-    let ran = os::capture(command.args(args).current_dir(home.root()), b"", timeout, MOST_BYTES, cancel);
-    let ran = ran.map_err(Cause::Unreadable)?;
-    if ran.ending == Ending::Exited(0) { Ok(ran.stdout) } else { Err(Cause::Command(ran.ending)) }
+fn run(words: &[String], home: &Home, timeout: Duration, cancel: &Cancel) -> Result<String, ConfigError> {
+    let (program, args) = words.split_first().ok_or(EMPTY)?;
+    let mut command =
+        Command::new(os::find_program(program, std::env::var_os("PATH").as_deref(), home.root())?);
+    let ran = os::capture(command.args(args).current_dir(home.root()), b"", timeout, MOST_BYTES, cancel)?;
+    match ran.ending {
+        Ending::Exited(0) => Ok(ran.stdout),
+        ending => Err(ConfigError::System(format!("its command {ending}; run it yourself to see why"))),
+    }
 }
 
 /// Takes only a plain file, since reading a pipe or a device might never end.
-fn read(path: &Path) -> Result<String, Cause> {
+fn read(path: &Path) -> Result<String, ConfigError> {
     if !path.is_file() {
-        return Err(Cause::NotFound(format!("there is no plain file {}", path.display())));
+        return Err(ConfigError::System(format!("there is no plain file {}", path.display())));
     }
     let mut bytes = Vec::new();
-    let file = fs::File::open(path).map_err(Cause::Unreadable)?;
-    file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(Cause::Unreadable)?;
-    String::from_utf8(bytes).ok().filter(|text| text.len() <= MOST_BYTES).ok_or(Cause::NotText)
+    File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    String::from_utf8(bytes).ok().filter(|text| text.len() <= MOST_BYTES).ok_or(NOT_TEXT.into())
 }
 
 impl Launch {
     /// This launch with its secrets and its `envFile` filled in. It may block, for `timeout` a secret.
-    pub fn fetched(&self, home: &Home, timeout: Duration, cancel: &Cancel) -> Result<Launch, FetchError> {
+    pub fn fetched(&self, home: &Home, timeout: Duration, cancel: &Cancel) -> Result<Launch, ConfigError> {
         let mut launch = self.clone();
         let Unfetched { secrets, env_file, own_variables } = std::mem::take(&mut launch.unfetched);
         for (name, source) in secrets {
             let value = source.fetch(home, timeout, cancel);
-            let value = value.map_err(|cause| FetchError::Secret { name: name.clone(), cause })?;
+            let value =
+                value.map_err(|cause| cause.within(format!("the secret {name} cannot be fetched")))?;
             launch.secrets.add_declared(&value);
             launch.endpoint.replace(&placeholder(&name), &value);
         }
         if let (Some(path), Endpoint::Process(process)) = (env_file, &mut launch.endpoint) {
-            let variables = read(&path).and_then(|text| env_file::parse(&text).map_err(Cause::BadLine));
-            let variables = variables.map_err(|cause| FetchError::EnvFile { path, cause })?;
+            let bad_line = |number| {
+                ConfigError::Invalid(format!("line {number} is not NAME=value, or its quote is not closed"))
+            };
+            let variables = read(&path)
+                .and_then(|text| env_file::parse(&text).map_err(bad_line))
+                .map_err(|cause| cause.within(format!("its envFile {} cannot be read", path.display())))?;
             for (name, value) in variables.into_iter().filter(|(name, _)| !own_variables.contains(name)) {
                 launch.secrets.add_as(&value, is_secret_name(&name));
                 match &mut process.sandbox {
