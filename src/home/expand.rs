@@ -2,68 +2,44 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::sync::LazyLock;
 
-use super::ConfigError;
-use super::Home;
+use regex_lite::Regex;
+
 use super::expose::Inherit;
+use super::pattern::regex;
 use super::secret::{SecretSources, Secrets, is_secret_name, placeholder};
+use super::{ConfigError, Home};
 use crate::common::crypto;
 
 /// Marks the homes of the gateways above a process, so that one can tell when it has been started by itself.
 const ANCESTORS: &str = "TOOLFUNNEL_ANCESTORS";
 
-/// Folders, the user and the desktop. Every upstream gets these, and none is a secret.
-const LOCATION: [&str; 27] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "TERM",
-    "TZ",
-    "LANG",
-    "LANGUAGE",
-    "TMPDIR",
-    "TMP",
-    "TEMP",
-    "XDG_CACHE_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "XDG_RUNTIME_DIR",
-    "XDG_DATA_DIRS",
-    "XDG_CURRENT_DESKTOP",
-    "XDG_SESSION_TYPE",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "BROWSER",
-    "CLAUDE_PROJECT_DIR",
-    "PROJECT_DIR",
-    ANCESTORS,
+/// Folders, the user, the desktop and the locale. Every upstream gets these, and none is a secret.
+const LOCATION: &[&[&str]] = &[
+    &["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TMP", "TEMP"],
+    &["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"],
+    &["CLAUDE_PROJECT_DIR", "PROJECT_DIR", ANCESTORS],
+    &["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "BROWSER"],
+    &["XDG_CURRENT_DESKTOP", "XDG_SESSION_TYPE", "XDG_DATA_DIRS"],
+    &["LANG", "LANGUAGE", "TZ"],
 ];
-/// How the network is reached. Every upstream gets these too, in either letter case.
-const NETWORK: [&str; 19] = [
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NPM_CONFIG_REGISTRY",
-    "NPM_CONFIG_CAFILE",
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "PIP_CERT",
-    "UV_INDEX",
-    "UV_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "UV_EXTRA_INDEX_URL",
-    "UV_NATIVE_TLS",
+pub const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+/// Proxies, certificates and package indexes. Every upstream gets these too, in either letter case.
+const NETWORK: &[&[&str]] = &[
+    &PROXIES,
+    &["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
+    &["NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE"],
+    &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CERT"],
+    &["UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_NATIVE_TLS"],
 ];
+
+/// `$${`, or `${NAME}` with the name in group 1 and any `:-default` in group 2.
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}"));
+
+fn is_among(groups: &[&[&str]], name: &str) -> bool {
+    groups.iter().any(|group| group.contains(&name))
+}
 
 fn mark_of(home: &Home) -> String {
     let root = home.root().canonicalize().unwrap_or_else(|_| home.root().to_owned());
@@ -90,33 +66,6 @@ pub struct Variables {
     pub used: SecretSources,
 }
 
-/// A run of plain text, or one reference.
-enum Piece<'a> {
-    Text(&'a str),
-    Reference { name: &'a str, default: Option<&'a str> },
-}
-
-fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
-    std::iter::from_fn(move || {
-        if let Some(after) = rest.strip_prefix("$${") {
-            rest = after;
-            return Some(Piece::Text("${"));
-        }
-        if let Some((inside, after)) = rest.strip_prefix("${").and_then(|open| open.split_once('}')) {
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-            if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                rest = after;
-                return Some(Piece::Reference { name, default });
-            }
-        }
-        let first = rest.chars().next()?.len_utf8();
-        let text;
-        (text, rest) = rest.split_at(rest[first..].find('$').map_or(rest.len(), |at| first + at));
-        Some(Piece::Text(text))
-    })
-}
-
 impl Variables {
     pub fn new(home: &Home) -> Variables {
         Variables { project_dir: home.project_dir().to_string_lossy().into_owned(), ..Variables::default() }
@@ -124,45 +73,53 @@ impl Variables {
 
     /// The variables that `text` would read.
     pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
-        pieces(text)
-            .filter_map(|piece| if let Piece::Reference { name, .. } = piece { Some(name) } else { None })
+        REFERENCE.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
     }
 
     /// Replaces `${VAR}` and `${VAR:-default}`; `$${` stands for `${`. A value is not expanded again.
     pub fn expand(&mut self, text: &str) -> Result<String, ConfigError> {
-        pieces(text)
-            .map(|piece| match piece {
-                Piece::Text(text) => Ok(text.to_owned()),
-                Piece::Reference { name: "PROJECT_DIR", .. } => Ok(self.project_dir.clone()),
-                Piece::Reference { name, .. } if let Some(source) = self.sources.get(name) => {
-                    self.used.insert(name.to_owned(), source.clone());
-                    Ok(placeholder(name))
-                }
-                Piece::Reference { name, default } => match (std::env::var(name), default) {
-                    (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.keep(name, value)),
-                    (_, Some(default)) if is_secret_name(name) => Ok(self.keep(name, default.to_owned())),
-                    (_, Some(default)) => Ok(default.to_owned()),
-                    (_, None) => Err(ConfigError::UnsetVariable(name.to_owned())),
-                },
-            })
-            .collect()
+        let (mut expanded, mut copied) = (String::new(), 0);
+        for found in REFERENCE.captures_iter(text) {
+            let whole = found.get(0).expect("a match has a whole");
+            expanded += &text[copied..whole.start()];
+            expanded += &match found.get(1) {
+                Some(name) => self.value_of(name.as_str(), found.get(2).map(|default| default.as_str()))?,
+                None => "${".to_owned(),
+            };
+            copied = whole.end();
+        }
+        Ok(expanded + &text[copied..])
+    }
+
+    fn value_of(&mut self, name: &str, default: Option<&str>) -> Result<String, ConfigError> {
+        if name == "PROJECT_DIR" {
+            return Ok(self.project_dir.clone());
+        } else if let Some(source) = self.sources.get(name) {
+            self.used.insert(name.to_owned(), source.clone());
+            return Ok(placeholder(name));
+        }
+        match (std::env::var(name), default) {
+            (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(self.note_secret(name, value)),
+            (_, Some(default)) if is_secret_name(name) => Ok(self.note_secret(name, default.to_owned())),
+            (_, Some(default)) => Ok(default.to_owned()),
+            (_, None) => Err(ConfigError::UnsetVariable(name.to_owned())),
+        }
     }
 
     /// Expands a leading `~/` too.
     pub fn expand_path(&mut self, path: &str) -> Result<String, ConfigError> {
-        self.expand(
-            &path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("${{HOME}}/{rest}")),
-        )
+        let in_user_folder = path.strip_prefix("~/").map(|rest| format!("${{HOME}}/{rest}"));
+        self.expand(in_user_folder.as_deref().unwrap_or(path))
     }
 
     /// Expands the value of the variable or header `name`, all of which counts as secret.
     pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, ConfigError> {
         let value = self.expand(text)?;
-        Ok(self.keep(name, value))
+        Ok(self.note_secret(name, value))
     }
 
-    fn keep(&mut self, name: &str, value: String) -> String {
-        if !LOCATION.contains(&name) {
+    fn note_secret(&mut self, name: &str, value: String) -> String {
+        if !is_among(LOCATION, name) {
             self.secrets.add_as(&value, is_secret_name(name));
         }
         value
@@ -174,7 +131,7 @@ impl Variables {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             let upper = name.to_ascii_uppercase();
             let (is_passed, is_secret) = match inherit {
-                _ if LOCATION.contains(&&*name) || name.starts_with("LC_") || NETWORK.contains(&&*upper) => {
+                _ if is_among(LOCATION, &name) || name.starts_with("LC_") || is_among(NETWORK, &upper) => {
                     (true, false)
                 }
                 Some(Inherit::Named(names)) => (names.iter().any(|named| *named == name), true),

@@ -11,7 +11,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ConfigError::{self, Invalid};
+use super::expand::PROXIES;
 use super::expose::{Inherit, UpstreamEntry};
+use super::pattern::regex;
 use super::{Variables, jsonc};
 use crate::common::text;
 use crate::wire::{Json, Object};
@@ -19,7 +21,7 @@ use crate::wire::{Json, Object};
 pub const PROJECT_DIR: &str = "${PROJECT_DIR}";
 
 /// Keys that an upstream has under the same name.
-const SHARED_KEYS: [&str; 23] = [
+const SHARED_KEYS: [&str; 24] = [
     "envFile",
     "redactSecrets",
     "description",
@@ -28,6 +30,7 @@ const SHARED_KEYS: [&str; 23] = [
     "args",
     "env",
     "inheritEnv",
+    "url",
     "headers",
     "tls",
     "timeoutMs",
@@ -45,13 +48,8 @@ const SHARED_KEYS: [&str; 23] = [
     "overrides",
 ];
 /// Keys that an upstream has under another name.
-const RENAMED_KEYS: [(&str, &str); 5] = [
-    ("url", "url"),
-    ("serverUrl", "url"),
-    ("httpUrl", "url"),
-    ("timeout", "timeoutMs"),
-    ("includeTools", "toolFilter"),
-];
+const RENAMED_KEYS: [(&str, &str); 4] =
+    [("serverUrl", "url"), ("httpUrl", "url"), ("timeout", "timeoutMs"), ("includeTools", "toolFilter")];
 /// Keys that are read one by one.
 const OTHER_KEYS: [&str; 8] =
     ["type", "transport", "cwd", "disabled", "oauth", "auth", "sandbox", "sandboxEnabled"];
@@ -77,16 +75,13 @@ impl McpJson {
     pub fn upstreams(&self) -> impl Iterator<Item = Result<UpstreamEntry, ConfigError>> {
         let others = self.servers.iter().filter(|(_, server)| !is_gateway(server));
         others.map(|(name, server)| {
-            in_place(name, &sandbox::with_file_denials(server, &self.sandbox))
-                .map_err(|cause| cause.within(format!("entry {name:?} is left out")))
+            let mut entry = whole_entry(name, &sandbox::with_file_denials(server, &self.sandbox))
+                .and_then(|entry| read_fields::<UpstreamEntry>(&entry))
+                .map_err(|cause| cause.within(format!("entry {name:?} is left out")))?;
+            entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
+            Ok(entry)
         })
     }
-}
-
-fn in_place(name: &str, server: &Json) -> Result<UpstreamEntry, ConfigError> {
-    let mut entry = checked(&whole_entry(name, server)?)?;
-    entry.tool_prefix.get_or_insert_with(|| format!("{name}__"));
-    Ok(entry)
 }
 
 /// A server as one entry of `expose.json`, unless it would need a rule beside it or lose a setting.
@@ -103,16 +98,11 @@ pub fn whole_entry(name: &str, server: &Json) -> Result<Object, ConfigError> {
     Ok(entry)
 }
 
-fn checked(entry: &Object) -> Result<UpstreamEntry, ConfigError> {
-    let entry: UpstreamEntry = read_fields(entry)?;
-    entry.check().map(|()| entry)
-}
-
 /// Reads a `T` whose fields are all optional. An error names its key, since it has no line to go by.
 pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, ConfigError> {
     jsonc::parse_entry(&fields.into()).map_err(|cause| {
         let fault = |(key, value): (&str, &Json)| {
-            let alone = Object::new().with(key.to_owned(), value);
+            let alone = Object::of(key.to_owned(), value);
             jsonc::parse_entry::<T>(&alone.into()).err().map(|cause| {
                 if cause.to_string().contains(&format!("{key:?}")) {
                     cause
@@ -127,7 +117,7 @@ pub fn read_fields<T: DeserializeOwned>(fields: &Object) -> Result<T, ConfigErro
 
 /// Whether a client's entry starts ToolFunnel itself.
 pub fn is_gateway(server: &Json) -> bool {
-    let server = server.to_object().unwrap_or_default();
+    let server = server.fields();
     let command = server.str("command").unwrap_or_default();
     let args: Vec<String> = server.read("args").unwrap_or_default();
     let program = match Path::new(&*command).file_name().and_then(|name| name.to_str()) {
@@ -159,36 +149,25 @@ pub struct Translated {
 pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated, ConfigError> {
     let server = server.to_object().ok_or("it must be an object")?;
     refuse_other_case(&server)?;
-    let (mut done, mut entry) = (Translated::default(), Object::new().with("id", name));
-    match server
-        .get("type")
-        .or(server.get("transport"))
-        .and_then(Json::as_str)
-        .map(|kind| kind.trim().to_lowercase())
-        .as_deref()
-    {
+    let (mut done, mut entry) = (Translated::default(), Object::of("id", name));
+    let transport = server.get("type").or(server.get("transport")).and_then(Json::as_str);
+    match transport.map(|kind| kind.trim().to_lowercase()).as_deref() {
         None | Some("stdio" | "local") => {}
         Some("http" | "streamable-http" | "streamablehttp") => entry.set("transport", "http"),
         Some("sse") => entry.set("transport", "sse"),
         Some(other) => return Err(Invalid(format!("the transport {other:?} is not supported"))),
     }
-    let env = server.object("env");
+    let (env, no_env) = (server.object("env"), Object::new());
     for (key, value) in server.iter().filter(|(_, value)| !value.is_null()) {
-        let renamed = RENAMED_KEYS.into_iter().find(|(theirs, _)| *theirs == key).map(|(_, ours)| ours);
-        match renamed.or(SHARED_KEYS.into_iter().find(|ours| *ours == key)) {
-            Some("args") => {
-                entry.set("args", map_strings(value, &mut |text| done.respell(text, project, &env)))
-            }
+        match copied_keys().find(|(theirs, _)| *theirs == key).map(|(_, ours)| ours) {
+            Some("args") => entry.set("args", done.respell_all(value, project, &env)),
             Some(ours @ ("command" | "env" | "envFile" | "url" | "headers")) => {
-                entry.set(ours, map_strings(value, &mut |text| done.respell(text, project, &Object::new())));
+                entry.set(ours, done.respell_all(value, project, &no_env));
             }
             Some(ours) => entry.set(ours, value),
             None if DENYING_KEYS.contains(&key) => {
-                done.denied.extend(
-                    value
-                        .decode::<Vec<String>>()
-                        .map_err(|_| Invalid(format!("{key:?} must be a list of names")))?,
-                );
+                let names = server.read::<Vec<String>>(key);
+                done.denied.extend(names.ok_or_else(|| Invalid(format!("{key:?} must be a list of names")))?);
             }
             None if UNSUPPORTED_KEYS.contains(&key) && value.text() != "false" => {
                 done.gaps.push(format!("the gateway has nothing like its {key:?}"));
@@ -197,34 +176,31 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
             None => done.unread.push(key.to_owned()),
         }
     }
-    if let Some(rules) =
-        sandbox::translate(&server).filter(|rules| !rules.is_null() && entry.get("command").is_some())
-    {
-        entry.set("sandbox", map_strings(&rules, &mut |text| done.respell(text, project, &Object::new())));
+    if let Some(rules) = sandbox::translate(&server).filter(|_| entry.has("command")) {
+        entry.set("sandbox", done.respell_all(&rules, project, &no_env));
     }
     if let Some(oauth) = oauth_of(&server) {
-        entry.set("oauth", map_strings(&oauth, &mut |text| done.respell(text, project, &Object::new())));
+        entry.set("oauth", done.respell_all(&oauth, project, &no_env));
     }
-    if server
-        .get("disabled")
-        .map_or(Ok(false), Json::decode)
-        .map_err(|_| r#""disabled" must be true or false"#)?
-    {
+    let is_disabled = server.get("disabled").map_or(Ok(false), Json::decode);
+    if is_disabled.map_err(|_| r#""disabled" must be true or false"#)? {
         entry.set("enabled", false);
     }
-    if entry.get("command").is_some() {
-        let cwd = done.respell(&server.str("cwd").unwrap_or_default(), project, &Object::new());
-        entry.set(
-            "cwd",
-            match cwd.as_str() {
-                "" | "." => project.to_owned(),
-                _ if cwd.starts_with(['/', '$']) => cwd,
-                _ => format!("{project}/{cwd}"),
-            },
-        );
+    if entry.has("command") {
+        let cwd = match done.respell(&server.str("cwd").unwrap_or_default(), project, &no_env) {
+            cwd if cwd.is_empty() || cwd == "." => project.to_owned(),
+            cwd if cwd.starts_with(['/', '$']) => cwd,
+            cwd => format!("{project}/{cwd}"),
+        };
+        entry.set("cwd", cwd);
     }
-    checked(&entry)?;
+    read_fields::<UpstreamEntry>(&entry)?.check()?;
     Ok(Translated { entry, ..done })
+}
+
+/// Each key whose value an upstream takes over: the client's name for it, and ours.
+fn copied_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SHARED_KEYS.into_iter().map(|key| (key, key)).chain(RENAMED_KEYS)
 }
 
 /// Whatever else a client knows of an authorization server, the gateway discovers.
@@ -260,7 +236,7 @@ fn oauth_of(server: &Object) -> Option<Json> {
 
 /// A key that is only nearly ours would be dropped in silence, and with it perhaps a restriction.
 fn refuse_other_case(server: &Object) -> Result<(), ConfigError> {
-    let known = SHARED_KEYS.into_iter().chain(RENAMED_KEYS.map(|(theirs, _)| theirs)).chain(DENYING_KEYS);
+    let known = copied_keys().map(|(theirs, _)| theirs).chain(DENYING_KEYS);
     for meant in known.chain(["type", "cwd", "disabled", "sandbox", "sandboxEnabled"]) {
         if let Some((key, _)) = server.iter().find(|(key, _)| text::same_but_for_case(key, meant)) {
             return Err(Invalid(format!("its key {key:?} should be spelt {meant:?}")));
@@ -285,7 +261,6 @@ pub fn map_strings(value: &Json, change: &mut dyn FnMut(&str) -> String) -> Json
 
 /// The variables that an upstream reads from the gateway's environment, which some clients pass only on request.
 pub fn variables_of(entry: &UpstreamEntry) -> BTreeSet<String> {
-    const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     let values = entry.args.iter().chain(entry.env.values()).chain(entry.headers.values());
     let oauth = entry.oauth.client_id.iter().chain(&entry.oauth.client_secret);
     let texts = values.map(|value| &value.0).chain(oauth).chain([&entry.command, &entry.cwd, &entry.url]);
@@ -310,12 +285,15 @@ pub fn variable_name(name: &str) -> String {
 }
 
 impl Translated {
+    fn respell_all(&mut self, value: &Json, project: &str, own_env: &Object) -> Json {
+        map_strings(value, &mut |text| self.respell(text, project, own_env))
+    }
+
     /// Puts the editors' kinds of reference in ours. One to a variable that `own_env` defines is the server's to
     /// expand, as in `mcp-remote --header "Authorization:${TOKEN}"`.
     fn respell(&mut self, text: &str, project: &str, own_env: &Object) -> String {
-        static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$?\$\{(?:(env|input|file|config|command):)?([^}]*)\}").expect("it is valid")
-        });
+        static REFERENCE: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"\$?\$\{(?:(env|input|file|config|command):)?([^}]*)\}"));
         let is_servers_own = |name: &str| {
             own_env.str(name).is_some_and(|value| Variables::named_in(&value).all(|named| named != name))
         };

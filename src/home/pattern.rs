@@ -5,30 +5,11 @@ use std::ops::Range;
 use regex_lite::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-fn compile(source: &str, shown: &str, dot_matches_newline: bool) -> Result<Regex, String> {
-    let regex = RegexBuilder::new(source).dot_matches_new_line(dot_matches_newline).build();
-    regex.map_err(|error| format!("bad regex {shown:?}: {error}"))
-}
+use super::ConfigError;
 
-/// A regular expression that must match all of a text.
-#[derive(Clone, Debug)]
-pub struct Whole {
-    regex: Regex,
-    /// What every match starts with. Looking for it first is hundreds of times faster than the regex engine.
-    prefix: String,
-}
-
-impl Whole {
-    fn compile(source: &str, dot_matches_newline: bool) -> Result<Whole, String> {
-        // On its own first, or `a)|(b` would pass by closing our group.
-        compile(source, source, dot_matches_newline)?;
-        let regex = compile(&format!(r"\A(?:{source})\z"), source, dot_matches_newline)?;
-        Ok(Whole { regex, prefix: required_prefix(source).to_owned() })
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        text.starts_with(&self.prefix) && self.regex.is_match(text)
-    }
+/// For our own regular expressions.
+pub fn regex(source: &str) -> Regex {
+    Regex::new(source).expect("the regex is valid")
 }
 
 fn is_literal(character: char) -> bool {
@@ -42,20 +23,20 @@ pub enum Matcher {
     #[default]
     All,
     OneOf(Vec<String>),
-    Regex(Whole),
+    Regex(Pattern),
 }
 
 impl TryFrom<Option<String>> for Matcher {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(source: Option<String>) -> Result<Matcher, String> {
+    fn try_from(source: Option<String>) -> Result<Matcher, ConfigError> {
         Ok(match source.as_deref() {
             None | Some("" | "*") => Matcher::All,
             Some(names) if names.chars().all(|character| is_literal(character) || character == '|') => {
                 Matcher::OneOf(names.split('|').map(str::to_owned).collect())
             }
             // A line break in a tool's name must not take it out of `.*`.
-            Some(source) => Matcher::Regex(Whole::compile(source, true)?),
+            Some(source) => Matcher::Regex(Pattern::compile(source, true)?),
         })
     }
 }
@@ -65,7 +46,7 @@ impl Matcher {
         match self {
             Matcher::All => true,
             Matcher::OneOf(names) => names.iter().any(|candidate| candidate == name),
-            Matcher::Regex(whole) => whole.matches(name),
+            Matcher::Regex(pattern) => pattern.covers(name),
         }
     }
 
@@ -74,14 +55,14 @@ impl Matcher {
         match self {
             Matcher::All => vec![""],
             Matcher::OneOf(names) => names.iter().map(String::as_str).collect(),
-            Matcher::Regex(whole) => vec![&whole.prefix],
+            Matcher::Regex(pattern) => vec![&pattern.prefix],
         }
     }
 
     /// Whether it has a `*` that repeats one plain character, as in `fs_write*`.
     pub fn looks_like_a_glob(&self) -> bool {
-        let Matcher::Regex(whole) = self else { return false };
-        whole.regex.as_str().split('*').rev().skip(1).any(|before| before.ends_with(is_literal))
+        let Matcher::Regex(pattern) = self else { return false };
+        pattern.source().split('*').rev().skip(1).any(|before| before.ends_with(is_literal))
     }
 
     /// For `except`, where an empty text takes nothing out.
@@ -98,14 +79,16 @@ impl Matcher {
 #[serde(try_from = "String")]
 pub struct Pattern {
     anywhere: Regex,
-    whole: Whole,
+    whole: Regex,
+    /// What every match starts with. Looking for it first is hundreds of times faster than the regex engine.
+    prefix: String,
 }
 
 impl TryFrom<String> for Pattern {
-    type Error = String;
+    type Error = ConfigError;
 
-    fn try_from(source: String) -> Result<Pattern, String> {
-        Ok(Pattern { whole: Whole::compile(&source, false)?, anywhere: compile(&source, &source, false)? })
+    fn try_from(source: String) -> Result<Pattern, ConfigError> {
+        Pattern::compile(&source, false)
     }
 }
 
@@ -136,10 +119,19 @@ fn required_prefix(source: &str) -> &str {
 }
 
 impl Pattern {
+    fn compile(source: &str, dot_matches_newline: bool) -> Result<Pattern, ConfigError> {
+        let compile = |text: &str| {
+            let regex = RegexBuilder::new(text).dot_matches_new_line(dot_matches_newline).build();
+            regex.map_err(|error| ConfigError::Invalid(format!("bad regex {source:?}: {error}")))
+        };
+        // On its own first, or `a)|(b` would pass by closing our group.
+        let (anywhere, whole) = (compile(source)?, compile(&format!(r"\A(?:{source})\z"))?);
+        Ok(Pattern { anywhere, whole, prefix: required_prefix(source).to_owned() })
+    }
+
     /// The first match that starts at or after `from`.
     pub fn find(&self, text: &str, from: usize) -> Option<Range<usize>> {
-        let candidate =
-            from + memchr::memmem::find(text.as_bytes().get(from..)?, self.whole.prefix.as_bytes())?;
+        let candidate = from + memchr::memmem::find(text.as_bytes().get(from..)?, self.prefix.as_bytes())?;
         self.anywhere.find_at(text, candidate).map(|found| found.range())
     }
 
@@ -147,8 +139,9 @@ impl Pattern {
         self.anywhere.as_str()
     }
 
+    /// Whether it matches all of `text`.
     pub fn covers(&self, text: &str) -> bool {
-        self.whole.matches(text)
+        text.starts_with(&self.prefix) && self.whole.is_match(text)
     }
 }
 

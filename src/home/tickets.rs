@@ -84,6 +84,8 @@ impl fmt::Display for TicketError {
     }
 }
 
+impl std::error::Error for TicketError {}
+
 pub struct Tickets {
     folder: PathBuf,
 }

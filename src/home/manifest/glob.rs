@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 
 use super::Strings;
+use crate::home::ConfigError::{self, Invalid};
 use crate::home::{Home, Variables};
 
 #[derive(Clone, Debug)]
@@ -21,17 +22,8 @@ pub struct Glob {
 
 impl Glob {
     pub(super) fn folders<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Glob>, D::Error> {
-        let read = |written: String| {
-            let folder = expand_folder(&written)?
-                .ok_or_else(|| format!(r#""under" needs an absolute path, not {written:?}"#))?;
-            Ok(Glob { written, is_exception: false, folder, rest: "**".to_owned(), text: None })
-        };
-        Strings::deserialize(source)?
-            .0
-            .into_iter()
-            .map(read)
-            .collect::<Result<_, String>>()
-            .map_err(de::Error::custom)
+        let folders = Strings::deserialize(source)?.0.into_iter().map(Glob::folder);
+        folders.collect::<Result<_, _>>().map_err(de::Error::custom)
     }
 
     pub(super) fn patterns<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Glob>, D::Error> {
@@ -43,14 +35,19 @@ impl Glob {
         Ok(globs)
     }
 
-    fn pattern(written: String) -> Result<Glob, String> {
+    fn folder(written: String) -> Result<Glob, ConfigError> {
+        let is_relative = || Invalid(format!(r#""under" needs an absolute path, not {written:?}"#));
+        let folder = expand_folder(&written)?.ok_or_else(is_relative)?;
+        Ok(Glob { written, is_exception: false, folder, rest: "**".to_owned(), text: None })
+    }
+
+    fn pattern(written: String) -> Result<Glob, ConfigError> {
         let pattern = written.strip_prefix('!').unwrap_or(&written);
         // Taken as plain text, they would make a rule that matches nothing. An IPv6 host has its brackets.
         let has_braces = pattern.matches('{').count() > pattern.matches("${").count();
         if has_braces || pattern.contains('[') && !pattern.starts_with("[:") || pattern.is_empty() {
-            return Err(format!(
-                "the glob {written:?} is not valid; use *, ** and ?, and a list for choices"
-            ));
+            let advice = "use *, ** and ?, and a list for choices";
+            return Err(Invalid(format!("the glob {written:?} is not valid; {advice}")));
         }
         // As in `.gitignore`, a closing slash means a folder with all that is in it.
         let pattern = &if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
@@ -72,7 +69,7 @@ impl Glob {
 }
 
 /// `None` if `written` is a relative path.
-fn expand_folder(written: &str) -> Result<Option<String>, String> {
+fn expand_folder(written: &str) -> Result<Option<String>, ConfigError> {
     let (first, below) = written.split_at(written.find('/').unwrap_or(written.len()));
     let start = match first {
         "${PROJECT_DIR}" | "${CLAUDE_PROJECT_DIR}" => return Ok(Some(format!(".{}", expand(below)?))),
@@ -84,6 +81,6 @@ fn expand_folder(written: &str) -> Result<Option<String>, String> {
     Ok(is_absolute.then_some(start + &expand(below)?))
 }
 
-fn expand(text: &str) -> Result<String, String> {
-    if text.contains('$') { Ok(Variables::new(&Home::none()).expand(text)?) } else { Ok(text.to_owned()) }
+fn expand(text: &str) -> Result<String, ConfigError> {
+    Variables::new(&Home::none()).expand(text)
 }

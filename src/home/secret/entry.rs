@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 
-use super::places::{self, Place, WORD_START, is_secret_name, regex};
+use super::places::{self, Place, WORD_START, is_secret_name};
 use crate::home::mcp_json::map_strings;
+use crate::home::pattern::regex;
 use crate::wire::{Json, Object};
 
 /// Takes the place of each byte of a reference while places are looked for.

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use crate::home::pattern::regex;
+
 /// Stands before each word of a command, and cannot be in one.
 pub const WORD_START: char = '\0';
 
@@ -141,8 +143,4 @@ fn keys_in_paths(line: &str) -> impl Iterator<Item = Range<usize>> {
         let keys = STEP.find_iter(path.as_str()).filter(|step| step.as_str().contains(char::is_numeric));
         keys.map(move |key| path.start() + key.start() + 1..path.start() + key.end())
     })
-}
-
-pub fn regex(source: &str) -> Regex {
-    Regex::new(source).expect("the regex is valid")
 }
