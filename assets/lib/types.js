@@ -60,7 +60,7 @@
  * @property {string} default
  * @property {Entry[]} policy
  * @property {string[]} waiting The ids of the tickets.
- * @property {{ enabled: boolean, path: string, arguments: boolean, maxBytes: number, length: number }} log
+ * @property {{ enabled: boolean, path: string, arguments: boolean, length: number }} log
  * @property {Entry} [settings]
  * @property {Entry} [auth]
  * @property {Record<string, number>} defaultLimits

@@ -23,12 +23,9 @@ impl Console {
         let entries = config.upstreams.iter().map(|upstream| &upstream.entry).chain(&unserved);
         let guards =
             entries.map(|entry| guards(entry, config).with("isPinned", self.editor().is_pinned(&entry.id)));
-        Object::of(
-            "files",
-            self.client_files().iter().map(|file| self.servers_in(file, config)).collect::<Json>(),
-        )
-        .with("upstreams", guards.collect::<Json>())
-        .with("running", Json::of(&running))
+        let files = self.client_files().into_iter().map(|file| self.servers_in(&file, config));
+        let shown = Object::of("files", files.collect::<Json>()).with("upstreams", guards.collect::<Json>());
+        shown.with("running", Json::of(&running))
     }
 
     /// Does what `toolfunnel protect --file` does, for one of the files that the page shows.
@@ -54,9 +51,8 @@ impl Console {
         let connection = match Connection::open(&self.home, file) {
             Ok(connection) => connection,
             Err(error) => {
-                return shown
-                    .with("servers", Json::of(&[(); 0]))
-                    .with("fault", config.mask(&error.to_string()));
+                let fault = config.mask(&error.to_string());
+                return shown.with("servers", Vec::<Json>::new()).with("fault", fault);
             }
         };
         let describe = |server: &Server| {
@@ -100,11 +96,8 @@ pub fn sandbox_of(config: &Config, id: &str) -> Object {
     let entry = served.or_else(|| unserved(config).into_iter().find(|entry| entry.id == id));
     let obstacle = Obstacle::of(entry.as_ref().map_or("", |entry| &entry.command));
     let shown = Object::new().with_some("obstacle", obstacle.map(|obstacle| obstacle.to_string()));
-    match entry.map_or_else(|| sandbox::reach(config, id), |entry| sandbox::reach_of_upstream(config, &entry))
-    {
-        Ok(Some(reach)) => {
-            shown.with("reach", Json::of(&reach.rows())).with("refused", Json::of(&reach.refused))
-        }
+    match entry.map_or_else(|| sandbox::reach(config, id), |own| sandbox::reach_of_upstream(config, &own)) {
+        Ok(Some(reach)) => shown.with("reach", Json::of(&reach.rows())).with("refused", reach.refused),
         Ok(None) => shown,
         Err(cause) => shown.with("fault", config.mask(&cause.to_string())),
     }

@@ -2,13 +2,16 @@
 
 use std::io;
 
+use serde_json::json;
+
 use super::{Console, protection, toolbox};
 use crate::catalog::{Catalog, State};
 use crate::common::text;
-use crate::home::Config;
 use crate::home::settings::Limits;
 use crate::home::tickets::{LIFE, Ticket, Tickets};
+use crate::home::{Config, file};
 use crate::journal::{LogFile, Reader};
+use crate::manage::entry_list::read_file;
 use crate::manage::{self, Gateway, Result, Snapshot, Wait, approvals, refuse, running};
 use crate::wire::{Json, Object};
 
@@ -19,35 +22,33 @@ impl Console {
     /// `id` names the subject of a report that is about one thing.
     pub(super) fn report(&self, name: &str, id: &str) -> Result<Json> {
         let snapshot = self.handle.snapshot(Wait::Nothing)?;
-        let catalog = &snapshot.catalog;
+        let (editor, catalog) = (self.editor(), &snapshot.catalog);
         Ok(match name {
             "status" => self.status(&snapshot).into(),
             "tools" => toolbox::listing(catalog).with("edition", self.editions.of(catalog)).into(),
             "tool" => toolbox::detail(catalog, id)?.into(),
-            "tool_source" => Json::of(&self.editor().tool_source(id)?),
-            "tool_script" => Json::of(&self.editor().tool_script_at(id)),
-            "policy_script" => Json::of(&self.editor().policy_script(id)?),
-            "server" => Object::of(
-                "stderr",
-                text::visible_lines(
-                    &running::stderr_of(&snapshot, &running::gateways(&self.home), id).join("\n"),
-                ),
-            )
-            .with("isPinned", self.editor().is_pinned(id))
-            .with_some("isSignedIn", self.is_signed_in(id))
-            .into(),
+            "tool_source" => Json::of(&editor.tool_source(id)?),
+            "tool_script" => Json::of(&editor.tool_script_at(id)),
+            "policy_script" => Json::of(&editor.policy_script(id)?),
+            "server" => {
+                let stderr = running::stderr_of(&snapshot, &running::gateways(&self.home), id).join("\n");
+                let shown =
+                    Object::of("stderr", text::visible_lines(&stderr)).with("isPinned", editor.is_pinned(id));
+                shown.with_some("isSignedIn", self.is_signed_in(id)).into()
+            }
             "server_tools" => Json::of(&toolbox::qualified_names(catalog, id)),
             "sandbox" => protection::sandbox_of(&catalog.config, id).into(),
             "protection" => self.protection(&catalog.config).into(),
-            "tickets" => Tickets::new(&self.home)
-                .waiting()
-                .iter()
-                .map(|ticket| shown_ticket(ticket, catalog))
-                .collect(),
-            "ledger" => Object::of("grants", Json::of(&approvals::grants(&self.home)?))
-                .with("marks", Json::of(&approvals::marks(&self.home)?))
-                .into(),
-            "log" => self.log(&catalog.config).map_err(|error| format!("the log cannot be read: {error}"))?,
+            "tickets" => {
+                Tickets::new(&self.home).waiting().iter().map(|own| shown_ticket(own, catalog)).collect()
+            }
+            "ledger" => {
+                json!({"grants": approvals::grants(&self.home)?, "marks": approvals::marks(&self.home)?})
+                    .into()
+            }
+            "log" => {
+                last_records(&catalog.config).map_err(|error| format!("the log cannot be read: {error}"))?
+            }
             _ => return refuse(format!("there is no report {name:?}")),
         })
     }
@@ -69,41 +70,31 @@ impl Console {
             Json::of(copy.map_or(own, |copy| &copy.status))
         });
         let waiting = Tickets::new(&self.home).waiting().into_iter().map(|ticket| ticket.id);
+        let unserved = protection::unserved(config).into_iter().map(|entry| entry.id);
+        let length = LogFile::new(&self.home, &config.log).path().metadata().map_or(0, |file| file.len());
         Object::of("home", self.home.root())
             .with("edition", self.editions.of(catalog))
             .with("problems", problems.collect::<Json>())
             .with("warnings", Json::of(&catalog.warnings))
             .with("wrapped", Json::of(&config.wrapped))
             .with("servers", servers.collect::<Json>())
-            .with(
-                "unserved",
-                protection::unserved(config).into_iter().map(|entry| entry.id).collect::<Json>(),
-            )
-            .with("upstreams", Json::of(&editor.upstreams().unwrap_or_default()))
+            .with("unserved", unserved.collect::<Json>())
+            .with("upstreams", editor.upstreams().unwrap_or_default())
             .with("default", Json::of(&config.manifest.default))
-            .with("policy", Json::of(&editor.policy_entries().unwrap_or_default()))
+            .with("policy", editor.policy_entries().unwrap_or_default())
             .with("waiting", waiting.collect::<Json>())
-            .with("log", self.log_status(config))
+            .with("log", manage::log_row(&config.log).with("length", length))
             .with_some("settings", editor.settings().ok())
-            .with_some("auth", editor.auth().ok())
+            .with_some("auth", read_file(&self.home, file::AUTH).ok())
             .with("defaultLimits", Json::of(&Limits::default()))
     }
+}
 
-    fn log_status(&self, config: &Config) -> Object {
-        let length = LogFile::new(&self.home, &config.log).path().metadata().map_or(0, |file| file.len());
-        Object::of("enabled", config.log.enabled)
-            .with("path", &*config.log.path)
-            .with("arguments", config.log.arguments)
-            .with("maxBytes", config.log.max_bytes)
-            .with("length", length)
-    }
-
-    /// The last records, oldest first.
-    fn log(&self, config: &Config) -> io::Result<Json> {
-        let mut reader = Reader::open(LogFile::new(&self.home, &config.log), LOG_RECORDS)?;
-        let lines = std::iter::from_fn(|| reader.next_line().transpose()).take(LOG_RECORDS);
-        lines.filter_map(|line| line.map(|line| shown_record(&line)).transpose()).collect()
-    }
+/// Oldest first.
+fn last_records(config: &Config) -> io::Result<Json> {
+    let mut reader = Reader::open(LogFile::new(&config.home, &config.log), LOG_RECORDS)?;
+    let lines = std::iter::from_fn(|| reader.next_line().transpose()).take(LOG_RECORDS);
+    lines.filter_map(|line| line.map(|line| shown_record(&line)).transpose()).collect()
 }
 
 /// The arguments go as text, with every digit and nothing unseen, since they are what the person consents to.

@@ -30,22 +30,15 @@ impl Editions {
 pub fn listing(catalog: &Catalog) -> Object {
     let view = View::whole(catalog);
     let meta_tools = Meta::ALL.map(|meta| Object::of("id", meta.name()).with("isOn", view.has_meta(meta)));
-    let surface = match &catalog.config.wrapped {
+    let is_wrapped = |tool: &&Tool| tool.upstream().is_some_and(|own| catalog.config.wraps(&own.entry.id));
+    let surface = match catalog.config.wrapped {
         None => view.surface(),
-        Some(id) => {
-            let is_wrapped = |tool: &&Tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == *id);
-            view.tools().filter(is_wrapped).map(|tool| tool.definition.json.clone()).collect()
-        }
+        Some(_) => view.tools().filter(is_wrapped).map(|tool| tool.definition.json.clone()).collect(),
     };
     let (config, warnings) = (&catalog.config, PolicyWarnings::new(catalog));
     let flaws = config.manifest.entries.iter().map(|entry| (&*entry.id, Json::of(&warnings.of(entry))));
-    let presets = Preset::all().map(|preset| {
-        Object::of("name", preset.name)
-            .with("state", preset.state(config))
-            .with("description", preset.description)
-    });
     Object::of("flaws", flaws.collect::<Object>())
-        .with("presets", Json::from_iter(presets))
+        .with("presets", Preset::all().iter().map(|preset| preset.row(config)).collect::<Json>())
         .with("tools", catalog.tools.iter().map(|tool| row(catalog, tool)).collect::<Json>())
         .with("metaTools", Json::from_iter(meta_tools))
         .with("surfaceTools", surface.len())
@@ -53,10 +46,14 @@ pub fn listing(catalog: &Catalog) -> Object {
         .with("allBytes", view.tools().map(|tool| tool.definition.json.size()).sum::<usize>())
 }
 
+/// Its `policy` has the entries that are switched off too.
 fn row(catalog: &Catalog, tool: &Tool) -> Object {
+    let entries = catalog.config.manifest.entries.iter();
+    let covering =
+        entries.filter(|entry| Selected::of(entry, &tool.identity).is_some()).map(|entry| &entry.id);
     let row = manage::tool_row(tool)
         .with("key", &tool.identity.own_names[0])
-        .with("policy", covering(catalog, tool).map(|entry| &entry.id).collect::<Json>());
+        .with("policy", covering.collect::<Json>());
     match &tool.source {
         Source::Upstream(upstream) => {
             row.with("upstream", &upstream.entry.id).with("tool", &tool.definition.name)
@@ -66,11 +63,6 @@ fn row(catalog: &Catalog, tool: &Tool) -> Object {
             .with("mode", if local.runs().is_some() { "gateway" } else { "reference" })
             .with("canRun", local.invoke.is_some()),
     }
-}
-
-/// Whether or not they are switched on.
-fn covering<'a>(catalog: &'a Catalog, tool: &'a Tool) -> impl Iterator<Item = &'a Arc<Entry>> {
-    catalog.config.manifest.entries.iter().filter(|entry| Selected::of(entry, &tool.identity).is_some())
 }
 
 /// For an entry that is being written: what `check` would warn of, and the types of its tools' arguments.
@@ -98,7 +90,7 @@ fn add_types(schema: &Object, pointer: &str, types: &mut BTreeMap<String, BTreeS
         let compared = Vec::into_iter(named).filter(|name: &String| name != "null" && name != "array");
         types.entry(pointer.to_owned()).or_default().extend(compared);
     }
-    let choices = schema.read::<Vec<Object>>("anyOf").unwrap_or_default();
+    let choices = schema.objects("anyOf");
     choices.into_iter().chain(schema.read("items")).for_each(|inner| add_types(&inner, pointer, types));
     for (name, inner) in schema.object("properties").iter() {
         let step = name.replace('~', "~0").replace('/', "~1");

@@ -41,8 +41,9 @@ pub fn grants(home: &Home) -> Result<Vec<ListedGrant>> {
             ..grant.about.decode().unwrap_or_default()
         }));
     }
-    grants
-        .sort_by_cached_key(|grant| (grant.tool.clone(), grant.principal.clone(), grant.destination.clone()));
+    let order =
+        |grant: &ListedGrant| (grant.tool.clone(), grant.principal.clone(), grant.destination.clone());
+    grants.sort_by_cached_key(order);
     Ok(grants)
 }
 

@@ -45,16 +45,11 @@ impl ConfigEditor<'_> {
         let is_in_profile = |tool: &&Tool| view.admits(&tool.identity);
         let mut keys = Vec::new();
         for name in names {
+            let known = catalog.tools.iter().filter(is_in_profile).map(Tool::id);
             match catalog.find(name).filter(is_in_profile) {
                 Some(tool) => keys.extend(keys_of(&catalog, tool, dial, value, names)?),
                 None if Meta::named(name).is_some() => keys.push(name),
-                None => {
-                    return Err(unknown(
-                        "tool",
-                        name,
-                        catalog.tools.iter().filter(is_in_profile).map(Tool::id),
-                    ));
-                }
+                None => return Err(unknown("tool", name, known)),
             }
         }
         let file = editor.open::<ToolState>(file::TOOL_STATE)?;
@@ -64,11 +59,8 @@ impl ConfigEditor<'_> {
         let mut written: HashMap<_, _> = written.collect();
         for key in keys {
             let append = || file.root().append(key, edit::input(&Object::of(dial.key(), value).into()));
-            edit::set(
-                &written.entry(key.to_owned()).or_insert_with(append).object_value_or_set(),
-                dial.key(),
-                value,
-            );
+            let dials = written.entry(key.to_owned()).or_insert_with(append).object_value_or_set();
+            edit::set(&dials, dial.key(), value);
         }
         file.save()?;
         self.record("tool_state", Object::of("tools", Json::of(names)).with(dial.key(), value));

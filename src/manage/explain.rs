@@ -16,6 +16,9 @@ use crate::home::{Config, Home};
 use crate::run::{Ledger, Runner, SystemIo};
 use crate::wire::{Json, scan};
 
+/// What the gate judges of an upstream besides its tools.
+pub const GATED_METHODS: [&str; 2] = ["resources/read", "prompts/get"];
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
@@ -130,8 +133,8 @@ pub fn denial_of(ticket: &Ticket, catalog: &Catalog) -> Option<String> {
     let mut config = Config::clone(&catalog.config);
     config.home = Home::launched_in(config.home.root(), caller.project.as_ref()?.as_ref());
     Arc::make_mut(&mut config.manifest).entries.retain(|entry| !matches!(entry.kind, Kind::Hook(_)));
-    let judgement =
-        judge(&config, &ToolPolicy::new(&config, &tool.identity), &Arc::new(caller), &ticket.arguments, true);
+    let policy = ToolPolicy::new(&config, &tool.identity);
+    let judgement = judge(&config, &policy, &caller, &ticket.arguments, true);
     // The default is left out, since a hook may decide in its place.
     match judgement.ruling {
         Ruling::Deny(refusal) if judgement.decisive.is_some() => Some(config.mask(&refusal.message)),
@@ -149,12 +152,8 @@ fn judge(
     let processes = &Slots::new(config.settings.limits.processes.get());
     let runner = Runner { config, processes, cancel: &Cancel::never() };
     let loosens = &|arguments: &Json| super::loosens(policy.tool(), arguments, config);
-    policy.judge(
-        caller,
-        arguments.clone(),
-        is_direct,
-        &SystemIo { runner, caller, call_number: 0, roots: &[], loosens },
-    )
+    let io = SystemIo { runner, caller, call_number: 0, roots: &[], loosens };
+    policy.judge(caller, arguments.clone(), is_direct, &io)
 }
 
 fn opinions(config: &Config, policy: &ToolPolicy, caller: &Caller, judgement: &Judgement) -> Vec<Opinion> {
@@ -204,10 +203,7 @@ fn subject<'a>(catalog: &'a Catalog, name: &str) -> Option<(Identity, Option<&'a
     }
 }
 
-/// What the gate judges of the enabled upstreams besides their tools.
 pub fn gated_methods(config: &Config) -> impl Iterator<Item = Identity> {
-    let enabled = config.upstreams.iter().filter(|upstream| upstream.entry.is_enabled());
-    enabled.flat_map(|upstream| {
-        ["resources/read", "prompts/get"].map(|method| Identity::of_method(&upstream.entry, method))
-    })
+    let enabled = config.upstreams.iter().map(|upstream| &upstream.entry).filter(|entry| entry.is_enabled());
+    enabled.flat_map(|entry| GATED_METHODS.map(|method| Identity::of_method(entry, method)))
 }

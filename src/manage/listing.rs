@@ -3,6 +3,7 @@
 use super::entry_list::{EXPOSED, POLICY, UPSTREAMS};
 use super::{ConfigEditor, Result, Wait, mask, sandbox};
 use crate::catalog::Tool;
+use crate::home::state::LogConfig;
 use crate::wire::{Json, Object};
 
 impl ConfigEditor<'_> {
@@ -57,4 +58,8 @@ pub fn tool_row(tool: &Tool) -> Object {
         tool.brief().with("enabled", tool.is_enabled).with("hot", tool.is_hot).with("hidden", tool.is_hidden);
     // What a pin holds back may be a description written to mislead the agent.
     if let Some(why) = tool.held { row.with("summary", "").with("held", why) } else { row }
+}
+
+pub fn log_row(log: &LogConfig) -> Object {
+    Object::of("enabled", log.enabled).with("path", &*log.path).with("arguments", log.arguments)
 }

@@ -4,8 +4,8 @@ use std::fs;
 
 use super::entry_list::{self, TOOLS};
 use super::rename_check::check_rename;
-use super::script::{self, Script};
-use super::{ConfigEditor, Edit, Error, Result, Source, about, refuse};
+use super::{ConfigEditor, Edit, Error, Result, Source, about, refuse, script};
+use crate::catalog::Tool;
 use crate::home::edit::Editor;
 use crate::home::register::{LocalTool, script_path};
 use crate::home::state::ToolState;
@@ -44,11 +44,9 @@ impl ConfigEditor<'_> {
             (Some(_), None) => {
                 refuse(r#"a script's text needs "invoke": {"type": "script", "path": "NAME"} to go with it"#)
             }
-            (Some(text), Some(relative)) => Script { folder: self.home.path("tools"), relative, text }.save(
-                edit,
-                &TOOLS.read(self.home)?,
-                store,
-            ),
+            (Some(_), Some(relative)) => {
+                script::save(&self.home.path("tools"), &relative, edit, &TOOLS.read(self.home)?, store)
+            }
         }?;
         self.record(event, about(&edit.id()));
         Ok(())
@@ -57,10 +55,8 @@ impl ConfigEditor<'_> {
     /// Its dials go with it. Its script stays.
     pub fn remove_tool(&self, id: &str) -> Result<()> {
         let (editor, catalog) = self.begin()?;
-        if catalog
-            .find(id)
-            .is_some_and(|tool| tool.upstream().is_some() || LocalTool::is_management(tool.id()))
-        {
+        let is_unregistered = |tool: &Tool| tool.upstream().is_some() || LocalTool::is_management(tool.id());
+        if catalog.find(id).is_some_and(is_unregistered) {
             return refuse(format!(
                 "{id:?} is not in the register, so it cannot be removed; disable it instead"
             ));

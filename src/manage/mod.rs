@@ -1,7 +1,7 @@
 //! Every change to the configuration, as one function each, and the `tf_*` tools that offer them to the agent.
 //!
-//! A change is a method of [`ConfigEditor`]. It holds the home's edit lock, checks its input against the configuration as it
-//! then is, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
+//! A change is a method of [`ConfigEditor`]. It takes the home's edit lock, checks its input against the current
+//! configuration, leaves the rest of each file as it was, and adds a `config` record, with no values in it, to the log.
 
 pub mod approvals;
 mod dials;
@@ -33,7 +33,7 @@ pub use dials::Dial;
 pub use edit::{Conflict, Edit, Source};
 pub use error::{Error, Result, find, refuse, unknown};
 pub use explain::{Explanation, denial_of};
-pub use listing::tool_row;
+pub use listing::{log_row, tool_row};
 pub use pins::PinReview;
 pub use policy_warnings::PolicyWarnings;
 pub use presets::Preset;
@@ -84,16 +84,12 @@ impl<'a> ConfigEditor<'a> {
         View::new(catalog, &self.caller.profiles).or_else(refuse)
     }
 
-    /// Takes the edit lock, and reads the configuration, which no other editor can change until it is let go.
+    /// Takes the edit lock, and reads the configuration, which no other editor can change until the lock is dropped.
     pub fn begin(&self) -> Result<(Editor<'a>, Arc<Catalog>)> {
         let editor = Editor::lock(self.home)
             .map_err(|error| format!("{} cannot be edited: {error}", self.home.root().display()))?;
         let catalog = self.catalog()?;
-        if self.permit.is_some_and(|permit| !tools::is_still_permitted(permit, &catalog.config)) {
-            return refuse(
-                "the configuration changed after this call was judged, so nothing was done; repeat it",
-            );
-        }
+        self.permit.map_or(Ok(()), |permit| tools::check_permit(permit, &catalog.config))?;
         Ok((editor, catalog))
     }
 
@@ -115,10 +111,8 @@ pub fn find_upstream<'a>(config: &'a Config, id: &str) -> Result<&'a Arc<Upstrea
 fn check_url(entry: &Object, key: &str) -> Result<(), ConfigError> {
     let text = entry.str(key).unwrap_or_default().trim().to_lowercase();
     let host = text.strip_prefix("http://").or(text.strip_prefix("https://"));
-    if text.is_empty()
-        || text.contains("${")
-        || host.is_some_and(|host| !host.is_empty() && !host.contains(' '))
-    {
+    let has_host = host.is_some_and(|host| !host.is_empty() && !host.contains(' '));
+    if has_host || text.is_empty() || text.contains("${") {
         return Ok(());
     }
     Err(ConfigError::Invalid(format!("{key:?} is not a URL, such as https://example.com/mcp")))

@@ -1,10 +1,10 @@
 //! Changes to the policy: its hooks, its rules and its default.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::entry_list::{self, POLICY, Rows};
-use super::script::{self, Script};
-use super::{ConfigEditor, Edit, Error, Result, Source, about, check_url, mask, refuse};
+use super::{ConfigEditor, Edit, Error, Result, Source, about, check_url, mask, refuse, script};
 use crate::catalog::Catalog;
 use crate::home::edit::{self, Editor};
 use crate::home::manifest::{DefaultDecision, Entry, Kind, Manifest};
@@ -20,15 +20,15 @@ impl ConfigEditor<'_> {
         let id = checked_new(&edit.entry)?.id;
         let (editor, catalog) = self.begin_on_policy()?;
         POLICY.check_unused(self.home, &[&id])?;
-        self.with_script(&catalog.config, edit, &edit.entry, |entry| {
+        self.with_script(&catalog.config, edit, |entry| {
             self.append_to_policy(&editor, &catalog.config, &[&id], |rows| rows.append(entry))
         })
     }
 
     /// Adds all of these, each under its id, or none. They have passed [`checked_new`].
     pub fn add_rules(&self, rules: &[(String, Object)]) -> Result<()> {
-        let ((editor, catalog), ids) =
-            (self.begin_on_policy()?, Vec::from_iter(rules.iter().map(|(id, _)| &**id)));
+        let (editor, catalog) = self.begin_on_policy()?;
+        let ids = Vec::from_iter(rules.iter().map(|(id, _)| id.as_str()));
         POLICY.check_unused(self.home, &ids)?;
         self.append_to_policy(&editor, &catalog.config, &ids, |rows| {
             rules.iter().for_each(|(_, rule)| rows.append(rule))
@@ -66,12 +66,10 @@ impl ConfigEditor<'_> {
         let whole = edit.onto(shown, self.policy_script(id)?)?;
         let mut entry = mask::restored(&whole.entry, &old, config)?;
         entry.remove("id");
-        let entry = Object::new()
-            .with_some("id", old.get("id"))
-            .with_some("enabled", old.get("enabled"))
-            .with_all(&entry);
-        checked(&entry)?;
-        self.with_script(config, &whole, &entry, |entry| {
+        let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
+        let whole = Edit { entry: kept.with_all(&entry), ..whole };
+        checked(&whole.entry)?;
+        self.with_script(config, &whole, |entry| {
             POLICY.change_entry(&editor, id, |row| entry_list::overwrite(&row, entry))
         })?;
         self.record("hook_update", about(id));
@@ -83,26 +81,25 @@ impl ConfigEditor<'_> {
         &self,
         config: &Config,
         edit: &Edit,
-        entry: &Object,
         store: impl FnOnce(&Object) -> Result<()>,
     ) -> Result<()> {
-        let Some(text) = &edit.script else { return store(entry) };
-        let Entry { id, kind: Kind::Hook(_), .. } = checked(entry)? else {
+        if edit.script.is_none() {
+            return store(&edit.entry);
+        }
+        let Entry { id, kind: Kind::Hook(_), .. } = checked(&edit.entry)? else {
             return refuse("a rule runs no script");
         };
-        let relative = script_path(
-            "hooks",
-            entry.str("script").as_deref().or(id.rsplit('/').next()).unwrap_or_default(),
-        )?;
-        if !script::is_run_by(entry, &relative) {
-            let path = relative.display();
+        let named = edit.entry.str("script");
+        let path = script_path("hooks", named.as_deref().or(id.rsplit('/').next()).unwrap_or_default())?;
+        if !script::is_run_by(&edit.entry, &path) {
+            let path = Path::new("${HOOKS_DIR}").join(path);
             return refuse(format!(
-                "the script would never run: the command does not name ${{HOOKS_DIR}}/{path}"
+                "the script would never run: the command does not name {}",
+                path.display()
             ));
         }
-        let entry = entry.clone().with("script", &*relative);
-        Script { folder: config.hooks_dir(), relative, text }
-            .save(edit, &POLICY.read(self.home)?, || store(&entry))
+        let entry = edit.entry.clone().with("script", &*path);
+        script::save(&config.hooks_dir(), &path, edit, &POLICY.read(self.home)?, || store(&entry))
     }
 
     pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<()> {
@@ -116,8 +113,8 @@ impl ConfigEditor<'_> {
     /// Its script stays.
     pub fn remove_policy_entry(&self, id: &str) -> Result<()> {
         let (editor, catalog) = self.begin_on_policy()?;
-        if let Some(place) = catalog.config.hook_state.0.keys().find(|key| key.starts_with('#') && *key != id)
-        {
+        let mut switches = catalog.config.hook_state.0.keys();
+        if let Some(place) = switches.find(|key| key.starts_with('#') && *key != id) {
             return refuse(format!(
                 "the switch {place:?} goes by an entry's place, which would shift; give that entry an id"
             ));

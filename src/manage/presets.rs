@@ -33,6 +33,10 @@ impl Preset {
         Some(Preset { name, description: fields.read("description")?, entries: ids.zip(texts).collect() })
     }
 
+    pub fn row(&self, config: &Config) -> Object {
+        Object::of("name", self.name).with("state", self.state(config)).with("description", &self.description)
+    }
+
     /// `on`, `partly on` or `off`
     pub fn state(&self, config: &Config) -> &'static str {
         let is_on =

@@ -19,6 +19,7 @@ use crate::os::files;
 use crate::sandbox::Report;
 use crate::wire::Json;
 
+const FOLDER: &str = "running";
 /// After each report, so that an upstream that prints all the time costs little.
 const PAUSE: Duration = Duration::from_millis(20);
 const START_WAIT: Duration = Duration::from_secs(2);
@@ -56,35 +57,21 @@ pub struct RunningUpstream {
     pub fingerprint: Option<String>,
 }
 
-impl RunningGateway {
-    /// Its copy of the upstream `id` of `config`, unless it is not running one.
-    fn copy_of(&self, id: &str, config: &Config) -> Option<&RunningUpstream> {
-        self.upstreams.iter().find(|RunningUpstream { status, defined_in, .. }| {
-            status.id == id
-                && *defined_in == origin(id, config)
-                && !matches!(status.state, State::Idle | State::Disabled)
-        })
-    }
-}
-
 fn origin(id: &str, config: &Config) -> Option<String> {
     config.origins.get(id).map(|path| path.to_string_lossy().into_owned())
 }
 
-/// The live gateways, oldest first. What dead ones left is removed.
+/// The live gateways, oldest first. The files of dead ones are removed.
 pub fn gateways(home: &Home) -> Vec<RunningGateway> {
-    let paths = fs::read_dir(home.state("running")).into_iter().flatten().flatten().map(|entry| entry.path());
-    let read = |lock: PathBuf| {
+    let paths = fs::read_dir(home.state(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
+    let locks = paths.filter(|path| path.extension().is_some_and(|extension| extension == "lock"));
+    let mut running = Vec::<RunningGateway>::from_iter(locks.filter_map(|lock| {
         let file = File::open(&lock).ok()?;
         if file.try_lock_shared().is_ok() {
             remove(&lock);
         }
         serde_json::from_slice(&fs::read(lock.with_extension("json")).ok()?).ok()
-    };
-    let mut running: Vec<RunningGateway> = paths
-        .filter(|path| path.extension().is_some_and(|extension| extension == "lock"))
-        .filter_map(read)
-        .collect();
+    }));
     running.sort_by_key(|gateway| (gateway.started_at, gateway.pid));
     running
 }
@@ -94,22 +81,23 @@ pub fn settled(home: &Home) -> Vec<RunningGateway> {
     let deadline = Instant::now() + START_WAIT;
     loop {
         let running = gateways(home);
-        let mut statuses =
-            running.iter().flat_map(|gateway| &gateway.upstreams).map(|upstream| &upstream.status);
-        if Instant::now() > deadline || statuses.all(|status| status.state != State::Starting) {
+        let mut copies = running.iter().flat_map(|gateway| &gateway.upstreams);
+        if Instant::now() > deadline || copies.all(|copy| copy.status.state != State::Starting) {
             return running;
         }
         std::thread::sleep(PAUSE);
     }
 }
 
-/// A connected copy if there is one.
+/// The upstream `id` of `config` as one of these gateways runs it, connected if possible.
 pub fn best_copy<'a>(
     running: &'a [RunningGateway],
     id: &str,
     config: &Config,
 ) -> Option<&'a RunningUpstream> {
-    let copies = running.iter().filter_map(|gateway| gateway.copy_of(id, config));
+    let all = running.iter().flat_map(|gateway| &gateway.upstreams);
+    let same = all.filter(|copy| copy.status.id == id && copy.defined_in == origin(id, config));
+    let copies = same.filter(|copy| !matches!(copy.status.state, State::Idle | State::Disabled));
     copies.min_by_key(|copy| copy.status.state != State::Connected)
 }
 
@@ -120,14 +108,11 @@ pub fn stderr_of(snapshot: &Snapshot, running: &[RunningGateway], id: &str) -> V
     copy.map_or(own, |copy| copy.stderr.clone())
 }
 
-/// Puts the real state of each upstream that `snapshot`'s own gateway has left to others in its place.
+/// Gives each upstream that `snapshot`'s own gateway is not running the state that it has in another.
 pub fn merge(snapshot: &mut Snapshot, running: &[RunningGateway]) {
-    for status in snapshot
-        .upstreams
-        .iter_mut()
-        .filter(|status| !matches!(status.state, State::Connected | State::Disabled))
-    {
-        if let Some(copy) = best_copy(running, &status.id, &snapshot.catalog.config) {
+    for status in &mut snapshot.upstreams {
+        let is_settled = matches!(status.state, State::Connected | State::Disabled);
+        if !is_settled && let Some(copy) = best_copy(running, &status.id, &snapshot.catalog.config) {
             *status = copy.status.clone();
         }
     }
@@ -137,7 +122,7 @@ fn remove(lock: &Path) {
     let _ = (fs::remove_file(lock.with_extension("json")), fs::remove_file(lock));
 }
 
-/// This gateway's place in the list, for as long as it is kept.
+/// Keeps this gateway among the running ones, until it is dropped.
 pub struct Presence {
     lock: PathBuf,
     _locked: File,
@@ -151,8 +136,8 @@ impl Presence {
         gateway: impl Gateway + Send + 'static,
         changes: Receiver<()>,
     ) -> io::Result<Arc<Presence>> {
-        let lock = home.state(format!("running/{}.lock", crypto::unique_name()));
-        files::make_private_dir(&home.state("running"))?;
+        let lock = home.state(FOLDER).join(crypto::unique_name() + ".lock");
+        files::make_private_dir(&home.state(FOLDER))?;
         let locked = loop {
             let file = files::private().create(true).append(true).open(&lock)?;
             file.lock()?;
@@ -184,6 +169,7 @@ impl Presence {
                 if let Some(presence) = own.upgrade().filter(|_| text != last) {
                     let _ = edit::replace_unsynced(&presence.lock.with_extension("json"), &text);
                 }
+                // After the first report, the files of dead gateways are cleared away.
                 if std::mem::replace(&mut last, text).is_empty() {
                     gateways(&home);
                 }
@@ -202,28 +188,22 @@ impl Drop for Presence {
 }
 
 /// `reaches` keeps those of the snapshot's configuration, since working one out looks at many files.
-fn upstreams_of(
-    Snapshot { catalog, upstreams, stderr_tail, .. }: &Snapshot,
-    reaches: &mut BTreeMap<String, Option<Report>>,
-) -> Vec<RunningUpstream> {
-    let (config, held) =
-        (&catalog.config, Vec::from_iter(catalog.tools.iter().filter(|tool| tool.held.is_some())));
-    let describe = |status: &UpstreamStatus| {
-        let id = &status.id;
+fn upstreams_of(snapshot: &Snapshot, reaches: &mut BTreeMap<String, Option<Report>>) -> Vec<RunningUpstream> {
+    let config = &snapshot.catalog.config;
+    let held = Vec::from_iter(snapshot.catalog.tools.iter().filter(|tool| tool.held.is_some()));
+    let describe = |status @ UpstreamStatus { id, .. }: &UpstreamStatus| {
         let reach = reaches.entry(id.clone()).or_insert_with(|| sandbox::reach(config, id).ok().flatten());
-        let own_held =
-            held.iter().filter(|tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == *id));
+        let held = held.iter().filter(|tool| tool.upstream().is_some_and(|own| own.entry.id == *id));
+        let launch = config.upstream(id).and_then(|upstream| upstream.launch.as_ref().ok());
         RunningUpstream {
             status: status.clone(),
-            held: own_held.map(|tool| tool.id().to_owned()).collect(),
+            held: held.map(|tool| tool.id().to_owned()).collect(),
             reach: reach.as_ref().map(Json::of),
             reach_in_words: reach.as_ref().map(ToString::to_string),
-            stderr: stderr_tail(id),
+            stderr: (snapshot.stderr_tail)(id),
             defined_in: origin(id, config),
-            fingerprint: config
-                .upstream(id)
-                .and_then(|upstream| Some(upstream.launch.as_ref().ok()?.fingerprint.clone())),
+            fingerprint: launch.map(|launch| launch.fingerprint.clone()),
         }
     };
-    upstreams.iter().map(describe).collect()
+    snapshot.upstreams.iter().map(describe).collect()
 }

@@ -27,11 +27,8 @@ pub fn reach(config: &Config, id: &str) -> Result<Option<Report>> {
         (None, Some(tool)) => reach_of_tool(config, tool),
         (None, None) => {
             let upstreams = config.upstreams.iter().map(|upstream| &*upstream.entry.id);
-            Err(unknown(
-                "upstream or local tool",
-                id,
-                upstreams.chain(config.tools.iter().map(|tool| &*tool.id)),
-            ))
+            let known = upstreams.chain(config.tools.iter().map(|tool| &*tool.id));
+            Err(unknown("upstream or local tool", id, known))
         }
     }
 }
@@ -100,8 +97,8 @@ impl ConfigEditor<'_> {
             catalog.config.upstream(id).is_none() && catalog.config.tools.iter().any(|tool| tool.id == id);
         let entry = if is_tool { TOOLS.get(self.home, id) } else { UPSTREAMS.get(self.home, id) }?;
         let setting = change.applied_to(entry.object("sandbox"));
-        let (changed, store) =
-            (entry.clone().with("sandbox", &setting), |row| edit::set(&row, "sandbox", &setting));
+        let changed = entry.clone().with("sandbox", &setting);
+        let store = |row| edit::set(&row, "sandbox", &setting);
         if is_tool {
             local_tools::checked(&changed).and_then(|_| TOOLS.change_entry(&editor, id, store))?;
         } else {

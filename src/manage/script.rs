@@ -5,65 +5,54 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Conflict, Edit, Error, Result};
+use super::{Conflict, Edit, Error, Result, refuse};
 use crate::home::edit;
 use crate::home::register::{Invoke, script_path};
-use crate::os;
+use crate::os::files::make_executable;
 use crate::wire::Object;
 
-pub struct Script<'a> {
-    /// `tools` or the hooks' folder.
-    pub folder: PathBuf,
-    /// From there, starting with `scripts`.
-    pub relative: PathBuf,
-    pub text: &'a str,
+/// Saves the script of `edit` and then has `store` save its entry, so that no entry is ever without its file. Takes
+/// the script back if that fails.
+///
+/// `relative` starts with `scripts`, which is in `folder`. `entries` is the list that the entry is in, or joins.
+pub fn save(
+    folder: &Path,
+    relative: &Path,
+    edit: &Edit,
+    entries: &[(String, Object)],
+    store: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (path, text) = (folder.join(relative), edit.script.as_deref().unwrap_or_default());
+    let failed = |cause: &dyn Display| refuse(format!("{} was not written: {cause}", path.display()));
+    if text.trim().is_empty() {
+        return failed(&"the script is empty");
+    }
+    if path.ancestors().take_while(|step| *step != folder.join("scripts")).any(Path::is_symlink) {
+        return failed(&"a link could lead out of the scripts folder");
+    }
+    let before = match fs::read(&path) {
+        Ok(before) if before == text.as_bytes() => return store(),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return failed(&error),
+        read => read.ok(),
+    };
+    let mut users = Vec::from_iter(entries.iter().filter(|(_, entry)| is_used_by(entry, relative)));
+    let is_own = users.pop_if(|(id, _)| *id == edit.id()).is_some();
+    if !users.is_empty() {
+        return failed(&"another entry uses that file; choose another name");
+    }
+    if before.is_some() && !is_own && !edit.overwrites {
+        return Err(Error::Conflict(Conflict::File(path)));
+    }
+    edit::replace(&path, text.as_bytes())
+        .and_then(|()| make_executable(&path))
+        .or_else(|error| failed(&error))?;
+    store().inspect_err(|_| {
+        let _ = before.map_or_else(|| fs::remove_file(&path), |text| edit::replace(&path, &text));
+    })
 }
 
-impl Script<'_> {
-    /// Saves the script and then has `store` save its entry, so that no entry is ever without its file. Takes the
-    /// script back if that fails. `entries` is the list that the entry of `edit` is in, or is about to join.
-    pub fn save(
-        &self,
-        edit: &Edit,
-        entries: &[(String, Object)],
-        store: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let path = self.folder.join(&self.relative);
-        let failed =
-            |cause: &dyn Display| Error::Refused(format!("{} was not written: {cause}", path.display()));
-        if self.text.trim().is_empty() {
-            return Err(failed(&"the script is empty"));
-        }
-        if path.ancestors().take_while(|step| *step != self.folder.join("scripts")).any(Path::is_symlink) {
-            return Err(failed(&"a link could lead out of the scripts folder"));
-        }
-        let before = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            read => Some(read.map_err(|error| failed(&error))?),
-        };
-        if before.as_deref() == Some(self.text.as_bytes()) {
-            return store();
-        }
-        let mut users = Vec::from_iter(entries.iter().filter(|(_, entry)| self.is_used_by(entry)));
-        let is_own = users.pop_if(|(id, _)| *id == edit.id()).is_some();
-        if !users.is_empty() {
-            return Err(failed(&"another entry uses that file; choose another name"));
-        }
-        if before.is_some() && !is_own && !edit.overwrites {
-            return Err(Error::Conflict(Conflict::File(path)));
-        }
-        let written =
-            edit::replace(&path, self.text.as_bytes()).and_then(|()| os::files::make_executable(&path));
-        written.map_err(|error| failed(&error))?;
-        store().inspect_err(|_| {
-            let _ = before.map_or_else(|| fs::remove_file(&path), |text| edit::replace(&path, &text));
-        })
-    }
-
-    fn is_used_by(&self, entry: &Object) -> bool {
-        [of_tool(entry), of_hook(entry)].contains(&Some(self.relative.clone()))
-            || is_named_in(entry, self.relative.as_os_str())
-    }
+fn is_used_by(entry: &Object, script: &Path) -> bool {
+    [of_tool(entry), of_hook(entry)].contains(&Some(script.into())) || is_named_in(entry, script.as_os_str())
 }
 
 /// From the `tools` folder.

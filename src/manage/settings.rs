@@ -93,11 +93,6 @@ impl ConfigEditor<'_> {
     pub fn settings(&self) -> Result<Object> {
         Ok(entry_list::read_file(self.home, file::SETTINGS)?)
     }
-
-    /// The auth config as it is written.
-    pub fn auth(&self) -> Result<Object> {
-        Ok(entry_list::read_file(self.home, file::AUTH)?)
-    }
 }
 
 /// Returns the keys that changed, with `null` for one that is gone. `check` is given those, and the new contents.

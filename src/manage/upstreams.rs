@@ -105,10 +105,8 @@ impl ConfigEditor<'_> {
         }
         check_alias_change(&catalog, &upstream, &tool, &alias)?;
         EXPOSED.put(&editor, entry, PROMOTION_KEYS)?;
-        self.record(
-            "expose_set",
-            about(&upstream).with("tool", tool).with("as", alias).with("enabled", enabled),
-        );
+        let fields = about(&upstream).with("tool", tool).with("as", alias).with("enabled", enabled);
+        self.record("expose_set", fields);
         Ok(())
     }
 

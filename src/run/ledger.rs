@@ -144,12 +144,10 @@ impl Ledger<'_> {
     fn check_not_lost(&self, name: &str) -> Result<()> {
         // A marker is made after its file and removed before it, so this order sees no writer's step as a loss.
         let (path, marker) = (self.folder().join(name), self.marker(name));
-        let is_lost = marker.exists() && !path.exists() && marker.exists();
-        if is_lost {
-            Err(LedgerError { path, cause: LedgerFault::Lost })
-        } else {
-            self.check_folder_not_lost()
+        if marker.exists() && !path.exists() && marker.exists() {
+            return Err(LedgerError { path, cause: LedgerFault::Lost });
         }
+        self.check_folder_not_lost()
     }
 
     fn check_folder_not_lost(&self) -> Result<()> {

@@ -11,16 +11,15 @@ use crate::gate::Permit;
 use crate::home::given::AskClient;
 use crate::home::offer::{Body, LocalOffer};
 use crate::home::template;
-use crate::wire::{List, Object, Outcome, RpcError, content};
+use crate::wire::{Json, List, Object, Outcome, RpcError, content};
 
 impl Runner<'_> {
     pub fn offer(&self, offer: &LocalOffer, permit: &Permit, ask: AskClient<'_>) -> Outcome {
-        let (arguments, declared) =
-            (permit.arguments().fields().object("arguments"), offer.item.objects("arguments"));
-        let required = declared.iter().filter(|argument| argument.flag("required"));
-        if let Some(missing) =
-            required.filter_map(|argument| argument.str("name")).find(|name| !arguments.has(name))
-        {
+        let arguments = permit.arguments().fields().object("arguments");
+        let declared = offer.item.objects("arguments");
+        let mut required =
+            declared.iter().filter(|own| own.flag("required")).filter_map(|own| own.str("name"));
+        if let Some(missing) = required.find(|name| !arguments.has(name)) {
             let message = format!("the prompt {} lacks the argument {missing:?}", offer.key);
             return Err(RpcError::invalid_params(message));
         }
@@ -33,12 +32,12 @@ impl Runner<'_> {
             return Ok(resource(&offer.item, &bytes));
         }
         let is_declared = |name: &str| declared.iter().any(|argument| argument.is("name", name));
-        let value = |name: Option<&str>| Some(arguments.get(name?)?.to_plain_text());
-        let text = String::from_utf8_lossy(&bytes);
-        let pieces = template::pieces(text.trim_start_matches('\u{feff}'), is_declared);
-        Ok(prompt(&String::from_iter(
-            pieces.map(|(plain, name)| plain.to_owned() + &value(name).unwrap_or_default()),
-        )))
+        let (text, mut filled) = (String::from_utf8_lossy(&bytes), String::new());
+        for (plain, name) in template::pieces(text.trim_start_matches('\u{feff}'), is_declared) {
+            filled.push_str(plain);
+            filled.extend(name.and_then(|name| arguments.get(name)).map(Json::to_plain_text));
+        }
+        Ok(prompt(&filled))
     }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>, RpcError> {

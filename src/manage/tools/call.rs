@@ -8,7 +8,7 @@ use crate::wire::{Json, Object};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
-pub enum ManagementCall {
+pub enum Call {
     McpStatus { id: Option<String> },
     TfList { kind: Listed, include_hidden: Option<bool> },
     TfToolAdd { id: String, script_text: Option<String>, replace: Option<bool> },
@@ -67,10 +67,10 @@ pub enum LogAction {
     Status,
 }
 
-impl ManagementCall {
+impl Call {
     /// The call, and its other arguments: for a tool that adds an entry, that entry. An argument that the tool's
     /// schema lacks is an error, so that a typo cannot drop part of a rule.
-    pub fn read(tool: &str, arguments: &Json) -> Result<(ManagementCall, Object)> {
+    pub fn read(tool: &str, arguments: &Json) -> Result<(Call, Object)> {
         let schema = super::tools().iter().find(|known| known.id == tool).map(|known| known.schema());
         let known = schema.unwrap_or_default().object("properties");
         let arguments = &crate::catalog::meta::without_client_keys(arguments);

@@ -5,10 +5,10 @@ mod needs_approval;
 
 use std::sync::{Arc, LazyLock};
 
-pub use needs_approval::{is_still_permitted, loosens};
+pub use needs_approval::{check_permit, loosens};
 
-use self::call::{EntryAction, Listed, LogAction, ManagementCall, ToolAction, UpstreamAction};
-use super::{ConfigEditor, Dial, Edit, Result, Wait, refuse, script};
+use self::call::{Call, EntryAction, Listed, LogAction, ToolAction, UpstreamAction};
+use super::{ConfigEditor, Dial, Edit, Result, Wait, log_row, refuse, script};
 use crate::catalog::{State, Tool};
 use crate::gate::{Permit, Selected};
 use crate::home::register::{Invoke, LocalTool};
@@ -34,16 +34,16 @@ pub fn tools() -> &'static [Arc<LocalTool>] {
 /// The fields of the tool's result.
 pub fn run(permit: &Permit, editor: ConfigEditor<'_>) -> Result<Object> {
     let editor = &ConfigEditor { permit: Some(permit), ..editor };
-    let (call, entry) = ManagementCall::read(&permit.tool().id, permit.arguments())?;
+    let (call, entry) = Call::read(&permit.tool().id, permit.arguments())?;
     let repeated =
         ["kind", "id", "action"].iter().fold(Object::new(), |all, key| all.with_some(key, entry.get(key)));
     let outcome = match call {
-        ManagementCall::McpStatus { id } => {
+        Call::McpStatus { id } => {
             let snapshot = editor.gateway.snapshot(Wait::Nothing)?;
             let one = id.map(|id| snapshot.status_of(&id)).transpose()?;
             Object::of("upstreams", Json::of(one.map_or(&snapshot.upstreams[..], std::slice::from_ref)))
         }
-        ManagementCall::TfList { kind, include_hidden } => {
+        Call::TfList { kind, include_hidden } => {
             let items = match kind {
                 Listed::Tools => editor.tools(include_hidden == Some(true)),
                 Listed::Mcps => editor.upstreams(),
@@ -51,37 +51,51 @@ pub fn run(permit: &Permit, editor: ConfigEditor<'_>) -> Result<Object> {
             };
             Object::of("items", items?)
         }
-        ManagementCall::TfToolAdd { script_text, replace, .. } => {
+        Call::TfToolAdd { script_text, replace, .. } => {
             let save =
                 if replace == Some(true) { ConfigEditor::replace_tool } else { ConfigEditor::add_tool };
             save(editor, &Edit::whole(&entry, script_text.as_deref()))?;
             let script = script_text.and(script::of_tool(&entry));
             entry.with_some("scriptPath", script.map(|script| format!("tools/{}", script.display())))
         }
-        ManagementCall::TfToolSet { id, action } => set_tool(editor, id, action)?,
-        ManagementCall::TfMcpAdd { id, expose } => {
+        Call::TfToolSet { id, action } => set_tool(editor, id, action)?,
+        Call::TfMcpAdd { id, expose } => {
             let obstacle = editor.add_upstream(entry, &expose.unwrap_or_default())?;
             report_upstream(editor, &id, Wait::Started)?
                 .with_some("notConfinedSince", obstacle.as_ref().map(Json::of))
         }
-        ManagementCall::TfMcpSet { id, action } => set_upstream(editor, &id, action)?,
-        ManagementCall::TfHookAdd { id, script_text } => {
+        Call::TfMcpSet { id, action } => set_upstream(editor, &id, action)?,
+        Call::TfHookAdd { id, script_text } => {
             editor.add_policy_entry(&Edit::whole(&entry, script_text.as_deref()))?;
             report_entry(editor, &id)?.with("scriptWritten", script_text.is_some())
         }
-        ManagementCall::TfHookSet { id, action: EntryAction::Remove } => {
+        Call::TfHookSet { id, action: EntryAction::Remove } => {
             editor.remove_policy_entry(&id).map(|()| Object::of("removed", true))?
         }
-        ManagementCall::TfHookSet { id, action } => {
+        Call::TfHookSet { id, action } => {
             editor.set_policy_entry_enabled(&id, action == EntryAction::Enable)?;
             Object::of("enabled", action == EntryAction::Enable)
         }
-        ManagementCall::TfLog { action, path, arguments } => {
+        Call::TfLog { action, path, arguments } => {
             log(editor, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
         }
-        ManagementCall::TfPack(call) => call.run(editor)?,
-        ManagementCall::TfWrap { upstream, confirm, off } => {
-            wrap(editor, upstream, confirm == Some(true), off == Some(true))?
+        Call::TfPack(call) => call.run(editor)?,
+        Call::TfWrap { upstream: Some(_), off: Some(true), .. } => {
+            refuse(r#"give "upstream" or "off", not both"#)?
+        }
+        Call::TfWrap { upstream: Some(id), confirm: Some(true), .. } => {
+            editor.wrap(&id, None).map(|()| Object::of("wrapping", id).with("warning", WRAP_WARNING))?
+        }
+        Call::TfWrap { upstream: Some(_), .. } => {
+            refuse(format!(r#"{WRAP_WARNING} To go on, repeat the call with "confirm": true"#))?
+        }
+        Call::TfWrap { off: Some(true), .. } => {
+            editor.end_wrap().map(|was| Object::of("cleared", was.is_some()).with("was", Json::of(&was)))?
+        }
+        Call::TfWrap { .. } => {
+            let config = &editor.catalog()?.config;
+            let ids = Json::from_iter(config.upstreams.iter().map(|upstream| &upstream.entry.id));
+            Object::of("wrapping", Json::of(&config.wrapped)).with("upstreams", ids)
         }
     };
     // The reload goes ahead of the reply, so that the agent's next request sees the change.
@@ -116,11 +130,11 @@ fn report_upstream(editor: &ConfigEditor<'_>, id: &str, wait: fn(Option<String>)
     let snapshot = editor.gateway.snapshot(wait(Some(id.to_owned())))?;
     let (status, catalog, mut entry) = (snapshot.status_of(id)?, &snapshot.catalog, editor.upstream(id)?);
     let exposed = entry.remove("exposed");
-    let promoted = catalog.config.promotions.iter().filter(|own| own.upstream == id).map(|own| &own.tool);
-    let is_absent = |name: &&String| {
-        catalog.parsed(id).is_some_and(|own| own.tools.iter().all(|tool| tool.name != **name))
-    };
-    let absent = Vec::from_iter(promoted.filter(is_absent));
+    let mut absent = Vec::new();
+    if let Some(listing) = catalog.parsed(id) {
+        absent.extend(catalog.config.promotions.iter().filter(|own| own.upstream == id).map(|own| &own.tool));
+        absent.retain(|name| listing.tools.iter().all(|tool| tool.name != **name));
+    }
     Ok(Object::of("connected", status.state == State::Connected)
         .with("state", Json::of(&status.state))
         .with("tools", status.tools)
@@ -132,8 +146,8 @@ fn report_upstream(editor: &ConfigEditor<'_>, id: &str, wait: fn(Option<String>)
 
 /// A new policy entry, and the tools that it takes. A matcher that takes none is the likeliest mistake.
 fn report_entry(editor: &ConfigEditor<'_>, id: &str) -> Result<Object> {
-    let (written, catalog) =
-        (editor.policy_entries()?.into_iter().find(|entry| entry.is("id", id)), editor.catalog()?);
+    let written = editor.policy_entries()?.into_iter().find(|entry| entry.is("id", id));
+    let catalog = editor.catalog()?;
     let entry = catalog.config.manifest.entries.iter().find(|entry| entry.id == id);
     let is_covered = |tool: &&Tool| entry.is_some_and(|entry| Selected::of(entry, &tool.identity).is_some());
     let covered = Vec::from_iter(editor.view(&catalog)?.tools().filter(is_covered));
@@ -145,39 +159,11 @@ fn log(editor: &ConfigEditor<'_>, action: LogAction, settings: Object) -> Result
     if action != LogAction::Enable && !settings.is_empty() {
         return refuse(r#""path" and "arguments" go with the action "enable""#);
     }
-    let (config, count) = if action == LogAction::Status {
-        let config = (*editor.catalog()?.config.log).clone();
-        editor.journal.flush();
-        let count = LogFile::new(editor.home, &config).count();
-        (config, Some(count.map_err(|error| format!("the log cannot be read: {error}"))?))
-    } else {
-        (editor.set_log(&settings.with("enabled", action == LogAction::Enable))?, None)
-    };
-    let status = Object::of("enabled", config.enabled).with("path", &*config.path);
-    Ok(status.with("arguments", config.arguments).with_some("count", count))
-}
-
-fn wrap(
-    editor: &ConfigEditor<'_>,
-    upstream: Option<String>,
-    is_confirmed: bool,
-    is_off: bool,
-) -> Result<Object> {
-    match (upstream, is_off) {
-        (Some(_), true) => refuse(r#"give "upstream" or "off", not both"#),
-        (Some(_), false) if !is_confirmed => {
-            refuse(format!(r#"{WRAP_WARNING} To go on, repeat the call with "confirm": true"#))
-        }
-        (Some(id), false) => {
-            editor.wrap(&id, None).map(|()| Object::of("wrapping", id).with("warning", WRAP_WARNING))
-        }
-        (None, true) => {
-            editor.end_wrap().map(|was| Object::of("cleared", was.is_some()).with("was", Json::of(&was)))
-        }
-        (None, false) => {
-            let config = &editor.catalog()?.config;
-            let ids = Json::from_iter(config.upstreams.iter().map(|upstream| &upstream.entry.id));
-            Ok(Object::of("wrapping", Json::of(&config.wrapped)).with("upstreams", ids))
-        }
+    if action != LogAction::Status {
+        return Ok(log_row(&editor.set_log(&settings.with("enabled", action == LogAction::Enable))?));
     }
+    let log = &editor.catalog()?.config.log;
+    editor.journal.flush();
+    let count = LogFile::new(editor.home, log).count();
+    Ok(log_row(log).with("count", count.map_err(|error| format!("the log cannot be read: {error}"))?))
 }
