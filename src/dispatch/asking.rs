@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use super::Dispatcher;
-use super::calls::record::{self, Decision, Means};
-use super::calls::{Approval, CallId, Routing, Stage};
-use super::event::Work;
-use super::questions::{Asker, OpenQuestion, Question};
+use super::calls::Approval;
+use super::questions::OpenQuestion;
 use super::route::Step;
-use super::sessions::SessionId;
-use super::upstreams::LinkId;
+use super::{Asker, Call, CallId, Dispatcher, LinkId, Question, SessionId, Stage, Update, record};
 use crate::gate::{Consent, Remember, Reply};
 use crate::home::tickets::{Standing, Ticket, TicketError, Tickets};
 use crate::wire::{Id, Json, Message, Object, Outcome, RpcError, code};
@@ -20,106 +16,118 @@ const FORM: &str = "elicitation/create";
 
 /// Consent comes from a ticket that a person has approved, or from a form. Failing both, a ticket is issued.
 impl Dispatcher {
-    pub(super) fn seek_approval(&mut self, id: CallId, approval: Approval) {
-        let Some(call) = self.calls.get(id) else { return };
-        let may_show_form = !approval.has_shown_form
-            && !approval.request.needs_ticket
-            && call.can_be_asked(FORM, &Object::new());
-        let (digest, tickets) = (approval.request.digest().to_owned(), Tickets::new(&self.cx.config.home));
-        let to_issue = (!may_show_form).then(|| approval.request.ticket.clone());
-        self.calls.start_job(id, Stage::Approving(approval), &mut self.cx, move |_, _| {
-            Work::Ticket(tickets.present(digest, to_issue))
+    pub(super) fn seek_approval(&mut self, call: Call, approval: Approval) {
+        let Approval { request, has_shown_form, .. } = &approval;
+        let may_show_form =
+            !has_shown_form && !request.needs_ticket && call.can_be_asked(FORM, &Object::new());
+        let (digest, to_issue) =
+            (request.digest().to_owned(), (!may_show_form).then(|| request.ticket.clone()));
+        self.calls.start_job(call, Stage::Approving(approval), &mut self.cx, move |worker| {
+            Update::Ticket(Tickets::new(&worker.config.home).present(digest, to_issue))
         });
     }
 
     pub(super) fn on_ticket(
         &mut self,
-        id: CallId,
+        mut call: Call,
         approval: Approval,
-        standing: Result<Standing, TicketError>,
+        found: Result<Standing, TicketError>,
     ) {
-        let Some(call) = self.calls.get_mut(id) else { return };
-        let Approval { action, request, grounds, .. } = &approval;
+        let Approval { action, request, .. } = &approval;
         let Ticket { tool, reason, arguments, .. } = &request.ticket;
-        match standing {
+        let record = |event, ticket: Option<&str>| {
+            record::approval(
+                &call,
+                action,
+                event,
+                Object::of("by", "ticket").with_some("ticket", ticket),
+                &self.cx,
+            )
+        };
+        match found {
             Ok(Standing::Absent) => {
-                let form = Question { method: FORM.to_owned(), params: request.form(), asker: Asker::Gate };
-                self.calls.set_stage(id, Stage::Approving(Approval { has_shown_form: true, ..approval }));
-                self.ask(id, vec![form]);
+                let (id, params) = (call.id, request.form());
+                self.calls.hold(call, Stage::Approving(Approval { has_shown_form: true, ..approval }), None);
+                self.ask(id, vec![Question { method: FORM.to_owned(), params, asker: Asker::Gate }]);
             }
             Ok(Standing::Decided(spent)) => {
                 let (ticket, consent) = (spent.id().to_owned(), Consent::of_ticket(spent));
-                let event = if consent.is_some() { "spent" } else { "refused" };
-                record::approval(call, action, event, Means::Ticket(Some(&ticket)), &self.cx);
+                record(if consent.is_some() { "spent" } else { "refused" }, Some(&ticket));
                 call.cannot_restart = true;
                 match consent {
-                    None => self.deny(
-                        id,
-                        action,
-                        &format!("{tool} is refused: the operator denied this call."),
-                        grounds,
-                    ),
-                    Some(consent) if approval.has_shown_form => self.judge_again(id, consent),
-                    Some(consent) => {
-                        self.use_consent(id, approval.action, *approval.request, consent, &approval.grounds)
+                    None => {
+                        self.deny(call, action, &format!("{tool} is refused: the operator denied this call."))
                     }
+                    Some(consent) if approval.has_shown_form => self.judge_again(call, consent),
+                    Some(consent) => self.use_consent(call, approval, consent),
                 }
             }
             Ok(Standing::Waiting(ticket)) => {
-                record::approval(call, action, "issued", Means::Ticket(Some(&ticket)), &self.cx);
+                record("issued", Some(&ticket));
                 let message = format!(
                     "{tool} needs a person's approval, and has not run. {reason}\n\
                      Ask the operator to run this in their own terminal: toolfunnel approve {ticket}\n\
                      Then repeat the call with the same arguments, within ten minutes."
                 );
                 let reply = Step::Reply(call.failure(code::REFUSED, &message));
-                let decision = Decision { tool: action.policy.tool(), word: "ask", grounds, arguments };
-                self.record(id, decision, Stage::RecordingRefusal(reply));
+                let written = action.record(&call, "ask", arguments, &mut self.cx);
+                self.await_record(call, written, Stage::RecordingRefusal(reply));
             }
             Err(cause) => {
-                record::approval(call, action, "failed", Means::Ticket(None), &self.cx);
+                record("failed", None);
                 let message = format!(
                     "{tool} needs a person's approval, and no ticket can be issued: {cause}. {reason}"
                 );
-                self.deny(id, action, &message, grounds);
+                self.deny(call, action, &message);
             }
         }
     }
 
-    fn on_form(&mut self, id: CallId, answer: &Outcome) {
-        let is_awaited = |stage: &Stage| matches!(stage, Stage::Approving(_));
-        let Some(Stage::Approving(approval)) = self.calls.take_stage_if(id, is_awaited) else { return };
-        let (Some(call), Approval { action, request, grounds, .. }) = (self.calls.get(id), &approval) else {
-            return;
-        };
+    pub(super) fn on_form(&mut self, call: Call, approval: Approval, answer: &Outcome) {
+        let (Approval { action, request, .. }, by_form) = (&approval, Object::of("by", "form"));
         match request.read_form(answer) {
             Reply::Yes(consent) => {
-                record::approval(call, action, "approved", Means::Form(consent.remember), &self.cx);
-                self.judge_again(id, consent);
+                let remember = (consent.remember != Remember::Once).then(|| Json::of(&consent.remember));
+                record::approval(
+                    &call,
+                    action,
+                    "approved",
+                    by_form.with_some("remember", remember),
+                    &self.cx,
+                );
+                self.judge_again(call, consent);
             }
             Reply::No => {
-                record::approval(call, action, "denied", Means::Form(Remember::Once), &self.cx);
-                self.deny(
-                    id,
-                    action,
-                    &format!("{} is refused: the person who was asked said no.", request.ticket.tool),
-                    grounds,
-                );
+                record::approval(&call, action, "denied", by_form, &self.cx);
+                let message =
+                    format!("{} is refused: the person who was asked said no.", request.ticket.tool);
+                self.deny(call, action, &message);
             }
-            Reply::Unclear => self.seek_approval(id, approval),
+            Reply::Unclear => self.seek_approval(call, approval),
         }
     }
 
     /// Takes a call back to its start with a person's consent in hand, since policy may have changed during the wait.
-    fn judge_again(&mut self, id: CallId, consent: Consent) {
-        let Some(call) = self.calls.get_mut(id) else { return };
-        (call.stage, call.cannot_restart) =
-            (Stage::Routing(Routing { consent: Some(consent), ..Routing::default() }), true);
-        self.route(id);
+    fn judge_again(&mut self, mut call: Call, consent: Consent) {
+        (call.routing.consent, call.cannot_restart) = (Some(consent), true);
+        self.route(call);
+    }
+
+    pub(super) fn use_consent(
+        &mut self,
+        call: Call,
+        Approval { action, request, .. }: Approval,
+        consent: Consent,
+    ) {
+        let cause = "its arguments changed after they were approved, or its server did";
+        match request.permit(consent) {
+            Some(permit) => self.allow(call, action, permit),
+            None => self.deny(call, &action, &format!("{} is refused: {cause}.", action.tool())),
+        }
     }
 }
 
-/// Any question, in the way that the client's era takes it.
+/// Any question, in the way that the client's era takes it. The call waits in the table meanwhile.
 impl Dispatcher {
     pub(super) fn ask(&mut self, id: CallId, questions: Vec<Question>) {
         let is_form = questions.iter().any(|question| matches!(question.asker, Asker::Gate));
@@ -132,19 +140,17 @@ impl Dispatcher {
                 call.lacking = call.peer.lacks(&question.method, &question.params);
                 let cause = format!("the calling client does not support {}", question.method);
                 unaskable.push((question, RpcError::new(code::METHOD_NOT_FOUND, cause)));
-            } else if call.peer.revision.is_modern() {
-                self.questions.open_input(id, question);
+            } else if call.is_modern() {
+                self.questions.open(question, Some(call), None);
             } else {
-                self.sessions.tell(
-                    call,
-                    self.questions.open_request(Some(id), call.session, call.peer.revision, question),
-                );
+                let open = self.questions.open(question, Some(call), Some(call.session));
+                self.sessions.tell(call, open.request(call.peer.revision));
             }
         }
         if self.questions.has_open(id) {
             let wait =
                 if is_form { self.cx.config.settings.limits.approval_wait_ms.get() } else { ANSWER_WAIT };
-            self.calls.set_deadline(id, Some(wait), &self.cx);
+            self.calls.set_deadline(id, Some(self.cx.now + wait));
         }
         for (question, error) in unaskable {
             self.deliver(Some(id), question, Err(error));
@@ -154,51 +160,57 @@ impl Dispatcher {
 
     /// Sends a modern client away for the answers, if there are questions for it and it is here.
     fn suspend(&mut self, id: CallId) {
-        let call = self.calls.get(id).filter(|call| call.peer.revision.is_modern() && !call.is_suspended());
-        let Some(session) = call.map(|call| call.session).filter(|_| self.questions.has_open(id)) else {
+        let is_here = self.calls.get(id).is_some_and(|call| call.is_modern() && !call.is_suspended());
+        if !is_here || !self.questions.has_open(id) {
             return;
-        };
+        }
         if self.questions.suspended().len() >= self.cx.config.settings.limits.sessions.get() {
             return self
                 .fail_questions(id, "too many calls wait for input (limits.sessions in toolfunnel.json)");
         }
-        let result = self.questions.suspend(id);
-        self.calls.set_deadline(id, Some(ANSWER_WAIT), &self.cx);
-        self.answer_request(id, Some(Ok(result)));
-        self.close_if_finished(session);
+        self.calls.set_deadline(id, Some(self.cx.now + ANSWER_WAIT));
+        if let Some(call) = self.calls.get_mut(id) {
+            self.sessions.settle(call, Some(Ok(self.questions.suspend(id))), &mut self.cx);
+            let session = call.session;
+            self.close_if_finished(session);
+        }
     }
 
-    /// Lets the request `retry` stand for the call that is suspended under `state`.
-    pub(super) fn resume(&mut self, retry: CallId, state: &str) {
-        let Some(new) = self.calls.get(retry) else { return };
-        let is_repeated = |id: &CallId| self.calls.get(*id).is_some_and(|call| call.is_repeated_by(new));
-        let Some(id) = self.questions.suspended_under(state).filter(is_repeated) else {
+    /// Lets the request `retry` stand for the call that is suspended under its `requestState`.
+    pub(super) fn resume(&mut self, retry: Call) {
+        let is_repeated = |id: &CallId| self.calls.get(*id).is_some_and(|call| call.is_repeated_by(&retry));
+        let Some(id) = self.questions.resumed_by(&retry.params).filter(is_repeated) else {
             let cause = "the requestState is unknown, used, expired, or belongs to another request; start the call again";
             return self.reply(retry, Err(RpcError::invalid_params(cause)));
         };
-        let responses = new.params.get("inputResponses").map_or(Some(Object::new()), Json::to_object);
-        let Some(responses) = responses.filter(|all| all.iter().all(|(_, response)| response.is_object()))
-        else {
+        let responses = retry.params.get("inputResponses").map_or(Some(Object::new()), Json::to_object);
+        let Some(responses) = responses.filter(|all| all.iter().all(|(_, one)| one.is_object())) else {
             let cause = r#""inputResponses" must map each key to an object"#;
             return self.reply(retry, Err(RpcError::invalid_params(cause)));
         };
-        let session = new.session;
-        if let Some(reply_to) = new.reply_to() {
-            self.sessions.enter(session, reply_to.id.clone(), id, true, &mut self.cx);
-        }
+        let Some((mut call, stage)) = self.calls.take(id) else { return };
+        call.resume(retry);
         self.questions.end_suspension(id);
-        self.calls.resume(id, retry);
-        if let Some(Stage::Finished(outcome)) =
-            self.calls.take_stage_if(id, |stage| matches!(stage, Stage::Finished(_)))
-        {
-            return self.reply(id, outcome);
+        if let Some(session) = self.sessions.get_mut(call.session) {
+            session.enter(&call, true, &mut self.cx);
         }
+        if let Stage::Finished(outcome) = stage {
+            return self.reply(call, outcome);
+        }
+        self.calls.put_back(call, stage);
         let answered = self.questions.take_answered(id, &responses);
         self.restart_timeout(id);
-        for (question, response) in answered {
-            self.deliver(Some(id), question, Ok(response));
+        for open in answered {
+            let response = responses.object(&open.key());
+            self.deliver(Some(id), open.question, Ok(response));
         }
         self.suspend(id);
+    }
+
+    pub(super) fn on_client_answer(&mut self, session: SessionId, request: &Id, answer: Outcome) {
+        if let Some(open) = self.questions.take_where(|open| open.was_sent(session, request)).pop() {
+            self.deliver(open.call, open.question, answer);
+        }
     }
 
     /// Hands an answer to whoever asked.
@@ -208,48 +220,39 @@ impl Dispatcher {
             self.cx.note_roots(answer);
         }
         match (question.asker, call) {
-            (Asker::Upstream { link, request }, _) => {
-                self.upstreams.link(link).inspect(|link| link.send(Message::response(request, answer)));
+            (Asker::Upstream(link, request), _) if let Some(link) = self.upstreams.link_mut(link) => {
+                link.send(Message::response(request, answer));
                 if question.method == "roots/list" {
-                    self.upstreams.on_roots_answered(link, &mut self.cx);
+                    link.on_roots_answered(&mut self.cx);
                 }
             }
             (Asker::Worker(worker), _) => drop(worker.send(answer)),
-            (Asker::Gate, Some(id)) => self.on_form(id, &answer),
-            (Asker::Round(key), Some(id)) => self.on_round_answer(id, key, answer),
-            (Asker::Gate | Asker::Round(_), None) => {}
+            (Asker::Gate, Some(id)) => self.update(id, Update::Input(String::new(), answer)),
+            (Asker::Round(key), Some(id)) => self.update(id, Update::Input(key, answer)),
+            _ => {}
         }
     }
 
-    /// Tells a legacy client that questions which it was sent need no answer any more.
-    fn withdraw(&mut self, questions: Vec<OpenQuestion>) -> Vec<OpenQuestion> {
-        for open in &questions {
-            let Some(session) = open.sent_to else { continue };
-            let notice = Message::cancellation(open.number, "the answer is no longer needed");
-            match open.call.and_then(|id| self.calls.get(id)) {
-                Some(call) => self.sessions.tell(call, notice),
-                None => self.sessions.push(session, notice),
-            }
+    /// Tells a legacy client that a question which it was sent needs no answer any more.
+    fn withdraw(&mut self, open: &OpenQuestion) {
+        let notice = Message::cancellation(open.number, "the answer is no longer needed");
+        match (open.sent_to, open.call) {
+            (Some(session), Some(_)) => self.sessions.send(session, open.exchange.as_ref(), notice),
+            (Some(session), None) => self.sessions.push(session, notice),
+            (None, _) => {}
         }
-        questions
     }
 
     /// For a call that is ending: an upstream that still waits for an answer is told that none will come.
     pub(super) fn withdraw_questions(&mut self, id: CallId) {
-        let questions = self.questions.take_of(id);
-        for open in self.withdraw(questions) {
-            self.deliver(
-                None,
-                open.question,
-                Err(RpcError::internal("the call that this belongs to has ended")),
-            );
-        }
+        self.fail_questions(id, "the call that this belongs to has ended");
     }
 
     pub(super) fn fail_questions(&mut self, id: CallId, cause: &str) {
         let questions = self.questions.take_of(id);
-        for open in self.withdraw(questions) {
-            self.deliver(Some(id), open.question, Err(RpcError::internal(cause)));
+        questions.iter().for_each(|open| self.withdraw(open));
+        for open in questions {
+            self.deliver(open.call, open.question, Err(RpcError::internal(cause)));
         }
     }
 
@@ -261,14 +264,13 @@ impl Dispatcher {
 
     /// Withdraws what `link` asked under the id `own`, or with `None` all that it asked.
     pub(super) fn withdraw_from(&mut self, link: LinkId, own: Option<&Id>) {
-        let questions = self.questions.take_where(|open| match &open.question.asker {
-            Asker::Upstream { link: asker, request } => {
-                *asker == link && own.is_none_or(|own| own == request)
-            }
+        let is_meant = |open: &OpenQuestion| match &open.question.asker {
+            Asker::Upstream(asker, request) => *asker == link && own.is_none_or(|own| own == request),
             _ => false,
-        });
-        for id in self.withdraw(questions).into_iter().filter_map(|open| open.call) {
-            self.restart_timeout(id);
+        };
+        for open in self.questions.take_where(is_meant) {
+            self.withdraw(&open);
+            open.call.inspect(|id| self.restart_timeout(*id));
         }
     }
 }

@@ -4,9 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::calls::record::has_room_for;
-use super::context::Context;
-use super::upstreams::Upstreams;
+use super::{Context, Upstreams, record};
 use crate::catalog::{Catalog, Identity};
 use crate::gate::ToolPolicy;
 use crate::home::Config;
@@ -55,7 +53,7 @@ impl Catalogs {
             return Arc::clone(policy);
         }
         let policy = Arc::new(ToolPolicy::new(config, tool));
-        if has_room_for(&tool.id, policies.len()) {
+        if record::has_room_for(&tool.id, policies.len()) {
             policies.insert(tool.id.clone(), Arc::clone(&policy));
         }
         policy

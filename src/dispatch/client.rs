@@ -5,10 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::Handle;
-use super::event::{Event, Input};
-use super::intake::ClientRequest;
-use super::sessions::SessionId;
+use super::{ClientRequest, Event, Handle, Input, SessionId};
 use crate::common::{Cancel, Slots, lock};
 use crate::gate::Caller;
 use crate::os::pipe::Pipe;
@@ -120,16 +117,14 @@ impl Client {
                         self.note_handshake(&request);
                         Input::Request(Box::new(request))
                     }
-                    Err(error) => Input::Refusal { message: Message::response(id, Err(error)), exchange },
+                    Err(error) => Input::Refusal(Message::response(id, Err(error)), exchange),
                 }
             }
-            Ok(Message::Notification { method, params }) => Input::Notification { method, params },
-            Ok(Message::Response { id: Some(id), outcome }) => Input::Answer { id, outcome },
+            Ok(Message::Notification { method, params }) => Input::Notification(method, params),
+            Ok(Message::Response { id: Some(id), outcome }) => Input::Answer(id, outcome),
             Ok(Message::Response { id: None, .. }) => return,
-            Err(Malformed { id: Some(id), is_response: true, error }) => {
-                Input::Answer { id, outcome: Err(error) }
-            }
-            Err(broken) => Input::Refusal { message: broken.into_response(), exchange: via.exchange },
+            Err(Malformed { id: Some(id), is_response: true, error }) => Input::Answer(id, Err(error)),
+            Err(broken) => Input::Refusal(broken.into_response(), via.exchange),
         };
         self.tell(input);
     }

@@ -1,52 +1,64 @@
-//! What every part of the dispatcher may read, and the effects that a part leaves for the loop to carry out.
+//! What every part of the dispatcher shares, and what a part leaves for the loop to carry out.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Options;
-use super::calls::CallId;
-use super::event::{Event, Job};
-use super::sessions::SessionId;
-use super::upstreams::LinkId;
-use crate::dispatch::Handle;
+use super::{CallId, Event, Handle, Job, LinkId, Options, SessionId};
+use crate::common::Slots;
 use crate::home::Config;
 use crate::home::expose::Selection;
 use crate::journal::Journal;
 use crate::manage::running::{self, RunningUpstream};
-use crate::wire::{Json, Object};
+use crate::wire::{Json, Object, Peer};
 
 pub struct Context {
     pub now: Instant,
+    /// When the gateway started.
+    pub launched: Instant,
     pub options: Options,
     pub config: Arc<Config>,
-    /// Our name and version under `config`.
-    pub server_info: Json,
+    /// Who we say that we are: under a wrap, the wrapped server.
+    pub identity: Json,
     pub journal: Journal,
+    /// For hooks and local tools.
+    pub processes: Slots,
+    /// The upstreams that are starting, and since when.
+    pub starting: HashMap<String, Instant>,
+    pub first_client: Option<Arc<Peer>>,
     /// Each URI that a client has given an upstream as a root. The gate tries relative paths against them.
     pub roots: Arc<Vec<String>>,
-    pub effects: VecDeque<Effect>,
+    pub todo: Todo,
 }
 
-/// What one part needs of the loop or of another part.
+/// What is left for the loop to do.
+#[derive(Default)]
+pub struct Todo {
+    pub effects: VecDeque<Effect>,
+    pub timers: BTreeSet<(Instant, Check)>,
+    /// To be started once the turn is over.
+    pub jobs: Vec<Job>,
+    /// Something that calls wait for may have happened.
+    pub should_wake: bool,
+    /// Something that a snapshot shows may have changed.
+    pub has_changed: bool,
+}
+
+/// What one part needs of another.
 pub enum Effect {
-    Start(Job),
-    Later(Instant, Check),
-    Now(Check),
-    /// These calls have waited for their turn, and may now be routed.
-    Admitted(Vec<CallId>),
+    /// As if another thread had sent it.
+    Event(Event),
+    Check(Check),
+    /// This call has waited for its turn, and may now be routed.
+    Admitted(CallId),
     /// An upstream's listing has changed.
     Listed {
         has_other_tools: bool,
     },
     /// This link may not know all of the clients' subscriptions and log levels.
     Sync(LinkId),
-    /// A link has ended with these calls unanswered.
-    Closed {
-        link: LinkId,
-        calls: Vec<CallId>,
-        message: String,
-    },
+    /// This link has ended, so its questions need no answer.
+    Closed(LinkId),
 }
 
 /// Something to look at again.
@@ -61,12 +73,24 @@ pub enum Check {
 }
 
 impl Context {
-    pub fn copy_elsewhere(&self, upstream: &str) -> Option<&RunningUpstream> {
-        running::best_copy(&self.options.others, upstream, &self.config)
+    pub fn new(now: Instant, options: Options, config: Arc<Config>, journal: Journal) -> Context {
+        Context {
+            now,
+            launched: now,
+            options,
+            identity: config.settings.server_info(),
+            processes: Slots::new(config.settings.limits.processes.get()),
+            config,
+            journal,
+            starting: HashMap::new(),
+            first_client: None,
+            roots: Arc::default(),
+            todo: Todo::default(),
+        }
     }
 
-    pub fn emit(&mut self, effect: Effect) {
-        self.effects.push_back(effect);
+    pub fn copy_elsewhere(&self, upstream: &str) -> Option<&RunningUpstream> {
+        running::best_copy(&self.options.others, upstream, &self.config)
     }
 
     /// Whether our only client used its servers directly before, and so can fall back on the legacy era if they need
@@ -77,25 +101,45 @@ impl Context {
         *has_one_client && self.config.settings.serve_legacy && (is_in_place || client_name.is_some())
     }
 
-    /// Has a worker run `job`. `on_failure` stands in for its result if it panics or finds no thread.
-    pub fn start_job(&mut self, on_failure: Event, job: impl FnOnce(&Handle) -> Event + Send + 'static) {
-        self.emit(Effect::Start(Job { run: Box::new(job), on_failure }));
-    }
-
     /// A server may go on using a root that its client has withdrawn, so only the oldest of very many are dropped.
     pub fn note_roots(&mut self, answer: &Object) {
         const MOST_ROOTS: usize = 256;
-        let (roots, given) =
-            (Arc::make_mut(&mut self.roots), answer.read::<Vec<Object>>("roots").unwrap_or_default());
-        for uri in given.iter().take(MOST_ROOTS).filter_map(|root| root.str("uri")) {
+        let roots = Arc::make_mut(&mut self.roots);
+        for uri in answer.objects("roots").iter().take(MOST_ROOTS).filter_map(|root| root.str("uri")) {
             roots.retain(|known| *known != uri);
             roots.push(uri.into_owned());
         }
         roots.drain(..roots.len().saturating_sub(MOST_ROOTS));
     }
 
+    pub fn emit(&mut self, effect: Effect) {
+        self.todo.effects.push_back(effect);
+    }
+
+    /// Has a worker run `job`. `on_failure` stands in for its result if it panics or finds no thread.
+    pub fn start_job(&mut self, on_failure: Event, job: impl FnOnce(&Handle) -> Event + Send + 'static) {
+        self.todo.jobs.push(Job { run: Box::new(job), on_failure });
+    }
+
+    /// Sets a timer, unless the same check comes sooner. So a check must set again each timer that it still needs.
+    pub fn check_by(&mut self, due: Instant, check: Check) {
+        if !self.todo.timers.iter().take_while(|(at, _)| *at <= due).any(|(_, set)| *set == check) {
+            self.todo.timers.insert((due, check));
+        }
+    }
+
+    /// Takes the first timer that has run out.
+    pub fn next_due(&mut self) -> Option<Check> {
+        self.todo.timers.first().filter(|(due, _)| *due <= self.now)?;
+        self.todo.timers.pop_first().map(|(_, check)| check)
+    }
+
     /// Says that something may have happened that calls wait for.
     pub fn wake(&mut self) {
-        self.emit(Effect::Now(Check::Waiting));
+        (self.todo.should_wake, self.todo.has_changed) = (true, true);
+    }
+
+    pub fn wake_at(&mut self, due: Instant) {
+        self.todo.timers.insert((due, Check::Waiting));
     }
 }

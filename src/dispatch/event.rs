@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
-use super::calls::CallId;
-use super::intake::ClientRequest;
-use super::questions::Question;
-use super::sessions::SessionId;
-use super::upstreams::{CachedListing, Inspection, LinkId};
-use super::{Handle, Outlet};
+use super::upstreams::CachedListing;
+use super::{CallId, ClientRequest, Handle, Inspection, LinkId, Outlet, Question, SessionId};
 use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement, Permit, Uncounted};
 use crate::home::Config;
@@ -19,7 +15,7 @@ use crate::wire::{Id, Message, Object, Outcome};
 
 pub enum Event {
     Client(SessionId, Input),
-    Call(CallId, Work),
+    Call(CallId, Update),
     /// The `gate` records of these calls have reached the system, or have failed to.
     Recorded(Vec<CallId>, Result<(), Unrecorded>),
     /// A local tool wants something from the client.
@@ -44,35 +40,35 @@ pub enum Input {
     /// A new place for messages that belong to no request's exchange.
     Attached(Outlet),
     Request(Box<ClientRequest>),
-    Notification {
-        method: String,
-        params: Object,
-    },
+    Notification(String, Object),
     /// To a request of ours.
-    Answer {
-        id: Id,
-        outcome: Outcome,
-    },
-    /// A response that the front has made by itself.
-    Refusal {
-        message: Message,
-        exchange: Option<Outlet>,
-    },
+    Answer(Id, Outcome),
+    /// A response that the front has made by itself, and the exchange that it goes to.
+    Refusal(Message, Option<Outlet>),
     /// The client will send no more, and still wants its answers. The guard is held until it has them.
     Ended(CancelGuard),
     Gone,
 }
 
-/// From a job that works on a call.
-pub enum Work {
+/// What a call has waited for.
+pub enum Update {
+    /// It is the call's turn, or its upstream may be ready.
+    Woken,
     Judged(Box<Judgement>),
     /// What the ticket store says of the call's approval request.
     Ticket(Result<Standing, TicketError>),
+    /// The client's answer to a form, or to what an upstream asked under this key.
+    Input(String, Outcome),
     Counted(Result<Permit, Uncounted>),
+    Recorded(Result<(), Unrecorded>),
     Ran(Produced),
+    Answered(Outcome),
+    /// The upstream will not answer, and the call fails with this message.
+    Lost(String),
+    TimedOut,
     /// A reviewed result, or a reply that took time to make.
     Done(Outcome),
-    /// The job panicked, or found no thread.
+    /// Its job panicked, or found no thread.
     Failed,
 }
 

@@ -1,14 +1,10 @@
 //! A call's time at an upstream: sending it, its progress, its rounds of input, and its answer or loss.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::{CallId, Round, Run, Stage};
-use super::event::Work;
-use super::questions::{self, Question};
-use super::route::{self, Target};
-use super::upstreams::{Flight, LinkId};
-use super::{Dispatcher, redaction};
+use super::calls::Round;
+use super::upstreams::Flight;
+use super::{Call, CallId, Dispatcher, LinkId, Question, Run, Stage, Update, questions, redaction, route};
 use crate::wire::{Id, List, Message, Object, Outcome, adapt, code, meta};
 
 /// However much progress a call reports, it ends after this long.
@@ -17,212 +13,205 @@ const MOST_ROUNDS: u32 = 32;
 
 impl Dispatcher {
     /// Sends a permitted call to its upstream. `round` holds the answers to what the upstream asked last time.
-    pub(super) fn forward(&mut self, id: CallId, run: Run, round: &Object) {
-        let (Some(call), Target::Upstream(to)) = (self.calls.get(id), &run.action.target) else { return };
-        match self.upstreams.send_call(call, &run, to, round, &self.cx) {
-            Ok(flight) => self.await_answer(id, flight, Some(run)),
+    pub(super) fn forward(&mut self, call: Call, run: Run, round: &Object) {
+        let upstream = run.action.upstream().cloned().expect("only a call to an upstream is forwarded");
+        // The permit supplies all that the gate has judged.
+        let (id, mut params) = (&upstream.entry.id, call.params.clone());
+        if call.method != "tools/call" {
+            params = route::take_protocol_params(&mut params);
+        } else if !self.cx.config.wraps(id) {
+            params.set("arguments", run.permit.arguments());
+        }
+        if !round.is_empty() || !self.upstreams.is_modern(id) {
+            params.remove("requestState");
+            params.remove("inputResponses");
+        }
+        self.send(call, id, params.with_all(round), Some(run));
+    }
+
+    /// `run` is `None` for a request that needs no permit.
+    pub(super) fn send(&mut self, call: Call, upstream: &str, params: Object, run: Option<Run>) {
+        match self.upstreams.send(upstream, &call, params, run.as_ref(), &self.cx) {
+            Ok(flight) => {
+                self.calls.hold(call, Stage::Forwarded(flight, run), Some(self.cx.now + flight.timeout))
+            }
             Err(cause) => {
-                let message = format!("{} was not sent: {cause}", run.action.policy.tool());
-                self.lose(id, Some(run), &message);
+                let what = run.as_ref().map(|run| format!("{} was not sent: ", run.action.tool()));
+                self.lose(
+                    call,
+                    run,
+                    &format!("{}the upstream {upstream:?} {cause}", what.unwrap_or_default()),
+                );
             }
         }
     }
 
-    /// Sends a request that needs no permit.
-    pub(super) fn query(&mut self, id: CallId, upstream: &str, params: Object) {
-        let Some(call) = self.calls.get(id) else { return };
-        match self.upstreams.send_query(call, upstream, params, &self.cx) {
-            Ok(flight) => self.await_answer(id, flight, None),
-            Err(cause) => self.fail(id, code::INTERNAL, &cause.to_string()),
-        }
-    }
-
-    fn await_answer(&mut self, id: CallId, flight: Flight, run: Option<Run>) {
-        self.calls.set_stage(id, Stage::Forwarded { flight, run });
-        self.calls.set_deadline(id, Some(flight.timeout), &self.cx);
-    }
-
     pub(super) fn on_progress(&mut self, link: LinkId, mut params: Object) {
         let request = params.get(meta::PROGRESS).and_then(Id::new).and_then(|token| token.number());
-        let Some(id) = request.and_then(|request| self.upstreams.link(link)?.call_of(request)) else {
-            return;
-        };
-        let Some(call) = self.calls.get_mut(id) else { return };
+        let id = request.and_then(|request| self.upstreams.link(link)?.call_of(request));
+        let Some(call) = id.and_then(|id| self.calls.get_mut(id)) else { return };
         if call.progress.keep_rising(&mut params)
             && let Some(token) = call.progress_token()
         {
-            self.sessions.tell(
-                call,
-                Message::notification("notifications/progress", params.with(meta::PROGRESS, token)),
-            );
+            let params = params.with(meta::PROGRESS, token);
+            self.sessions.tell(call, Message::notification("notifications/progress", params));
         }
         if self.cx.now < call.arrived + LONGEST_CALL {
+            let id = call.id;
             self.restart_timeout(id);
         }
     }
 
     /// Gives the upstream its whole time again, unless the call waits for its client.
     pub(super) fn restart_timeout(&mut self, id: CallId) {
-        let Some(call) = self.calls.get(id).filter(|_| !self.questions.has_open(id)) else { return };
-        let timeout =
-            if let Stage::Forwarded { flight, .. } = &call.stage { Some(flight.timeout) } else { None };
-        self.calls.set_deadline(id, timeout, &self.cx);
+        if !self.questions.has_open(id) {
+            let flight = self.calls.stage(id).and_then(Stage::flight);
+            self.calls.set_deadline(id, flight.map(|flight| self.cx.now + flight.timeout));
+        }
     }
 
-    pub(super) fn on_answer(&mut self, link: LinkId, request: u64, mut outcome: Outcome) {
-        let Some(id) = self.upstreams.settle(link, request, &mut self.cx) else { return };
-        let Some((_, run)) = self.calls.take_flight(id) else { return };
-        let (Some(call), Some(sender)) = (self.calls.get_mut(id), self.upstreams.link(link)) else { return };
-        let (is_modern, has_modern_client) = (!sender.is_legacy(), call.peer.revision.is_modern());
-        let mut is_round = false;
+    pub(super) fn on_answer(
+        &mut self,
+        mut call: Call,
+        flight: Flight,
+        run: Option<Run>,
+        mut outcome: Outcome,
+    ) {
+        let is_modern = self.upstreams.link(flight.link).is_some_and(|link| !link.is_legacy());
+        let (has_modern_client, mut is_round) = (call.is_modern(), false);
         match &mut outcome {
             Ok(result) if is_modern && adapt::wants_input(result) && run.is_some() => is_round = true,
             // A legacy client knows no result types, and would take any result for the final one.
             Ok(result) if is_modern && !has_modern_client && !adapt::is_complete(result) => {
-                let message = format!(
-                    "The upstream {:?} answered with an unknown resultType. It may have carried the request out.",
-                    sender.upstream()
-                );
-                return self.lose(id, run, &message);
+                return self.lose_in_flight(call, flight, run, "answered with an unknown resultType");
             }
-            Err(error)
-                if error.code == code::URL_ELICITATION_REQUIRED && has_modern_client && run.is_some() =>
-            {
-                if let Some(asking) = questions::url_elicitations(error.data.as_ref()) {
-                    (outcome, is_round, call.cannot_restart) = (Ok(asking), true, true);
+            Err(error) => match error.code {
+                code::URL_ELICITATION_REQUIRED if has_modern_client && run.is_some() => {
+                    if let Some(asking) = questions::url_elicitations(error.data.as_ref()) {
+                        (outcome, is_round, call.cannot_restart) = (Ok(asking), true, true);
+                    }
                 }
-            }
-            // It was turned away unread, because the tool's headers have changed.
-            Err(error) if error.code == code::HEADER_MISMATCH && is_modern => {
-                let upstream = sender.upstream().to_owned();
-                self.upstreams.list_now(&upstream, &[List::Tools], &mut self.cx);
-            }
-            Err(error)
-                if error.code == code::INVALID_PARAMS && is_modern && call.method == "resources/read" =>
-            {
-                error.code = code::RESOURCE_NOT_FOUND;
-            }
-            _ => {}
+                // It was turned away unread, because the tool's headers have changed.
+                code::HEADER_MISMATCH
+                    if is_modern && let Some(upstream) = self.upstreams.behind(flight.link) =>
+                {
+                    upstream.list_now(&[List::Tools], &mut self.cx)
+                }
+                code::INVALID_PARAMS if is_modern && call.method == "resources/read" => {
+                    error.code = code::RESOURCE_NOT_FOUND
+                }
+                _ => {}
+            },
+            Ok(_) => {}
         }
         let outcome = call.blame_capability(outcome);
         match run {
-            Some(run) => self.review(id, run, outcome, Object::new(), is_round),
-            None => self.review_query(id, link, outcome),
+            Some(run) if is_round => self.review(call, run, outcome.into(), Stage::ReviewingRound),
+            Some(run) => self.finish(call, run, outcome.into()),
+            None => self.review_query(call, flight.link, outcome),
         }
     }
 
     /// The answer to a request that the gate did not judge is held to every `redact` rule.
-    fn review_query(&mut self, id: CallId, link: LinkId, outcome: Outcome) {
-        if outcome.is_err() {
-            self.undo_subscription(id);
+    fn review_query(&mut self, call: Call, link: LinkId, mut outcome: Outcome) {
+        if outcome.is_err() && call.method == "resources/subscribe" {
+            self.subscriptions.remove(call.session, &call.params.str("uri").unwrap_or_default());
+            self.sync_links();
         }
-        let (Some(call), Some(link)) = (self.calls.get(id), self.upstreams.link(link)) else { return };
-        let listed_by = link.connection().filter(|_| call.method == List::Tools.method());
-        let listed_by = listed_by.map(|connection| (link.upstream().to_owned(), connection.server.clone()));
-        let (caller, config, method) =
-            (Arc::clone(&call.caller), Arc::clone(&self.cx.config), call.method.clone());
-        self.calls.start_job(id, Stage::Replying, &mut self.cx, move |_, _| {
-            let screened = match listed_by {
-                Some((id, server)) => {
-                    outcome.and_then(|page| route::screen_tools(page, &id, &server, &caller, &config))
-                }
-                None => outcome,
-            };
-            Work::Done(redaction::of_answer(&method, screened, &redaction::by_all_rules(&config)))
+        let list = List::from_method(&call.method);
+        let link = self.upstreams.link(link).filter(|_| list == Some(List::Tools));
+        let lister =
+            link.and_then(|link| Some((link.upstream().to_owned(), link.connection()?.server.clone())));
+        self.calls.start_job(call, Stage::Replying, &mut self.cx, move |worker| {
+            let (caller, config) = (&worker.caller, &worker.config);
+            if let Some((id, server)) = lister {
+                outcome = outcome.and_then(|page| route::screen_tools(page, &id, &server, caller, config));
+            }
+            Update::Done(redaction::of_answer(list, outcome, &redaction::by_all_rules(config)))
         });
     }
 
     /// A modern upstream has ended a round by asking for input, and wants the call again with the answers.
-    pub(super) fn gather_input(&mut self, id: CallId, mut run: Run, result: Object) {
-        let Some(call) = self.calls.get_mut(id) else { return };
-        if call.peer.revision.is_modern() && !call.cannot_restart && questions::own_state(&result).is_none() {
-            // The client's retry is a new call, and is judged as one.
-            self.record_run(id, &run, "input_required");
-            return self.reply(id, Ok(result));
-        }
+    pub(super) fn gather_input(&mut self, mut call: Call, mut run: Run, reviewed: Outcome) {
+        // A modern client's retry can be a new call, and is then judged as one.
+        let passes_through =
+            |result| call.is_modern() && !call.cannot_restart && questions::own_state(result).is_none();
+        // A hook may also have replaced or withheld the request for input.
+        let Some(result) =
+            reviewed.as_ref().ok().filter(|own| adapt::wants_input(own) && !passes_through(own))
+        else {
+            self.record_run(&call, &run, "input_required");
+            return self.reply(call, reviewed);
+        };
         call.cannot_restart = true;
         call.progress.start_round();
         run.rounds += 1;
         if run.rounds > MOST_ROUNDS {
-            return self.lose(
-                id,
-                Some(run),
-                &format!("The upstream asked for input more than {MOST_ROUNDS} times."),
-            );
+            let message = format!("The upstream asked for input more than {MOST_ROUNDS} times.");
+            return self.lose(call, Some(run), &message);
         }
-        let questions = Question::all_in(&result);
-        let round = Round {
-            state: result.get("requestState").cloned(),
-            responses: Object::new(),
-            awaited: questions.len(),
-        };
-        self.continue_round(id, run, round);
+        let (id, questions, state) = (call.id, Question::all_in(result), result.get("requestState").cloned());
+        self.continue_round(call, run, Round { state, responses: Object::new(), awaited: questions.len() });
         if !questions.is_empty() {
             self.ask(id, questions);
         }
     }
 
-    pub(super) fn on_round_answer(&mut self, id: CallId, key: String, answer: Outcome) {
-        let is_awaited = |stage: &Stage| matches!(stage, Stage::BetweenRounds { .. });
-        let Some(Stage::BetweenRounds { run, mut round }) = self.calls.take_stage_if(id, is_awaited) else {
-            return;
-        };
-        match answer {
+    pub(super) fn on_round_input(
+        &mut self,
+        call: Call,
+        run: Run,
+        mut round: Round,
+        key: String,
+        input: Outcome,
+    ) {
+        match input {
             Ok(response) => {
                 round.responses.set(key, response);
                 round.awaited -= 1;
-                self.continue_round(id, run, round);
+                self.continue_round(call, run, round);
             }
             // The protocol has no way to tell a modern upstream of a failed answer.
             Err(error) => {
-                let Some(call) = self.calls.get(id) else { return };
                 let message = format!("The upstream needs input that the client did not give: {error}");
                 let outcome = call.blame_capability(call.failure(code::INTERNAL, &message));
-                self.review(id, run, outcome, Object::new(), false);
+                self.finish(call, run, outcome.into());
             }
         }
     }
 
-    fn continue_round(&mut self, id: CallId, run: Run, round: Round) {
+    fn continue_round(&mut self, call: Call, run: Run, round: Round) {
         if round.awaited > 0 {
-            return self.calls.set_stage(id, Stage::BetweenRounds { run, round });
+            return self.calls.put_back(call, Stage::BetweenRounds(run, round));
         }
         let responses = Some(round.responses).filter(|responses| !responses.is_empty());
-        self.forward(
-            id,
-            run,
-            &Object::new().with_some("requestState", round.state).with_some("inputResponses", responses),
-        );
+        let round =
+            Object::new().with_some("requestState", round.state).with_some("inputResponses", responses);
+        self.forward(call, run, &round);
     }
 
-    pub(super) fn time_out(&mut self, id: CallId) {
-        let (Some((flight, run)), Some(call)) = (self.calls.take_flight(id), self.calls.get(id)) else {
-            return;
-        };
-        let upstream = self.upstreams.link(flight.link).map_or("", |link| link.upstream());
-        let setting = if run.is_some() { "timeoutMs" } else { "requestTimeoutMs" };
-        let message = format!(
-            "The upstream {upstream:?} timed out after {:?} ({setting}). It may have carried the request out.",
-            flight.timeout
-        );
+    pub(super) fn time_out(&mut self, call: Call, flight: Flight, run: Option<Run>) {
         self.upstreams.cancel(flight, call.session, "timed out", &mut self.cx);
-        self.lose(id, run, &message);
+        let setting = if run.is_some() { "timeoutMs" } else { "requestTimeoutMs" };
+        self.lose_in_flight(call, flight, run, &format!("timed out after {:?} ({setting})", flight.timeout));
     }
 
-    /// Fails a call that is at an upstream, and will get no answer.
-    pub(super) fn on_lost(&mut self, id: CallId, message: &str) {
-        if let Some((_, run)) = self.calls.take_flight(id) {
-            self.lose(id, run, message);
-        }
+    /// Fails a call that may have been carried out. `cause` completes "the upstream …".
+    fn lose_in_flight(&mut self, call: Call, flight: Flight, run: Option<Run>, cause: &str) {
+        let upstream = self.upstreams.link(flight.link).map_or("", |link| link.upstream());
+        self.lose(
+            call,
+            run,
+            &format!("The upstream {upstream:?} {cause}. It may have carried the request out."),
+        );
     }
 
-    fn lose(&mut self, id: CallId, run: Option<Run>, message: &str) {
-        let Some(outcome) = self.calls.get(id).map(|call| call.failure(code::INTERNAL, message)) else {
-            return;
-        };
+    /// Fails a call that will get no answer from its upstream.
+    pub(super) fn lose(&mut self, call: Call, run: Option<Run>, message: &str) {
+        let outcome = call.failure(code::INTERNAL, message);
         match run {
-            Some(run) => self.review(id, run, outcome, Object::new(), false),
-            None => self.reply(id, redaction::by_all_rules(&self.cx.config).outcome(outcome)),
+            Some(run) => self.finish(call, run, outcome.into()),
+            None => self.reply(call, redaction::by_all_rules(&self.cx.config).outcome(outcome)),
         }
     }
 }

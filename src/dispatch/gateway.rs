@@ -8,10 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, TrySendError};
 
-use super::calls::CallId;
-use super::event::{Event, Job};
-use super::upstreams::Inspection;
-use super::{Client, Dispatcher, Outlet};
+use super::{CallId, Client, Dispatcher, Event, Inspection, Job, Outlet};
 use crate::common::{Cancel, CancelGuard, suspend, workers};
 use crate::gate::Caller;
 use crate::home::{Config, Home, Live, Overrides, Watch};
@@ -126,11 +123,11 @@ impl Drop for Gateway {
 fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
     loop {
         dispatcher.end_turn();
-        if std::mem::take(&mut dispatcher.has_changed) {
+        if std::mem::take(&mut dispatcher.cx.todo.has_changed) {
             handle.note_change();
         }
-        if !dispatcher.jobs.is_empty() {
-            for job in std::mem::take(&mut dispatcher.jobs) {
+        if !dispatcher.cx.todo.jobs.is_empty() {
+            for job in std::mem::take(&mut dispatcher.cx.todo.jobs) {
                 if let Some(failure) = start(job, handle.clone()) {
                     dispatcher.step(Instant::now(), Some(failure));
                 }
@@ -263,7 +260,7 @@ mod tests {
         client.send(Ok(Message::request(2, "tools/call", call)), Via::default());
         handle.stop();
         inbox.try_iter().for_each(|event| dispatcher.step(Instant::now(), Some(event)));
-        dispatcher.jobs.last_mut().unwrap().run = Box::new(|_| panic!("the gate's thread panics"));
+        dispatcher.cx.todo.jobs.last_mut().unwrap().run = Box::new(|_| panic!("the gate's thread panics"));
         run(dispatcher, inbox, &handle);
 
         let last = replies.try_iter().filter(|reply| matches!(reply, Message::Response { .. })).nth(1);

@@ -1,27 +1,31 @@
 //! The part of reading a request that takes time, done before it reaches the dispatcher.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::Via;
+use super::calls::ReplyTo;
 use crate::catalog::meta::{BadArguments, Inner, Meta};
 use crate::common::{Slot, text};
+use crate::gate::Caller;
 use crate::home::settings::Settings;
+use crate::wire::mirror::Headers;
 use crate::wire::{Id, Object, Peer, RpcError, content, meta, scan};
 
 /// The params that decide what runs.
 const DECISIVE: [&str; 3] = ["name", "arguments", "uri"];
 
 pub struct ClientRequest {
-    pub id: Id,
+    pub reply_to: ReplyTo,
     pub method: String,
     /// Without the client's terms and progress token, which do not travel on as they are.
     pub params: Object,
     /// A modern request's own terms.
     pub peer: Option<Peer>,
-    pub progress: Option<Id>,
     /// For a call of `toolfunnel_run_tool`.
     pub inner: Option<Result<Inner, BadArguments>>,
-    pub via: Via,
+    pub caller: Option<Arc<Caller>>,
+    pub mirrored: Option<Headers>,
     pub slot: Option<Slot>,
 }
 
@@ -30,7 +34,7 @@ impl ClientRequest {
         id: Id,
         method: String,
         mut params: Object,
-        via: Via,
+        Via { exchange, caller, mirrored }: Via,
         slot: Option<Slot>,
         settings: &Settings,
     ) -> Result<ClientRequest, RpcError> {
@@ -40,9 +44,10 @@ impl ClientRequest {
             peer = Peer::take_from(request_meta, settings.serve_legacy);
             progress = request_meta.remove(meta::PROGRESS).as_ref().and_then(Id::new);
         });
-        let runs_tool = method == "tools/call" && params.str("name").as_deref() == Some(Meta::Run.name());
+        let runs_tool = method == "tools/call" && params.is("name", Meta::Run.name());
         let inner = runs_tool.then(|| Inner::read(&content::arguments(&params), settings.limits.nesting));
-        Ok(ClientRequest { id, method, params, peer: peer?, progress, inner, via, slot })
+        let reply_to = ReplyTo { id, progress, exchange };
+        Ok(ClientRequest { reply_to, method, params, peer: peer?, inner, caller, mirrored, slot })
     }
 }
 

@@ -6,7 +6,7 @@ use crate::gate::Redactor;
 use crate::home::Config;
 use crate::home::manifest::Kind;
 use crate::upstream::UpstreamEvent;
-use crate::wire::{Json, List, Message, Object, Outcome, meta};
+use crate::wire::{Json, List, Message, Outcome, meta};
 
 /// A notification's params that only select its receiver. The client gets its own values for them.
 const ADDRESSES: [(&str, &str); 3] = [
@@ -33,15 +33,14 @@ pub fn of_arguments(arguments: &Json, config: &Config) -> Json {
         .free_form(arguments)
 }
 
-/// The answer to `method`. A list keeps what a client needs to go on: its cursor, and the names of tools and prompts.
-pub fn of_answer(method: &str, outcome: Outcome, redactor: &Redactor<'_>) -> Outcome {
-    let (Some(list), Ok(page), false) = (List::from_method(method), &outcome, redactor.is_empty()) else {
+/// An answer, which may be a page of `list`. That keeps what a client needs to go on: its cursor, and the names of tools and prompts.
+pub fn of_answer(list: Option<List>, outcome: Outcome, redactor: &Redactor<'_>) -> Outcome {
+    let (Some(list), Ok(page), false) = (list, &outcome, redactor.is_empty()) else {
         return redactor.outcome(outcome);
     };
     let mut rest = page.clone();
-    let (items, cursor) = (rest.remove(list.field()), rest.remove("nextCursor"));
-    let items = items.and_then(|items| items.decode::<Vec<Json>>().ok()).unwrap_or_default();
-    let redacted = items.iter().filter_map(Json::to_object).map(|item: Object| {
+    let (_, cursor) = (rest.remove(list.field()), rest.remove("nextCursor"));
+    let redacted = page.objects(list.field()).into_iter().map(|item| {
         let name = item.get("name").filter(|_| list.key() == "name").cloned();
         redactor.fields(item).with_some("name", name)
     });

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::calls::CallId;
-use super::sessions::SessionId;
-use super::upstreams::Owner;
-use crate::wire::{Json, List, Object, RpcError};
+use super::{CallId, Owner, SessionId};
+use crate::wire::{List, Object, RpcError};
 
 pub const MOST_SUBSCRIPTIONS: usize = 10_000;
 
@@ -34,11 +32,21 @@ pub struct Filter {
 
 impl Filter {
     pub fn to_object(&self) -> Object {
-        let lists: Object = self.lists.iter().map(|list| (list.filter(), true.into())).collect();
-        let uris = self.resources.iter().map(|wanted| &wanted.uri).collect::<Json>();
-        lists.with_some("resourceSubscriptions", (!self.resources.is_empty()).then_some(uris))
+        filter(self.lists.iter().copied(), self.resources.iter().map(|wanted| &wanted.uri))
     }
 }
+
+/// The `notifications` of a `subscriptions/listen`.
+pub fn filter<'a>(lists: impl Iterator<Item = List>, uris: impl IntoIterator<Item = &'a String>) -> Object {
+    let uris = Some(Vec::from_iter(uris)).filter(|uris| !uris.is_empty());
+    lists
+        .map(|list| (list.filter(), true.into()))
+        .collect::<Object>()
+        .with_some("resourceSubscriptions", uris)
+}
+
+/// A subscription with its owner, and with its call if it is a modern one.
+pub type Subscriber<'a> = (&'a Subscription, Owner, Option<CallId>);
 
 #[derive(Default)]
 pub struct Subscriptions {
@@ -85,11 +93,8 @@ impl Subscriptions {
         self.by_call.iter().map(|(call, (_, filter))| (*call, filter))
     }
 
-    /// Each subscription with its owner, and with its call if it is a modern one.
-    pub fn all(&self) -> impl Iterator<Item = (&Subscription, Owner, Option<CallId>)> {
-        let legacy = self
-            .by_session
-            .iter()
+    pub fn all(&self) -> impl Iterator<Item = Subscriber<'_>> {
+        let legacy = (self.by_session.iter())
             .flat_map(|(session, own)| own.iter().map(|wanted| (wanted, Owner::Session(*session), None)));
         let modern = self.by_call.iter().flat_map(|(call, (owner, filter))| {
             filter.resources.iter().map(|wanted| (wanted, owner.clone(), Some(*call)))

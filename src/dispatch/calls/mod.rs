@@ -1,32 +1,25 @@
-//! The one table of pending requests, with their deadlines.
+//! The one table of calls that wait for something, with their stages and deadlines.
 
 mod call;
 mod progress;
 pub mod record;
 mod stage;
-mod work;
+mod worker;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub use call::{Call, CallId};
-pub use stage::{Approval, Round, Routing, Run, Stage};
-pub use work::CallWorker;
+pub use call::{Call, CallId, ReplyTo};
+pub use stage::{Action, Approval, Round, Run, Stage, Target};
+pub use worker::Worker;
 
-use super::Handle;
-use super::context::Context;
-use super::event::{Event, Work};
-use super::intake::ClientRequest;
-use super::sessions::SessionId;
-use super::upstreams::{Demand, Flight};
+use super::{Context, Event, Update};
 use crate::common::Cancel;
-use crate::gate::Caller;
-use crate::wire::Peer;
 
 #[derive(Default)]
 pub struct Calls {
-    table: HashMap<CallId, Call>,
+    table: HashMap<CallId, (Call, Stage)>,
     /// Those to be routed again when something has changed, oldest first.
     waiting: BTreeSet<CallId>,
     deadlines: BTreeSet<(Instant, CallId)>,
@@ -34,114 +27,90 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn insert(
-        &mut self,
-        session: SessionId,
-        caller: Arc<Caller>,
-        peer: Arc<Peer>,
-        request: ClientRequest,
-        now: Instant,
-    ) -> CallId {
-        self.last_id += 1;
-        let id = CallId(self.last_id);
-        self.table.insert(id, Call::new(id, session, caller, peer, request, now));
-        id
+    /// Lets `call` wait in `stage`. A suspended call keeps the deadline for its client's return instead.
+    pub fn hold(&mut self, mut call: Call, stage: Stage, deadline: Option<Instant>) {
+        if !call.is_suspended() {
+            call.deadline = deadline;
+        }
+        self.put_back(call, stage);
     }
 
-    /// Takes a call out of the table. Dropping it cancels its job.
-    pub fn remove(&mut self, id: CallId) -> Option<Call> {
-        self.replace_deadline(id, None);
+    /// As [`Calls::hold`], with the deadline that the call had.
+    pub fn put_back(&mut self, call: Call, stage: Stage) {
+        self.deadlines.extend(call.deadline.map(|due| (due, call.id)));
+        self.table.insert(call.id, (call, stage));
+    }
+
+    /// Lets `call` wait in `stage` while a worker runs `job`. The job keeps its own time limit.
+    pub fn start_job(
+        &mut self,
+        mut call: Call,
+        stage: Stage,
+        cx: &mut Context,
+        job: impl FnOnce(&Worker<'_>) -> Update + Send + 'static,
+    ) {
+        let (guard, cancel) = Cancel::new();
+        let (id, caller) = (call.id, Arc::clone(&call.caller));
+        let (config, processes, roots) =
+            (Arc::clone(&cx.config), cx.processes.clone(), Arc::clone(&cx.roots));
+        cx.start_job(Event::Call(id, Update::Failed), move |handle| {
+            Event::Call(id, job(&Worker { id, caller, config, processes, roots, handle, cancel }))
+        });
+        call.job = Some(guard);
+        self.hold(call, stage, None);
+    }
+
+    /// Hands a call over. The taker ends it, or lets it wait again.
+    pub fn take(&mut self, id: CallId) -> Option<(Call, Stage)> {
+        let (call, stage) = self.table.remove(&id)?;
         self.waiting.remove(&id);
-        self.table.remove(&id)
+        call.deadline.inspect(|due| _ = self.deadlines.remove(&(*due, id)));
+        Some((call, stage))
     }
 
     pub fn get(&self, id: CallId) -> Option<&Call> {
-        self.table.get(&id)
+        Some(&self.table.get(&id)?.0)
     }
 
     pub fn get_mut(&mut self, id: CallId) -> Option<&mut Call> {
-        self.table.get_mut(&id)
+        Some(&mut self.table.get_mut(&id)?.0)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Call> {
-        self.table.values()
+    pub fn stage(&self, id: CallId) -> Option<&Stage> {
+        Some(&self.table.get(&id)?.1)
     }
 
     pub fn len(&self) -> usize {
         self.table.len()
     }
 
-    /// Moves a call on to `stage`, which cancels the job of its last one.
-    pub fn set_stage(&mut self, id: CallId, stage: Stage) {
-        if let Some(call) = self.table.get_mut(&id) {
-            (call.stage, call.job) = (stage, None);
-        }
-    }
-
-    /// Hands over what the call's stage carries. The taker gives the call its next stage, or ends it.
-    pub fn take_stage(&mut self, id: CallId) -> Option<Stage> {
-        Some(std::mem::replace(&mut self.table.get_mut(&id)?.stage, Stage::Replying))
-    }
-
-    pub fn take_stage_if(&mut self, id: CallId, is_expected: impl FnOnce(&Stage) -> bool) -> Option<Stage> {
-        if is_expected(&self.get(id)?.stage) { self.take_stage(id) } else { None }
-    }
-
-    /// As [`Calls::take_stage`], if the call is at an upstream.
-    pub fn take_flight(&mut self, id: CallId) -> Option<(Flight, Option<Run>)> {
-        let stage = self.take_stage_if(id, |stage| matches!(stage, Stage::Forwarded { .. }))?;
-        if let Stage::Forwarded { flight, run } = stage { Some((flight, run)) } else { None }
-    }
-
-    /// Moves a call on to `stage`, in which `job` works on it. The job keeps its own time limit.
-    pub fn start_job(
-        &mut self,
-        id: CallId,
-        stage: Stage,
-        cx: &mut Context,
-        job: impl FnOnce(&Handle, &Cancel) -> Work + Send + 'static,
-    ) {
-        let Some(call) = self.table.get_mut(&id) else { return };
-        let (guard, cancel) = Cancel::new();
-        (call.stage, call.job) = (stage, Some(guard));
-        cx.start_job(Event::Call(id, Work::Failed), move |handle| Event::Call(id, job(handle, &cancel)));
-        self.set_deadline(id, None, cx);
-    }
-
-    /// Lets the request `retry` stand for the suspended call `id`.
-    pub fn resume(&mut self, id: CallId, retry: CallId) {
-        if let (Some(retry), Some(call)) = (self.remove(retry), self.table.get_mut(&id)) {
-            (call.session, call.caller, call.peer, call.reply_to) =
-                (retry.session, retry.caller, retry.peer, retry.reply_to);
-        }
-    }
-
     pub fn wait(&mut self, id: CallId) {
-        self.waiting.extend(self.table.contains_key(&id).then_some(id));
+        self.waiting.insert(id);
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     pub fn take_waiting(&mut self) -> BTreeSet<CallId> {
         std::mem::take(&mut self.waiting)
     }
 
-    pub fn demand_for(&self, upstream: &str) -> Demand {
-        let mut actions = self.iter().filter_map(|call| call.stage.action());
-        Demand {
-            is_awaited: !self.waiting.is_empty(),
-            is_in_use: actions.any(|action| action.upstream() == Some(upstream)),
-        }
+    /// Whether some call is routed to `upstream`, and may still be sent.
+    pub fn are_routed_to(&self, upstream: &str) -> bool {
+        let mut targets = self.table.values().filter_map(|(_, stage)| stage.action()?.upstream());
+        targets.any(|target| target.entry.id == upstream)
     }
 
-    /// A suspended call keeps the deadline for its client's return, whatever else becomes of it.
-    pub fn set_deadline(&mut self, id: CallId, after: Option<Duration>, cx: &Context) {
+    /// A suspended call keeps the deadline that it has.
+    pub fn set_deadline(&mut self, id: CallId, due: Option<Instant>) {
         if self.get(id).is_some_and(|call| !call.is_suspended()) {
-            self.replace_deadline(id, after.map(|after| cx.now + after));
+            self.replace_deadline(id, due);
         }
     }
 
     fn replace_deadline(&mut self, id: CallId, due: Option<Instant>) {
-        let Some(call) = self.table.get_mut(&id) else { return };
-        if let Some(old) = std::mem::replace(&mut call.deadline, due) {
+        if let Some(old) = self.get_mut(id).and_then(|call| std::mem::replace(&mut call.deadline, due)) {
             self.deadlines.remove(&(old, id));
         }
         self.deadlines.extend(due.map(|due| (due, id)));
@@ -151,8 +120,8 @@ impl Calls {
         self.deadlines.first().map(|(due, _)| *due)
     }
 
-    /// Takes the first deadline that has passed by `time`.
-    pub fn take_due(&mut self, time: Instant) -> Option<CallId> {
+    /// Clears the first deadline that has passed by `time`, and returns its call.
+    pub fn next_due(&mut self, time: Instant) -> Option<CallId> {
         let (_, id) = *self.deadlines.first().filter(|(due, _)| *due <= time)?;
         self.replace_deadline(id, None);
         Some(id)
@@ -164,8 +133,14 @@ impl Calls {
             self.replace_deadline(id, Some(time));
         }
     }
+}
 
-    #[cfg(test)]
+#[cfg(test)]
+impl Calls {
+    pub fn iter(&self) -> impl Iterator<Item = &(Call, Stage)> {
+        self.table.values()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.table.is_empty() && self.waiting.is_empty() && self.deadlines.is_empty()
     }

@@ -1,34 +1,39 @@
 //! Where a call stands. Each stage carries what the next one needs.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::record::Grounds;
-use crate::dispatch::route::{Action, Step};
+use crate::catalog::Definition;
+use crate::dispatch::route::Step;
 use crate::dispatch::upstreams::Flight;
-use crate::gate::{ApprovalRequest, Consent, Permit};
+use crate::gate::{ApprovalRequest, Permit, ToolPolicy};
+use crate::home::expose::Upstream;
+use crate::home::offer::LocalOffer;
+use crate::home::register::LocalTool;
 use crate::wire::{Json, Object, Outcome};
 
 pub enum Stage {
     /// It waits for its turn, or for an upstream.
-    Routing(Routing),
+    Routing,
     /// A job puts it to the gate.
-    Judging { action: Action, consent: Option<Consent> },
+    Judging(Action),
     /// A person is to decide it.
     Approving(Approval),
     /// It is permitted, and a job counts it towards its limits.
-    Counting { action: Action, grounds: Grounds },
+    Counting(Action),
     /// It is permitted, and runs once its `gate` record is written.
     Recording(Run),
     /// It is refused, and takes this step to its reply once its `gate` record is written.
     RecordingRefusal(Step),
     /// A job runs it here.
     Running(Run),
-    /// It is at an upstream. `run` is `None` for a request that needs no permit.
-    Forwarded { flight: Flight, run: Option<Run> },
+    /// It is at an upstream. A request that needs no permit has no run.
+    Forwarded(Flight, Option<Run>),
     /// A modern upstream has asked for input, and a job reviews what it said.
     ReviewingRound(Run),
     /// The client is being asked for that input.
-    BetweenRounds { run: Run, round: Round },
+    BetweenRounds(Run, Round),
     /// A job reviews or computes the reply.
     Replying,
     /// A `subscriptions/listen`.
@@ -37,25 +42,36 @@ pub enum Stage {
     Finished(Outcome),
 }
 
-#[derive(Default)]
-pub struct Routing {
-    /// When it began to wait for an upstream.
-    pub waiting_since: Option<Instant>,
-    /// It has had the upstreams asked for a fresh list, and must not do so again.
-    pub has_asked_for_list: bool,
-    /// A person has agreed to it, and it is routed and judged again by the policy of now.
-    pub consent: Option<Consent>,
+/// Something that runs only with a permit.
+#[derive(Clone)]
+pub struct Action {
+    pub policy: Arc<ToolPolicy>,
+    /// A tool's arguments, or another method's params.
+    pub input: Json,
+    pub target: Target,
+    /// It was called by its own name, and not through `toolfunnel_run_tool`.
+    pub is_direct: bool,
+    /// The default, until the gate names an entry.
+    pub grounds: Grounds,
+}
+
+#[derive(Clone)]
+pub enum Target {
+    Tool(Arc<LocalTool>),
+    Offer(Arc<LocalOffer>),
+    /// With the definition of the tool, if it is one.
+    Upstream(Arc<Upstream>, Option<Arc<Definition>>),
 }
 
 pub struct Approval {
     pub action: Action,
     pub request: Box<ApprovalRequest>,
-    pub grounds: Grounds,
     /// Time has passed since it was judged, and policy may have changed.
     pub has_shown_form: bool,
 }
 
 /// A call that has its permit.
+#[derive(Clone)]
 pub struct Run {
     pub action: Action,
     pub permit: Permit,
@@ -72,24 +88,35 @@ pub struct Round {
     pub awaited: usize,
 }
 
+impl Action {
+    pub fn tool(&self) -> &str {
+        self.policy.tool()
+    }
+
+    pub fn upstream(&self) -> Option<&Arc<Upstream>> {
+        if let Target::Upstream(upstream, _) = &self.target { Some(upstream) } else { None }
+    }
+}
+
 impl Stage {
     pub fn run(&self) -> Option<&Run> {
         match self {
-            Stage::Recording(run)
-            | Stage::Running(run)
-            | Stage::ReviewingRound(run)
-            | Stage::BetweenRounds { run, .. } => Some(run),
-            Stage::Forwarded { run, .. } => run.as_ref(),
+            Stage::Recording(run) | Stage::Running(run) => Some(run),
+            Stage::ReviewingRound(run) | Stage::BetweenRounds(run, _) => Some(run),
+            Stage::Forwarded(_, run) => run.as_ref(),
             _ => None,
         }
     }
 
     pub fn action(&self) -> Option<&Action> {
         match self {
-            Stage::Judging { action, .. }
-            | Stage::Counting { action, .. }
-            | Stage::Approving(Approval { action, .. }) => Some(action),
+            Stage::Judging(action) | Stage::Counting(action) => Some(action),
+            Stage::Approving(approval) => Some(&approval.action),
             _ => self.run().map(|run| &run.action),
         }
+    }
+
+    pub fn flight(&self) -> Option<&Flight> {
+        if let Stage::Forwarded(flight, _) = self { Some(flight) } else { None }
     }
 }

@@ -10,15 +10,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use step::{Action, Forward, Local, Need, Step, Target};
+pub use offers::take_protocol_params;
+pub use step::{Need, Step};
 pub use wrap::screen_tools;
 
-use super::calls::Call;
-use super::calls::record::Grounds;
-use super::catalogs::Catalogs;
-use super::context::Context;
-use super::upstreams::{Readiness, Upstreams};
-use super::{questions, redaction};
+use super::calls::Target;
+use super::record::Grounds;
+use super::upstreams::Readiness;
+use super::{Action, Call, Catalogs, Context, Upstreams, questions, redaction};
 use crate::catalog::{Catalog, Identity, Tool, View};
 use crate::gate::Redactor;
 use crate::wire::{Json, List, Object, Outcome, Revision, RpcError, adapt, code, content};
@@ -71,7 +70,7 @@ impl Router<'_> {
         let (method, params) = (self.call.method.as_str(), &self.call.params);
         if adapt::may_ask(method)
             && let Some(step) =
-                self.policy_refusal().or_else(|| questions::own_state(params).map(Step::Resume))
+                self.policy_refusal().or_else(|| questions::own_state(params).map(|_| Step::Resume))
         {
             return Ok(step);
         }
@@ -150,9 +149,7 @@ impl Router<'_> {
         let greeting = if revision.is_modern() {
             Object::new().with("supportedVersions", Revision::offered(self.cx.config.settings.serve_legacy))
         } else {
-            Object::new()
-                .with("protocolVersion", revision.as_str())
-                .with("serverInfo", self.upstreams.identity(self.cx))
+            Object::new().with("protocolVersion", revision.as_str()).with("serverInfo", &self.cx.identity)
         };
         let rest = rest.clone();
         self.redacted(move |redactor| {
@@ -170,32 +167,27 @@ impl Router<'_> {
             Step::Await(Need::Fresh(list))
         } else {
             let page = Object::new().with(list.field(), self.view.items(list).into_iter().collect::<Json>());
-            self.redacted(move |redactor| redaction::of_answer(list.method(), Ok(page), redactor))
+            self.redacted(move |redactor| redaction::of_answer(Some(list), Ok(page), redactor))
         })
     }
 
     /// The step that takes the call to the gate.
     fn act(&self, identity: &Identity, input: Json, target: Target, is_direct: bool) -> Routed {
         // Only a modern upstream makes states that are not ours.
-        let is_modern = |to: &Forward| {
-            self.upstreams.server(&to.upstream).is_some_and(|server| server.revision.is_modern())
-        };
-        if self.call.params.get("requestState").is_some()
-            && !matches!(&target, Target::Upstream(to) if is_modern(to))
-        {
+        let is_modern =
+            || matches!(&target, Target::Upstream(to, _) if self.upstreams.is_modern(&to.entry.id));
+        if self.call.params.has("requestState") && !is_modern() {
             return Err(RpcError::invalid_params("the requestState was not issued by this server"));
         }
-        Ok(Step::Act(Action {
-            policy: self.catalogs.policy(&self.cx.config, identity),
-            input,
-            target,
-            is_direct,
-        }))
+        let (policy, grounds) =
+            (self.catalogs.policy(&self.cx.config, identity), Grounds::new("default", None));
+        Ok(Step::Act(Action { policy, input, target, is_direct, grounds }))
     }
 
     /// What to do with the call if the upstream `id` cannot take it now.
     fn unless_ready(&self, id: &str) -> Option<Step> {
-        match self.upstreams.readiness(id, self.call, self.cx) {
+        let readiness = self.upstreams.get(id).map(|upstream| upstream.readiness(self.call, self.cx));
+        match readiness.unwrap_or(Readiness::Down("is disabled")) {
             Readiness::Ready => None,
             Readiness::Soon => Some(Step::Await(Need::Upstream(id.to_owned()))),
             Readiness::Down(cause) => {
@@ -203,6 +195,10 @@ impl Router<'_> {
                 Some(self.redacted_whole(self.call.failure(code::INTERNAL, &message)))
             }
         }
+    }
+
+    fn may_yet_list(&self, id: &str) -> bool {
+        self.upstreams.get(id).is_some_and(|upstream| upstream.may_yet_list(self.call, self.cx))
     }
 
     fn may_wait(&self) -> bool {
@@ -228,13 +224,13 @@ impl Router<'_> {
 }
 
 /// Has the refusal recorded before `then` tells the client. Without `id`, the record names what was asked for.
-fn refuse(call: &Call, id: Option<&str>, entry: &str, reason: Option<&str>, then: Step) -> Step {
+fn refuse(call: &Call, id: Option<&str>, entry: &'static str, reason: Option<&str>, then: Step) -> Step {
     let (name, arguments) = match (&call.inner, call.params.read("name")) {
         (Some(Ok(inner)), _) => (inner.name.clone(), inner.arguments.clone()),
         (_, Some(name)) if call.method == "tools/call" => (name, content::arguments(&call.params)),
         _ => (call.method.clone(), Json::from(&call.params)),
     };
-    let grounds = Grounds { entry: entry.to_owned(), reason: reason.map(str::to_owned) };
+    let grounds = Grounds::new(entry, reason);
     Step::Refuse { tool: id.map_or(name, str::to_owned), arguments, grounds, then: Box::new(then) }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Forward, Local, Need, Routed, Router, Step, Target, outside_profile, refuse, required};
+use super::{Need, Routed, Router, Step, Target, outside_profile, refuse, required};
 use crate::catalog::Identity;
 use crate::home::expose::Upstream;
 use crate::wire::{List, Object, RpcError, code};
@@ -22,12 +22,7 @@ impl<'a> Router<'a> {
             return match view.admits(&identity) {
                 false => self.outside_view(list, &name),
                 true if is_completion => Ok(no_completions()),
-                true => self.act(
-                    &identity,
-                    reference.into(),
-                    Target::Local(Local::Offer(Arc::clone(offer))),
-                    true,
-                ),
+                true => self.act(&identity, reference.into(), Target::Offer(Arc::clone(offer)), true),
             };
         }
         let listed = self.catalog.offer(if is_prompt { list } else { List::Templates }, &name);
@@ -52,7 +47,7 @@ impl<'a> Router<'a> {
     }
 
     /// A gated request other than a tool call. The gate sees its params, less those of the protocol itself.
-    pub(super) fn gated_method(&self, upstream: &Upstream, mut judged: Object) -> Routed {
+    pub(super) fn gated_method(&self, upstream: &Arc<Upstream>, mut judged: Object) -> Routed {
         let identity = Identity::of_method(&upstream.entry, &self.call.method);
         if !self.view.admits(&identity) {
             return Ok(outside_profile(self.call, &format!("{} is outside this profile", identity.id)));
@@ -60,9 +55,8 @@ impl<'a> Router<'a> {
         if let Some(step) = self.policy_refusal().or_else(|| self.unless_ready(&upstream.entry.id)) {
             return Ok(step);
         }
-        let params = take_protocol_params(&mut judged);
-        let to = Forward { upstream: upstream.entry.id.clone(), params, definition: None };
-        self.act(&identity, judged.into(), Target::Upstream(to), true)
+        take_protocol_params(&mut judged);
+        self.act(&identity, judged.into(), Target::Upstream(Arc::clone(upstream), None), true)
     }
 
     /// The upstream that has `uri`, and what it is called there. If only one has resources, that one is asked.
@@ -98,7 +92,8 @@ impl<'a> Router<'a> {
     }
 }
 
-fn take_protocol_params(params: &mut Object) -> Object {
+/// Takes out the params that the gate does not judge.
+pub fn take_protocol_params(params: &mut Object) -> Object {
     ["_meta", "requestState", "inputResponses"]
         .into_iter()
         .fold(Object::new(), |taken, key| taken.with_some(key, params.remove(key)))

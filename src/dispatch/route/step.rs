@@ -1,13 +1,7 @@
 //! What routing can decide.
 
-use std::sync::Arc;
-
-use crate::catalog::Definition;
-use crate::dispatch::calls::record::Grounds;
-use crate::dispatch::subscriptions::{Filter, Subscription};
-use crate::gate::ToolPolicy;
-use crate::home::offer::LocalOffer;
-use crate::home::register::LocalTool;
+use crate::dispatch::record::Grounds;
+use crate::dispatch::{Action, Filter, Subscription};
 use crate::wire::{Json, Level, List, Object, Outcome};
 
 pub enum Step {
@@ -30,8 +24,8 @@ pub enum Step {
         upstream: String,
         params: Object,
     },
-    /// It continues the call that is suspended under this state.
-    Resume(String),
+    /// It continues the call that is suspended under its `requestState`.
+    Resume,
     SetLevel(Level),
     Subscribe(Subscription),
     Unsubscribe(String),
@@ -47,41 +41,4 @@ pub enum Need {
     Fresh(List),
     /// This upstream, ready for calls.
     Upstream(String),
-}
-
-/// Something that runs only with a permit.
-pub struct Action {
-    pub policy: Arc<ToolPolicy>,
-    /// A tool's arguments, or another method's params.
-    pub input: Json,
-    pub target: Target,
-    /// It was called by its own name, and not through `toolfunnel_run_tool`.
-    pub is_direct: bool,
-}
-
-pub enum Target {
-    Local(Local),
-    Upstream(Forward),
-}
-
-#[derive(Clone)]
-pub enum Local {
-    Tool(Arc<LocalTool>),
-    Offer(Arc<LocalOffer>),
-}
-
-pub struct Forward {
-    pub upstream: String,
-    /// Without what the permit supplies.
-    pub params: Object,
-    pub definition: Option<Arc<Definition>>,
-}
-
-impl Action {
-    pub fn upstream(&self) -> Option<&str> {
-        match &self.target {
-            Target::Upstream(to) => Some(&to.upstream),
-            Target::Local(_) => None,
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Forward, Local, Need, Routed, Router, Step, Target, failed, refuse, unknown_tool};
+use super::{Need, Routed, Router, Step, Target, failed, refuse, unknown_tool};
 use crate::catalog::meta::{Meta, Named, Topic};
 use crate::catalog::{Query, Source, Tool, View};
 use crate::dispatch::redaction;
@@ -63,12 +63,9 @@ impl<'a> Router<'a> {
     fn describe(&self, tool: &Tool) -> Routed {
         match &tool.source {
             // Its instructions are all that it does, so the gate has a say in them.
-            Source::Local(local) if local.runs().is_none() => self.act(
-                &tool.identity,
-                Object::new().into(),
-                Target::Local(Local::Tool(Arc::clone(local))),
-                false,
-            ),
+            Source::Local(local) if local.runs().is_none() => {
+                self.act(&tool.identity, Object::new().into(), Target::Tool(Arc::clone(local)), false)
+            }
             _ => Ok(self.redacted_whole(Ok(content::success(&self.view.instructions(tool))))),
         }
     }
@@ -93,9 +90,7 @@ impl<'a> Router<'a> {
         let owners: Vec<&str> =
             config.upstreams.iter().filter(is_prefix).map(|upstream| &*upstream.entry.id).collect();
         if found.is_none() {
-            if let Some(starting) =
-                owners.iter().find(|id| self.upstreams.may_yet_list(id, self.call, self.cx))
-            {
+            if let Some(starting) = owners.iter().find(|id| self.may_yet_list(id)) {
                 return Err(Step::Await(Need::Upstream((*starting).to_owned())));
             }
             let is_alias = config.promotions.iter().any(|promotion| promotion.alias == name);
@@ -120,18 +115,13 @@ impl<'a> Router<'a> {
             mirrors.iter().try_for_each(|mirror| mirror.check(&arguments, headers))?;
         }
         let target = match &tool.source {
-            Source::Local(local) => Target::Local(Local::Tool(Arc::clone(local))),
+            Source::Local(local) => Target::Tool(Arc::clone(local)),
             Source::Upstream(upstream) => {
                 // Judged against the live listing, never the cached one.
                 if let Some(step) = self.unless_ready(&upstream.entry.id) {
                     return Ok(step);
                 }
-                let params = self.call.params.clone().with("name", &definition.name);
-                Target::Upstream(Forward {
-                    upstream: upstream.entry.id.clone(),
-                    params: params.with_some("arguments", (!is_wrapped).then_some(&arguments)),
-                    definition: Some(Arc::clone(definition)),
-                })
+                Target::Upstream(Arc::clone(upstream), Some(Arc::clone(definition)))
             }
         };
         // A wrapped server has its own words for this.

@@ -17,8 +17,9 @@ impl<'a> Router<'a> {
         if let Some(step) = self.unless_ready(id) {
             return Ok(step);
         }
+        let state = self.upstreams.get(id);
         let query = || Step::Query { upstream: id.to_owned(), params: call.params.clone() };
-        let carries_tasks = || self.upstreams.carries_tasks(id, &call.peer, self.cx);
+        let carries_tasks = || state.is_some_and(|state| state.carries_tasks(&call.peer, self.cx));
         let method = call.method.as_str();
         match (method, List::from_method(method)) {
             ("server/discover", _) if self.needs_legacy_client(id) => Err(RpcError::unknown_method(method)),
@@ -34,7 +35,7 @@ impl<'a> Router<'a> {
                 Ok(self.greet(capabilities.into(), &server.rest))
             }
             ("tools/call", _) => self.wrapped_tool(upstream),
-            (_, Some(List::Tools)) if self.upstreams.is_listing(id, List::Tools) => {
+            (_, Some(List::Tools)) if state.is_some_and(|state| state.is_listing(List::Tools)) => {
                 Ok(Step::Await(Need::Upstream(id.to_owned())))
             }
             (_, Some(list)) if list == List::Tools || self.view.admits_list(upstream, list) => Ok(query()),
@@ -83,7 +84,7 @@ impl<'a> Router<'a> {
         let unlisted;
         let tool = match self.catalog.find_wrapped(&name) {
             Some(tool) => tool,
-            None if self.upstreams.may_yet_list(id, self.call, self.cx) => {
+            None if self.may_yet_list(id) => {
                 return Ok(Step::Await(Need::Upstream(id.clone())));
             }
             None if self.has_fixed_tools(upstream) => {

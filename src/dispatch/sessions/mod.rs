@@ -1,20 +1,17 @@
-//! What the dispatcher knows of each client: its terms, its log level, and where its messages go.
+//! The clients, and where the messages for each of them go.
 
-mod admission;
+mod session;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use self::admission::Requests;
-use super::Outlet;
-use super::calls::Call;
-use super::context::Context;
-use crate::common::CancelGuard;
-use crate::gate::{Caller, Front};
-use crate::wire::{Level, Message, Peer};
+pub use session::{Requester, Session};
 
-/// How many messages are kept for a client that cannot take them yet.
-const HELD_MESSAGES: usize = 64;
+use super::calls::ReplyTo;
+use super::{Call, CallId, Context, Outlet};
+use crate::gate::{Caller, Front};
+use crate::wire::{Level, Message, Outcome, Peer, adapt};
+
 const MOST_CLIENT_NAMES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,78 +26,37 @@ pub struct Sessions {
     client_names: BTreeSet<String>,
 }
 
-struct Session {
-    caller: Arc<Caller>,
-    /// Set by `initialize`.
-    peer: Option<Arc<Peer>>,
-    /// Its last request was `server/discover`.
-    is_probing: bool,
-    /// The client has finished its handshake, and may be sent what it did not ask for.
-    is_ready: bool,
-    outlet: Option<Outlet>,
-    held: VecDeque<Message>,
-    requests: Requests,
-    /// Set when the client will send no more.
-    ending: Option<CancelGuard>,
-}
-
-impl Session {
-    /// Sends a message that belongs to no request, now or once there is a way to.
-    fn push(&mut self, message: Message) {
-        let unsent = match &self.outlet {
-            Some(outlet) if self.is_ready => outlet.send(message).err(),
-            _ => Some(message),
-        };
-        self.held.extend(unsent.filter(|message| !self.held.contains(message)));
-        if self.held.len() > HELD_MESSAGES {
-            self.held.pop_front();
-        }
-    }
-
-    fn release_held(&mut self) {
-        for message in std::mem::take(&mut self.held) {
-            self.push(message);
-        }
-    }
-}
-
 impl Sessions {
     pub fn open(&mut self, id: SessionId, caller: Arc<Caller>, outlet: Option<Outlet>, cx: &Context) {
         if caller.front == Front::Stdio || (cx.options.has_one_client && caller.front == Front::Library) {
             self.launcher = Some(id);
         }
-        let (held, requests) = Default::default();
-        self.table.insert(
-            id,
-            Session {
-                caller,
-                peer: None,
-                is_probing: false,
-                is_ready: false,
-                outlet,
-                held,
-                requests,
-                ending: None,
-            },
-        );
+        self.table.insert(id, Session::new(id, caller, outlet));
     }
 
-    /// Returns whether the name is new.
-    pub fn note_client(&mut self, name: &str) -> bool {
+    pub fn get(&self, id: SessionId) -> Option<&Session> {
+        self.table.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: SessionId) -> Option<&mut Session> {
+        self.table.get_mut(&id)
+    }
+
+    /// Returns the calls that it was still owed a reply for.
+    pub fn remove(&mut self, id: SessionId) -> Vec<CallId> {
+        self.table.remove(&id).into_iter().flat_map(|session| session.calls.into_values()).collect()
+    }
+
+    /// Returns whether the client's name is new.
+    pub fn note_client(&mut self, caller: &Caller) -> bool {
         let names = &mut self.client_names;
-        names.len() < MOST_CLIENT_NAMES && !names.contains(name) && names.insert(name.to_owned())
+        let name =
+            caller.client.as_ref().filter(|name| names.len() < MOST_CLIENT_NAMES && !names.contains(*name));
+        name.is_some_and(|name| names.insert(name.clone()))
     }
 
     pub fn client_names(&self) -> Vec<String> {
         self.client_names.iter().cloned().collect()
-    }
-
-    pub fn contains(&self, id: SessionId) -> bool {
-        self.table.contains_key(&id)
-    }
-
-    pub fn remove(&mut self, id: SessionId) {
-        self.table.remove(&id);
     }
 
     pub fn is_launcher(&self, id: SessionId) -> bool {
@@ -112,45 +68,12 @@ impl Sessions {
         self.launcher.filter(|_| cx.options.has_one_client)
     }
 
-    /// The terms of a legacy client.
-    pub fn peer(&self, id: SessionId) -> Option<&Arc<Peer>> {
-        self.table.get(&id)?.peer.as_ref()
-    }
-
-    /// Whether the client has only probed for the modern era, which this gateway may decline.
-    pub fn may_fall_back(&self, id: SessionId, cx: &Context) -> bool {
-        cx.may_decline_modern_era() && self.table.get(&id).is_some_and(|session| session.is_probing)
-    }
-
-    pub fn attach(&mut self, id: SessionId, outlet: Outlet) {
-        if let Some(session) = self.table.get_mut(&id) {
-            session.outlet = Some(outlet);
-            session.release_held();
-        }
-    }
-
-    pub fn end_handshake(&mut self, id: SessionId) {
-        if let Some(session) =
-            self.table.get_mut(&id).filter(|session| !session.is_ready && session.peer.is_some())
-        {
-            session.is_ready = true;
-            session.release_held();
-        }
-    }
-
-    /// The client will send no more. `guard` is held until it has its answers.
-    pub fn end_input(&mut self, id: SessionId, guard: CancelGuard) {
-        if let Some(session) = self.table.get_mut(&id) {
-            session.ending = Some(guard);
-        }
-    }
-
     pub fn has_ended(&self, id: SessionId) -> bool {
-        self.table.get(&id).is_some_and(|session| session.ending.is_some())
+        self.get(id).is_some_and(|session| session.ending.is_some())
     }
 
     pub fn set_level(&mut self, call: &Call, level: Level) {
-        if let Some(session) = self.table.get_mut(&call.session) {
+        if let Some(session) = self.get_mut(call.session) {
             session.peer = Some(Arc::new(Peer { log_level: Some(level), ..Peer::clone(&call.peer) }));
         }
     }
@@ -159,38 +82,52 @@ impl Sessions {
         self.table.values().filter_map(|session| session.peer.as_ref()?.log_level).min()
     }
 
-    /// Sends a message that belongs to a request: through its exchange if it has one.
-    pub fn respond(&self, id: SessionId, exchange: Option<&Outlet>, message: Message) {
-        if let Some(outlet) = exchange.or_else(|| self.table.get(&id)?.outlet.as_ref()) {
-            let _ = outlet.send(message);
+    /// Empties every session's queue.
+    pub fn take_queued(&mut self) -> Vec<CallId> {
+        self.table.values_mut().flat_map(|session| std::mem::take(&mut session.queued)).collect()
+    }
+
+    /// Ends the request that `call` now stands for: with `outcome`, or if it was cancelled, in silence.
+    pub fn settle(&mut self, call: &mut Call, outcome: Option<Outcome>, cx: &mut Context) {
+        let Some(reply_to) = call.reply_to.take() else { return };
+        if let Some(session) = self.get_mut(call.session) {
+            session.leave(&reply_to.id, call.id, cx);
         }
+        if let Some(outcome) = outcome {
+            let outcome = adapt::outcome(outcome, &call.method, call.peer.revision, &cx.identity);
+            self.respond(call.session, reply_to, outcome);
+        }
+    }
+
+    pub fn respond(&self, id: SessionId, reply_to: ReplyTo, outcome: Outcome) {
+        self.send(id, reply_to.exchange.as_ref(), Message::response(reply_to.id, outcome));
     }
 
     /// Sends the client something on the way to the reply, unless the call is suspended.
     pub fn tell(&self, call: &Call, message: Message) {
-        if let Some(reply_to) = call.reply_to() {
-            self.respond(call.session, reply_to.exchange.as_ref(), message);
+        if let Some(reply_to) = &call.reply_to {
+            self.send(call.session, reply_to.exchange.as_ref(), message);
+        }
+    }
+
+    /// Sends a message that belongs to a request: through its exchange if it has one.
+    pub fn send(&self, id: SessionId, exchange: Option<&Outlet>, message: Message) {
+        if let Some(outlet) = exchange.or_else(|| self.get(id)?.outlet.as_ref()) {
+            let _ = outlet.send(message);
         }
     }
 
     /// Sends a legacy client a message that belongs to none of its requests.
     pub fn push(&mut self, id: SessionId, message: Message) {
-        if let Some(session) = self.table.get_mut(&id).filter(|session| session.peer.is_some()) {
+        if let Some(session) = self.get_mut(id).filter(|session| session.peer.is_some()) {
             session.push(message);
         }
     }
 
-    /// As [`Sessions::push`], but also kept for a client that [may fall back](Sessions::may_fall_back).
-    pub fn push_question(&mut self, id: SessionId, question: Message) {
-        if let Some(session) = self.table.get_mut(&id) {
-            session.push(question);
-        }
-    }
-
     /// As [`Sessions::push`], to each legacy client that `is_meant`.
-    pub fn push_where(&mut self, message: &Message, is_meant: impl Fn(SessionId, &Caller, &Peer) -> bool) {
-        for (id, session) in &mut self.table {
-            if session.peer.as_ref().is_some_and(|peer| is_meant(*id, &session.caller, peer)) {
+    pub fn push_where(&mut self, message: &Message, is_meant: impl Fn(&Session, &Peer) -> bool) {
+        for session in self.table.values_mut() {
+            if session.peer.as_ref().is_some_and(|peer| is_meant(session, peer)) {
                 session.push(message.clone());
             }
         }
@@ -198,12 +135,14 @@ impl Sessions {
 
     /// Writes what has gathered for the launcher. Other outlets hold nothing back.
     pub fn flush(&self) {
-        if let Some(Outlet::Pipe(pipe)) = self.launcher.and_then(|id| self.table.get(&id)?.outlet.as_ref()) {
+        if let Some(Outlet::Pipe(pipe)) = self.launcher.and_then(|id| self.get(id)?.outlet.as_ref()) {
             pipe.flush();
         }
     }
+}
 
-    #[cfg(test)]
+#[cfg(test)]
+impl Sessions {
     pub fn is_empty(&self) -> bool {
         self.table.is_empty()
     }

@@ -192,12 +192,9 @@ impl World<'_> {
     fn move_a_worker(&mut self, dice: &mut Dice) -> Option<()> {
         let at = dice.pick((0..self.workers.len()).filter(|at| self.workers[*at].can_finish()))?;
         let running_tool = match self.workers[at].job.on_failure {
-            Event::Call(id, _) => self
-                .dispatcher
-                .calls
-                .get(id)
-                .filter(|call| matches!(call.stage, Stage::Running(_)))
-                .map(|_| id),
+            Event::Call(id, _) => {
+                matches!(self.dispatcher.calls.stage(id), Some(Stage::Running(_))).then_some(id)
+            }
             _ => None,
         };
         match running_tool {

@@ -187,7 +187,7 @@ impl World<'_> {
         self.trace.push(format!("session {session} cancels {id}"));
         self.sessions[session].sent[id].is_cancelled = true;
         let (method, params) = ("notifications/cancelled".to_owned(), object(json!({"requestId": id})));
-        self.input(session, Input::Notification { method, params });
+        self.input(session, Input::Notification(method, params));
     }
 
     /// Answers a request that the gateway sent to `asked`. An answer from any other session must count for nothing.
@@ -199,7 +199,7 @@ impl World<'_> {
         }
         let id = Id::from(question["id"].as_u64().unwrap());
         let open = self.dispatcher.questions.len();
-        self.input(session, Input::Answer { id, outcome: Ok(object(filled_form(approves))) });
+        self.input(session, Input::Answer(id, Ok(object(filled_form(approves)))));
         assert!(session == asked || self.dispatcher.questions.len() == open, "a stranger's answer was taken");
     }
 

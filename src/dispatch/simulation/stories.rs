@@ -242,7 +242,7 @@ fn a_wrapped_list_with_a_stray_item_still_hides_a_disabled_tool() {
 fn the_end_of_a_wrap_has_the_other_lists_fetched() {
     tell(Setup::WrapsOld, Era::Legacy, |world, _| {
         world.reload(Setup::Plain);
-        assert!(world.dispatcher.upstreams.is_listing("old", List::Prompts));
+        assert!(world.dispatcher.upstreams.get("old").unwrap().is_listing(List::Prompts));
     });
 }
 
@@ -293,7 +293,7 @@ fn an_upstream_that_announces_a_change_after_each_listing_is_listed_about_once_a
         world.notify(server, &List::Tools.notice(), json!({}), None);
         assert!(world.workers.is_empty());
         let id = world.call(session, "old_added", "allow");
-        assert!(world.dispatcher.upstreams.is_listing("old", List::Tools));
+        assert!(world.dispatcher.upstreams.get("old").unwrap().is_listing(List::Tools));
         world.notify(server, &List::Tools.notice(), json!({}), None);
         world.settle();
         assert_says(world.reply(session, id), "there is no tool");

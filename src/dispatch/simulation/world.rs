@@ -61,7 +61,7 @@ impl<'a> World<'a> {
     pub fn step(&mut self, event: Option<Event>) {
         self.dispatcher.step(self.now, event);
         self.dispatcher.end_turn();
-        self.workers.extend(self.dispatcher.jobs.drain(..).map(|job| Worker { job, awaits: None }));
+        self.workers.extend(self.dispatcher.cx.todo.jobs.drain(..).map(|job| Worker { job, awaits: None }));
         self.let_clients_read();
         self.let_servers_read();
     }
@@ -125,7 +125,7 @@ impl<'a> World<'a> {
         loop {
             self.finish_jobs();
             let mut calls = self.dispatcher.calls.iter();
-            let Some(call) = calls.find(|call| !matches!(call.stage, Stage::Listening)) else { return };
+            let Some((call, _)) = calls.find(|(_, stage)| !matches!(stage, Stage::Listening)) else { return };
             let deadline = self.dispatcher.next_deadline().filter(|deadline| *deadline < end_of_time);
             let deadline =
                 deadline.unwrap_or_else(|| panic!("{:?}, a {}, waits for ever", call.id, call.method));

@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use crossbeam_channel::Sender;
 
 use super::{Phase, UpstreamState, Upstreams};
-use crate::dispatch::context::{Check, Context, Effect};
+use crate::catalog::{State, UpstreamStatus};
+use crate::dispatch::Context;
 use crate::manage::{Snapshot, StderrTail, Wait};
 use crate::wire::List;
 
@@ -18,42 +19,37 @@ pub struct Inspection {
 
 impl Upstreams {
     pub fn inspect(&mut self, inspection: Inspection, cx: &mut Context) {
-        for id in self.ids_where(|state| inspection.wait.covers(state.id())) {
-            match (self.state(&id).map(|state| state.phase), &inspection.wait) {
-                (Some(Phase::Up(_)), Wait::Refreshed(_)) => self.list_all(&id, cx),
-                (Some(Phase::Up(_)), Wait::Reconnected(_)) => self.put_to_sleep(&id, "was reconnected", cx),
-                (Some(Phase::Due(_) | Phase::Off), Wait::Refreshed(_) | Wait::Reconnected(_)) => {
-                    self.start(&id, cx)
-                }
+        for state in self.iter_mut().filter(|state| inspection.wait.covers(state.id())) {
+            match (state.phase, &inspection.wait) {
+                (Phase::Up(_), Wait::Refreshed(_)) => state.list_now(&List::ALL, cx),
+                (Phase::Up(_), Wait::Reconnected(_)) => state.put_to_sleep("was reconnected", cx),
+                (Phase::Due(_) | Phase::Off, Wait::Refreshed(_) | Wait::Reconnected(_)) => state.start(cx),
                 _ => {}
             }
         }
         let longest_wait = self.states.iter().map(UpstreamState::longest_wait).max();
         self.inspections.push((inspection, cx.now + longest_wait.unwrap_or_default()));
+        cx.todo.should_wake = true;
     }
 
-    /// Takes the inspections that have nothing more to wait for.
+    /// Starts what the inspections wait for, and takes those that have nothing more to wait for.
     pub fn due_inspections(&mut self, cx: &mut Context) -> Vec<Sender<Snapshot>> {
         let mut due = Vec::new();
         for (inspection, deadline) in std::mem::take(&mut self.inspections) {
-            let is_covered = |state: &UpstreamState| inspection.wait.covers(state.id());
-            let is_explicit = matches!(inspection.wait, Wait::Refreshed(_) | Wait::Reconnected(_));
-            let needs_start = |state: &UpstreamState| {
-                (state.phase, state.failures) == (Phase::Asleep, 0)
+            let (wait, mut is_early) = (&inspection.wait, self.is_reading_caches());
+            let is_explicit = matches!(wait, Wait::Refreshed(_) | Wait::Reconnected(_));
+            for state in self.iter_mut().filter(|state| wait.covers(state.id())) {
+                if (state.phase, state.failures) == (Phase::Asleep, 0)
                     && (is_explicit || cx.copy_elsewhere(state.id()).is_none())
-                    && (state.listing.is_none() || !matches!(inspection.wait, Wait::Listed))
-            };
-            for id in self.ids_where(|state| is_covered(state) && needs_start(state)) {
-                self.start(&id, cx);
+                    && (state.listing.is_none() || !matches!(wait, Wait::Listed))
+                {
+                    state.start(cx);
+                }
+                is_early |= state.is_coming() || List::ALL.into_iter().any(|list| state.is_listing(list));
             }
-            let is_pending = |state: &UpstreamState| {
-                state.is_coming() || List::ALL.into_iter().any(|list| state.relisting.includes(list))
-            };
-            let is_early = self.is_reading_caches()
-                || self.states.iter().any(|state| is_covered(state) && is_pending(state));
             if is_early && cx.now < deadline {
                 self.inspections.push((inspection, deadline));
-                cx.emit(Effect::Later(deadline, Check::Waiting));
+                cx.wake_at(deadline);
             } else {
                 due.push(inspection.reply);
             }
@@ -61,14 +57,39 @@ impl Upstreams {
         due
     }
 
-    pub fn stderr_tail(&self) -> StderrTail {
-        let connection = |state: &UpstreamState| {
-            Some((state.id().to_owned(), Arc::downgrade(self.links.get(&state.link?)?.connection()?)))
+    /// Disabled upstreams too.
+    pub fn statuses(&self, cx: &Context) -> Vec<UpstreamStatus> {
+        let status = |id: &str| {
+            let state = self.get(id);
+            let listing = state.and_then(|state| state.listing.as_ref());
+            UpstreamStatus {
+                id: id.to_owned(),
+                state: state.map_or(State::Disabled, shown_state),
+                revision: listing.map(|listing| listing.raw.server.revision),
+                version: listing.and_then(|listing| listing.raw.server.info.fields().read("version")),
+                tools: listing.map_or(0, |listing| listing.parsed.tools.len()),
+                last_error: state.and_then(|state| state.last_error.clone()),
+            }
         };
-        let connections: HashMap<_, _> = self.states.iter().filter_map(connection).collect();
+        cx.config.upstreams.iter().map(|upstream| status(&upstream.entry.id)).collect()
+    }
+
+    pub fn stderr_tail(&self) -> StderrTail {
+        let connections: HashMap<_, _> = (self.links().filter(|link| link.owner().is_none()))
+            .filter_map(|link| Some((link.upstream().to_owned(), Arc::downgrade(link.connection()?))))
+            .collect();
         Box::new(move |id| {
             let connection = connections.get(id).and_then(Weak::upgrade);
             connection.map(|connection| connection.stderr_tail()).unwrap_or_default()
         })
+    }
+}
+
+fn shown_state(state: &UpstreamState) -> State {
+    match (state.phase, state.failures) {
+        (Phase::Up(_), _) => State::Connected,
+        (Phase::Asleep, 0) => State::Idle,
+        (Phase::Starting(_), _) | (Phase::ReadingCache | Phase::Due(_), 0) => State::Starting,
+        _ => State::Down,
     }
 }

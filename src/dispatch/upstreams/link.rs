@@ -1,14 +1,13 @@
 //! One connection to an upstream: the requests that it has yet to answer, and what it has been told to send.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::expiring::Expiring;
 use crate::common::CancelGuard;
-use crate::dispatch::calls::{Call, CallId};
-use crate::dispatch::context::{Check, Context, Effect};
-use crate::dispatch::sessions::SessionId;
+use crate::dispatch::{Call, CallId, Check, Context, SessionId, subscriptions};
 use crate::gate::Caller;
 use crate::upstream::{Connection, UpstreamEvent};
 use crate::wire::{Json, Level, List, Message, Object};
@@ -17,9 +16,13 @@ use crate::wire::{Json, Level, List, Message, Object};
 const CANCELLED_MEMORY: Duration = Duration::from_secs(30);
 /// How long calls wait for the upstream to take in a log level or a subscription.
 const SETUP_WAIT: Duration = Duration::from_secs(2);
+/// How long tool calls wait for a client that does not give its roots.
+const ROOTS_WAIT: Duration = Duration::from_secs(5);
+/// A server does not say when it has taken up the roots. The filesystem server looks at each folder first.
+const ROOTS_APPLIED: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LinkId(pub(super) u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkId(u64);
 
 /// Who has a process of an isolated upstream to themselves.
 #[derive(Clone)]
@@ -31,18 +34,16 @@ pub enum Owner {
 
 impl Owner {
     pub fn of(call: &Call) -> Owner {
-        if call.peer.revision.is_modern() {
-            Owner::Caller(Arc::clone(&call.caller))
-        } else {
-            Owner::Session(call.session)
-        }
+        if call.is_modern() { Owner::Caller(Arc::clone(&call.caller)) } else { Owner::Session(call.session) }
     }
 
     pub fn session(&self) -> Option<SessionId> {
         if let Owner::Session(session) = self { Some(*session) } else { None }
     }
+}
 
-    pub(super) fn is(&self, other: &Owner) -> bool {
+impl PartialEq for Owner {
+    fn eq(&self, other: &Owner) -> bool {
         match (self, other) {
             (Owner::Caller(one), Owner::Caller(other)) => one.principal() == other.principal(),
             _ => self.session() == other.session(),
@@ -51,16 +52,18 @@ impl Owner {
 }
 
 pub struct Link {
-    pub(super) upstream: String,
-    pub(super) owner: Option<Owner>,
+    pub id: LinkId,
+    upstream: String,
+    owner: Option<Owner>,
     pub(super) last_used: Instant,
     pub(super) state: State,
     /// The calls that it has yet to answer, by our id for each.
-    pub(super) pending: HashMap<u64, CallId>,
+    pub(super) pending: BTreeMap<u64, CallId>,
     /// Cancelled requests, and whose they were.
     cancelled: Expiring<SessionId>,
     /// Our own requests that calls should not overtake.
     setup: Expiring<()>,
+    roots_awaited_until: Option<Instant>,
     pub(super) told: Told,
 }
 
@@ -88,15 +91,18 @@ pub(super) enum State {
 }
 
 impl Link {
-    pub(super) fn new(upstream: &str, owner: Option<Owner>, state: State, now: Instant) -> Link {
+    pub(super) fn new(upstream: &str, owner: Option<Owner>, job: CancelGuard, now: Instant) -> Link {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
         Link {
+            id: LinkId(LAST_ID.fetch_add(1, Ordering::Relaxed)),
             upstream: upstream.to_owned(),
             owner,
             last_used: now,
-            state,
-            pending: HashMap::new(),
+            state: State::Starting { _job: job, early: Vec::new() },
+            pending: BTreeMap::new(),
             cancelled: Expiring::new(),
             setup: Expiring::new(),
+            roots_awaited_until: None,
             told: Told::default(),
         }
     }
@@ -107,6 +113,11 @@ impl Link {
 
     pub fn owner(&self) -> Option<&Owner> {
         self.owner.as_ref()
+    }
+
+    /// The session that has it to itself.
+    pub fn session(&self) -> Option<SessionId> {
+        self.owner.as_ref()?.session()
     }
 
     pub fn connection(&self) -> Option<&Arc<Connection>> {
@@ -122,8 +133,25 @@ impl Link {
         !self.pending.is_empty() || !self.told.uris.is_empty()
     }
 
-    pub(super) fn is_ready(&self, level: Option<Level>, now: Instant) -> bool {
-        self.connection().is_some() && self.setup.at(now).next().is_none() && !self.needs_lower_level(level)
+    pub(super) fn is_ready_for(&self, call: &Call, now: Instant) -> bool {
+        let awaits_roots = call.method == "tools/call" && self.roots_awaited_until > Some(now);
+        self.connection().is_some()
+            && !awaits_roots
+            && self.setup.at(now).next().is_none()
+            && !self.needs_lower_level(call.peer.log_level)
+    }
+
+    /// A server may limit itself to the client's roots, so tool calls wait for the answer to its first such question.
+    pub fn on_roots_asked(&mut self, cx: &mut Context) {
+        if self.owner.is_none() && self.roots_awaited_until.is_none() {
+            cx.wake_at(*self.roots_awaited_until.insert(cx.now + ROOTS_WAIT));
+        }
+    }
+
+    pub fn on_roots_answered(&mut self, cx: &mut Context) {
+        if self.roots_awaited_until > Some(cx.now + ROOTS_APPLIED) {
+            cx.wake_at(*self.roots_awaited_until.insert(cx.now + ROOTS_APPLIED));
+        }
     }
 
     pub fn call_of(&self, request: u64) -> Option<CallId> {
@@ -170,7 +198,7 @@ impl Link {
         let was_listen = self.told.listen.take_if(|listen| *listen == request).is_some();
         if was_listen {
             self.end_setup(request, cx);
-            cx.emit(Effect::Later(cx.now + SETUP_WAIT, Check::Upstream(self.upstream.clone())));
+            cx.check_by(cx.now + SETUP_WAIT, Check::Upstream(self.upstream.clone()));
         }
         was_listen
     }
@@ -192,7 +220,7 @@ impl Link {
         let request = self.connection()?.next_id();
         self.connection()?.post(request, method, params, None);
         self.setup.insert(request, (), cx.now, cx.now + SETUP_WAIT);
-        cx.emit(Effect::Later(cx.now + SETUP_WAIT, Check::Waiting));
+        cx.wake_at(cx.now + SETUP_WAIT);
         Some(request)
     }
 
@@ -206,12 +234,12 @@ impl Link {
     pub(super) fn lower_level(&mut self, level: Option<Level>, cx: &mut Context) {
         if self.needs_lower_level(level) {
             self.told.level = level;
-            self.set_up("logging/setLevel", Object::new().with("level", Json::of(&level)), cx);
+            self.set_up("logging/setLevel", Object::of("level", Json::of(&level)), cx);
         }
     }
 
     /// Tells the upstream whatever it has not been told yet.
-    pub(super) fn sync(&mut self, uris: HashSet<String>, level: Option<Level>, cx: &mut Context) {
+    pub fn sync(&mut self, uris: HashSet<String>, level: Option<Level>, cx: &mut Context) {
         let Some(connection) = self.connection().cloned() else { return };
         let told = std::mem::replace(&mut self.told.uris, uris.clone());
         if self.is_legacy() {
@@ -219,7 +247,7 @@ impl Link {
                 [("resources/subscribe", &uris - &told), ("resources/unsubscribe", &told - &uris)]
             {
                 for uri in uris {
-                    self.set_up(method, Object::new().with("uri", uri), cx);
+                    self.set_up(method, Object::of("uri", uri), cx);
                 }
             }
             self.lower_level(level, cx);
@@ -231,12 +259,8 @@ impl Link {
     /// A modern upstream's filter cannot be edited, so a new listen replaces the old.
     fn replace_listen(&mut self, connection: &Connection, cx: &mut Context) {
         let is_offered = |list: &List| connection.server.offers(list.capability(), "listChanged");
-        let mut filter: Object =
-            List::ANNOUNCED.into_iter().filter(is_offered).map(|list| (list.filter(), true.into())).collect();
-        if !self.told.uris.is_empty() {
-            filter.set("resourceSubscriptions", self.told.uris.iter().collect::<Json>());
-        }
-        let params = (!filter.is_empty()).then(|| Object::new().with("notifications", filter));
+        let filter = subscriptions::filter(List::ANNOUNCED.into_iter().filter(is_offered), &self.told.uris);
+        let params = (!filter.is_empty()).then(|| Object::of("notifications", filter));
         let listen = params.and_then(|params| self.set_up("subscriptions/listen", params, cx));
         if let Some(old) = std::mem::replace(&mut self.told.listen, listen) {
             connection.send(Message::cancellation(old, "the filter has changed"));

@@ -1,192 +1,159 @@
-//! Opening and closing links. An upstream has one that all sessions share, and if it is isolated, one more for
-//! each [`Owner`].
+//! Opening and closing an upstream's links, and taking in what their threads report.
 
 use std::sync::Arc;
 
-use super::Upstreams;
-use super::link::{Link, LinkId, Owner, State, Told};
+use super::link::{State, Told};
+use super::{Link, LinkId, Owner, UpstreamState};
 use crate::common::{Cancel, text};
-use crate::dispatch::calls::CallId;
-use crate::dispatch::context::{Check, Context, Effect};
-use crate::dispatch::event::{Event, Report};
-use crate::dispatch::redaction;
-use crate::dispatch::sessions::SessionId;
-use crate::dispatch::subscriptions::{Subscription, Subscriptions};
-use crate::upstream::{self, Connection, Hello, Listener, StartError, UpstreamEvent};
-use crate::wire::Level;
+use crate::dispatch::subscriptions::Subscriber;
+use crate::dispatch::{Context, Effect, Event, Report, Subscriptions, Update, redaction};
+use crate::upstream::{self, Hello, Listener, StartError, UpstreamEvent};
+use crate::wire::{List, Message};
 
 const MOST_EARLY_NEWS: usize = 256;
 /// The dispatcher redacts this much of why a link failed, and drops the rest.
 const LONGEST_CAUSE: usize = 8 << 10;
 
-impl Upstreams {
-    pub fn link(&self, id: LinkId) -> Option<&Link> {
-        self.links.get(&id)
+impl UpstreamState {
+    pub(super) fn shared_link(&self) -> Option<&Link> {
+        self.links.iter().find(|link| link.owner().is_none())
+    }
+
+    /// The link that `owner` uses.
+    pub fn link_for(&self, owner: &Owner, cx: &Context) -> Option<&Link> {
+        let owner = (self.entry().isolate && !cx.options.has_one_client).then_some(owner);
+        self.links.iter().find(|link| link.owner() == owner)
     }
 
     pub fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
-        self.links.get_mut(&id)
+        self.links.iter_mut().find(|link| link.id == id)
     }
 
-    pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.links.values()
-    }
-
-    pub fn links_where(&self, is_wanted: impl Fn(&Link) -> bool) -> Vec<LinkId> {
-        self.links.iter().filter(|(_, link)| is_wanted(link)).map(|(id, _)| *id).collect()
-    }
-
-    /// The link that `owner` uses to reach `upstream`.
-    pub fn link_for(&self, owner: &Owner, upstream: &str, cx: &Context) -> Option<LinkId> {
-        let state = self.state(upstream)?;
-        if cx.options.has_one_client || !state.upstream.entry.isolate {
-            return state.link;
-        }
-        self.links_where(|link| {
-            link.upstream == upstream && link.owner.as_ref().is_some_and(|own| own.is(owner))
-        })
-        .pop()
-    }
-
-    pub(super) fn start_link(
-        &mut self,
-        upstream: &str,
-        owner: Option<Owner>,
-        hello: Hello,
-        cx: &mut Context,
-    ) -> LinkId {
-        self.last_link += 1;
-        let (id, (job, cancel)) = (LinkId(self.last_link), Cancel::new());
-        self.links
-            .insert(id, Link::new(upstream, owner, State::Starting { _job: job, early: Vec::new() }, cx.now));
-        cx.emit(Effect::Now(Check::Upstream(upstream.to_owned())));
+    pub(super) fn start_link(&mut self, owner: Option<Owner>, hello: Hello, cx: &mut Context) {
+        let (job, cancel) = Cancel::new();
+        let link = Link::new(self.id(), owner, job, cx.now);
+        let id = link.id;
+        self.links.push(link);
+        self.check_soon(cx);
         cx.start_job(no_thread(id, "started"), move |handle| {
             let handle = handle.clone();
-            let listener: Listener = Arc::new(move |event| match event {
+            let listener: Listener = Arc::new(move |news| match news {
                 UpstreamEvent::Printed => handle.note_change(),
-                event => handle
-                    .tell(Event::Link(id, Report::Heard(redaction::of_news(event, &handle.last_config())))),
+                news => {
+                    let news = redaction::of_news(news, &handle.last_config());
+                    handle.tell(Event::Link(id, Report::Heard(news)));
+                }
             });
             Event::Link(id, Report::Connected(upstream::connect(&hello, &listener, &cancel).map(Arc::new)))
         });
-        id
     }
 
-    /// Returns what the server has said since its handshake.
-    pub fn on_connected(
+    /// Takes in what concerns only the upstream. Returns a message for a client, and the request that caused it.
+    pub fn on_report(
         &mut self,
         id: LinkId,
-        connection: Arc<Connection>,
+        report: Report,
         cx: &mut Context,
-    ) -> Vec<UpstreamEvent> {
-        let Some(link) = self.links.get_mut(&id) else { return Vec::new() };
-        let State::Starting { early, .. } = std::mem::replace(&mut link.state, State::Up(connection)) else {
-            return Vec::new();
-        };
-        if link.owner.is_none() {
-            let upstream = link.upstream.clone();
-            self.list_all(&upstream, cx);
-        }
-        cx.emit(Effect::Sync(id));
-        cx.wake();
-        early
-    }
-
-    /// Takes the news that concerns only the link, and returns any other.
-    pub fn hear(&mut self, id: LinkId, news: UpstreamEvent, cx: &mut Context) -> Option<UpstreamEvent> {
-        let link = self.links.get_mut(&id)?;
-        match (news, &mut link.state) {
-            (news, State::Starting { early, .. }) => {
+    ) -> Option<(Message, Option<u64>)> {
+        let link = self.link_mut(id)?;
+        match (report, &mut link.state) {
+            (Report::Connected(Ok(connection)), State::Starting { early, .. }) => {
+                early.drain(..).for_each(|news| cx.emit(Effect::Event(Event::Link(id, Report::Heard(news)))));
+                link.state = State::Up(connection);
+                if link.owner().is_none() {
+                    self.list_now(&List::ALL, cx);
+                }
+                cx.emit(Effect::Sync(id));
+                cx.wake();
+            }
+            (Report::Connected(Err(error)), _) => self.on_link_failed(id, error, cx),
+            (Report::Listed { listing, failure }, _) => self.on_listed(id, listing, failure, cx),
+            (Report::Heard(news), State::Starting { early, .. }) => {
                 if early.len() < MOST_EARLY_NEWS || matches!(news, UpstreamEvent::Closed(_)) {
                     early.push(news);
                 }
             }
-            (_, State::Failed { .. }) => {}
-            (UpstreamEvent::Renewed, _) => {
-                link.told = Told::default();
-                let upstream = link.upstream.clone();
-                cx.emit(Effect::Sync(id));
-                self.list_all(&upstream, cx);
-            }
-            (UpstreamEvent::Unaddressed(error), _) if link.pending.len() == 1 => {
-                return link
-                    .pending
-                    .keys()
-                    .next()
-                    .map(|&id| UpstreamEvent::Answer { id, outcome: Err(error) });
-            }
-            (UpstreamEvent::Closed(cause), _) => self.on_link_failed(id, StartError::Failed(cause), cx),
-            (news, _) => return Some(news),
+            (Report::Heard(news), State::Up(_)) => return self.hear(id, news, cx),
+            (Report::Connected(_) | Report::Heard(_), _) => {}
         }
         None
     }
 
-    pub fn on_link_failed(&mut self, id: LinkId, mut error: StartError, cx: &mut Context) {
+    fn hear(&mut self, id: LinkId, news: UpstreamEvent, cx: &mut Context) -> Option<(Message, Option<u64>)> {
+        let link = self.link_mut(id)?;
+        let (request, update) = match news {
+            UpstreamEvent::Message { message, cause } => return Some((message, cause)),
+            UpstreamEvent::Answer { id, outcome } => (id, Update::Answered(outcome)),
+            UpstreamEvent::Unaddressed(error) if link.pending.len() == 1 => {
+                (*link.pending.keys().next()?, Update::Answered(Err(error)))
+            }
+            UpstreamEvent::Lost { id, cause } => {
+                (id, Update::Lost(format!("The upstream {:?} {cause}", self.id())))
+            }
+            UpstreamEvent::Renewed => {
+                link.told = Told::default();
+                cx.emit(Effect::Sync(id));
+                self.list_now(&List::ALL, cx);
+                return None;
+            }
+            UpstreamEvent::Closed(cause) => {
+                self.on_link_failed(id, StartError::Failed(cause), cx);
+                return None;
+            }
+            UpstreamEvent::Unaddressed(_) | UpstreamEvent::Printed => return None,
+        };
+        let call = self.settle(id, request, cx)?;
+        cx.emit(Effect::Event(Event::Call(call, update)));
+        None
+    }
+
+    pub(super) fn on_link_failed(&mut self, id: LinkId, mut error: StartError, cx: &mut Context) {
         let (StartError::Failed(cause) | StartError::Incompatible(cause)) = &mut error;
         *cause = redaction::of_text(text::shorten(cause, LONGEST_CAUSE).into_owned(), &cx.config);
-        let Some(mut link) = self.close_link(id, cause, cx) else { return };
-        if link.owner.is_none() {
-            self.on_down(&link.upstream, error, cx);
+        let Some(mut link) = self.close_links(|link| link.id == id, cause, cx).pop() else { return };
+        if link.owner().is_none() {
+            self.on_down(error, cx);
         } else if link.connection().is_none() {
             link.state = State::Failed { cause: cause.clone(), at: cx.now };
-            self.links.insert(id, link);
+            self.links.push(link);
         }
     }
 
-    /// Ends a link and fails its calls. None is sent again, since any may have been carried out.
-    pub fn close_link(&mut self, id: LinkId, cause: &str, cx: &mut Context) -> Option<Link> {
-        let mut link = self.links.remove(&id)?;
-        let mut calls: Vec<CallId> = link.pending.drain().map(|(_, call)| call).collect();
-        calls.sort_unstable();
-        let message = format!(
-            "The outcome of the request is unknown, and any state is lost: the upstream {:?} {cause}",
-            link.upstream
-        );
-        cx.emit(Effect::Closed { link: id, calls, message });
-        cx.wake();
-        Some(link)
-    }
-
-    /// A caller never says that it has gone, so its link ends as an idle session would.
-    pub(super) fn close_idle_links(&mut self, upstream: &str, cx: &mut Context) {
-        let idle_time = cx.config.settings.limits.session_idle_sec.get();
-        for id in
-            self.links_where(|link| link.upstream == upstream && matches!(link.owner, Some(Owner::Caller(_))))
-        {
-            let link = &self.links[&id];
-            let is_in_use = link.is_busy() || matches!(link.state, State::Starting { .. });
-            let idle_at = if is_in_use { cx.now } else { link.last_used } + idle_time;
-            if idle_at <= cx.now {
-                self.close_link(id, "was idle", cx);
-            } else {
-                cx.emit(Effect::Later(idle_at, Check::Upstream(upstream.to_owned())));
-            }
-        }
-    }
-
-    /// Tells one link of the subscriptions that it serves, and of the lowest log level.
-    pub fn sync(
+    /// Ends links and fails their calls. None is sent again, since any may have been carried out.
+    pub fn close_links(
         &mut self,
-        id: LinkId,
-        subscriptions: &Subscriptions,
-        level: Option<Level>,
+        is_meant: impl Fn(&Link) -> bool,
+        cause: &str,
         cx: &mut Context,
-    ) {
-        let served = subscriptions
-            .all()
-            .filter(|(wanted, owner, _)| self.link_for(owner, &wanted.upstream, cx) == Some(id));
-        let uris = served.map(|(wanted, ..)| wanted.own_uri.clone()).collect();
-        if let Some(link) = self.links.get_mut(&id) {
-            link.sync(uris, level, cx);
+    ) -> Vec<Link> {
+        let closed: Vec<Link> = self.links.extract_if(.., |link| is_meant(link)).collect();
+        for link in &closed {
+            let loss = "The outcome of the request is unknown, and any state is lost";
+            let message = format!("{loss}: the upstream {:?} {cause}", self.id());
+            cx.emit(Effect::Closed(link.id));
+            link.calls()
+                .for_each(|call| cx.emit(Effect::Event(Event::Call(call, Update::Lost(message.clone())))));
+            cx.wake();
         }
+        closed
     }
 
-    /// Whether a legacy upstream has yet to be told of `wanted`. From here on it counts as told.
-    pub fn claim_subscription(&mut self, session: SessionId, wanted: &Subscription, cx: &Context) -> bool {
-        let link = self
-            .link_for(&Owner::Session(session), &wanted.upstream, cx)
-            .and_then(|id| self.links.get_mut(&id));
-        link.is_some_and(|link| link.is_legacy() && link.told.uris.insert(wanted.own_uri.clone()))
+    /// The subscriptions that the link `id` serves.
+    pub fn served_by<'a>(
+        &self,
+        id: LinkId,
+        all: &'a Subscriptions,
+        cx: &Context,
+    ) -> impl Iterator<Item = Subscriber<'a>> {
+        all.all().filter(move |(wanted, owner, _)| {
+            wanted.upstream == self.id() && self.link_for(owner, cx).is_some_and(|link| link.id == id)
+        })
+    }
+
+    /// Whether a legacy upstream has yet to be told that `owner` wants `uri`. From here on it counts as told.
+    pub fn claim_subscription(&mut self, owner: &Owner, uri: &str, cx: &Context) -> bool {
+        let link = self.link_for(owner, cx).filter(|link| link.is_legacy()).map(|link| link.id);
+        link.and_then(|id| self.link_mut(id)).is_some_and(|link| link.told.uris.insert(uri.to_owned()))
     }
 }
 

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::links::no_thread;
-use super::{LinkId, Phase, Upstreams, life_cycle};
+use super::{LinkId, Phase, UpstreamState};
 use crate::catalog::ParsedListing;
 use crate::common::{Cancel, CancelGuard};
-use crate::dispatch::context::{Check, Context, Effect};
-use crate::dispatch::event::{Event, Report};
-use crate::dispatch::redaction;
+use crate::dispatch::{Context, Effect, Event, Report, redaction};
 use crate::home::expose::{Endpoint, Launch};
 use crate::os;
 use crate::upstream::{RawListing, Server, StartError};
@@ -48,7 +46,7 @@ pub(super) struct Relisting {
     /// A job is asking for these.
     running: Option<(Vec<List>, CancelGuard)>,
     /// Their notices came too fast. They become stale after a while, or when a call needs them.
-    postponed: HashSet<List>,
+    pub postponed: HashSet<List>,
     /// Each notice that is followed moves this on by [`NOTICE_INTERVAL`].
     paced_until: Option<Instant>,
 }
@@ -56,14 +54,6 @@ pub(super) struct Relisting {
 impl Relisting {
     pub fn is_running(&self) -> bool {
         self.running.is_some()
-    }
-
-    pub fn includes(&self, list: List) -> bool {
-        self.stale.contains(&list) || self.running.as_ref().is_some_and(|(lists, _)| lists.contains(&list))
-    }
-
-    pub fn has_postponed(&self, list: List) -> bool {
-        self.postponed.contains(&list)
     }
 
     /// Makes the postponed lists stale if the pace allows. Otherwise returns the time at which it will.
@@ -79,48 +69,47 @@ impl Relisting {
     }
 }
 
-impl Upstreams {
-    /// Asks a connected upstream for all of its lists.
-    pub fn list_all(&mut self, id: &str, cx: &mut Context) {
-        self.list_now(id, &List::ALL, cx);
+impl UpstreamState {
+    /// Whether it is being asked for `list`, or is about to be.
+    pub fn is_listing(&self, list: List) -> bool {
+        let Relisting { stale, running, .. } = &self.relisting;
+        stale.contains(&list) || running.as_ref().is_some_and(|(lists, _)| lists.contains(&list))
     }
 
-    pub fn list_now(&mut self, id: &str, lists: &[List], cx: &mut Context) {
-        if let Some(state) = self.state_mut(id).filter(|state| state.link.is_some()) {
-            state.relisting.stale.extend(lists);
-            state.relisting.postponed.retain(|list| !lists.contains(list));
-            self.list_stale(id, cx);
+    /// Asks a connected upstream for `lists`.
+    pub fn list_now(&mut self, lists: &[List], cx: &mut Context) {
+        if self.shared_link().is_some() {
+            self.relisting.stale.extend(lists);
+            self.relisting.postponed.retain(|list| !lists.contains(list));
+            self.list_stale(cx);
         }
     }
 
-    /// The upstream says that `lists` have changed.
-    pub fn on_lists_changed(&mut self, id: &str, lists: &[List], cx: &mut Context) {
-        if let Some(state) = self.state_mut(id).filter(|state| state.link.is_some()) {
-            let Relisting { stale, postponed, .. } = &mut state.relisting;
-            postponed.extend(lists.iter().filter(|list| !stale.contains(list)));
-            self.list_stale(id, cx);
+    /// The upstream has sent the notice of `changed`, which templates share with resources.
+    pub fn on_list_changed(&mut self, changed: List, cx: &mut Context) {
+        if self.shared_link().is_some() {
+            let Relisting { stale, postponed, .. } = &mut self.relisting;
+            let is_meant = |list: &List| list.capability() == changed.capability() && !stale.contains(list);
+            postponed.extend(List::ALL.into_iter().filter(is_meant));
+            self.list_stale(cx);
         }
     }
 
     /// Tools go first and alone, so that a server that is slow about its other lists can be called meanwhile.
-    pub(super) fn list_stale(&mut self, id: &str, cx: &mut Context) {
-        let Some(state) = self.states.iter_mut().find(|state| state.id() == id) else { return };
-        if let Some(later) = state.relisting.follow_notices(cx.now) {
-            cx.emit(Effect::Later(later, Check::Upstream(id.to_owned())));
+    pub(super) fn list_stale(&mut self, cx: &mut Context) {
+        if let Some(later) = self.relisting.follow_notices(cx.now) {
+            self.check_by(later, cx);
         }
-        let Some(link) = state.link.filter(|_| !state.relisting.is_running()) else { return };
-        let Some(connection) = self.links.get(&link).and_then(|link| link.connection()).cloned() else {
-            return;
-        };
-        let stale = &mut state.relisting.stale;
-        stale.retain(|list| *list == List::Tools || !cx.config.wraps(id));
+        let Some(link) = self.shared_link().filter(|_| !self.relisting.is_running()) else { return };
+        let (link, Some(connection)) = (link.id, link.connection().cloned()) else { return };
+        let (is_wrapped, stale) = (cx.config.wraps(self.id()), &mut self.relisting.stale);
+        stale.retain(|list| *list == List::Tools || !is_wrapped);
         let lists = if stale.remove(&List::Tools) { vec![List::Tools] } else { stale.drain().collect() };
-        let (false, Ok(launch)) = (lists.is_empty(), state.upstream.launch.clone()) else { return };
+        let (false, Ok(launch)) = (lists.is_empty(), self.upstream.launch.clone()) else { return };
         let (job, cancel) = Cancel::new();
-        state.relisting.running = Some((lists.clone(), job));
+        self.relisting.running = Some((lists.clone(), job));
 
-        let (config, timeout, known) =
-            (Arc::clone(&cx.config), state.request_timeout(), state.listing.clone());
+        let (config, timeout, known) = (Arc::clone(&cx.config), self.request_timeout(), self.listing.clone());
         cx.start_job(no_thread(link, "listed"), move |_| {
             let mut raw = match &known {
                 Some(known) => RawListing::clone(&known.raw),
@@ -141,41 +130,35 @@ impl Upstreams {
         });
     }
 
-    pub fn on_listed(
+    pub(super) fn on_listed(
         &mut self,
         link: LinkId,
-        listing: CachedListing,
+        new: CachedListing,
         failure: Option<String>,
         cx: &mut Context,
     ) {
-        let Some(id) = self.links.get(&link).map(|link| link.upstream.clone()) else { return };
-        let Some(state) = self.state_mut(&id) else { return };
-        let (is_first, is_wrapped) = (matches!(state.phase, Phase::Starting(_)), cx.config.wraps(&id));
-        state.relisting.running = None;
+        let (is_first, is_wrapped) = (matches!(self.phase, Phase::Starting(_)), cx.config.wraps(self.id()));
+        self.relisting.running = None;
         if let Some(cause) = failure {
             // A wrap needs no catalog to pass calls on.
             if is_first && !is_wrapped {
                 return self.on_link_failed(link, StartError::Failed(cause), cx);
             }
-            os::note(format_args!("the upstream {id:?} {cause}"));
-            state.last_error = Some(cause);
+            os::note(format_args!("the upstream {:?} {cause}", self.id()));
+            self.last_error = Some(cause);
         }
         if is_first {
-            (state.phase, state.last_used) = (Phase::Up(cx.now), cx.now);
-            let (tools, revision) = (listing.parsed.tools.len(), listing.raw.server.revision.as_str());
-            life_cycle::record(
-                &id,
-                "connect",
-                Object::new().with("tools", tools).with("revision", revision),
-                cx,
-            );
+            self.set_phase(Phase::Up(cx.now), cx);
+            self.last_used = cx.now;
+            let (tools, revision) = (new.parsed.tools.len(), new.raw.server.revision.as_str());
+            self.record("connect", Object::of("tools", tools).with("revision", revision), cx);
         }
-        let old = state.listing.replace(listing.clone());
-        if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.parsed, &listing.parsed)) {
-            let differs = |old: CachedListing| old.raw.items(List::Tools) != listing.raw.items(List::Tools);
+        let old = self.listing.replace(new.clone());
+        if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.parsed, &new.parsed)) {
+            let differs = |old: CachedListing| old.raw.items(List::Tools) != new.raw.items(List::Tools);
             cx.emit(Effect::Listed { has_other_tools: !is_wrapped && old.is_some_and(differs) });
         }
-        cx.emit(Effect::Now(Check::Upstream(id)));
+        self.check_soon(cx);
         cx.wake();
     }
 }

@@ -1,4 +1,4 @@
-//! The configured upstreams: their life cycle, their links and what they list.
+//! The configured upstreams. Each has a life cycle, links and a listing of its own.
 
 mod expiring;
 mod hello;
@@ -8,41 +8,34 @@ mod link;
 mod links;
 mod listing;
 mod readiness;
-mod roots;
 mod sending;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use hello::without_tasks;
 pub use inspection::Inspection;
-pub use life_cycle::Demand;
 pub use link::{Link, LinkId, Owner};
 pub use listing::{CachedListing, mirrors_arguments};
 pub use readiness::Readiness;
 pub use sending::Flight;
 
 use self::listing::Relisting;
-use super::context::Context;
-use crate::catalog::{Listings, State, UpstreamStatus};
-use crate::home::expose::Upstream;
+use super::Context;
+use crate::catalog::Listings;
+use crate::home::expose::{Upstream, UpstreamEntry};
 use crate::home::settings::Millis;
 use crate::upstream::Server;
-use crate::wire::{Json, Peer};
+use crate::wire::Json;
 
 /// `npx` may be downloading it.
 const START_TIMEOUT: Millis = Millis::new(120_000);
 const REQUEST_TIMEOUT: Millis = Millis::new(10_000);
 
+#[derive(Default)]
 pub struct Upstreams {
     /// The enabled ones, in the order of the configuration.
     states: Vec<UpstreamState>,
-    links: BTreeMap<LinkId, Link>,
-    last_link: u64,
-    /// When the gateway started.
-    launched: Instant,
-    first_client: Option<Arc<Peer>>,
     /// Each with the time at which it is answered, however things stand.
     inspections: Vec<(Inspection, Instant)>,
 }
@@ -61,11 +54,11 @@ enum Phase {
     Off,
 }
 
-struct UpstreamState {
+pub struct UpstreamState {
     upstream: Arc<Upstream>,
-    /// The link that all sessions share.
-    link: Option<LinkId>,
     phase: Phase,
+    /// One that all sessions share, and if the upstream is isolated, one more for each [`Owner`].
+    links: Vec<Link>,
     listing: Option<CachedListing>,
     relisting: Relisting,
     /// In a row.
@@ -77,107 +70,102 @@ struct UpstreamState {
     quick_failure: Option<Instant>,
     /// It takes no new calls, and is stopped once it has answered those that it has.
     is_restarting: bool,
-    /// The link that last asked for roots, and until when its tool calls wait for them.
-    first_roots: Option<(LinkId, Instant)>,
     last_used: Instant,
-    /// When a timer will look whether it has become idle.
-    idle_check: Option<Instant>,
 }
 
 impl UpstreamState {
-    fn id(&self) -> &str {
-        &self.upstream.entry.id
+    pub fn id(&self) -> &str {
+        &self.entry().id
+    }
+
+    fn entry(&self) -> &UpstreamEntry {
+        &self.upstream.entry
     }
 
     fn is_up(&self) -> bool {
         matches!(self.phase, Phase::Up(_))
     }
 
+    /// What the upstream said of itself when it was last listed.
     fn server(&self) -> Option<&Server> {
         Some(&self.listing.as_ref()?.raw.server)
     }
 
     fn start_timeout(&self) -> Duration {
-        self.upstream.entry.start_timeout_ms.unwrap_or(START_TIMEOUT).get()
+        self.entry().start_timeout_ms.unwrap_or(START_TIMEOUT).get()
     }
 
     fn request_timeout(&self) -> Duration {
-        self.upstream.entry.request_timeout_ms.unwrap_or(REQUEST_TIMEOUT).get()
-    }
-
-    fn status(&self) -> UpstreamStatus {
-        let state = match self.phase {
-            Phase::Up(_) => State::Connected,
-            Phase::Starting(_) => State::Starting,
-            Phase::Asleep if self.failures == 0 => State::Idle,
-            Phase::ReadingCache | Phase::Due(_) if self.failures == 0 => State::Starting,
-            _ => State::Down,
-        };
-        UpstreamStatus {
-            id: self.id().to_owned(),
-            state,
-            revision: self.server().map(|server| server.revision),
-            version: self.server().and_then(|server| server.info.to_object()?.read("version")),
-            tools: self.listing.as_ref().map_or(0, |listing| listing.parsed.tools.len()),
-            last_error: self.last_error.clone(),
-        }
+        self.entry().request_timeout_ms.unwrap_or(REQUEST_TIMEOUT).get()
     }
 }
 
 impl Upstreams {
-    pub fn new(now: Instant) -> Upstreams {
-        Upstreams {
-            states: Vec::new(),
-            links: BTreeMap::new(),
-            last_link: 0,
-            launched: now,
-            first_client: None,
-            inspections: Vec::new(),
+    /// Brings the upstreams in line with the configuration. One whose launch is the same goes on running.
+    pub fn reconcile(&mut self, cx: &mut Context) {
+        let (config, mut old) = (Arc::clone(&cx.config), std::mem::take(&mut self.states));
+        for upstream in config.upstreams.iter().filter(|upstream| upstream.entry.is_enabled()) {
+            let is_same = |state: &UpstreamState| {
+                state.id() == upstream.entry.id && state.upstream.launch == upstream.launch
+            };
+            let state = match old.iter().position(is_same) {
+                Some(at) => UpstreamState { upstream: Arc::clone(upstream), ..old.swap_remove(at) },
+                None => UpstreamState::new(upstream, cx),
+            };
+            state.check_soon(cx);
+            self.states.push(state);
+        }
+        for mut state in old {
+            state.put_to_sleep("was stopped, because its entry changed", cx);
         }
     }
 
-    fn state(&self, id: &str) -> Option<&UpstreamState> {
+    pub fn get(&self, id: &str) -> Option<&UpstreamState> {
         self.states.iter().find(|state| state.id() == id)
     }
 
-    fn state_mut(&mut self, id: &str) -> Option<&mut UpstreamState> {
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut UpstreamState> {
         self.states.iter_mut().find(|state| state.id() == id)
     }
 
-    fn ids_where(&self, is_wanted: impl Fn(&UpstreamState) -> bool) -> Vec<String> {
-        self.states.iter().filter(|state| is_wanted(state)).map(|state| state.id().to_owned()).collect()
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut UpstreamState> {
+        self.states.iter_mut()
     }
 
-    /// What the upstream said of itself when it was last listed.
+    /// The upstream that `link` leads to.
+    pub fn behind(&mut self, link: LinkId) -> Option<&mut UpstreamState> {
+        self.iter_mut().find(|state| state.links.iter().any(|own| own.id == link))
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.states.iter().flat_map(|state| &state.links)
+    }
+
+    pub fn link(&self, id: LinkId) -> Option<&Link> {
+        self.links().find(|link| link.id == id)
+    }
+
+    pub fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.behind(id)?.link_mut(id)
+    }
+
     pub fn server(&self, id: &str) -> Option<&Server> {
-        self.state(id)?.server()
+        self.get(id)?.server()
+    }
+
+    pub fn is_modern(&self, id: &str) -> bool {
+        self.server(id).is_some_and(|server| server.revision.is_modern())
     }
 
     /// Who we say that we are: under a wrap, the wrapped server.
-    pub fn identity<'a>(&'a self, cx: &'a Context) -> &'a Json {
+    pub fn identity(&self, cx: &Context) -> Json {
         let wrapped = cx.config.wrapped.as_ref().filter(|_| cx.config.settings.server_name.is_none());
-        wrapped.and_then(|id| self.server(id)).map_or(&cx.server_info, |server| &server.info)
+        let server = wrapped.and_then(|id| self.server(id));
+        server.map_or_else(|| cx.config.settings.server_info(), |server| server.info.clone())
     }
 
     pub fn listings(&self) -> Listings {
         let listed = self.states.iter().filter_map(|state| Some((&state.upstream, state.listing.as_ref()?)));
         listed.map(|(upstream, listing)| (Arc::clone(upstream), Arc::clone(&listing.parsed))).collect()
-    }
-
-    /// Disabled upstreams too.
-    pub fn statuses(&self, cx: &Context) -> Vec<UpstreamStatus> {
-        let status = |upstream: &Arc<Upstream>| {
-            let id = upstream.entry.id.clone();
-            let disabled = || UpstreamStatus {
-                id,
-                state: State::Disabled,
-                revision: None,
-                version: None,
-                tools: 0,
-                last_error: None,
-            };
-            self.state(&upstream.entry.id).map_or_else(disabled, UpstreamState::status)
-        };
-        cx.config.upstreams.iter().map(status).collect()
     }
 }
