@@ -37,6 +37,8 @@ impl std::fmt::Display for NeedsHttp {
     }
 }
 
+impl std::error::Error for NeedsHttp {}
+
 /// A path in the system's temporary folder that no one else will choose. Nothing is made there.
 pub fn temporary_path() -> PathBuf {
     std::env::temp_dir().join(format!("toolfunnel-{}", crypto::unique_name()))

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
-use super::connection::{PendingAnswer, RawConnection, RequestError};
-use super::transport::Loss;
-use super::{Connection, Listener};
+use super::connection::await_answer;
+use super::error::RequestError;
+use super::router::Answer;
+use super::{Connection, Listener, StartError};
 use crate::common::Cancel;
 use crate::home::Home;
 use crate::home::expose::{Era, Launch};
@@ -24,9 +26,9 @@ pub struct Hello {
     /// For the hosts that its sandbox refuses.
     pub journal: Journal,
     pub launch: Launch,
-    /// The revision is the legacy one to propose.
+    /// Its revision is the one that `initialize` proposes.
     pub terms: Peer,
-    /// The era to try first, where the launch leaves it open.
+    /// The era to try first, if the entry does not set one.
     pub likely: Era,
     pub timeout: Duration,
     pub bounds: Bounds,
@@ -43,7 +45,7 @@ pub struct Server {
 }
 
 impl Server {
-    fn new(revision: Revision, mut greeting: Object) -> Server {
+    pub(super) fn new(revision: Revision, mut greeting: Object) -> Server {
         let mut info = greeting.remove("serverInfo");
         greeting.edit("_meta", |result_meta| info = result_meta.remove(meta::SERVER).or(info.take()));
         let capabilities = greeting.object("capabilities");
@@ -52,12 +54,12 @@ impl Server {
         {
             greeting.remove(key);
         }
-        let unnamed = || Object::new().with("name", "unnamed").with("version", "0").into();
+        let unnamed = || Object::of("name", "unnamed").with("version", "0").into();
         Server { revision, info: info.unwrap_or_else(unnamed), capabilities, rest: greeting }
     }
 
     pub fn has(&self, capability: &str) -> bool {
-        self.capabilities.get(capability).is_some()
+        self.capabilities.has(capability)
     }
 
     /// Whether `feature` of `capability` is on, as with `listChanged` of `tools`.
@@ -66,26 +68,22 @@ impl Server {
     }
 }
 
-/// Each text completes "the upstream …".
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum StartError {
-    /// Worth another try later.
-    Failed(String),
-    /// Only a change to the server or its entry can help.
-    Incompatible(String),
-}
-
-/// Why one attempt did not agree on a revision.
+/// Why one attempt did not agree on a revision. Each text completes "the upstream …".
 enum AttemptError {
     /// The server may belong to the other era.
     Refused(String),
     /// The same, but it must be started again for the other attempt.
     Exited(String),
-    Final(StartError),
+    Failed(String),
+    Incompatible(String),
 }
+
+type Attempt = Result<Server, AttemptError>;
 
 struct Handshake<'a> {
     hello: &'a Hello,
+    listener: &'a Listener,
+    connection: Connection,
     deadline: Instant,
     cancel: &'a Cancel,
 }
@@ -93,155 +91,138 @@ struct Handshake<'a> {
 pub fn connect(hello: &Hello, listener: &Listener, cancel: &Cancel) -> Result<Connection, StartError> {
     let launch = hello.launch.fetched(&hello.home, hello.timeout.min(FETCH_TIMEOUT), cancel);
     let launch = launch.map_err(|error| StartError::Failed(format!("cannot start: {error}")))?;
-    let hello = &Hello { launch, ..hello.clone() };
-    let handshake = Handshake { hello, deadline: Instant::now() + hello.timeout, cancel };
-    let masked = |cause: String| hello.launch.secrets.mask(&cause);
-    let connection = handshake
-        .run(listener)
-        .and_then(|(line, server)| line.establish(server, hello.terms.clone()).map_err(StartError::Failed));
+    let (hello, deadline) = (&Hello { launch, ..hello.clone() }, Instant::now() + hello.timeout);
+    let connection = open(hello, listener)
+        .and_then(|connection| Handshake { hello, listener, connection, deadline, cancel }.run());
     connection.map_err(|error| match error {
-        StartError::Failed(cause) => StartError::Failed(masked(cause)),
-        StartError::Incompatible(cause) => StartError::Incompatible(masked(cause)),
+        AttemptError::Incompatible(cause) => StartError::Incompatible(hello.launch.secrets.mask(&cause)),
+        AttemptError::Refused(cause) | AttemptError::Exited(cause) | AttemptError::Failed(cause) => {
+            StartError::Failed(hello.launch.secrets.mask(&cause))
+        }
     })
 }
 
+fn open(hello: &Hello, listener: &Listener) -> Result<Connection, AttemptError> {
+    Connection::open(hello, listener).map_err(|error| AttemptError::Failed(format!("cannot start: {error}")))
+}
+
 impl Handshake<'_> {
-    fn run(&self, listener: &Listener) -> Result<(RawConnection, Server), StartError> {
-        let open = || RawConnection::open(self.hello, listener).map_err(StartError::Failed);
-        let mut line = open()?;
-        let pinned = self.hello.launch.era;
-        let first = match (pinned, self.hello.likely) {
-            (Some(Era::Legacy), _) | (None, Era::Legacy) => self.initialize(&line),
-            (Some(Era::Modern), _) => self.discovered(&line, &self.discover(&line), self.deadline),
-            (None, Era::Modern) => self.probe(&line),
-        };
-        let second = match (first, pinned, self.hello.likely) {
-            (Err(AttemptError::Exited(_)), None, Era::Modern) => {
-                line = open()?;
-                self.initialize(&line)
-            }
-            (Err(AttemptError::Refused(cause) | AttemptError::Exited(cause)), None, Era::Legacy) => {
-                line = open()?;
-                self.discovered(&line, &self.discover(&line), self.deadline).map_err(|later| match later {
-                    AttemptError::Refused(_) => AttemptError::Refused(cause),
-                    later => later,
-                })
-            }
-            (Err(AttemptError::Refused(cause)), Some(Era::Modern), _) => {
-                Err(incompatible(&format!(r#"it is "modernOnly", and {cause}"#)))
-            }
-            (settled, ..) => settled,
-        };
-        match second {
-            Ok(server) => Ok((line, server)),
-            Err(AttemptError::Refused(cause) | AttemptError::Exited(cause)) => Err(StartError::Failed(cause)),
-            Err(AttemptError::Final(error)) => Err(error),
+    fn run(mut self) -> Result<Connection, AttemptError> {
+        self.connection.server = self.try_eras()?;
+        self.connection.router.establish().map_err(AttemptError::Failed)?;
+        self.connection.transport.agree(self.connection.server.revision);
+        Ok(self.connection)
+    }
+
+    fn try_eras(&mut self) -> Attempt {
+        match (self.hello.launch.era, self.hello.likely) {
+            (Some(Era::Legacy), _) => self.initialize(),
+            (Some(Era::Modern), _) => match self.discover(true) {
+                Err(AttemptError::Refused(cause)) => {
+                    Err(incompatible(&format!(r#"it is "modernOnly", and {cause}"#)))
+                }
+                settled => settled,
+            },
+            (None, Era::Modern) => match self.probe() {
+                Err(AttemptError::Exited(_)) => self.reopen()?.initialize(),
+                settled => settled,
+            },
+            (None, Era::Legacy) => match self.initialize() {
+                Err(AttemptError::Refused(cause) | AttemptError::Exited(cause)) => {
+                    or_if_refused(self.reopen()?.discover(true), || Err(AttemptError::Refused(cause)))
+                }
+                settled => settled,
+            },
         }
+    }
+
+    fn reopen(&mut self) -> Result<&Self, AttemptError> {
+        self.connection = open(self.hello, self.listener)?;
+        Ok(self)
     }
 
     /// Tries `server/discover`, then `initialize` on the same connection.
-    fn probe(&self, line: &RawConnection) -> Result<Server, AttemptError> {
-        let probe = self.discover(line);
-        let Some(answer) = probe.peek(self.deadline.min(Instant::now() + PROBE_PATIENCE), self.cancel) else {
-            // It ignores what it does not know, or is slow to start. In that case it will answer both.
-            return self.initialize(line).or_else(|attempt_error| match attempt_error {
-                AttemptError::Refused(_) => {
-                    self.discovered(line, &probe, Instant::now() + PROBE_PATIENCE).map_err(|_| attempt_error)
+    fn probe(&self) -> Attempt {
+        let (probe, soon) = (self.send_probe(), || Instant::now() + PROBE_PATIENCE);
+        match await_answer(&probe, self.deadline.min(soon()), self.cancel) {
+            // It ignores what it does not know, or is slow to start. If it is slow, it will answer both.
+            Err(RequestError::TimedOut) => match self.initialize() {
+                Err(refused @ AttemptError::Refused(_)) => {
+                    self.read_discovery(await_answer(&probe, soon(), self.cancel), true).or(Err(refused))
                 }
-                _ => Err(attempt_error),
-            });
-        };
-        match self.read_discovery(line, answer, true) {
-            Err(AttemptError::Refused(_)) => self.initialize(line),
-            settled => settled,
+                settled => settled,
+            },
+            answer => or_if_refused(self.read_discovery(answer, true), || self.initialize()),
         }
     }
 
-    fn discover(&self, line: &RawConnection) -> PendingAnswer {
+    fn send_probe(&self) -> Receiver<Answer> {
         let mut params = Object::new();
         params.edit("_meta", |request_meta| self.hello.terms.put_into(request_meta));
-        line.ask("server/discover", params)
+        self.connection.ask("server/discover", params)
     }
 
-    fn discovered(
-        &self,
-        line: &RawConnection,
-        probe: &PendingAnswer,
-        deadline: Instant,
-    ) -> Result<Server, AttemptError> {
-        self.read_discovery(line, probe.wait(deadline, self.cancel), true)
+    fn discover(&self, may_retry: bool) -> Attempt {
+        self.read_discovery(await_answer(&self.send_probe(), self.deadline, self.cancel), may_retry)
     }
 
-    fn read_discovery(
-        &self,
-        line: &RawConnection,
-        answer: Result<Object, RequestError>,
-        may_retry: bool,
-    ) -> Result<Server, AttemptError> {
-        let (offered, greeting) = match answer {
-            Ok(greeting) => (greeting.read::<Vec<String>>("supportedVersions"), Some(greeting)),
-            Err(failure) => (
-                Some(offered_in(&failure).ok_or_else(|| self.attempt_error(&failure, "server/discover"))?),
-                None,
-            ),
+    fn read_discovery(&self, answer: Answer, may_retry: bool) -> Attempt {
+        let no_versions = || AttemptError::Refused("answered server/discover with no versions".to_owned());
+        let offered = match &answer {
+            Ok(greeting) => greeting.read("supportedVersions").ok_or_else(no_versions)?,
+            Err(error) => offered_in(error).ok_or_else(|| self.attempt_error(error, "server/discover"))?,
         };
-        let Some(offered) = offered else {
-            return Err(AttemptError::Refused("answered server/discover with no versions".to_owned()));
-        };
-        match (newest_shared(&offered), greeting) {
+        match (newest_shared(&offered), answer) {
             (None, _) => Err(incompatible(&format!("it speaks {}", offered.join(", ")))),
-            (Some(Revision::MODERN), Some(greeting)) => Ok(Server::new(Revision::MODERN, greeting)),
-            (Some(Revision::MODERN), None) if may_retry => {
-                self.read_discovery(line, self.discover(line).wait(self.deadline, self.cancel), false)
-            }
+            (Some(Revision::MODERN), Ok(greeting)) => Ok(Server::new(Revision::MODERN, greeting)),
+            (Some(Revision::MODERN), Err(_)) if may_retry => self.discover(false),
             _ => Err(AttemptError::Refused(format!("speaks {}", offered.join(", ")))),
         }
     }
 
-    fn initialize(&self, line: &RawConnection) -> Result<Server, AttemptError> {
+    fn initialize(&self) -> Attempt {
         let terms = &self.hello.terms;
-        let params = Object::new()
-            .with("protocolVersion", terms.revision.min(Revision::LAST_LEGACY).as_str())
+        let params = Object::of("protocolVersion", terms.revision.min(Revision::LAST_LEGACY).as_str())
             .with("capabilities", &terms.capabilities)
             .with_some("clientInfo", terms.info.as_ref());
-        let greeting =
-            line.ask("initialize", params).wait(self.deadline, self.cancel).map_err(|failure| {
-                let is_usable = |revision: Revision| !revision.is_modern() || self.hello.launch.era.is_none();
-                match offered_in(&failure) {
-                    Some(offered) if !newest_shared(&offered).is_some_and(is_usable) => {
-                        incompatible(&format!("it speaks {}", offered.join(", ")))
-                    }
-                    _ => self.attempt_error(&failure, "initialize"),
-                }
-            })?;
-        let named = greeting.str("protocolVersion").unwrap_or("no version".into()).into_owned();
+        let answer = await_answer(&self.connection.ask("initialize", params), self.deadline, self.cancel);
+        let is_usable = |revision: Revision| !revision.is_modern() || self.hello.launch.era.is_none();
+        let greeting = answer.map_err(|error| match offered_in(&error) {
+            Some(offered) if !newest_shared(&offered).is_some_and(is_usable) => {
+                incompatible(&format!("it speaks {}", offered.join(", ")))
+            }
+            _ => self.attempt_error(&error, "initialize"),
+        })?;
+        let named = greeting.str("protocolVersion").unwrap_or("no version".into());
         match Revision::parse(&named) {
             Some(revision) if !revision.is_modern() => Ok(Server::new(revision, greeting)),
             _ => Err(incompatible(&format!("it answered initialize with {named:.40}"))),
         }
     }
 
-    fn attempt_error(&self, failure: &RequestError, method: &str) -> AttemptError {
-        let cause = failure.describe(method);
-        match failure {
-            RequestError::Error(_) | RequestError::Lost(Loss::Rejected(_)) => AttemptError::Refused(cause),
-            RequestError::Lost(Loss::Unclear(_)) if self.hello.launch.era.is_none() => {
+    fn attempt_error(&self, error: &RequestError, method: &str) -> AttemptError {
+        let (cause, timeout) = (error.describe(method), self.hello.timeout);
+        match error {
+            RequestError::Refused(_) | RequestError::Rejected(_) => AttemptError::Refused(cause),
+            // A server of the other era may react to the probe in any way.
+            RequestError::Broken(_) if method == "server/discover" && self.hello.launch.era.is_none() => {
                 AttemptError::Refused(cause)
             }
             RequestError::Closed(_) => AttemptError::Exited(cause),
-            RequestError::Silent => AttemptError::Final(StartError::Failed(format!(
-                "{cause} ({:?}, startTimeoutMs)",
-                self.hello.timeout
-            ))),
-            RequestError::Lost(_) | RequestError::Cancelled => AttemptError::Final(StartError::Failed(cause)),
+            RequestError::TimedOut => AttemptError::Failed(format!("{cause} ({timeout:?}, startTimeoutMs)")),
+            _ => AttemptError::Failed(cause),
         }
     }
+}
+
+fn or_if_refused(attempt: Attempt, other: impl FnOnce() -> Attempt) -> Attempt {
+    if matches!(attempt, Err(AttemptError::Refused(_))) { other() } else { attempt }
 }
 
 /// The versions that an "unsupported version" error lists.
 fn offered_in(failure: &RequestError) -> Option<Vec<String>> {
     match failure {
-        RequestError::Error(error) if error.code == code::UNSUPPORTED_VERSION => {
+        RequestError::Refused(error) if error.code == code::UNSUPPORTED_VERSION => {
             error.data.as_ref()?.to_object()?.read("supported")
         }
         _ => None,
@@ -253,7 +234,5 @@ fn newest_shared(offered: &[String]) -> Option<Revision> {
 }
 
 fn incompatible(detail: &str) -> AttemptError {
-    AttemptError::Final(StartError::Incompatible(format!(
-        "shares no protocol revision with the gateway: {detail:.300}"
-    )))
+    AttemptError::Incompatible(format!("shares no protocol revision with the gateway: {detail:.300}"))
 }

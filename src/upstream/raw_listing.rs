@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::connection::RequestError;
+use super::connection::await_answer;
+use super::error::{ListError, RequestError};
 use super::{Connection, Server};
 use crate::common::Cancel;
 use crate::home::expose::Launch;
@@ -28,7 +29,7 @@ impl RawListing {
         &self.lists[list as usize]
     }
 
-    /// Asks the server for `list`, which stays as it was if any page fails. The error completes "the upstream …".
+    /// Asks the server for `list`, which stays as it was if any page fails.
     pub fn refresh(
         &mut self,
         list: List,
@@ -41,36 +42,35 @@ impl RawListing {
         let is_declared = connection.server.has(list.capability())
             || (list == List::Tools && connection.server.capabilities.is_empty());
         let (mut items, mut keys, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
-        let mut next = is_declared.then(Object::new);
-        let (most_bytes, mut bytes) = (connection.bounds().bytes, 0);
+        let (mut next, mut bytes) = (is_declared.then(Object::new), 0);
         while let Some(params) = next {
-            let page = match connection.request(list.method(), params, Instant::now() + timeout, cancel) {
-                Err(RequestError::Error(error))
+            let answer = connection.ask(list.method(), params);
+            let page = match await_answer(&answer, Instant::now() + timeout, cancel) {
+                Ok(page) => page,
+                Err(RequestError::Refused(error))
                     if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() =>
                 {
                     break;
                 }
-                page => page.map_err(|failure| connection.mask(&failure.describe(list.method())))?,
+                Err(error) => {
+                    return Err(ListError::NoPage(
+                        connection.router.secrets.mask(&error.describe(list.method())),
+                    )
+                    .to_string());
+                }
             };
             bytes += page.size();
-            if bytes > most_bytes {
-                return Err(format!(
-                    "lists more than {most_bytes} bytes of {} (limits.messageBytes in toolfunnel.json)",
-                    list.field()
-                ));
+            if bytes > connection.bounds.bytes {
+                return Err(ListError::TooManyBytes(list, connection.bounds.bytes).to_string());
             }
-            let listed = page.read::<Vec<Json>>(list.field()).unwrap_or_default();
             let is_new =
                 |item: &Object| item.str(list.key()).is_some_and(|key| keys.insert(key.into_owned()));
-            items.extend(listed.iter().filter_map(Json::to_object).filter(is_new));
+            items.extend(page.objects(list.field()).into_iter().filter(is_new));
             if items.len().max(cursors.len()) > most {
-                return Err(format!(
-                    "lists more than {most} {} (limits.toolsPerUpstream in toolfunnel.json)",
-                    list.field()
-                ));
+                return Err(ListError::TooManyItems(list, most).to_string());
             }
             let cursor = page.get("nextCursor").filter(|cursor| cursors.insert(Json::clone(cursor)));
-            next = cursor.map(|cursor| Object::new().with("cursor", cursor));
+            next = cursor.map(|cursor| Object::of("cursor", cursor));
         }
         self.lists[list as usize] = items;
         Ok(())
@@ -84,7 +84,7 @@ impl RawListing {
     /// In a read-only home nothing is remembered, which costs only time.
     pub fn remember(&self, home: &Home, launch: &Launch) {
         let lists: Json = self.lists.iter().map(Json::from_iter).collect();
-        let whole = Json::from(Object::new().with("server", Json::of(&self.server)).with("lists", lists));
+        let whole = Json::from(Object::of("server", Json::of(&self.server)).with("lists", lists));
         let _ = edit::replace_unsynced(&cache(home, launch), whole.text().as_bytes());
     }
 }

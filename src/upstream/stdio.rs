@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
-use super::transport::{Deliver, Transport, TransportEvent};
+use super::connection::{CONGESTED_BYTES, Transport};
+use super::router::{self, Router};
+use super::{Hello, UpstreamEvent};
 use crate::common::{Cancel, lock, text, workers};
 use crate::home::expose::Process;
-use crate::home::{Home, Secrets};
-use crate::journal::Journal;
 use crate::os::pipe::{self, Pipe};
 use crate::os::{self, Ending, Group};
 use crate::sandbox::{self, Sandbox};
@@ -20,7 +20,7 @@ use crate::wire::mirror::Headers;
 use crate::wire::{Bounds, Frame, Frames, Malformed, Message, Packet};
 
 /// The longest time between a child's exit and the end of its pipes.
-const EXIT_SPREAD: Duration = Duration::from_millis(500);
+const PIPE_DELAY: Duration = Duration::from_millis(500);
 const TAIL_LINES: usize = 10;
 const TAIL_LINE_CHARS: usize = 400;
 const LONGEST_STDERR_LINE: u64 = 64 << 10;
@@ -33,10 +33,9 @@ pub struct Stdio {
 
 /// What the child's threads share.
 struct Child {
-    deliver: Deliver,
+    router: Arc<Router>,
     /// The upstream's id, if it has a sandbox.
     confined_as: Option<String>,
-    secrets: Secrets,
     /// The end of its stderr, and whatever it put on stdout that was no message.
     tail: Mutex<VecDeque<String>>,
     /// Set once its exit has been reported.
@@ -44,53 +43,34 @@ struct Child {
 }
 
 impl Stdio {
-    pub fn spawn(
-        home: &Home,
-        journal: &Journal,
-        process: &Process,
-        secrets: &Secrets,
-        bounds: Bounds,
-        deliver: Deliver,
-    ) -> Result<Stdio, String> {
+    pub fn spawn(hello: &Hello, process: &Process, router: Arc<Router>) -> io::Result<Stdio> {
         if !process.cwd.is_dir() {
-            return Err(format!("cannot start: its cwd {} is not a folder", process.cwd.display()));
+            return Err(io::Error::other(format!("its cwd {} is not a folder", process.cwd.display())));
         }
         let search_path = process.env.get(std::ffi::OsStr::new("PATH")).map(AsRef::as_ref);
-        let program = os::find_program(&process.command, search_path, &process.cwd)
-            .map_err(|cause| format!("cannot start: {cause}"))?;
+        let program = os::find_program(&process.command, search_path, &process.cwd)?;
         let mut command = Command::new(&program);
         command.args(&process.args).env_clear().envs(&process.env).current_dir(&process.cwd);
-        let started = match Sandbox::of(home, process) {
-            Some(sandbox) => sandbox.spawn(command, journal, secrets),
+        let started = match Sandbox::of(&hello.home, process) {
+            Some(sandbox) => sandbox.spawn(command, &hello.journal, &router.secrets),
             None => Group::spawn(&mut command),
         };
         let confined_as = process.sandbox.as_ref().map(|confinement| confinement.name.clone());
         started
-            .and_then(|started| Stdio::start_threads(started, confined_as, secrets, bounds, deliver))
-            .map_err(|error| format!("cannot start: {}: {error}", program.display()))
+            .and_then(|started| Stdio::start_threads(started, confined_as, hello.bounds, router))
+            .map_err(|error| io::Error::other(format!("{}: {error}", program.display())))
     }
 
     fn start_threads(
         (mut process, group): (std::process::Child, Group),
         confined_as: Option<String>,
-        secrets: &Secrets,
         bounds: Bounds,
-        deliver: Deliver,
+        router: Arc<Router>,
     ) -> io::Result<Stdio> {
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (process.stdin.take(), process.stdout.take(), process.stderr.take())
-        else {
-            unreachable!("a group's streams are piped")
-        };
-        let (unreported, exit_reported) = Cancel::new();
-        let (draining, drained) = Cancel::new();
-        let child = Arc::new(Child {
-            deliver,
-            confined_as,
-            secrets: secrets.clone(),
-            tail: Mutex::default(),
-            exit_reported,
-        });
+        let streams = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
+        let ((stdin, stdout), stderr) = streams.expect("a group's streams are piped");
+        let ((unreported, exit_reported), (draining, drained)) = (Cancel::new(), Cancel::new());
+        let child = Arc::new(Child { router, confined_as, tail: Mutex::default(), exit_reported });
 
         let writer = Arc::clone(&child);
         let stdin = Pipe::new(stdin.into(), move |end| {
@@ -101,11 +81,9 @@ impl Stdio {
 
         let waiter = Arc::clone(&transport.child);
         workers::thread("upstream-exit", move || {
-            let ending = process
-                .wait()
-                .map_or_else(|error| format!("was lost: {error}"), |status| Ending::from(status).to_string());
-            drained.wait(EXIT_SPREAD);
-            waiter.report(&ending);
+            let ending = process.wait().map(|status| Ending::from(status).to_string());
+            drained.wait(PIPE_DELAY);
+            waiter.report(ending.unwrap_or_else(|error| format!("was lost: {error}")));
             drop(unreported);
         })?;
         let (reader, reading) = (Arc::clone(&transport.child), draining.clone());
@@ -129,22 +107,28 @@ impl Child {
         while let Ok(Some(frame)) = frames.next(|| bounds.bytes) {
             let read = match frame {
                 Frame::Whole(bytes) => {
-                    Packet::decode(without_escapes(bytes), bounds.nesting).inspect_err(|broken| {
-                        if !broken.is_response {
-                            self.remember(bytes);
-                        }
-                    })
+                    let read = Packet::decode(without_escapes(bytes), bounds.nesting);
+                    if matches!(read, Err(Malformed { is_response: false, .. })) {
+                        self.remember(bytes);
+                    }
+                    read
                 }
                 Frame::TooLarge { head } => match Malformed::too_large(head, bounds.bytes) {
                     answer @ Malformed { id: Some(_), is_response: true, .. } => Err(answer),
                     // Some call may have lost its answer, and we cannot tell which.
-                    Malformed { error, .. } => {
-                        return self.report(&format!("was stopped: {}", error.message));
-                    }
+                    Malformed { error, .. } => return self.report(format!("was stopped: {}", error.message)),
                 },
             };
             frames.release();
-            TransportEvent::all_in(read, None).for_each(|heard| self.pass_on(heard));
+            for mut item in router::items(read) {
+                if let (Some(name), Ok(Message::Response { outcome, .. })) = (&self.confined_as, &mut item) {
+                    match outcome {
+                        Ok(result) => sandbox::explain_result(name, result),
+                        Err(error) => sandbox::explain(name, &mut error.message),
+                    }
+                }
+                self.router.receive(item, None);
+            }
         }
     }
 
@@ -165,7 +149,7 @@ impl Child {
 
     fn remember(&self, line: &[u8]) {
         // Masked before it is cut, or half a secret would stay.
-        let line = self.secrets.mask(String::from_utf8_lossy(line).trim());
+        let line = self.router.secrets.mask(String::from_utf8_lossy(line).trim());
         if !line.is_empty() {
             let mut tail = lock(&self.tail);
             tail.push_back(text::visible(&text::shorten(&line, TAIL_LINE_CHARS)));
@@ -173,42 +157,25 @@ impl Child {
                 tail.pop_front();
             }
             drop(tail);
-            self.pass_on(TransportEvent::Printed);
+            (self.router.listener)(UpstreamEvent::Printed);
         }
     }
 
     /// An exit code says more than a closed pipe.
     fn report_unless_it_exits(&self, symptom: &str) {
-        self.exit_reported.wait(2 * EXIT_SPREAD);
-        self.report(symptom);
+        self.exit_reported.wait(2 * PIPE_DELAY);
+        self.report(symptom.to_owned());
     }
 
-    fn report(&self, ending: &str) {
+    fn report(&self, mut ending: String) {
         let tail = lock(&self.tail).make_contiguous().join("\n");
-        let cause =
-            if tail.is_empty() { ending.to_owned() } else { format!("{ending}. Its last output:\n{tail}") };
-        self.pass_on(TransportEvent::Closed(cause));
-    }
-
-    /// Adds a hint to each failure that the sandbox may have caused.
-    fn pass_on(&self, mut heard: TransportEvent) {
-        if let Some(name) = &self.confined_as {
-            match &mut heard {
-                TransportEvent::Message {
-                    message: Message::Response { outcome: Ok(result), .. }, ..
-                } => {
-                    sandbox::explain_result(name, result);
-                }
-                TransportEvent::Message {
-                    message: Message::Response { outcome: Err(error), .. }, ..
-                } => {
-                    sandbox::explain(name, &mut error.message);
-                }
-                TransportEvent::Closed(cause) => sandbox::explain(name, cause),
-                _ => {}
-            }
+        if !tail.is_empty() {
+            ending += &format!(". Its last output:\n{tail}");
         }
-        (self.deliver)(heard);
+        if let Some(name) = &self.confined_as {
+            sandbox::explain(name, &mut ending);
+        }
+        self.router.close(&ending);
     }
 }
 
@@ -238,8 +205,8 @@ impl Transport for Stdio {
         self.stdin.flush();
     }
 
-    fn backlog(&self) -> usize {
-        self.stdin.backlog()
+    fn is_congested(&self) -> bool {
+        self.stdin.backlog() >= CONGESTED_BYTES
     }
 
     fn stderr_tail(&self) -> Vec<String> {
@@ -248,7 +215,7 @@ impl Transport for Stdio {
 }
 
 impl Drop for Stdio {
-    /// Its stdin closes with this, which is a server's cue to exit.
+    /// Its stdin closes with this, which tells a server to exit.
     fn drop(&mut self) {
         let (group, child) = (Arc::clone(&self.group), Arc::clone(&self.child));
         let stopping = workers::run(move || {

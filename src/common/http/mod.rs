@@ -57,6 +57,8 @@ impl fmt::Display for HttpError {
     }
 }
 
+impl std::error::Error for HttpError {}
+
 impl From<UrlError> for HttpError {
     fn from(error: UrlError) -> HttpError {
         HttpError::Url(error)
@@ -93,6 +95,13 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub fn request<Body>(method: Method, url: &Url, headers: HeaderMap, body: Body) -> Request<Body> {
+    let mut request = Request::new(body);
+    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+        (method, url.uri().clone(), headers);
+    request
+}
+
 /// Sends one request on a connection of its own. `timeout` covers the response's body too.
 pub fn send(
     method: Method,
@@ -102,9 +111,8 @@ pub fn send(
     timeout: Duration,
     files: &TlsFiles,
 ) -> Result<Response, HttpError> {
-    let (agent, mut request) = (ureq::Agent::from(config(url, files)?), Request::new(body));
-    (*request.method_mut(), *request.uri_mut()) = (method, url.uri().clone());
-    *request.headers_mut() = header_map(headers)?;
+    let agent = ureq::Agent::from(config(url, files)?);
+    let request = request(method, url, header_map(headers)?, body);
     let request = agent.configure_request(request).timeout_global(Some(timeout)).build();
     uncompressed(agent.run(request).map_err(|error| HttpError::Failed { url: Box::new(url.clone()), error })?)
 }

@@ -23,6 +23,8 @@ impl fmt::Display for UrlError {
     }
 }
 
+impl std::error::Error for UrlError {}
+
 pub struct OtherOrigin(Url);
 
 impl fmt::Display for OtherOrigin {

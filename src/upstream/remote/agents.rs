@@ -3,19 +3,23 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use ureq::Agent;
 use ureq::config::Config;
+use ureq::http::{Request, Response};
+use ureq::{Agent, Body, SendBody};
 
 use crate::common::{Cancel, CancelGuard, lock};
 
+/// How long a [`Purpose::Short`] exchange waits for each read or write.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_IDLE: usize = 32;
 /// How many streams may stay open after their answer. Most end at once, which saves the connection.
 const MOST_LINGERING: usize = 32;
 
 pub struct AgentPool {
     config: Config,
-    pool: Mutex<Pool>,
+    pool: Arc<Mutex<Pool>>,
 }
 
 #[derive(Default)]
@@ -43,26 +47,26 @@ pub enum Purpose {
 }
 
 pub struct Lease {
-    pub purpose: Purpose,
-    pub agent: Agent,
+    purpose: Purpose,
+    agent: Agent,
     /// Set once the lease has been aborted.
     pub aborted: Cancel,
     serial: u64,
-    lender: Arc<AgentPool>,
+    pool: Arc<Mutex<Pool>>,
 }
 
 impl AgentPool {
-    pub fn new(config: Config) -> Arc<AgentPool> {
-        Arc::new(AgentPool { config, pool: Mutex::default() })
+    pub fn new(config: Config) -> AgentPool {
+        AgentPool { config, pool: Arc::default() }
     }
 
-    pub fn lend(self: &Arc<AgentPool>, purpose: Purpose) -> Lease {
+    pub fn lend(&self, purpose: Purpose) -> Lease {
         let (mut pool, (wanted, aborted)) = (lock(&self.pool), Cancel::new());
         let agent = pool.idle.pop().unwrap_or_else(|| self.config.clone().into());
         pool.last_serial += 1;
         let serial = pool.last_serial;
         pool.lent.insert(serial, Loan { purpose, agent: agent.clone(), _wanted: wanted });
-        Lease { purpose, agent, aborted, serial, lender: Arc::clone(self) }
+        Lease { purpose, agent, aborted, serial, pool: Arc::clone(&self.pool) }
     }
 
     /// Closes the connections of the leases that `is_meant` selects, and stops them from opening others.
@@ -81,9 +85,16 @@ impl Loan {
 }
 
 impl Lease {
-    /// The stream has given its answer. If the server keeps it open, it is aborted when enough others follow.
+    pub fn run(&self, request: Request<SendBody<'_>>) -> Result<Response<Body>, ureq::Error> {
+        let timeout = (self.purpose == Purpose::Short).then_some(SHORT_TIMEOUT);
+        let config = self.agent.configure_request(request);
+        self.agent.run(config.timeout_per_read(timeout).timeout_per_write(timeout).build())
+    }
+
+    /// Notes that the stream has given its answer. If the server keeps it open, it is aborted once
+    /// [`MOST_LINGERING`] later streams have given theirs.
     pub fn linger(&self) {
-        let mut pool = lock(&self.lender.pool);
+        let mut pool = lock(&self.pool);
         pool.lingering.push_back(self.serial);
         if pool.lingering.len() > MOST_LINGERING
             && let Some(oldest) = pool.lingering.pop_front().and_then(|serial| pool.lent.remove(&serial))
@@ -95,7 +106,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut pool = lock(&self.lender.pool);
+        let mut pool = lock(&self.pool);
         if let Some(loan) = pool.lent.remove(&self.serial).filter(|_| pool.idle.len() < MOST_IDLE) {
             pool.idle.push(loan.agent);
         }

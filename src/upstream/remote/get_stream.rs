@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use super::Shared;
 use super::agents::{Lease, Purpose};
-use super::origin::Fault;
 use super::reply::{self, Reply};
 use super::session::Session;
 use crate::common::{Cancel, CancelGuard, workers};
-use crate::upstream::transport::TransportEvent;
+use crate::upstream::error::RequestError;
+use crate::upstream::router;
 use crate::wire::sse::Position;
 
 /// How long requests wait for the stream to open. Some servers hold its head back until the first event.
 const OPENING: Duration = Duration::from_secs(2);
-/// A server that answers pings, and has failed this often to open a stream, has none.
+/// After this many failures to open the first stream, the server is taken to have none.
 const MOST_FIRST_ATTEMPTS: u32 = 5;
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -28,22 +28,22 @@ pub fn pause_before_resuming(position: &Position, failures: u32) -> Duration {
 }
 
 impl Shared {
-    /// Opens the stream, and waits a little for that, since a server drops what it has no stream for.
+    /// Opens the stream, and waits a little for that, since a server drops messages while it has no stream.
     pub(super) fn listen(self: &Arc<Shared>, session: &Arc<Session>) {
         let (shared, session, (opening, opened)) = (Arc::clone(self), Arc::clone(session), Cancel::new());
-        // Lent before the check, so that an end in between recalls it.
+        // Lent before the check, so that it is aborted if the connection ends in between.
         let lease = self.agents.lend(Purpose::Stream);
         if self.has_ended() || self.sse_endpoint.get().is_some() {
             return;
         }
         let listening = move || {
             if let Err(cause) = shared.keep_listening(&lease, &session, opening) {
-                shared.close(cause);
+                shared.close(&cause);
             }
         };
         match workers::thread("upstream-get", listening) {
             Ok(()) => opened.wait(OPENING),
-            Err(error) => self.close(format!("cannot be listened to, for want of a thread: {error}")),
+            Err(error) => self.close(&format!("cannot be listened to, for want of a thread: {error}")),
         }
     }
 
@@ -57,22 +57,22 @@ impl Shared {
         while !lease.aborted.is_set() {
             let had_stream = session.has_stream.load(Ordering::SeqCst);
             match self.get(lease, session, &position) {
-                Ok(response) if response.status().is_success() && reply::is_stream(&response) => {
+                Ok(response) if reply::opens_stream(&response) => {
                     session.has_stream.store(true, Ordering::SeqCst);
                     (opening, failures) = (None, 0);
                     let mut reply = Reply::new(response, self.bounds);
                     while let Ok(Some(reading)) = reply.next(&mut position) {
-                        TransportEvent::all_in(reading, None).for_each(&*self.deliver);
+                        router::items(reading).for_each(|item| self.router.receive(item, None));
                     }
                 }
-                // 405 is the way to say that there is no stream, and not the only one in use.
+                // A server with no stream should answer 405, but many use another status.
                 Ok(response) if !had_stream && !matches!(response.status().as_u16(), 429 | 500..) => break,
                 _ if lease.aborted.is_set() => break,
                 refused => {
                     (opening, failures) = (None, failures + 1);
                     match self.has_forgotten(session) {
                         Ok(true) if had_stream => return self.renew(session),
-                        Err(Fault::Unusable(cause)) => return Err(cause),
+                        Err(RequestError::Unusable(cause)) => return Err(cause),
                         _ if !had_stream && failures == MOST_FIRST_ATTEMPTS => break,
                         // The events that we missed may be gone.
                         _ if refused.is_ok_and(|response| response.status() == 400) => {

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use super::Shared;
 use super::agents::{Lease, Purpose};
-use super::origin::Fault;
 use super::reply::{self, Stream};
 use super::session::Session;
 use crate::common::workers;
-use crate::upstream::transport::TransportEvent;
+use crate::upstream::router;
 use crate::wire::Malformed;
 use crate::wire::sse::Position;
 
@@ -29,7 +28,7 @@ impl Shared {
         let listening = move || match shared.find_endpoint(&lease) {
             Ok(stream) => {
                 let _ = report.send(Ok(()));
-                shared.close(shared.read_to_end(stream));
+                shared.close(&shared.read_to_end(stream));
             }
             Err(cause) => drop(report.send(Err(cause))),
         };
@@ -38,21 +37,18 @@ impl Shared {
     }
 
     fn find_endpoint(&self, lease: &Lease) -> Result<Stream, String> {
+        let (url, position) = (&self.origin.url, &mut Position::default());
         let response =
-            self.get(lease, &Session::default(), &Position::default()).map_err(Fault::into_cause)?;
-        if !response.status().is_success() || !reply::is_stream(&response) {
+            self.get(lease, &Session::default(), position).map_err(|error| error.describe("GET"))?;
+        if !reply::opens_stream(&response) {
             return Err(format!("answered HTTP {} with no event stream", response.status()));
         }
         let mut stream = reply::events(response, self.bounds);
-        let event = stream.next(&mut Position::default()).ok().flatten();
+        let event = stream.next(position).ok().flatten();
         let event = event.filter(|event| event.name == "endpoint").ok_or(NO_ENDPOINT)?;
+        let endpoint = url.join(String::from_utf8_lossy(&event.data).trim()).map_err(|_| NO_ENDPOINT)?;
         let endpoint =
-            self.origin.url.join(String::from_utf8_lossy(&event.data).trim()).map_err(|_| NO_ENDPOINT)?;
-        let endpoint = self
-            .origin
-            .url
-            .keep_origin(endpoint)
-            .map_err(|other| format!("wants its messages posted to {other}"))?;
+            url.keep_origin(endpoint).map_err(|other| format!("wants its messages posted to {other}"))?;
         self.sse_endpoint.get_or_init(|| endpoint);
         Ok(stream)
     }
@@ -65,7 +61,7 @@ impl Shared {
                 Some(Err(Malformed { id: None, error, .. })) if event.is_too_large => {
                     return format!("was disconnected: {}", error.message);
                 }
-                Some(reading) => TransportEvent::all_in(reading, None).for_each(&*self.deliver),
+                Some(reading) => router::items(reading).for_each(|item| self.router.receive(item, None)),
                 None => {}
             }
         }

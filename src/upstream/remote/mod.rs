@@ -12,32 +12,43 @@ mod reply;
 mod request;
 mod session;
 
+use std::error::Error;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 
 use self::agents::{AgentPool, Purpose};
-use self::origin::{Fault, Origin};
+use self::origin::Origin;
 use self::request::PendingRequest;
 use self::session::Session;
-use super::transport::{Deliver, Loss, Transport, TransportEvent};
+use super::Hello;
+use super::connection::{CONGESTED_BYTES, Transport};
+use super::error::RequestError;
+use super::router::Router;
 use crate::common::{http, workers};
-use crate::home::{Home, expose};
+use crate::home::expose;
 use crate::wire::mirror::Headers;
-use crate::wire::{Bounds, Id, Message, Revision};
+use crate::wire::{Bounds, Message, Revision};
 
 pub struct Remote {
     shared: Arc<Shared>,
-    queue: Sender<Message>,
+    queue: Sender<Queued>,
+}
+
+enum Queued {
+    /// A notification or a response.
+    OneWay(Message),
+    /// The id of a request for which no thread could be started.
+    Unsent(u64),
 }
 
 /// What the transport's threads share.
 struct Shared {
     origin: Origin,
-    agents: Arc<AgentPool>,
+    agents: AgentPool,
     bounds: Bounds,
-    deliver: Deliver,
+    router: Arc<Router>,
     /// The entry says that it speaks HTTP+SSE.
     is_sse: bool,
     /// Where messages go, once it has turned out to speak HTTP+SSE.
@@ -55,20 +66,17 @@ struct Shared {
 
 impl Remote {
     pub fn open(
-        home: &Home,
-        remote: &expose::Remote,
-        bounds: Bounds,
-        deliver: Deliver,
-    ) -> Result<Remote, String> {
-        let origin = Origin::new(home, remote).map_err(|error| error.to_string())?;
+        hello: &Hello,
+        entry: &expose::Remote,
+        router: Arc<Router>,
+    ) -> Result<Remote, Box<dyn Error>> {
+        let origin = Origin::new(&hello.home, entry)?;
         let shared = Arc::new(Shared {
-            agents: AgentPool::new(
-                http::config(&origin.url, &remote.tls).map_err(|error| error.to_string())?,
-            ),
+            agents: AgentPool::new(http::config(&origin.url, &entry.tls)?),
             origin,
-            bounds,
-            deliver,
-            is_sse: remote.is_sse,
+            bounds: hello.bounds,
+            router,
+            is_sse: entry.is_sse,
             sse_endpoint: OnceLock::new(),
             revision: OnceLock::new(),
             initialize_request: OnceLock::new(),
@@ -77,43 +85,42 @@ impl Remote {
             has_ended: AtomicBool::new(false),
             backlog: AtomicUsize::new(0),
         });
-        // `Transport::backlog` is its bound.
+        // Senders bound it by `Transport::is_congested`.
         let ((queue, queued), poster) = (crossbeam_channel::unbounded(), Arc::clone(&shared));
-        workers::thread("upstream-post", move || poster.post_queued(&queued))
-            .map_err(|error| error.to_string())?;
+        workers::thread("upstream-post", move || poster.post_queued(&queued))?;
         Ok(Remote { shared, queue })
     }
 }
 
 impl Transport for Remote {
     fn send(&self, message: Message, mirrored: Headers) {
-        let shared = &self.shared;
         match &message {
             Message::Request { id, .. } => {
-                let id = id.number().expect("our request ids are numbers");
-                let lease = shared.agents.lend(Purpose::Request(id));
-                let (shared, request) =
-                    (Arc::clone(shared), PendingRequest { id, message: message.clone(), mirrored, lease });
-                if workers::run(move || shared.carry_out(&request)).is_ok() {
-                    return;
+                let (id, shared) =
+                    (id.number().expect("our request ids are numbers"), Arc::clone(&self.shared));
+                let request =
+                    PendingRequest { id, message, mirrored, lease: shared.agents.lend(Purpose::Request(id)) };
+                if workers::run(move || shared.carry_out(&request)).is_err() {
+                    let _ = self.queue.send(Queued::Unsent(id));
                 }
+                return;
             }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
-                let request = params.get("requestId").and_then(Id::new).and_then(|id| id.number());
-                shared.agents.abort(|purpose| Some(purpose) == request.map(Purpose::Request));
+                let cancelled = params.read("requestId").map(Purpose::Request);
+                self.shared.agents.abort(|purpose| Some(purpose) == cancelled);
                 // A modern server takes the closed response as the cancellation.
-                if shared.is_modern() {
+                if self.shared.is_modern() {
                     return;
                 }
             }
-            Message::Notification { .. } | Message::Response { .. } => {}
+            _ => {}
         }
-        shared.backlog.fetch_add(message.size(), Ordering::Relaxed);
-        let _ = self.queue.send(message);
+        self.shared.backlog.fetch_add(message.size(), Ordering::Relaxed);
+        let _ = self.queue.send(Queued::OneWay(message));
     }
 
-    fn backlog(&self) -> usize {
-        self.shared.backlog.load(Ordering::Relaxed)
+    fn is_congested(&self) -> bool {
+        self.shared.backlog.load(Ordering::Relaxed) >= CONGESTED_BYTES
     }
 
     fn agree(&self, revision: Revision) {
@@ -134,17 +141,19 @@ impl Drop for Remote {
 }
 
 impl Shared {
-    fn post_queued(&self, queue: &Receiver<Message>) {
-        for message in queue {
-            self.backlog.fetch_sub(message.size(), Ordering::Relaxed);
-            // A request is queued only if it got no thread of its own.
-            if let Message::Request { id, .. } = &message {
-                let loss = Loss::Failed("was not called, since no thread could be started".to_owned());
-                id.number()
-                    .into_iter()
-                    .for_each(|id| (self.deliver)(TransportEvent::Lost { id, loss: loss.clone() }));
-            } else if !self.post_one_way(&message) && self.has_ended() {
-                break;
+    fn post_queued(&self, queue: &Receiver<Queued>) {
+        for queued in queue {
+            match queued {
+                Queued::OneWay(message) => {
+                    self.backlog.fetch_sub(message.size(), Ordering::Relaxed);
+                    if !self.post_one_way(&message) && self.has_ended() {
+                        break;
+                    }
+                }
+                Queued::Unsent(id) => {
+                    let cause = "was not called, since no thread could be started";
+                    self.router.fail(id, RequestError::Failed(cause.to_owned()));
+                }
             }
         }
         self.agents.abort(|purpose| purpose == Purpose::Stream);
@@ -154,8 +163,8 @@ impl Shared {
     /// Posts a notification or a response, and says whether the server was reached.
     fn post_one_way(&self, message: &Message) -> bool {
         let posted = self.post_for_status(&self.session(), message);
-        if let Err(Fault::Unusable(cause)) = &posted {
-            self.close(cause.clone());
+        if let Err(RequestError::Unusable(cause)) = &posted {
+            self.close(cause);
         }
         posted.is_ok()
     }
@@ -168,9 +177,9 @@ impl Shared {
         self.has_ended.load(Ordering::SeqCst)
     }
 
-    fn close(&self, cause: String) {
+    fn close(&self, cause: &str) {
         if !self.has_ended() {
-            (self.deliver)(TransportEvent::Closed(cause));
+            self.router.close(cause);
         }
     }
 }

@@ -6,18 +6,22 @@ use std::sync::atomic::Ordering;
 use super::Shared;
 use super::agents::Lease;
 use super::get_stream::pause_before_resuming;
-use super::origin::Fault;
+use super::origin::Exchanged;
 use super::reply::{self, Reply};
 use super::session::Session;
-use crate::common::http::Response;
+use crate::common::http::{Response, explain};
 use crate::common::lock;
-use crate::upstream::transport::{Loss, TransportEvent};
+use crate::upstream::error::RequestError::{self, Broken, Failed, Refused, Rejected, Unusable};
+use crate::upstream::router;
 use crate::wire::mirror::Headers;
 use crate::wire::sse::Position;
-use crate::wire::{Id, Malformed, Message, Packet, RpcError, code};
+use crate::wire::{Id, Malformed, Message, Packet, code};
 
 /// How many attempts in a row to resume a stream may fail.
 const MOST_FAILED_RESUMPTIONS: u32 = 3;
+
+/// `Ok` if the router has the answer, or will get it from the server's own stream.
+type Answered = Result<(), RequestError>;
 
 pub struct PendingRequest {
     pub id: u64,
@@ -31,76 +35,61 @@ impl PendingRequest {
         matches!(&self.message, Message::Request { method, .. } if method == name)
     }
 
-    /// Whether `heard` ends this request.
-    fn is_ended_by(&self, heard: &TransportEvent) -> bool {
-        match heard {
-            TransportEvent::Message { message: Message::Response { id, .. }, .. } => {
-                id.as_ref().and_then(Id::number).is_none_or(|id| id == self.id)
-            }
-            TransportEvent::Lost { id, .. } => *id == self.id,
-            _ => false,
-        }
+    fn is_answered_by(&self, item: &Result<Message, Malformed>) -> bool {
+        let (Ok(Message::Response { id, .. }) | Err(Malformed { id, is_response: true, .. })) = item else {
+            return false;
+        };
+        id.as_ref().and_then(Id::number).is_none_or(|id| id == self.id)
     }
 }
 
 impl Shared {
-    /// Sends a request, and reports its answer or its loss unless it was cancelled.
+    /// Sends a request, and reports its answer or its failure unless it was cancelled.
     pub(super) fn carry_out(self: &Arc<Shared>, request: &PendingRequest) {
-        let Err(fault) = self.obtain_answer(request) else { return };
-        if request.lease.aborted.is_set() {
-            return;
-        }
-        let is_opening = self.revision.get().is_none();
-        let loss = match &fault {
-            // A server of the other era may react to the probe in any way.
-            Fault::Broken(cause) if is_opening && request.is("server/discover") => {
-                Loss::Unclear(cause.clone())
+        let Err(error) = self.obtain_answer(request) else { return };
+        let (id, is_established) = (request.id, self.revision.get().is_some());
+        match error {
+            _ if request.lease.aborted.is_set() => {}
+            Refused(error) => self.router.receive(Ok(Message::response(id.into(), Err(error))), None),
+            Broken(cause) if is_established => {
+                let advice = "The outcome of the request is unknown, and it was not sent again.";
+                self.router.fail(id, Broken(format!("{cause}. {advice}")));
             }
-            Fault::Broken(cause) if !is_opening => Loss::Failed(format!(
-                "{cause}. The outcome of the request is unknown, and it was not sent again."
-            )),
-            Fault::Unusable(cause) if !is_opening => {
-                Loss::Failed(format!("{cause}. The request was not carried out."))
+            Unusable(cause) => {
+                let advice = if is_established { ". The request was not carried out." } else { "" };
+                self.router.fail(id, Unusable(format!("{cause}{advice}")));
+                self.close(&cause);
             }
-            Fault::Broken(cause) | Fault::Unusable(cause) | Fault::Refused(cause) => {
-                Loss::Failed(cause.clone())
-            }
-        };
-        (self.deliver)(TransportEvent::Lost { id: request.id, loss });
-        if let Fault::Unusable(cause) = fault {
-            self.close(cause);
+            error => self.router.fail(id, error),
         }
     }
 
-    fn obtain_answer(self: &Arc<Shared>, request: &PendingRequest) -> Result<(), Fault> {
+    fn obtain_answer(self: &Arc<Shared>, request: &PendingRequest) -> Answered {
         if request.is("initialize") && self.revision.get().is_none() {
             return self.initialize(request);
         }
         let mut session = self.session();
         let mut response = self.post_request(request, &session)?;
-        let is_stale = session.id.is_some()
-            && match response.status().as_u16() {
-                404 => true,
-                400 => self.has_forgotten(&session).unwrap_or(false),
-                _ => false,
-            };
-        if is_stale {
-            self.renew(&session).map_err(Fault::Unusable)?;
+        let status = response.status();
+        if session.id.is_some()
+            && (status == 404 || (status == 400 && self.has_forgotten(&session).unwrap_or(false)))
+        {
+            self.renew(&session).map_err(Unusable)?;
             session = self.session();
             response = self.post_request(request, &session)?;
         }
         self.take_response(request, &session, response)
     }
 
-    fn post_request(&self, request: &PendingRequest, session: &Session) -> Result<Response, Fault> {
+    fn post_request(&self, request: &PendingRequest, session: &Session) -> Exchanged {
         self.post(&request.lease, session, &request.message, &request.mirrored)
     }
 
     /// Sends `initialize`, by whichever transport the server turns out to have.
-    fn initialize(self: &Arc<Shared>, request: &PendingRequest) -> Result<(), Fault> {
+    fn initialize(self: &Arc<Shared>, request: &PendingRequest) -> Answered {
         self.initialize_request.get_or_init(|| request.message.clone());
         if self.is_sse {
-            self.open_http_sse().map_err(Fault::Unusable)?;
+            self.open_http_sse().map_err(Unusable)?;
         } else {
             let response = self.post_request(request, &Session::default())?;
             if !matches!(response.status().as_u16(), 400 | 404 | 405) {
@@ -108,99 +97,71 @@ impl Shared {
                 *lock(&self.session) = Arc::clone(&session);
                 return self.take_response(request, &session, response);
             }
-            let refusal = self.refusal(request, response)?;
-            let is_modern = matches!(
-                &refusal,
-                TransportEvent::Message {
-                    message: Message::Response {
-                        outcome: Err(RpcError { code: code::UNSUPPORTED_VERSION, .. }),
-                        ..
-                    },
-                    ..
-                }
-            );
+            let refusal = self.refusal(request, response);
+            let is_modern = matches!(&refusal, Refused(error) if error.code == code::UNSUPPORTED_VERSION);
             if is_modern || self.open_http_sse().is_err() {
-                (self.deliver)(refusal);
-                return Ok(());
+                return Err(refusal);
             }
         }
         self.take_response(request, &Session::default(), self.post_request(request, &Session::default())?)
     }
 
-    fn take_response(
-        &self,
-        request: &PendingRequest,
-        session: &Session,
-        response: Response,
-    ) -> Result<(), Fault> {
+    fn take_response(&self, request: &PendingRequest, session: &Session, response: Response) -> Answered {
         let (status, is_http_sse) = (response.status(), self.sse_endpoint.get().is_some());
         if is_http_sse && matches!(status.as_u16(), 404 | 410) {
-            return Err(Fault::Unusable(format!("lost its session (HTTP {status})")));
-        }
-        if !status.is_success() {
-            (self.deliver)(self.refusal(request, response)?);
+            Err(Unusable(format!("lost its session (HTTP {status})")))
+        } else if !status.is_success() {
+            Err(self.refusal(request, response))
         } else if is_http_sse || (status == 202 && session.has_stream.load(Ordering::SeqCst)) {
             // The answer is to come on the server's own stream.
             reply::discard(response);
+            Ok(())
         } else {
-            self.follow(request, session, response)?;
+            self.follow(request, session, response)
         }
-        Ok(())
     }
 
     /// What a status other than success means. The body is quoted only if it is a JSON-RPC error, since an error
     /// page may repeat the URL or the headers.
-    fn refusal(&self, request: &PendingRequest, response: Response) -> Result<TransportEvent, Fault> {
-        let (status, id) = (response.status(), request.id);
+    fn refusal(&self, request: &PendingRequest, response: Response) -> RequestError {
+        let status = response.status();
         let cause = format!("answered HTTP {status}");
         let is_rejection =
             status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 429);
         match Reply::new(response, self.bounds).next(&mut Position::default()) {
-            Ok(Some(Ok(Packet::One(Message::Response { id: named, outcome: Err(error) }))))
-                if is_rejection || (named.is_some() && status.is_server_error()) =>
+            Ok(Some(Ok(Packet::One(Message::Response { id, outcome: Err(error) }))))
+                if is_rejection || (id.is_some() && status.is_server_error()) =>
             {
-                Ok(TransportEvent::Message {
-                    message: Message::response(id.into(), Err(error)),
-                    cause: Some(id),
-                })
+                Refused(error)
             }
-            _ if is_rejection => Ok(TransportEvent::Lost { id, loss: Loss::Rejected(cause) }),
+            _ if is_rejection => Rejected(cause),
             // A proxy may have given up on a server that is still working.
-            _ if status.is_server_error() && self.revision.get().is_some() => Err(Fault::Broken(cause)),
+            _ if status.is_server_error() && self.revision.get().is_some() => Broken(cause),
             // An older server may fail on the probe, and so may a firewall before it.
             _ if request.is("server/discover") && matches!(status.as_u16(), 403 | 500..=502 | 504..) => {
-                Err(Fault::Broken(cause))
+                Broken(cause)
             }
-            _ => Err(Fault::Refused(cause)),
+            _ => Failed(cause),
         }
     }
 
     /// Reads a response up to the answer, resuming its stream for as long as a legacy server allows.
-    fn follow(
-        &self,
-        request: &PendingRequest,
-        session: &Session,
-        mut response: Response,
-    ) -> Result<(), Fault> {
+    fn follow(&self, request: &PendingRequest, session: &Session, mut response: Response) -> Answered {
         let mut position = Position::default();
-        loop {
-            let Err(cause) = self.read_answer(request, response, &mut position) else { return Ok(()) };
-            let is_resumable =
-                position.last_id.is_some() && !self.is_modern() && !request.is("server/discover");
-            match is_resumable.then(|| self.resume(request, session, &position)).flatten() {
-                Some(resumed) => response = resumed,
-                None => return Err(Fault::Broken(cause)),
-            }
+        while let Err(cause) = self.read_answer(request, response, &mut position) {
+            response = self.resume(request, session, &position).ok_or(Broken(cause))?;
         }
+        Ok(())
     }
 
     fn resume(&self, request: &PendingRequest, session: &Session, position: &Position) -> Option<Response> {
+        if position.last_id.is_none() || self.is_modern() || request.is("server/discover") {
+            return None;
+        }
         for failures in 0..MOST_FAILED_RESUMPTIONS {
             request.lease.aborted.wait(pause_before_resuming(position, failures));
             match self.get(&request.lease, session, position) {
-                Ok(response) if response.status().is_success() && reply::is_stream(&response) => {
-                    return Some(response);
-                }
+                Ok(response) if reply::opens_stream(&response) => return Some(response),
                 Ok(response) if matches!(response.status().as_u16(), 400 | 404 | 405) => break,
                 _ => {}
             }
@@ -222,19 +183,19 @@ impl Shared {
                 Ok(Some(reading)) => reading,
                 _ if is_answered => return Ok(()),
                 Ok(None) => return Err(ending),
-                Err(cause) => return Err(format!("broke the connection: {cause}")),
+                Err(error) => return Err(format!("broke the connection: {}", explain(&error.into()))),
             };
             // What follows an oversized answer may have no end.
             let is_unreadable = matches!(reading, Err(Malformed { is_response: true, .. }));
             if let Err(Malformed { error, .. }) = &reading {
                 ending = format!("sent something that cannot be read: {}", error.message);
             }
-            for heard in TransportEvent::all_in(reading, Some(request.id)) {
-                if !is_answered && request.is_ended_by(&heard) {
+            for item in router::items(reading) {
+                if !is_answered && request.is_answered_by(&item) {
                     is_answered = true;
                     request.lease.linger();
                 }
-                (self.deliver)(heard);
+                self.router.receive(item, Some(request.id));
             }
             if is_unreadable && is_answered {
                 return Ok(());
