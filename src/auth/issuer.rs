@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::errors::{Error, ErrorKind};
 use jsonwebtoken::{Header, Validation};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,6 +15,7 @@ use crate::common::{crypto, lock, since_1970};
 use crate::home::auth::AuthConfig;
 
 const REMEMBERED_TOKENS: usize = 10_000;
+const EXPIRED: &str = "the token has expired";
 
 /// What a valid token says.
 pub struct TokenClaims {
@@ -74,7 +75,7 @@ enum Scopes {
 type Verified = (Arc<TokenClaims>, Arc<KeySet>);
 
 pub struct Issuer {
-    config: Arc<AuthConfig>,
+    pub config: Arc<AuthConfig>,
     keys: Keys,
     /// By the token's digest.
     verified: Mutex<HashMap<String, Verified>>,
@@ -82,24 +83,21 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn new(config: Arc<AuthConfig>) -> Issuer {
-        let source = Arc::clone(&config);
-        Issuer { keys: Keys::new(move || KeySet::fetch(&source)), config, verified: Mutex::default() }
-    }
-
-    pub fn is_for(&self, config: &Arc<AuthConfig>) -> bool {
-        self.config == *config
+        Issuer { config, keys: Keys::default(), verified: Mutex::default() }
     }
 
     pub fn verify(&self, token: &str) -> Result<Arc<TokenClaims>, Denial> {
         let digest = crypto::sha256(token);
         let known = lock(&self.verified).get(&digest).cloned();
-        let is_current =
-            |keys: &Arc<KeySet>| self.keys.get(Instant::now()).is_ok_and(|now| Arc::ptr_eq(&now, keys));
         let claims = match known {
-            Some((claims, keys)) if is_current(&keys) => claims,
+            Some((claims, keys)) if self.keys().is_ok_and(|current| Arc::ptr_eq(&current, &keys)) => claims,
             _ => self.remember(digest, self.verify_anew(token)?),
         };
         if claims.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(claims) }
+    }
+
+    fn keys(&self) -> Result<Arc<KeySet>, Denial> {
+        self.keys.get(Instant::now(), &|| KeySet::fetch(&self.config))
     }
 
     fn remember(&self, digest: String, (claims, keys): Verified) -> Arc<TokenClaims> {
@@ -117,20 +115,15 @@ impl Issuer {
         if !self.config.algorithms.iter().any(|name| name.parse().ok() == Some(header.alg)) {
             return Err(invalid("the token is signed with an algorithm that is not allowed"));
         }
-        let mut keys = self.keys.get(Instant::now()).map_err(Denial::CannotCheck)?;
+        let mut keys = self.keys()?;
         let mut raw = self.decode(token, &header, &keys)?;
         if raw.is_none() {
             // The issuer may have a new key.
-            keys = self.keys.renew(Instant::now()).map_err(Denial::CannotCheck)?;
+            keys = self.keys.renew(Instant::now(), &|| KeySet::fetch(&self.config))?;
             raw = self.decode(token, &header, &keys)?;
         }
         let raw = raw.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
-        if raw.may_be_id_token(&header, &self.config.audience) {
-            return Err(invalid(
-                "the token is an ID token, or nothing in it shows that it is an access token",
-            ));
-        }
-        Ok((Arc::new(self.claims(token, raw)?), keys))
+        Ok((Arc::new(self.claims(token, &header, raw)?), keys))
     }
 
     /// `None` if none of `keys` made the signature.
@@ -142,8 +135,7 @@ impl Issuer {
         validation.set_audience(&[&self.config.audience]);
         (validation.validate_nbf, validation.leeway) = (true, self.config.clock_tolerance_sec);
         for key in keys.candidates(header) {
-            let cause = match jsonwebtoken::decode(token, key, &validation).map_err(|error| error.into_kind())
-            {
+            let cause = match jsonwebtoken::decode(token, key, &validation).map_err(Error::into_kind) {
                 Ok(opened) => return Ok(Some(opened.claims)),
                 Err(ErrorKind::InvalidSignature) => continue,
                 Err(ErrorKind::ExpiredSignature) => EXPIRED,
@@ -158,7 +150,11 @@ impl Issuer {
         Ok(None)
     }
 
-    fn claims(&self, token: &str, raw: RawClaims) -> Result<TokenClaims, Denial> {
+    fn claims(&self, token: &str, header: &Header, raw: RawClaims) -> Result<TokenClaims, Denial> {
+        if raw.may_be_id_token(header, &self.config.audience) {
+            let cause = "the token is an ID token, or nothing in it shows that it is an access token";
+            return Err(invalid(cause));
+        }
         if raw.cnf.is_some() {
             return Err(invalid("the token is bound to a key, and only bearer tokens are taken"));
         }
@@ -177,8 +173,6 @@ impl Issuer {
         })
     }
 }
-
-const EXPIRED: &str = "the token has expired";
 
 fn invalid(cause: &str) -> Denial {
     Denial::InvalidToken(cause.to_owned())

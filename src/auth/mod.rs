@@ -14,12 +14,12 @@ use crate::common::lock;
 use crate::home::{Config, Problem, file};
 
 /// Why a request is refused.
+#[derive(Clone)]
 pub enum Denial {
     NoToken,
     InvalidToken(String),
-    LacksScope {
-        subject: String,
-    },
+    /// With the token's subject.
+    LacksScope(String),
     /// No token can be checked. The cause is for the operator alone.
     CannotCheck(String),
 }
@@ -68,7 +68,7 @@ impl Authenticator {
         if config.auth.required_scopes.iter().all(|scope| claims.scopes.contains(scope)) {
             Ok(Some(claims))
         } else {
-            Err(Denial::LacksScope { subject: claims.subject.clone() })
+            Err(Denial::LacksScope(claims.subject.clone()))
         }
     }
 
@@ -87,7 +87,7 @@ impl Authenticator {
 
     fn issuer(&self, config: &Config) -> Arc<Issuer> {
         let mut issuer = lock(&self.issuer);
-        issuer.take_if(|issuer| !issuer.is_for(&config.auth));
+        issuer.take_if(|issuer| issuer.config != config.auth);
         Arc::clone(issuer.get_or_insert_with(|| Arc::new(Issuer::new(Arc::clone(&config.auth)))))
     }
 }

@@ -27,17 +27,15 @@ pub struct BrowserVisit(Request);
 impl Callback {
     pub fn open(settings: &OAuth) -> Result<Callback, OAuthError> {
         let written = settings.redirect_uri.as_deref().unwrap_or("http://127.0.0.1/callback");
-        let url =
-            Url::parse(written).ok().filter(|url| url.is_loopback() && !url.is_https()).ok_or_else(|| {
-                OAuthError::Settings(
-                    "oauth.redirectUri must be an http URL of localhost, 127.0.0.1 or [::1]".to_owned(),
-                )
-            })?;
+        let Some(url) = Url::parse(written).ok().filter(|url| url.is_loopback() && !url.is_https()) else {
+            let cause = "oauth.redirectUri must be an http URL of localhost, 127.0.0.1 or [::1]";
+            return Err(OAuthError::Settings(cause.to_owned()));
+        };
         let (uri, address) = (url.uri(), url.address().unwrap_or(Ipv4Addr::LOCALHOST.into()));
         let port = uri.port_u16().or(settings.callback_port).unwrap_or(0);
-        let server = Server::http((address, port)).map_err(|error| {
-            OAuthError::Callback(format!("the callback port {port} cannot be opened: {error}"))
-        })?;
+        let unusable =
+            |error| OAuthError::Callback(format!("the callback port {port} cannot be opened: {error}"));
+        let server = Server::http((address, port)).map_err(unusable)?;
         // An issuer compares the text, so nothing is changed but a missing port.
         let redirect_uri = match (uri.port(), uri.host(), server.server_addr().to_ip()) {
             (None, Some(host), Some(open)) => written.replacen(host, &format!("{host}:{}", open.port()), 1),
@@ -49,25 +47,23 @@ impl Callback {
     /// Waits for the visit that has our `state`. Any page can send the browser here, so others change nothing.
     pub fn wait(&self, cancel: &Cancel) -> Result<BrowserVisit, OAuthError> {
         let deadline = Instant::now() + PATIENCE;
-        while Instant::now() < deadline && !cancel.is_set() {
-            let request = self
-                .server
-                .recv_timeout(POLL_INTERVAL)
-                .map_err(|error| OAuthError::Callback(format!("the callback port failed: {error}")))?;
+        let failure = |error| OAuthError::Callback(format!("the callback port failed: {error}"));
+        while Instant::now() < deadline {
+            if cancel.is_set() {
+                return Err(OAuthError::Callback("the sign-in was called off".to_owned()));
+            }
+            let request = self.server.recv_timeout(POLL_INTERVAL).map_err(failure)?;
             let Some(visit) = request.map(BrowserVisit) else { continue };
             let state = visit.parameter("state").unwrap_or_default();
             if verify_slices_are_equal(state.as_bytes(), self.state.as_bytes()).is_ok() {
                 return Ok(visit);
             }
             // Answering waits for whatever body the request has announced.
-            let _ = workers::run(move || {
-                visit.answer(400, "This is not the sign-in that ToolFunnel is waiting for.")
-            });
+            let refusal = "This is not the sign-in that ToolFunnel is waiting for.";
+            let _ = workers::run(move || visit.answer(400, refusal));
         }
-        Err(OAuthError::Callback(format!(
-            "no one completed the sign-in within {} minutes",
-            PATIENCE.as_secs() / 60
-        )))
+        let minutes = PATIENCE.as_secs() / 60;
+        Err(OAuthError::Callback(format!("no one completed the sign-in within {minutes} minutes")))
     }
 }
 

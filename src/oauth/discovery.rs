@@ -7,19 +7,13 @@ use super::OAuthError::{self, Server};
 use super::client::OAuthClient;
 use super::token::TokenSource;
 use super::web::{self, SafeFetcher};
-use super::{Account, Challenge};
+use super::{Account, Challenge, union};
 use crate::common::http::{self, Url};
 use crate::wire::{Json, Object};
 
-pub struct Discovered {
-    /// What the token is for, exactly as the server spells it.
-    pub resource: String,
-    pub scopes_supported: Vec<String>,
-    pub server: IssuerMetadata,
-}
-
 #[derive(Deserialize)]
-struct ResourceMetadata {
+pub struct ResourceMetadata {
+    /// What the token is for, exactly as the server spells it.
     resource: String,
     authorization_servers: Vec<String>,
     scopes_supported: Option<Vec<String>>,
@@ -40,18 +34,22 @@ pub struct IssuerMetadata {
     pub authorization_response_iss_parameter_supported: Option<bool>,
 }
 
-pub fn lists(list: Option<&Vec<String>>, wanted: &str) -> bool {
-    list.is_some_and(|list| list.iter().any(|item| item == wanted))
+pub fn lists(list: &Option<Vec<String>>, wanted: &str) -> bool {
+    list.iter().flatten().any(|item| item == wanted)
 }
 
-impl Discovered {
-    pub fn terms(&self, client: OAuthClient, scopes: Vec<String>) -> TokenSource {
-        let IssuerMetadata { issuer, token_endpoint, revocation_endpoint, .. } = &self.server;
+impl IssuerMetadata {
+    pub fn token_source(
+        &self,
+        of: &ResourceMetadata,
+        client: OAuthClient,
+        scopes: Vec<String>,
+    ) -> TokenSource {
         TokenSource {
-            issuer: issuer.clone(),
-            resource: self.resource.clone(),
-            token_endpoint: token_endpoint.clone(),
-            revocation_endpoint: revocation_endpoint.clone(),
+            issuer: self.issuer.clone(),
+            resource: of.resource.clone(),
+            token_endpoint: self.token_endpoint.clone(),
+            revocation_endpoint: self.revocation_endpoint.clone(),
             client,
             scopes,
         }
@@ -61,67 +59,66 @@ impl Discovered {
 impl Account {
     /// What the upstream says to a harmless request with no token.
     pub(super) fn probe(&self) -> Result<Option<Challenge>, OAuthError> {
+        const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+        let (web, upstream) = (&self.web, &self.web.upstream);
         let mut headers = Vec::from_iter(self.remote.headers.iter().map(|(name, value)| (&**name, &**value)));
         headers.extend([("accept", "application/json, text/event-stream"), ("content-type", web::JSON)]);
         let send = |url: &Url| match self.remote.is_sse {
-            true => self.web.send(Method::GET, url, &headers, ()),
-            false => {
-                self.web.send(Method::POST, url, &headers, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)
-            }
+            true => web.send(Method::GET, url, &headers, ()),
+            false => web.send(Method::POST, url, &headers, PING),
         };
-        let admit = |moved: Url, _| {
-            self.web
-                .upstream
-                .keep_origin(moved)
-                .map_err(|moved| OAuthError::Server(format!("it redirects to {moved}")))
-        };
-        Ok(Challenge::of(&http::follow(&self.web.upstream, send, admit)?))
+        let admit =
+            |moved, _| upstream.keep_origin(moved).map_err(|to| Server(format!("it redirects to {to}")));
+        Ok(Challenge::of(&http::follow(upstream, send, admit)?))
     }
 
-    pub(super) fn discover(&self, challenge: &Challenge) -> Result<Discovered, OAuthError> {
-        // The token would go there in the clear.
-        self.web.admit(&self.remote.url)?;
-        let published = self.web.find_resource(challenge)?;
+    pub(super) fn discover(
+        &self,
+        challenge: &Challenge,
+    ) -> Result<(ResourceMetadata, IssuerMetadata), OAuthError> {
+        let (web, settings) = (&self.web, &self.remote.oauth);
+        // A token must not be sent there unencrypted.
+        web.admit(&self.remote.url)?;
+        let published = web.find_resource(challenge)?;
         let listed = published.as_ref().map(|published| &published.authorization_servers[..]);
-        let server = match (&self.remote.oauth.issuer, listed) {
-            (Some(issuer), _) => self.web.find_configured_issuer(issuer, listed.unwrap_or_default())?,
+        let server = match (&settings.issuer, listed) {
+            (Some(issuer), _) => web.find_configured_issuer(issuer, listed.unwrap_or_default())?,
             (None, Some([issuer, ..])) => {
-                self.web.find_issuer(issuer, issuer)?.ok_or_else(|| no_metadata(issuer))?
+                web.find_issuer(issuer, issuer)?.ok_or_else(|| no_metadata(issuer))?
             }
             (None, Some([])) => return Err(Server("the server names no authorization server".to_owned())),
-            (None, None) => self.web.assume_own_origin()?,
+            (None, None) => web.assume_own_origin()?,
         };
-        let (resource, scopes_supported) = match published {
-            Some(published) => (published.resource, published.scopes_supported.unwrap_or_default()),
-            None => (format!("{}{}", self.web.upstream.origin(), self.web.upstream.path()), Vec::new()),
-        };
-        let found = Discovered { resource, scopes_supported, server };
         // The upstream names the issuer, so it could name one that wants to steal the secret.
-        match self.store.read().terms {
-            Some(TokenSource { issuer, .. })
-                if self.remote.oauth.client_id.is_some() && issuer != found.server.issuer =>
-            {
-                Err(Server(format!(
-                    "the server has changed its issuer from {issuer} to {:.200}. If the configured client belongs \
-                     there, run `toolfunnel logout` for this upstream first",
-                    found.server.issuer
-                )))
-            }
-            _ => Ok(found),
+        let earlier = self.store.read().terms.map(|terms| terms.issuer);
+        if let Some(earlier) =
+            earlier.filter(|earlier| settings.client_id.is_some() && *earlier != server.issuer)
+        {
+            return Err(Server(format!(
+                "the server has changed its issuer from {earlier} to {:.200}. If the configured client belongs \
+                 there, run `toolfunnel logout` for this upstream first",
+                server.issuer
+            )));
         }
+        let resource = format!("{}{}", web.upstream.origin(), web.upstream.path());
+        let assumed =
+            ResourceMetadata { resource, authorization_servers: Vec::new(), scopes_supported: None };
+        Ok((published.unwrap_or(assumed), server))
     }
 
     /// What to ask for, on top of the scopes that are `held`.
     pub(super) fn scopes_for(
         &self,
-        found: &Discovered,
-        challenge: &Challenge,
+        of: &ResourceMetadata,
+        asked: &Challenge,
         held: &[String],
     ) -> Vec<String> {
         match &self.remote.oauth.scopes {
             Some(configured) => configured.clone(),
-            None if challenge.scopes.is_empty() => super::union(held, &found.scopes_supported),
-            None => super::union(held, &challenge.scopes),
+            None if asked.scopes.is_empty() => {
+                union(held, of.scopes_supported.as_deref().unwrap_or_default())
+            }
+            None => union(held, &asked.scopes),
         }
     }
 }
@@ -136,17 +133,15 @@ impl SafeFetcher {
             let Some(document) = self.document(&place)? else { continue };
             let found: ResourceMetadata = decode(document, "resource metadata")?;
             if !covers(&found.resource, &self.upstream) {
-                return Err(Server(format!(
-                    "the server's metadata is for another resource, {:.200}",
-                    found.resource
-                )));
+                let other = found.resource;
+                return Err(Server(format!("the server's metadata is for another resource, {other:.200}")));
             }
             return Ok(Some(found));
         }
         Ok(None)
     }
 
-    /// The metadata that is published under `at`. It must be that of `issuer`, give or take a slash at the end.
+    /// The metadata that is published under `at`. It must be that of `issuer`, apart from a slash at the end.
     fn find_issuer(&self, at: &str, issuer: &str) -> Result<Option<IssuerMetadata>, OAuthError> {
         let mut outcome = Ok(None);
         for place in http::metadata_places(&self.admit(at)?) {
@@ -165,8 +160,8 @@ impl SafeFetcher {
         outcome
     }
 
-    /// Its metadata may be only where the upstream points. That counts on the issuer's own origin alone, since
-    /// anyone else could publish the issuer's name with endpoints of their own.
+    /// Some issuers publish their metadata only at a URL that the upstream lists. Such a URL must have the issuer's
+    /// origin, since anyone else could publish the issuer's name with endpoints of their own.
     fn find_configured_issuer(&self, issuer: &str, listed: &[String]) -> Result<IssuerMetadata, OAuthError> {
         let origin = self.admit(issuer)?.origin();
         let nearby = listed.iter().find(|at| Url::parse(at).is_ok_and(|at| at.origin() == origin));

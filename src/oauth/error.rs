@@ -20,10 +20,7 @@ pub enum OAuthError {
     /// The browser did not come back with a code.
     Callback(String),
     Http(HttpError),
-    Store {
-        path: PathBuf,
-        error: io::Error,
-    },
+    Store(PathBuf, io::Error),
 }
 
 impl fmt::Display for OAuthError {
@@ -34,10 +31,12 @@ impl fmt::Display for OAuthError {
             }
             OAuthError::Refused { issuer, complaint, .. } => write!(f, "{issuer:.200} refused: {complaint}"),
             OAuthError::Http(error) => error.fmt(f),
-            OAuthError::Store { path, error } => write!(f, "{} cannot be written: {error}", path.display()),
+            OAuthError::Store(path, error) => write!(f, "{} cannot be written: {error}", path.display()),
         }
     }
 }
+
+impl std::error::Error for OAuthError {}
 
 impl From<HttpError> for OAuthError {
     fn from(error: HttpError) -> OAuthError {

@@ -38,28 +38,26 @@ pub struct Account {
     /// What the user should run to sign in.
     command: String,
     /// A token from client credentials is not stored: another can be fetched at any time, even in a read-only home.
-    headless: Mutex<Option<(TokenSource, Tokens)>>,
+    client_tokens: Mutex<Option<(TokenSource, Tokens)>>,
 }
 
 impl Account {
     pub fn new(home: &Home, remote: &Remote) -> Result<Account, UrlError> {
         let name = if remote.id == ONE_OFF_ID { "URL".to_owned() } else { shell_word(&remote.id) };
+        let folder = shell_word(&home.root().to_string_lossy());
         Ok(Account {
             web: SafeFetcher { upstream: Url::parse(&remote.url)?, tls: remote.tls.clone() },
             store: Store::new(home, remote),
-            command: format!(
-                "toolfunnel login {name} --config-dir {}",
-                shell_word(&home.root().to_string_lossy())
-            ),
-            headless: Mutex::default(),
+            command: format!("toolfunnel login {name} --config-dir {folder}"),
+            client_tokens: Mutex::default(),
             remote: remote.clone(),
         })
     }
 
-    /// Whether the entry sets the `Authorization` header itself, which leaves no room for a token.
+    /// Whether the entry sets the `Authorization` header itself, so that no token of ours can be sent.
     pub fn has_own_credentials(&self) -> bool {
         self.remote.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
-            || self.web.upstream.uri().authority().is_some_and(|authority| authority.as_str().contains('@'))
+            || self.web.upstream.has_credentials()
     }
 
     /// Whether a token is stored that is still good, or can be refreshed, as far as we can tell.
@@ -69,18 +67,18 @@ impl Account {
 
     /// Forgets the sign-in. The inner error says why its issuer could not be told so.
     pub fn sign_out(&self) -> Result<Result<(), OAuthError>, OAuthError> {
-        let StoredAccount { terms, tokens, .. } = self.store.lock()?.remove()?;
+        let StoredAccount { terms, tokens, .. } = self.store.remove()?;
         Ok(terms.zip(tokens).map_or(Ok(()), |(terms, tokens)| self.revoke(&terms, &tokens)))
     }
 
     /// The token to send, if there is one.
     pub fn token(&self) -> Result<Option<String>, OAuthError> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
-            let mut headless = lock(&self.headless);
-            if let Some((terms, tokens)) = headless.as_mut().filter(|(_, tokens)| tokens.is_due()) {
+            let mut client_tokens = lock(&self.client_tokens);
+            if let Some((terms, tokens)) = client_tokens.as_mut().filter(|(_, tokens)| tokens.is_due()) {
                 *tokens = self.ask_as_client(terms)?;
             }
-            return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
+            return Ok(client_tokens.as_ref().map(|(_, tokens)| tokens.access.clone()));
         }
         match self.store.read().tokens {
             Some(tokens) if tokens.is_due() && tokens.refresh.is_some() => self.refresh(&tokens.access),
@@ -95,12 +93,12 @@ impl Account {
         challenge: &Challenge,
     ) -> Result<Option<String>, OAuthError> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
-            let mut headless = lock(&self.headless);
-            if headless.as_ref().is_none_or(|(_, tokens)| Some(tokens.access.as_str()) == rejected) {
-                let held = headless.as_ref().map_or(&[][..], |(terms, _)| &terms.scopes);
-                *headless = Some(self.sign_in_as_client(challenge, held)?);
+            let mut client_tokens = lock(&self.client_tokens);
+            if client_tokens.as_ref().is_none_or(|(_, tokens)| Some(tokens.access.as_str()) == rejected) {
+                let held = client_tokens.as_ref().map_or(&[][..], |(terms, _)| &terms.scopes);
+                *client_tokens = Some(self.sign_in_as_client(challenge, held)?);
             }
-            return Ok(headless.as_ref().map(|(_, tokens)| tokens.access.clone()));
+            return Ok(client_tokens.as_ref().map(|(_, tokens)| tokens.access.clone()));
         }
         match self.store.read().tokens {
             Some(tokens) if Some(tokens.access.as_str()) != rejected => Ok(Some(tokens.access)),
@@ -112,54 +110,53 @@ impl Account {
 
     /// Notes a challenge that no token of ours meets, and says what to do. It completes "the upstream …".
     pub fn advise(&self, challenge: &Challenge) -> String {
-        let (scopes, command) = (challenge.scopes.join(" "), &self.command);
-        if self.remote.oauth.grant == Grant::ClientCredentials {
-            return match challenge.lacks_scope {
-                true => format!("wants the scope {scopes:?}, which its client credentials do not get"),
-                false => "refused the token that its client credentials get".to_owned(),
-            };
-        }
+        let (scopes, command, record) = (challenge.scopes.join(" "), &self.command, self.store.read());
+        let settings = &self.remote.oauth;
         let is_covered_by = |held: &[String]| challenge.scopes.iter().all(|scope| held.contains(scope));
-        if challenge.lacks_scope
-            && self.remote.oauth.scopes.as_ref().is_some_and(|allowed| !is_covered_by(allowed))
-        {
-            return format!(r#"wants the scope {scopes:?}, which the "scopes" in its entry leave out"#);
-        }
-        let record = self.store.read();
-        let asked = record.terms.as_ref().map_or(&[][..], |terms| &terms.scopes);
-        if challenge.lacks_scope && is_covered_by(asked) {
-            return format!(
+        match (settings.grant, challenge.lacks_scope) {
+            (Grant::ClientCredentials, true) => {
+                format!("wants the scope {scopes:?}, which its client credentials do not get")
+            }
+            (Grant::ClientCredentials, false) => {
+                "refused the token that its client credentials get".to_owned()
+            }
+            (_, true) if !settings.scopes.as_deref().is_none_or(is_covered_by) => {
+                format!(r#"wants the scope {scopes:?}, which the "scopes" in its entry leave out"#)
+            }
+            (_, true) if is_covered_by(record.terms.as_ref().map_or(&[], |terms| &terms.scopes)) => format!(
                 "wants more than this account was granted (scope {scopes:?}), so another sign-in will not help"
-            );
-        }
-        if record.challenge.joined(challenge) != record.challenge {
-            // In a read-only home there is no signing in either, and `login` will say so.
-            let _ = self.store.change(|record| record.challenge = record.challenge.joined(challenge));
-        }
-        match (challenge.lacks_scope, self.remote.headers.is_empty()) {
-            (true, _) => format!("needs sign-in for the scope {scopes:?}: run `{command}`"),
-            (false, true) => format!("needs sign-in: run `{command}`"),
-            (false, false) => format!("needs sign-in: check the key in its headers, or run `{command}`"),
+            ),
+            (_, lacks_scope) => {
+                if record.challenge.joined(challenge) != record.challenge {
+                    // In a read-only home there is no signing in either, and `login` will say so.
+                    let _ = self.store.change(|record| record.challenge = record.challenge.joined(challenge));
+                }
+                match (lacks_scope, self.remote.headers.is_empty()) {
+                    (true, _) => format!("needs sign-in for the scope {scopes:?}: run `{command}`"),
+                    (false, true) => format!("needs sign-in: run `{command}`"),
+                    (false, false) => {
+                        format!("needs sign-in: check the key in its headers, or run `{command}`")
+                    }
+                }
+            }
         }
     }
 
     /// A refresh token may work only once, so it is read, spent and replaced under the lock.
     fn refresh(&self, stale: &str) -> Result<Option<String>, OAuthError> {
-        let locked = self.store.lock()?;
-        let mut record = self.store.read();
-        let (Some(terms), Some(tokens)) = (&record.terms, &record.tokens) else { return Ok(None) };
+        let (lock, mut record) = (self.store.lock()?, self.store.read());
+        let (Some(terms), Some(tokens)) = (&record.terms, record.tokens) else { return Ok(None) };
         if tokens.access != stale {
-            return Ok(Some(tokens.access.clone()));
+            return Ok(Some(tokens.access));
         }
-        let Some(refresh) = &tokens.refresh else { return Ok(None) };
-        record.tokens = match self
-            .request_tokens(terms, &[("grant_type", "refresh_token"), ("refresh_token", refresh)])
-        {
-            Ok(fresh) => Some(Tokens { refresh: fresh.refresh.or(Some(refresh.clone())), ..fresh }),
+        let Some(refresh) = tokens.refresh else { return Ok(None) };
+        let grant = [("grant_type", "refresh_token"), ("refresh_token", &refresh)];
+        record.tokens = match self.request_tokens(terms, &grant) {
+            Ok(fresh) => Some(Tokens { refresh: fresh.refresh.or(Some(refresh)), ..fresh }),
             Err(OAuthError::Refused { is_final: true, .. }) => None,
             Err(error) => return Err(error),
         };
-        locked.write(&record)?;
+        self.store.write(lock, &record)?;
         Ok(record.tokens.map(|tokens| tokens.access))
     }
 
@@ -168,10 +165,9 @@ impl Account {
         challenge: &Challenge,
         held: &[String],
     ) -> Result<(TokenSource, Tokens), OAuthError> {
-        let found = self.discover(challenge)?;
-        let client =
-            OAuthClient::configured(&self.remote.oauth, &found.server).expect("the entry was checked");
-        let terms = found.terms(client, self.scopes_for(&found, challenge, held));
+        let (resource, server) = self.discover(challenge)?;
+        let client = OAuthClient::configured(&self.remote.oauth, &server).expect("the entry was checked");
+        let terms = server.token_source(&resource, client, self.scopes_for(&resource, challenge, held));
         let tokens = self.ask_as_client(&terms)?;
         // This records which issuer got the secret. A read-only home cannot, and works all the same.
         if self.store.read().terms.is_none() {

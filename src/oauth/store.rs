@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Challenge;
-use super::OAuthError;
 use super::token::{TokenSource, Tokens};
+use super::{Challenge, OAuthError};
 use crate::common::crypto;
 use crate::home::expose::Remote;
 use crate::home::lock::lock_file;
@@ -21,7 +20,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct StoredAccount {
-    /// Those of the last sign-in, kept when its tokens lapse.
+    /// Where the last sign-in got its tokens. It is kept when they expire.
     pub terms: Option<TokenSource>,
     pub tokens: Option<Tokens>,
     /// What the upstream has asked for since.
@@ -32,14 +31,8 @@ pub struct Store {
     path: PathBuf,
 }
 
-/// The right to write the file. One exists at a time, across threads and processes.
-pub struct Locked<'a> {
-    store: &'a Store,
-    _lock: File,
-}
-
 impl Store {
-    /// A token never follows an entry to another URL, and two entries for one URL are two accounts.
+    /// An entry whose URL changes gets another file, and so do two entries for one URL.
     pub fn new(home: &Home, remote: &Remote) -> Store {
         let account = Json::of(&(&remote.id, &remote.url, &remote.oauth.client_id));
         Store { path: home.state(format!("oauth/{}.json", crypto::sha256(account.text()))) }
@@ -50,35 +43,31 @@ impl Store {
         fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
-    pub fn lock(&self) -> Result<Locked<'_>, OAuthError> {
-        let lock =
-            lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE).map_err(|error| self.fault(error))?;
-        Ok(Locked { store: self, _lock: lock })
+    /// The right to change the file. One exists at a time, across threads and processes.
+    pub fn lock(&self) -> Result<File, OAuthError> {
+        lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE).map_err(|error| self.fault(error))
+    }
+
+    pub fn write(&self, _lock: File, record: &StoredAccount) -> Result<(), OAuthError> {
+        edit::replace(&self.path, Json::of(record).text().as_bytes()).map_err(|error| self.fault(error))
     }
 
     pub fn change(&self, change: impl FnOnce(&mut StoredAccount)) -> Result<(), OAuthError> {
-        let (locked, mut record) = (self.lock()?, self.read());
+        let (lock, mut record) = (self.lock()?, self.read());
         change(&mut record);
-        locked.write(&record)
-    }
-
-    fn fault(&self, error: io::Error) -> OAuthError {
-        OAuthError::Store { path: self.path.clone(), error }
-    }
-}
-
-impl Locked<'_> {
-    pub fn write(&self, record: &StoredAccount) -> Result<(), OAuthError> {
-        edit::replace(&self.store.path, Json::of(record).text().as_bytes())
-            .map_err(|error| self.store.fault(error))
+        self.write(lock, &record)
     }
 
     /// Returns what the file held.
-    pub fn remove(self) -> Result<StoredAccount, OAuthError> {
-        let record = self.store.read();
-        match fs::remove_file(&self.store.path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.store.fault(error)),
+    pub fn remove(&self) -> Result<StoredAccount, OAuthError> {
+        let (_lock, record) = (self.lock()?, self.read());
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.fault(error)),
             _ => Ok(record),
         }
+    }
+
+    fn fault(&self, error: io::Error) -> OAuthError {
+        OAuthError::Store(self.path.clone(), error)
     }
 }

@@ -3,10 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::Account;
-use super::OAuthError;
 use super::client::{AuthMethod, OAuthClient};
 use super::web::{self, JsonResponse};
+use super::{Account, OAuthError};
 use crate::common::{since_1970, text};
 use crate::home::Secrets;
 
@@ -55,15 +54,12 @@ impl Account {
             return Err(self.refusal(terms, &answer, grant));
         };
         if let Some(kind) = body.str("token_type").filter(|kind| !kind.eq_ignore_ascii_case("bearer")) {
-            return Err(OAuthError::Server(format!(
-                "{} gives tokens of the type {kind:.40}, not Bearer",
-                terms.issuer
-            )));
+            let cause = format!("{} gives tokens of the type {kind:.40}, not Bearer", terms.issuer);
+            return Err(OAuthError::Server(cause));
         }
         let life = body.get("expires_in").and_then(|life| life.text().trim_matches('"').parse::<f64>().ok());
-        let renew_at = life
-            .map(|life| life as u64)
-            .map(|life| since_1970().as_secs().saturating_add(life - MARGIN.min(life / 2)));
+        let usable = life.map(|life| life as u64).map(|life| life - MARGIN.min(life / 2));
+        let renew_at = usable.map(|seconds| since_1970().as_secs().saturating_add(seconds));
         Ok(Tokens { access, refresh: body.read("refresh_token"), renew_at })
     }
 
@@ -86,10 +82,8 @@ impl Account {
         form: &[(&str, &str)],
     ) -> Result<JsonResponse, OAuthError> {
         let (id, secret) = (client.id.as_str(), self.secret_of(client));
-        let basic = format!(
-            "Basic {}",
-            BASE64_STANDARD.encode(format!("{}:{}", web::escape(id), web::escape(secret)))
-        );
+        let credentials = format!("{}:{}", web::escape(id), web::escape(secret));
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(credentials));
         let (mut form, mut headers) =
             (form.to_vec(), vec![("content-type", "application/x-www-form-urlencoded")]);
         match client.proof {
@@ -100,7 +94,7 @@ impl Account {
         self.web.post(endpoint, &headers, &web::encode_form(&form))
     }
 
-    /// An issuer may quote what it was sent.
+    /// Masks the secrets in `form`, since an issuer may quote what it was sent.
     fn refusal(&self, terms: &TokenSource, answer: &JsonResponse, form: &[(&str, &str)]) -> OAuthError {
         let mut secrets = Secrets::default();
         secrets.add(self.secret_of(&terms.client));

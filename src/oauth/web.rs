@@ -1,4 +1,4 @@
-//! Requests to URLs that an upstream chose, and so may only go where a token can safely follow.
+//! Requests to URLs that an upstream chose. They must be encrypted, and no less public than the upstream.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -63,10 +63,8 @@ impl SafeFetcher {
     pub fn post(&self, url: &str, headers: &[(&str, &str)], body: &str) -> Result<JsonResponse, OAuthError> {
         let url = self.admit(url)?;
         let response = self.send(Method::POST, &url, &[headers, &[("accept", JSON)]].concat(), body)?;
-        Ok(JsonResponse {
-            status: response.status(),
-            body: http::read_object(response, &url)?.unwrap_or_default(),
-        })
+        let status = response.status();
+        Ok(JsonResponse { status, body: http::read_object(response, &url)?.unwrap_or_default() })
     }
 
     pub fn send(

@@ -38,7 +38,7 @@ impl Host {
         let (status, error, cause, subject) = match denial {
             Denial::NoToken => (401, None, "send a token in the header Authorization: Bearer TOKEN", None),
             Denial::InvalidToken(cause) => (401, Some("invalid_token"), cause.as_str(), None),
-            Denial::LacksScope { subject } => {
+            Denial::LacksScope(subject) => {
                 (403, Some("insufficient_scope"), "the token lacks a required scope", Some(&**subject))
             }
             Denial::CannotCheck(cause) => {
