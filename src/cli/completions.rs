@@ -1,13 +1,9 @@
 //! `toolfunnel completions`: a script for the shell, made from the table of commands.
 
-use super::args::{Args, Command, Flag};
-use super::failure::Done;
-use super::output;
+use super::shared::{Args, Command, Done, Flag, output};
 
 pub const COMPLETIONS: Command = Command {
-    name: "completions",
-    operands: "bash|zsh|fish",
-    operand_count: 1..=1,
+    usage: "completions bash|zsh|fish",
     summary: "Print the script that completes commands and flags in a shell",
     details: "Make the folder first if it is missing.
 
@@ -20,11 +16,11 @@ Examples:
 };
 
 fn run(args: &Args) -> Done {
-    output::print(&match args.operands[0].as_str() {
-        "bash" => bash(args.commands()),
-        "zsh" => zsh(args.commands()),
-        "fish" => fish(args.commands()),
-        other => return Err(args.misuse(format!("{other:?} is not bash, zsh or fish")).into()),
+    output::print(match args.operands[0].as_str() {
+        "bash" => bash(&args.commands),
+        "zsh" => zsh(&args.commands),
+        "fish" => fish(&args.commands),
+        other => return Err(args.misuse(format!("{other:?} is not bash, zsh or fish"))),
     })
 }
 
@@ -34,25 +30,23 @@ fn quoted(text: &str) -> String {
 }
 
 fn names(commands: &[&Command], separator: &str) -> String {
-    Vec::from_iter(commands[1..].iter().map(|command| command.name)).join(separator)
+    Vec::from_iter(commands[1..].iter().map(|command| command.name())).join(separator)
 }
 
 /// Shell code that sets `$command` to the first of `words` that names one, and then runs that command's arm.
 fn choose(commands: &[&Command], words: &str, arm: impl Fn(&Command) -> String) -> String {
-    let arms = String::from_iter(
-        commands.iter().map(|command| format!("    '{}') {} ;;\n", command.name, arm(command))),
-    );
+    let case = |command: &&Command| format!("    '{}') {} ;;\n", command.name(), arm(command));
+    let (arms, names) = (String::from_iter(commands.iter().map(case)), names(commands, "|"));
     format!(
-        "  local word command=\n  for word in {words}; do\n    case $word in {}) command=$word; break ;; esac\n  done\n  \
-         case $command in\n{arms}  esac\n",
-        names(commands, "|")
+        "  local word command=\n  for word in {words}; do\n    case $word in {names}) command=$word; break ;; esac\n  done\n  \
+         case $command in\n{arms}  esac\n"
     )
 }
 
 fn bash(commands: &[&Command]) -> String {
     let arm = |command: &Command| {
         let flags = String::from_iter(command.all_flags().map(|flag| format!("--{} ", flag.name)));
-        let subcommands = if command.name.is_empty() { names(commands, " ") } else { String::new() };
+        let subcommands = if command.name().is_empty() { names(commands, " ") } else { String::new() };
         format!("flags='{flags}--help' commands='{subcommands}'")
     };
     format!(
@@ -66,17 +60,12 @@ fn bash(commands: &[&Command]) -> String {
 fn zsh(commands: &[&Command]) -> String {
     let flag = |Flag { name, value, help }: &Flag| {
         let help = help.replace('[', r"\[").replace(']', r"\]");
-        quoted(&format!(
-            "*--{name}[{help}]{}",
-            value.map(|value| format!(":{}:_files", value.replace(':', r"\:"))).unwrap_or_default()
-        ))
+        let value = value.map(|value| format!(":{}:_files", value.replace(':', r"\:")));
+        quoted(&format!("*--{name}[{help}]{}", value.unwrap_or_default()))
     };
+    let subcommands = format!("'1:command:({})'", names(commands, " "));
     let arm = |command: &Command| {
-        let operands = if command.name.is_empty() {
-            format!("'1:command:({})'", names(commands, " "))
-        } else {
-            "'*:operand:_files'".to_owned()
-        };
+        let operands = if command.name().is_empty() { &subcommands } else { "'*:operand:_files'" };
         format!("_arguments {} --help {operands}", Vec::from_iter(command.all_flags().map(flag)).join(" "))
     };
     format!("#compdef toolfunnel\n{}", choose(commands, "${words[2,CURRENT-1]}", arm))
@@ -86,21 +75,14 @@ fn fish(commands: &[&Command]) -> String {
     let unnamed = format!("not __fish_seen_subcommand_from {}", names(commands, " "));
     let mut script = String::new();
     for command in commands {
-        let mut condition = unnamed.clone();
-        if !command.name.is_empty() {
-            script += &format!(
-                "complete -c toolfunnel -f -n '{unnamed}' -a {} -d {}\n",
-                command.name,
-                quoted(command.summary)
-            );
-            condition = format!("__fish_seen_subcommand_from {}", command.name);
+        let (name, summary, mut condition) = (command.name(), quoted(command.summary), unnamed.clone());
+        if !name.is_empty() {
+            script += &format!("complete -c toolfunnel -f -n '{unnamed}' -a {name} -d {summary}\n");
+            condition = format!("__fish_seen_subcommand_from {name}");
         }
         for Flag { name, value, help } in command.all_flags() {
-            let takes_value = if value.is_some() { " -r" } else { "" };
-            script += &format!(
-                "complete -c toolfunnel -n '{condition}' -l {name}{takes_value} -d {}\n",
-                quoted(help)
-            );
+            let (takes_value, help) = (if value.is_some() { " -r" } else { "" }, quoted(help));
+            script += &format!("complete -c toolfunnel -n '{condition}' -l {name}{takes_value} -d {help}\n");
         }
     }
     script

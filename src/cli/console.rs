@@ -1,12 +1,9 @@
 //! `toolfunnel console`
 
-use super::args::{Args, Command};
-use super::failure::Done;
+use super::shared::{Args, Command, Done};
 
 pub const CONSOLE: Command = Command {
-    name: "console",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "console",
     summary: "Print a new link to the console that is running",
     details:
         "A gateway that a client starts with --ui --stdio prints no link, since an agent may read the client's
@@ -23,12 +20,12 @@ fn run(args: &Args) -> Done {
     let links =
         crate::console::new_links(&args.home()?).map_err(|error| format!("no link can be made: {error}"))?;
     if links.is_empty() {
-        return Err("no console is running on this home; start one with `toolfunnel --ui`".to_owned().into());
+        return Err("no console is running on this home; start one with `toolfunnel --ui`".into());
     }
-    super::output::lines(&links)
+    super::shared::output::lines(links)
 }
 
 #[cfg(not(feature = "http"))]
 fn run(_: &Args) -> Done {
-    Err(crate::common::NeedsHttp("the console").to_string().into())
+    Err(crate::common::NeedsHttp("the console").into())
 }

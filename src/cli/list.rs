@@ -1,20 +1,14 @@
 //! `toolfunnel list`
 
-use super::args::{Args, Command, Flag};
-use super::failure::Done;
-use super::output;
-use super::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
-use crate::catalog::{Query, Tool, View};
-use crate::manage::Wait;
-use crate::wire::Json;
+use super::shared::{Args, Command, Done, Flag, JSON, MCP_CONFIG, PROFILE, output};
+use crate::catalog::{Query, Tool, UpstreamStatus, View};
+use crate::manage::{Snapshot, Wait};
 
 const CATEGORY: Flag = Flag::value("category", "NAME", "Only tools of this category, such as mcp:fs");
 const LIMIT: Flag = Flag::value("limit", "N", "At most this many [default: 10 with WORDS, else all]");
 
 pub const LIST: Command = Command {
-    name: "list",
-    operands: "[WORDS...]",
-    operand_count: 0..=usize::MAX,
+    usage: "list [WORDS...]",
     summary: "List the tools, or search them as the agent does",
     details: "Examples:
   toolfunnel list
@@ -27,23 +21,18 @@ pub const LIST: Command = Command {
 fn run(args: &Args) -> Done {
     let filter = Some(args.operands.join(" ")).filter(|words| !words.trim().is_empty());
     let limit = args.value(&LIMIT)?.or(filter.is_none().then_some(std::num::NonZeroUsize::MAX));
-    let query = Query { filter, category: args.value(&CATEGORY)?, limit };
-    let gateway = args.gateway()?;
-    let snapshot = await_snapshot(gateway.handle(), Wait::Listed)?;
-    if snapshot.catalog.config.policy_fault().is_some() {
-        return Err("nothing is served until that policy file is mended".to_owned().into());
+    let query = Query { filter, category: args.text(&CATEGORY), limit };
+    let Snapshot { catalog, upstreams, .. } = args.snapshot(Wait::Listed)?;
+    if catalog.config.policy_fault().is_some() {
+        return Err("nothing is served until that policy file is mended".into());
     }
-    let (tools, _) = View::new(&snapshot.catalog, &args.profiles())?.select(&query);
-    snapshot
-        .upstreams
-        .iter()
-        .filter_map(|upstream| upstream.trouble())
-        .for_each(|trouble| output::complain(&trouble));
+    let (tools, _) = View::new(&catalog, &args.texts(&PROFILE))?.select(&query);
+    upstreams.iter().filter_map(UpstreamStatus::trouble).for_each(output::complain);
     if args.has(&JSON) {
-        return output::print(tools.into_iter().map(Tool::brief).collect::<Json>().text());
+        return output::json(&Vec::from_iter(tools.into_iter().map(Tool::brief)));
     }
     if tools.is_empty() {
         output::complain("no tool matches");
     }
-    output::table(&tools.iter().map(|tool| vec![tool.id().to_owned(), tool.summary()]).collect::<Vec<_>>())
+    output::table(tools.iter().map(|tool| [tool.id().to_owned(), tool.summary()]))
 }

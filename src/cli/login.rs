@@ -3,14 +3,12 @@
 #[cfg(feature = "http")]
 mod run;
 
-use super::args::{Command, Flag};
+use super::shared::{Command, Flag};
 
 const OPEN: Flag = Flag::switch("open", "Also open the link in a browser");
 
 pub const LOGIN: Command = Command {
-    name: "login",
-    operands: "UPSTREAM",
-    operand_count: 1..=1,
+    usage: "login UPSTREAM",
     summary: "Sign in to a remote upstream",
     details: "Prints a link, and waits until you have signed in there. Running gateways pick the token up.
 UPSTREAM is an id, or the URL that `toolfunnel --url` is given.
@@ -24,9 +22,7 @@ Examples:
 };
 
 pub const LOGOUT: Command = Command {
-    name: "logout",
-    operands: "UPSTREAM",
-    operand_count: 1..=1,
+    usage: "logout UPSTREAM",
     summary: "Sign out of a remote upstream",
     details: "Deletes its tokens, and asks their issuer to revoke them.
 
@@ -40,7 +36,7 @@ Example:
 mod run {
     pub(super) use self::login as logout;
 
-    pub(super) fn login(_: &crate::cli::args::Args) -> crate::cli::failure::Done {
-        Err(crate::common::NeedsHttp("signing in").to_string().into())
+    pub(super) fn login(_: &crate::cli::shared::Args) -> crate::cli::shared::Done {
+        Err(crate::common::NeedsHttp("signing in").into())
     }
 }

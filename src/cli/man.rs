@@ -1,13 +1,9 @@
 //! `toolfunnel man`: the manual page, made from the table of commands.
 
-use super::args::{Args, CONFIG_DIR, Command, Flag};
-use super::failure::Done;
-use super::output;
+use super::shared::{Args, CONFIG_DIR, Command, Done, Flag, output};
 
 pub const MAN: Command = Command {
-    name: "man",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "man",
     summary: "Print the manual page, in roff",
     details: "Example:
   mkdir -p ~/.local/share/man/man1
@@ -17,34 +13,29 @@ pub const MAN: Command = Command {
 };
 
 fn run(args: &Args) -> Done {
-    let (serve, commands) = (args.commands()[0], &args.commands()[1..]);
+    let (serve, commands) = (args.commands[0], &args.commands[1..]);
     let mut page = format!(".TH TOOLFUNNEL 1 \"\" \"toolfunnel {}\"\n", env!("CARGO_PKG_VERSION"));
-    page += &format!(
-        ".SH NAME\ntoolfunnel \\- a gateway for MCP servers\n.SH SYNOPSIS\n{}",
-        roff(&serve.usage())
-    );
+    page += ".SH NAME\ntoolfunnel \\- a gateway for MCP servers\n";
+    page += &format!(".SH SYNOPSIS\n{}", roff(&serve.synopsis()));
     page += &format!(".SH DESCRIPTION\n{}{}.SH COMMANDS\n", section(serve), flag(&CONFIG_DIR));
     for command in commands {
-        page += &format!(".SS\n{}{}", roff(&command.usage()), section(command));
+        page += &format!(".SS\n{}{}", roff(&command.synopsis()), section(command));
     }
-    output::print(&page)
+    output::print(page)
 }
 
 fn section(command: &Command) -> String {
     // Examples and tables keep their lines, and other paragraphs are filled.
-    let paragraph = |text: &str| {
-        if text.contains("\n  ") {
-            format!(".PP\n.nf\n{}.fi\n", roff(text))
-        } else {
-            format!(".PP\n{}", roff(text))
-        }
+    let paragraph = |text: &str| match roff(text) {
+        lines if text.contains("\n  ") => format!(".PP\n.nf\n{lines}.fi\n"),
+        lines => format!(".PP\n{lines}"),
     };
     let details = String::from_iter(command.details.split("\n\n").map(paragraph));
     roff(command.summary) + &details + &String::from_iter(command.flags.iter().copied().map(flag))
 }
 
-fn flag(Flag { name, value, help }: &Flag) -> String {
-    format!(".TP\n.B\n{}{}", roff(format!("--{name} {}", value.unwrap_or_default()).trim_end()), roff(help))
+fn flag(flag: &Flag) -> String {
+    format!(".TP\n.B\n{}{}", roff(flag.usage().trim_end()), roff(flag.help))
 }
 
 /// Lines that roff takes as text, whatever they start with.

@@ -1,9 +1,8 @@
 //! `toolfunnel` with no command: be a gateway.
 
-use super::args::{Args, Command, Flag};
-use super::failure::{Done, Failure, Usage};
 use super::requires;
-use super::shared::{MCP_CONFIG, PROFILE};
+use super::shared::{Args, Command, Done, Failure, Flag, MCP_CONFIG, PROFILE};
+use crate::common::workers;
 use crate::dispatch::{Gateway, Handle, Options};
 use crate::home::expose::{Inherit, Scalar, Selection, UpstreamEntry};
 use crate::home::{Home, Overrides, is_own_descendant};
@@ -27,10 +26,11 @@ const TOKEN_FILE: Flag =
 const STDIO: Flag =
     Flag::switch("stdio", "With --http or --ui: serve stdin and stdout too, and stop when stdin ends");
 
+/// Stands before the URL of the HTTP host.
+const LISTENING: &str = "listening on ";
+
 pub const SERVE: Command = Command {
-    name: "",
-    operands: "[COMMAND | -- PROGRAM ARGS...]",
-    operand_count: 0..=0,
+    usage: "[COMMAND | -- PROGRAM ARGS...]",
     summary: "An MCP gateway: local tools and other MCP servers behind four meta-tools and a policy gate.",
     details: "With no command, it serves one MCP client on stdin and stdout.
 
@@ -60,35 +60,40 @@ Examples:
 
 fn run(args: &Args) -> Done {
     check_port_flags(args)?;
-    let has_port = args.has(&HTTP) || args.has(&UI);
-    let home = args.home()?;
-    let serves_clients = !args.has(&UI) || args.has(&HTTP) || args.has(&STDIO);
+    let (home, has_port) = (args.home()?, args.has(&HTTP) || args.has(&UI));
+    let serves_stdio = !has_port || args.has(&STDIO);
+    let serves_clients = serves_stdio || args.has(&HTTP);
+    let wrapped = wrapped(args, &home)?;
+    let selection = match args.text(&UPSTREAM) {
+        Some(_) if args.has(&URL) => return Err(args.misuse("give --url or --upstream, not both")),
+        Some(id) => Selection::One(id),
+        None if serves_clients => Selection::Funnel { without: args.texts(&WITHOUT).into_iter().collect() },
+        None => Selection::All,
+    };
+    // A gateway below itself would start another, without end.
+    if wrapped.is_none() && is_own_descendant(&home) {
+        let cause = format!("the gateway of {} is among its own upstreams", home.root().display());
+        return Err(format!("refusing a loop: {cause}; remove that entry").into());
+    }
+    let (mcp_configs, token_file) = (args.mcp_configs()?, args.absolutes(&TOKEN_FILE)?.pop());
     let options = Options {
         others: if serves_clients { Vec::new() } else { running::gateways(&home) },
-        overrides: Overrides {
-            wrapped: wrapped(args, &home)?,
-            selection: selection(args)?,
-            mcp_configs: args.mcp_configs()?,
-            token_file: args.absolutes(&TOKEN_FILE)?.pop(),
-            given: None,
-        },
+        overrides: Overrides { wrapped, selection, mcp_configs, token_file, given: None },
         has_one_client: !has_port,
-        client_name: args.value(&CLIENT)?,
+        client_name: args.text(&CLIENT),
         ..Options::default()
     };
-    refuse_loop(&home, &options.overrides)?;
     let mut gateway = Gateway::start(home.clone(), options)?;
-    let handle = gateway.handle().clone();
-    requires::warn_of_unmet(handle.last_config());
+    let (handle, config) = (gateway.handle().clone(), gateway.handle().last_config());
+    if !config.settings.requires.is_empty() {
+        // On another thread, so that no client waits for it.
+        let _ = workers::run(move || requires::unmet(&config).for_each(os::note));
+    }
     let ports = if has_port { open_ports(args, &handle)? } else { Vec::new() };
-    let serves_stdio = !has_port || args.has(&STDIO);
-    let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.profiles())).transpose()?;
+    let serving = serves_stdio.then(|| serve::stdio::start(&handle, args.texts(&PROFILE))).transpose()?;
     os::signals::on_termination(move || handle.stop())?;
     gateway.watch()?;
-    let url = ports
-        .first()
-        .filter(|_| args.has(&HTTP))
-        .and_then(|(_, line)| Some(line.rsplit_once(' ')?.1.to_owned()));
+    let url = ports.iter().find_map(|(_, line)| line.strip_prefix(LISTENING)).map(str::to_owned);
     // In a home that cannot be written to, the gateway serves unseen.
     let presence = serves_clients
         .then(|| Presence::start(&home, url, gateway.handle().clone(), gateway.handle().changes()));
@@ -98,19 +103,8 @@ fn run(args: &Args) -> Done {
     Ok(())
 }
 
-/// A gateway below itself would start another, without end.
-fn refuse_loop(home: &Home, overrides: &Overrides) -> Result<(), String> {
-    if overrides.wrapped.is_none() && is_own_descendant(home) {
-        let home = home.root().display();
-        return Err(format!(
-            "refusing a loop: the gateway of {home} is among its own upstreams; remove that entry"
-        ));
-    }
-    Ok(())
-}
-
-fn check_port_flags(args: &Args) -> Result<(), Usage> {
-    match (args.value::<String>(&HOST)?.as_deref(), args.value::<u16>(&PORT)?, args.has(&TOKEN_FILE)) {
+fn check_port_flags(args: &Args) -> Done {
+    match (args.text(&HOST).as_deref(), args.value::<u16>(&PORT)?, args.has(&TOKEN_FILE)) {
         _ if args.has(&HTTP) => Ok(()),
         (None, None, false) => Ok(()),
         (None | Some("127.0.0.1" | "localhost"), _, false) if args.has(&UI) => Ok(()),
@@ -127,17 +121,17 @@ fn open_ports(args: &Args, handle: &Handle) -> Result<Vec<(serve::listener::List
     let (mut port, mut opened) = (args.value(&PORT)?, Vec::new());
     if args.has(&HTTP) {
         let options = serve::http::Options {
-            host: args.value(&HOST)?.unwrap_or_else(|| "127.0.0.1".to_owned()),
+            host: args.text(&HOST).unwrap_or_else(|| "127.0.0.1".to_owned()),
             port: port.take(),
-            profiles: args.profiles(),
-            token_file: args.path(&TOKEN_FILE),
+            profiles: args.texts(&PROFILE),
+            token_file: args.paths(&TOKEN_FILE).pop(),
         };
-        let listener = serve::http::start(handle, options).map_err(|error| error.to_string())?;
-        let announcement = format!("listening on http://{}/mcp", listener.address());
+        let listener = serve::http::start(handle, options)?;
+        let announcement = format!("{LISTENING}http://{}/mcp", listener.address());
         opened.push((listener, announcement));
     }
     if args.has(&UI) {
-        let (listener, url) = crate::console::start(handle, port).map_err(|error| error.to_string())?;
+        let (listener, url) = crate::console::start(handle, port)?;
         // Beside a client, stderr is its log, which an agent may read.
         let hint = || format!("http://{}/; `toolfunnel console` prints a link to it", listener.address());
         let place = if args.has(&STDIO) { hint() } else { url };
@@ -148,23 +142,13 @@ fn open_ports(args: &Args, handle: &Handle) -> Result<Vec<(serve::listener::List
 
 #[cfg(not(feature = "http"))]
 fn open_ports(args: &Args, _: &Handle) -> Result<Vec<((), String)>, Failure> {
-    Err(crate::common::NeedsHttp(if args.has(&HTTP) { "--http" } else { "--ui" }).to_string().into())
+    Err(crate::common::NeedsHttp(if args.has(&HTTP) { "--http" } else { "--ui" }).into())
 }
 
-fn selection(args: &Args) -> Result<Selection, Usage> {
-    let without = args.values(&WITHOUT).map(|id| id.to_string_lossy().into_owned()).collect();
-    match args.value(&UPSTREAM)? {
-        Some(_) if args.has(&URL) => Err(args.misuse("give --url or --upstream, not both")),
-        Some(id) => Ok(Selection::One(id)),
-        None if args.has(&UI) && !args.has(&HTTP) && !args.has(&STDIO) => Ok(Selection::All),
-        None => Ok(Selection::Funnel { without }),
-    }
-}
-
-fn wrapped(args: &Args, home: &Home) -> Result<Option<UpstreamEntry>, Usage> {
+fn wrapped(args: &Args, home: &Home) -> Result<Option<UpstreamEntry>, Failure> {
     let timeout_ms = Some(UpstreamEntry::LEFT_TO_THE_CLIENT);
     let entry = UpstreamEntry { id: "wrapped".to_owned(), timeout_ms, ..UpstreamEntry::default() };
-    match (args.program.as_deref(), args.value(&URL)?) {
+    match (args.program.as_deref(), args.text(&URL)) {
         (None, None) => Ok(None),
         (None, Some(url)) => Ok(Some(UpstreamEntry { url, ..entry })),
         (Some([command, rest @ ..]), None) => Ok(Some(UpstreamEntry {

@@ -9,9 +9,9 @@ use crate::home::sandbox::SandboxSetting;
 use crate::manage::entry_list::UPSTREAMS;
 use crate::manage::{Result, refuse, running, sandbox, upstreams};
 use crate::sandbox::Obstacle;
-use crate::setup::clients::connection::Connection;
-use crate::setup::clients::{Client, ConfigFile, Server};
-use crate::setup::protect::{Protector, Report};
+use crate::setup::Setup;
+use crate::setup::clients::{Client, ClientConfig, ConfigFile, Server};
+use crate::setup::protect::Report;
 use crate::wire::{Json, Object};
 
 impl Console {
@@ -33,8 +33,8 @@ impl Console {
         let Some(file) = self.client_files().into_iter().find(|file| file.path == path) else {
             return refuse("no client has that file");
         };
-        let (reports, _) = Protector::new(&self.editor(), false)?.protect_file(&file).or_else(refuse)?;
-        Ok(reports)
+        let (is_dry_run, confines) = (false, true);
+        Ok(Setup::for_clients(self.editor(), is_dry_run, confines)?.protect_file(&file)?.servers)
     }
 
     /// The user's files, and those of the project that the console was started in.
@@ -48,8 +48,8 @@ impl Console {
     /// No command or variable is shown, since they may hold secrets.
     fn servers_in(&self, file: &ConfigFile, config: &Config) -> Object {
         let shown = Object::of("client", file.client.name()).with("path", &*file.path);
-        let connection = match Connection::open(&self.home, file) {
-            Ok(connection) => connection,
+        let client_config = match ClientConfig::open(&self.home, file) {
+            Ok(client_config) => client_config,
             Err(error) => {
                 let fault = config.mask(&error.to_string());
                 return shown.with("servers", Vec::<Json>::new()).with("fault", fault);
@@ -60,10 +60,10 @@ impl Console {
                 .with_some("upstream", server.protected_as.as_ref())
                 .with_some("project", server.project.as_deref())
                 .with("isGateway", server.is_gateway)
-                .with("isFunnel", connection.funnel() == Some(&server.original))
-                .with("isOff", server.carried.as_ref().is_ok_and(|carried| carried.is_off()))
+                .with("isFunnel", client_config.funnel() == Some(&server.original))
+                .with("isOff", server.is_off())
         };
-        shown.with("servers", connection.contents.all().map(describe).collect::<Json>())
+        shown.with("servers", client_config.all().map(describe).collect::<Json>())
     }
 }
 

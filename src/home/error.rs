@@ -77,6 +77,12 @@ impl From<&str> for ConfigError {
     }
 }
 
+impl From<String> for ConfigError {
+    fn from(cause: String) -> ConfigError {
+        ConfigError::Invalid(cause)
+    }
+}
+
 impl From<ConfigError> for String {
     fn from(error: ConfigError) -> String {
         error.to_string()

@@ -10,7 +10,7 @@ use crate::common::temporary_path;
 use crate::gate::Front;
 use crate::home::manifest::{Decision, DefaultDecision};
 use crate::home::{Live, Overrides, file};
-use crate::setup::import::import_hooks;
+use crate::setup::import::hooks::import_hooks;
 use crate::wire::Json;
 
 struct Scratch {

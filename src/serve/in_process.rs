@@ -22,6 +22,8 @@ pub enum Unanswered {
     Stopped,
 }
 
+impl std::error::Error for Unanswered {}
+
 impl std::fmt::Display for Unanswered {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {

@@ -1,75 +1,61 @@
 //! What the two commands do. The small build leaves this out.
 
+use std::fmt::Display;
 use std::process::Stdio;
 
 use super::OPEN;
-use crate::cli::args::Args;
-use crate::cli::failure::Done;
-use crate::cli::output;
+use crate::cli::shared::{Args, Done, Failure, output};
 use crate::common::Cancel;
 use crate::home::expose::{Endpoint, Selection, UpstreamEntry};
 use crate::home::secret::FETCH_TIMEOUT;
 use crate::home::{Live, Overrides};
-use crate::oauth::{Account, ONE_OFF_ID, SignIn};
+use crate::oauth::{Account, ONE_OFF_ID};
 
 pub fn login(args: &Args) -> Done {
     let (name, account) = account(args)?;
-    match account.sign_in().map_err(|cause| format!("cannot sign in to {name}: {cause}"))? {
-        Some(sign_in) => await_sign_in(&sign_in, &name, args.has(&OPEN)),
-        None => {
-            output::print(&format!("The client credentials of {name} work. Gateways get their own tokens."))
-        }
-    }
-}
-
-fn await_sign_in(sign_in: &SignIn, name: &str, opens_browser: bool) -> Done {
-    output::print(&format!("To sign in to {name}, open this link:\n\n  {}\n\n", sign_in.url))?;
-    if opens_browser {
+    let Some(sign_in) = account.sign_in().map_err(|cause| format!("cannot sign in to {name}: {cause}"))?
+    else {
+        return output::print(format!(
+            "The client credentials of {name} work. Gateways get their own tokens."
+        ));
+    };
+    output::print(format!("To sign in to {name}, open this link:\n\n  {}\n\n", sign_in.url))?;
+    if args.has(&OPEN) {
         open_browser(&sign_in.url);
     }
-    let outcome = sign_in.wait(&Cancel::never());
-    outcome.map_err(|cause| format!("the sign-in to {name} failed: {cause}"))?;
-    output::print(&format!("Signed in to {name}."))
+    sign_in.wait(&Cancel::never()).map_err(|cause| format!("the sign-in to {name} failed: {cause}"))?;
+    output::print(format!("Signed in to {name}."))
 }
 
 pub fn logout(args: &Args) -> Done {
     let (name, account) = account(args)?;
-    let was_signed_in = account.is_signed_in();
+    let outcome = if account.is_signed_in() { "Signed out of" } else { "Not signed in to" };
     if let Err(cause) = account.sign_out().map_err(|error| error.to_string())? {
-        output::complain(&format!("the tokens are deleted here, and could not be revoked: {cause}"));
+        output::complain(format!("the tokens are deleted here, and could not be revoked: {cause}"));
     }
-    output::print(&if was_signed_in {
-        format!("Signed out of {name}.")
-    } else {
-        format!("Not signed in to {name}.")
-    })
+    output::print(format!("{outcome} {name}."))
 }
 
 /// The account that the operand names, and what to call it.
-fn account(args: &Args) -> Result<(String, Account), String> {
+fn account(args: &Args) -> Result<(&str, Account), Failure> {
     let (home, operand) = (args.home()?, &args.operands[0]);
     let (name, launch) = if operand.contains("://") {
-        let entry =
-            UpstreamEntry { id: ONE_OFF_ID.to_owned(), url: operand.clone(), ..UpstreamEntry::default() };
-        ("the server".to_owned(), entry.launch(&home, &Default::default()))
+        let entry = UpstreamEntry { id: ONE_OFF_ID.into(), url: operand.into(), ..UpstreamEntry::default() };
+        ("the server", entry.launch(&home, &Default::default()))
     } else {
         let overrides = Overrides { selection: Selection::All, ..Overrides::default() };
         let config = Live::open(home.clone(), overrides, drop).last();
-        config.problems.iter().for_each(|problem| output::complain(&problem.to_string()));
-        let ids = config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
-        let upstream = config.upstream(operand).ok_or_else(|| {
-            format!("there is no upstream {operand:?}; there are: {}", ids.collect::<Vec<_>>().join(", "))
-        })?;
-        (operand.clone(), upstream.launch.clone())
+        config.problems.iter().for_each(output::complain);
+        let ids = Vec::from_iter(config.upstreams.iter().map(|upstream| &*upstream.entry.id)).join(", ");
+        let unknown = format!("there is no upstream {operand:?}; there are: {ids}");
+        (operand.as_str(), config.upstream(operand).ok_or(unknown)?.launch.clone())
     };
-    let unusable = |cause: String| format!("{name} cannot be used: {cause}");
-    let (_waiting, cancel) = Cancel::new();
-    let launch = launch.map_err(|error| unusable(error.to_string()))?.fetched(&home, FETCH_TIMEOUT, &cancel);
-    let Endpoint::Remote(remote) = launch.map_err(|error| unusable(error.to_string()))?.endpoint else {
-        return Err(format!("{name} is a local program, which takes its credentials from its \"env\""));
+    let unusable = |cause: &dyn Display| format!("{name} cannot be used: {cause}");
+    let launch = launch.map_err(|cause| unusable(&cause))?.fetched(&home, FETCH_TIMEOUT, &Cancel::never());
+    let Endpoint::Remote(remote) = launch.map_err(|cause| unusable(&cause))?.endpoint else {
+        return Err(format!("{name} is a local program, which takes its credentials from its \"env\"").into());
     };
-    let account = Account::new(&home, &remote).map_err(|error| unusable(error.to_string()))?;
-    Ok((name, account))
+    Ok((name, Account::new(&home, &remote).map_err(|cause| unusable(&cause))?))
 }
 
 /// The link is printed already, so a failure ends nothing.
@@ -78,6 +64,6 @@ fn open_browser(url: &str) {
     let mut command = std::process::Command::new(&browser);
     command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     if let Err(error) = crate::os::spawn(&mut command) {
-        output::complain(&format!("{browser} cannot be started: {error}"));
+        output::complain(format!("{browser} cannot be started: {error}"));
     }
 }

@@ -2,22 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::Done;
-use crate::cli::shared::{JSON, PROFILE};
-use crate::cli::{call, output};
-use crate::common::text;
+use crate::cli::call;
+use crate::cli::shared::{Args, Command, Done, Flag, JSON, PROFILE, output};
 use crate::home::manifest::Decision;
-use crate::manage::{ConfigEditor, Explanation, Wait};
+use crate::manage::{ConfigEditor, Explanation};
 use crate::wire::Json;
 
 const CLIENT: Flag =
     Flag::value("client", "NAME", "Judge it as a call from this client, with its marks, counts and grants");
 
 pub const EXPLAIN: Command = Command {
-    name: "explain",
-    operands: "NAME [JSON]",
-    operand_count: 1..=2,
+    usage: "explain NAME [JSON]",
     summary: "Show what the gate would make of a call, without running the tool",
     details: "It lists each policy entry that takes the tool, its verdict, and the outcome.
 PreToolUse hooks do run, since only they know their verdict. The ledger is read, and never changed.
@@ -31,44 +26,30 @@ Examples:
 };
 
 fn run(args: &Args) -> Done {
-    let arguments = call::arguments(args, args.operands.get(1))?;
-    let client: Option<String> = args.value(&CLIENT)?;
-    args.with_editor(|editor| {
-        // By default it is the caller that `toolfunnel call` is.
-        let own = editor.gateway.snapshot(Wait::Nothing)?.catalog.config.settings.client_info();
-        let client = client.or_else(|| own.to_object()?.read("name"));
-        let caller = Arc::new(editor.caller.through(client.as_deref(), &editor.home.project_dir()));
-        let explanation =
-            ConfigEditor { caller: &caller, ..*editor }.explain(&args.operands[0], &arguments)?;
-        if args.has(&JSON) { output::print(Json::of(&explanation).text()) } else { show(&explanation) }
-    })
-}
-
-fn show(
-    Explanation { names, entries, decision, decided_by, message, rewritten, other_callers, .. }: &Explanation,
-) -> Done {
-    output::print(&format!("Names: {}\n\n", text::visible(&names.join(", "))))?;
-    let rows = entries.iter().map(|entry| {
-        [&*entry.id, entry.kind, entry.decision.map_or("-", word), &entry.note].map(str::to_owned).to_vec()
-    });
-    let rows: Vec<_> = rows.collect();
-    if !rows.is_empty() {
-        output::table(&rows)?;
-        output::print("\n")?;
+    let (arguments, editor) = (call::arguments(args)?, args.editor()?);
+    // By default it is the caller that `toolfunnel call` is.
+    let client = args.text(&CLIENT).or(args.catalog()?.config.settings.client_info().fields().read("name"));
+    let caller = Arc::new(editor.caller.through(client.as_deref(), &editor.home.project_dir()));
+    let explanation = ConfigEditor { caller: &caller, ..editor }.explain(&args.operands[0], &arguments)?;
+    if args.has(&JSON) {
+        return output::json(&explanation);
     }
-    if let Some(arguments) = rewritten {
-        output::print(&format!("Rewritten to: {}", text::visible(arguments.text())))?;
+    let Explanation { names, entries, decision, decided_by, message, rewritten, other_callers, .. } =
+        explanation;
+    let word = |decision: Option<Decision>| {
+        decision.map_or("-".into(), |decision| Json::of(&decision).to_plain_text())
+    };
+    output::lines([&format!("Names: {}", names.join(", ")), ""])?;
+    if !entries.is_empty() {
+        output::table(
+            entries.into_iter().map(|entry| [entry.id, entry.kind.into(), word(entry.decision), entry.note]),
+        )?;
+        output::line("")?;
     }
-    output::print(&format!("Outcome: {} ({})", word(*decision), text::visible(decided_by)))?;
-    output::print(message.as_deref().unwrap_or_default())?;
-    let other = |caller: &String| format!("The outcome may differ for {caller}; try --client.");
-    output::lines(&other_callers.iter().map(other).collect::<Vec<_>>())
-}
-
-fn word(decision: Decision) -> &'static str {
-    match decision {
-        Decision::Allow => "allow",
-        Decision::Ask => "ask",
-        Decision::Deny => "deny",
-    }
+    output::lines(rewritten.map(|arguments| format!("Rewritten to: {arguments}")))?;
+    output::line(format!("Outcome: {} ({decided_by})", word(Some(decision))))?;
+    output::print(message.unwrap_or_default())?;
+    output::lines(
+        other_callers.iter().map(|other| format!("The outcome may differ for {other}; try --client.")),
+    )
 }

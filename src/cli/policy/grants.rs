@@ -1,20 +1,14 @@
 //! `toolfunnel grants`
 
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::Done;
-use crate::cli::output::{self, count};
-use crate::cli::shared::JSON;
+use crate::cli::shared::{Args, Command, Done, Flag, JSON, count, output};
 use crate::common::since_1970;
 use crate::manage::approvals::{self, ListedGrant};
-use crate::wire::Json;
 
 const REVOKE: Flag = Flag::value("revoke", "ID|TOOL", "Revoke this grant, or every grant of this tool");
 const REVOKE_ALL: Flag = Flag::switch("revoke-all", "Revoke every grant");
 
 pub const GRANTS: Command = Command {
-    name: "grants",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "grants",
     summary: "List or revoke the approvals that are remembered",
     details: "A grant is a yes for an hour or for always. It answers one policy entry, or the default, for one tool,
 server and caller. Once it is revoked, the next call asks again.
@@ -27,30 +21,20 @@ Examples:
 };
 
 fn run(args: &Args) -> Done {
-    let which: Option<String> = args.value(&REVOKE)?;
-    if which.is_some() || args.has(&REVOKE_ALL) {
-        return args.with_editor(|editor| {
-            output::print(&format!(
-                "Revoked {}.",
-                count(editor.revoke_grants(which.as_deref())?.len(), "grant")
-            ))
-        });
+    if args.has(&REVOKE) || args.has(&REVOKE_ALL) {
+        let revoked = args.editor()?.revoke_grants(args.text(&REVOKE).as_deref())?;
+        return output::print(format!("Revoked {}.", count(revoked.len(), "grant")));
     }
-    let grants = approvals::grants(&args.home()?)?;
-    if args.has(&JSON) {
-        output::print(Json::of(&grants).text())
-    } else if grants.is_empty() {
-        output::print("There are no grants.")
-    } else {
-        let heading = ["ID", "TOOL", "ANSWERS", "LASTS", "CALLER"].map(String::from).to_vec();
-        output::table(&[heading].into_iter().chain(grants.into_iter().map(row)).collect::<Vec<_>>())
+    let heading = ["ID", "TOOL", "ANSWERS", "LASTS", "CALLER"].map(String::from);
+    match approvals::grants(&args.home()?)? {
+        grants if args.has(&JSON) => output::json(&grants),
+        grants if grants.is_empty() => output::print("There are no grants."),
+        grants => output::table([heading].into_iter().chain(grants.into_iter().map(row))),
     }
 }
 
-fn row(ListedGrant { id, tool, entry, destination, principal, until, .. }: ListedGrant) -> Vec<String> {
-    let now = since_1970().as_secs();
-    let lasts =
-        until.map_or("always".to_owned(), |until| format!("{} min", until.saturating_sub(now).div_ceil(60)));
+fn row(ListedGrant { id, tool, entry, destination, principal, until, .. }: ListedGrant) -> [String; 5] {
+    let minutes = until.map(|until| until.saturating_sub(since_1970().as_secs()).div_ceil(60));
     let answers = destination.map_or(entry.clone(), |destination| format!("{entry}, for {destination}"));
-    vec![id, tool, answers, lasts, principal]
+    [id, tool, answers, minutes.map_or("always".to_owned(), |minutes| format!("{minutes} min")), principal]
 }

@@ -3,11 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::{Done, Failure};
-use crate::cli::output;
-use crate::cli::output::count;
-use crate::cli::shared::JSON;
+use crate::cli::shared::{Args, Command, Done, Failure, Flag, JSON, count, fail_if, output};
 use crate::common::text;
 use crate::home::{Live, Matcher, Overrides, file};
 use crate::journal::{Counts, Fields, Filter, LogFile, Moment, Reader, Report, Summary};
@@ -32,9 +28,7 @@ const OFF: Flag = Flag::switch("off", "Stop recording");
 const POLL: Duration = Duration::from_millis(100);
 
 pub const LOG: Command = Command {
-    name: "log",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "log",
     summary: "Show, filter, sum up, verify or switch the audit log",
     details: "Examples:
   toolfunnel log --on
@@ -50,14 +44,16 @@ pub const LOG: Command = Command {
 
 fn run(args: &Args) -> Done {
     if [&SUMMARY, &FOLLOW, &VERIFY, &ON, &OFF].into_iter().filter(|flag| args.has(flag)).count() > 1 {
-        return Err(args.misuse("give only one of --summary, --follow, --verify, --on and --off").into());
+        return Err(args.misuse("give only one of --summary, --follow, --verify, --on and --off"));
     }
     let filter = filter(args)?;
     if !filter.is_empty() && [&VERIFY, &ON, &OFF].into_iter().any(|flag| args.has(flag)) {
-        return Err(args.misuse("--verify, --on and --off take no filter").into());
+        return Err(args.misuse("--verify, --on and --off take no filter"));
     }
     if args.has(&ON) || args.has(&OFF) {
-        return switch(args);
+        let config = args.editor()?.set_log(&Object::of("enabled", args.has(&ON)))?;
+        let recording = format!("Recording to {}", args.home()?.path(&config.path).display());
+        return output::print(if config.enabled { &recording } else { "The log is off." });
     }
     let (limit, home) = (args.value(&LIMIT)?.unwrap_or(100), args.home()?);
     let config = Live::open(home.clone(), Overrides::default(), drop).last();
@@ -68,7 +64,7 @@ fn run(args: &Args) -> Done {
         output::complain("the log is off; `toolfunnel log --on` starts it");
     }
     let log = LogFile::new(&home, &config.log);
-    let unreadable = |error: io::Error| Failure::Error(format!("{}: {error}", log.path().display()));
+    let unreadable = |error: io::Error| Failure::from(format!("{}: {error}", log.path().display()));
     if args.has(&VERIFY) {
         return verdict(&log.verify().map_err(unreadable)?, args.has(&JSON));
     }
@@ -83,37 +79,20 @@ fn run(args: &Args) -> Done {
     }
 }
 
-fn switch(args: &Args) -> Done {
-    args.with_editor(|editor| {
-        let config = editor.set_log(&Object::new().with("enabled", args.has(&ON)))?;
-        let path = editor.home.path(&config.path);
-        output::print(&if config.enabled {
-            format!("Recording to {}", path.display())
-        } else {
-            "The log is off.".to_owned()
-        })
-    })
-}
-
 fn filter(args: &Args) -> Result<Filter, Failure> {
-    let matcher = |flag| match args.value::<String>(flag)? {
-        Some(source) => Matcher::try_from(Some(source)).map(Some).map_err(|cause| args.misuse(cause)),
-        None => Ok(None),
+    let matcher = |flag| {
+        let matcher = args.text(flag).map(|source| Matcher::try_from(Some(source)));
+        matcher.transpose().map_err(|cause| args.misuse(cause))
     };
-    let decision: Option<String> = args.value(&DECISION)?;
+    let decision = args.text(&DECISION);
     if decision.as_deref().is_some_and(|word| !["allow", "ask", "deny"].contains(&word)) {
-        return Err(args.misuse("--decision takes allow, ask or deny").into());
+        return Err(args.misuse("--decision takes allow, ask or deny"));
     }
     let day: Option<Moment> = args.value(&DAY)?;
     let (since, until) = (args.value(&SINCE)?.or(day.clone()), args.value(&UNTIL)?.or(day));
     let last_day = (args.has(&SUMMARY) && until.is_none()).then(|| Moment::ago(Duration::from_hours(24)));
-    Ok(Filter {
-        tool: matcher(&TOOL)?,
-        client: matcher(&CLIENT)?,
-        decision,
-        since: since.or(last_day),
-        until,
-    })
+    let (tool, client) = (matcher(&TOOL)?, matcher(&CLIENT)?);
+    Ok(Filter { tool, client, decision, since: since.or(last_day), until })
 }
 
 fn for_each_match(log: &LogFile, filter: &Filter, mut visit: impl FnMut(&Fields<'_>)) -> io::Result<()> {
@@ -149,19 +128,19 @@ fn show(args: &Args, log: &LogFile, filter: &Filter, limit: usize) -> io::Result
 
 fn print_summary(summary: &Summary, as_json: bool) -> Done {
     if as_json {
-        return output::print(&text::visible(Json::of(summary).text()));
+        return output::line(Json::of(summary).text());
     }
-    let row = |name: String, Counts { allow, ask, deny, failed }: Counts| {
-        [name].into_iter().chain([allow, ask, deny, failed].map(|count| count.to_string())).collect()
+    let row = |name: String, Counts { allow, ask, deny, failed }: &Counts| {
+        [name, allow.to_string(), ask.to_string(), deny.to_string(), failed.to_string()]
     };
-    let mut rows = vec![["", "allow", "ask", "deny", "failed"].map(str::to_owned).to_vec()];
+    let mut rows = vec![["", "allow", "ask", "deny", "failed"].map(str::to_owned)];
     for (noun, counts) in [("tool", &summary.tools), ("client", &summary.clients)] {
-        rows.extend(counts.iter().map(|(name, counts)| row(format!("{noun} {name}"), *counts)));
+        rows.extend(counts.iter().map(|(name, counts)| row(format!("{noun} {name}"), counts)));
     }
-    rows.push(row("all".to_owned(), summary.total));
-    output::table(&rows)?;
+    rows.push(row("all".to_owned(), &summary.total));
+    output::table(rows)?;
     if summary.lost > 0 {
-        output::complain(&format!("{} records could not be written, and are not counted", summary.lost));
+        output::complain(format!("{} records could not be written, and are not counted", summary.lost));
     }
     Ok(())
 }
@@ -172,37 +151,28 @@ fn readable(line: String) -> String {
     let caller = record.object("caller");
     let [time, kind, ..] = ["ts", "type", "seq", "prev", "hash", "caller"]
         .map(|key| record.remove(key).as_ref().map(plain).unwrap_or_default());
-    let record = record.with_some("from", caller.get("front"));
-    let record = ["subject", "client", "project"]
-        .into_iter()
-        .fold(record, |record, key| record.with_some(key, caller.get(key)));
-    let fields = record
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| format!(" {key}={}", plain(value)));
-    format!("{time} {kind:8}{}", fields.collect::<String>())
+    for key in ["front", "subject", "client", "project"] {
+        record = record.with_some(if key == "front" { "from" } else { key }, caller.get(key));
+    }
+    let fields = record.iter().filter(|(_, value)| !value.is_null());
+    fields.fold(format!("{time} {kind:8}"), |line, (key, value)| line + &format!(" {key}={}", plain(value)))
 }
 
 /// A string without its quotes, where it could not pass for more than one value.
 fn plain(value: &Json) -> String {
-    let is_word = |text: &str| {
-        !text.is_empty() && text.chars().all(|own| own.is_ascii_alphanumeric() || "_-.:/".contains(own))
-    };
-    value.as_str().filter(|text| is_word(text)).map_or_else(|| value.to_string(), Into::into)
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.:/".contains(letter);
+    let word = value.as_str().filter(|text| !text.is_empty() && text.chars().all(is_plain));
+    word.map_or_else(|| value.to_string(), Into::into)
 }
 
 fn verdict(report: &Report, as_json: bool) -> Done {
+    let (records, seq, hash) = (count(report.records, "record"), report.head.seq, &report.head.hash);
     let summary = match report.records {
         _ if !report.faults.is_empty() => "The log does not verify.".to_owned(),
         0 => "The log has no records.".to_owned(),
-        records => format!(
-            "The log verifies: {}, up to number {} with the hash {}",
-            count(records, "record"),
-            report.head.seq,
-            report.head.hash
-        ),
+        _ => format!("The log verifies: {records}, up to number {seq} with the hash {hash}"),
     };
     let lines = [&report.faults[..], &report.remarks, &[summary]].concat();
-    output::print(&if as_json { Json::of(report).to_string() } else { lines.join("\n") })?;
-    if report.faults.is_empty() { Ok(()) } else { Err(Failure::Reported) }
+    if as_json { output::json(report) } else { output::print(lines.join("\n")) }?;
+    fail_if(!report.faults.is_empty())
 }

@@ -9,7 +9,7 @@ mod preset;
 mod tickets;
 mod wrap;
 
-use super::args::Command;
+use super::shared::Command;
 
 pub const COMMANDS: &[&Command] = &[
     &preset::PRESET,

@@ -1,18 +1,12 @@
 //! `toolfunnel preset`
 
-use crate::cli::args::{Args, Command};
-use crate::cli::failure::Done;
-use crate::cli::output;
-use crate::cli::shared::JSON;
+use crate::cli::shared::{Args, Command, Done, JSON, output};
 use crate::home::file;
 use crate::home::manifest::{Decision, DefaultDecision, Kind};
-use crate::manage::{self, ConfigEditor, Preset, Wait};
-use crate::wire::{Json, Object};
+use crate::manage::{self, Preset};
 
 pub const PRESET: Command = Command {
-    name: "preset",
-    operands: "[NAME...]",
-    operand_count: 0..=usize::MAX,
+    usage: "preset [NAME...]",
     summary: "List the ready-made policies, or add some",
     details: "A preset is ordinary entries in hooks/hooks.manifest.json, with comments. Edit them there, or switch one off
 with `toolfunnel disable ID`. Adding a preset again leaves the entries that you have as they are.
@@ -26,54 +20,40 @@ Examples:
 
 fn run(args: &Args) -> Done {
     let all = Preset::all();
+    let names = all.each_ref().map(|preset| preset.name);
     let named = |name: &String| {
-        let names = all.each_ref().map(|preset| preset.name);
-        let unknown = || {
-            format!(
-                "{} (the presets are {})",
-                manage::unknown("preset", name, names.into_iter()),
-                names.join(", ")
-            )
-        };
-        all.iter().find(|preset| preset.name.eq_ignore_ascii_case(name)).ok_or_else(unknown)
+        let unknown = manage::unknown("preset", name, names.into_iter());
+        let found = all.iter().find(|preset| preset.name.eq_ignore_ascii_case(name));
+        found.ok_or(format!("{unknown} (the presets are {})", names.join(", ")))
     };
-    let chosen = args.operands.iter().map(named).collect::<Result<Vec<_>, _>>()?;
-    args.with_editor(|editor| {
-        chosen.iter().try_for_each(|preset| add(editor, preset, !args.has(&JSON)))?;
-        let config = &editor.gateway.snapshot(Wait::Nothing)?.catalog.config;
-        let rows = all.iter().map(|preset| [preset.name, preset.state(config), &preset.description]);
-        if args.has(&JSON) {
-            let row = |[name, state, does]: [&str; 3]| {
-                Object::new().with("name", name).with("state", state).with("description", does)
-            };
-            output::print(rows.map(row).collect::<Json>().text())
-        } else if chosen.is_empty() {
-            output::table(&rows.map(|row| row.map(str::to_owned).to_vec()).collect::<Vec<_>>())
-        } else {
-            Ok(())
+    for preset in args.operands.iter().map(named).collect::<Result<Vec<_>, _>>()? {
+        add(args, preset)?;
+    }
+    let config = &args.catalog()?.config;
+    match &args.operands[..] {
+        _ if args.has(&JSON) => output::json(&all.each_ref().map(|preset| preset.row(config))),
+        [] => {
+            output::table(all.iter().map(|preset| [preset.name, preset.state(config), &preset.description]))
         }
-    })
+        _ => Ok(()),
+    }
 }
 
-fn add(editor: &ConfigEditor<'_>, preset: &Preset, is_told: bool) -> Done {
-    let (added, name, path) = (editor.add_preset(preset)?, preset.name, editor.home.path(file::MANIFEST));
-    let config = &editor.gateway.snapshot(Wait::Nothing)?.catalog.config;
+fn add(args: &Args, preset: &Preset) -> Done {
+    let (added, name, path) =
+        (args.editor()?.add_preset(preset)?, preset.name, args.home()?.path(file::MANIFEST));
+    let (config, path) = (&args.catalog()?.config, path.display());
     let mut new = config.manifest.entries.iter().filter(|entry| added.contains(&&*entry.id));
     let asks = new.any(|entry| matches!(&entry.kind, Kind::Rule(rule) if rule.decision == Decision::Ask));
     if asks && config.manifest.default == DefaultDecision::Deny {
-        output::complain(&format!(
-            "{name} also asks about calls that your default refused; give its entries a \"matcher\" to narrow them"
-        ));
+        let advice = r#"give its entries a "matcher" to narrow them"#;
+        output::complain(format!("{name} also asks about calls that your default refused; {advice}"));
     }
-    match (is_told, &added[..]) {
-        (false, _) => Ok(()),
-        (true, []) => output::lines(&[format!(
-            "{name}: its entries are in {} already, and {}.",
-            path.display(),
-            preset.state(config)
-        )]),
-        (true, ids) => {
-            output::lines(&[format!("{name}: added {} to {}.", ids.join(" and "), path.display())])
+    match &added[..] {
+        _ if args.has(&JSON) => Ok(()),
+        [] => {
+            output::line(format!("{name}: its entries are in {path} already, and {}.", preset.state(config)))
         }
+        ids => output::line(format!("{name}: added {} to {path}.", ids.join(" and "))),
     }
 }

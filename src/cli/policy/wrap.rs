@@ -1,18 +1,14 @@
 //! `toolfunnel wrap`
 
 use crate::catalog::State;
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::Done;
-use crate::cli::output;
-use crate::manage::{ConfigEditor, Wait};
+use crate::cli::shared::{Args, Command, Done, Flag, count, output};
+use crate::manage::Wait;
 
 const AS: Flag = Flag::value("as", "NAME", "Give clients this server name in place of the upstream's own");
 const OFF: Flag = Flag::switch("off", "End the wrap, and bring the funnel back");
 
 pub const WRAP: Command = Command {
-    name: "wrap",
-    operands: "[UPSTREAM]",
-    operand_count: 0..=1,
+    usage: "wrap [UPSTREAM]",
     summary: "Make one upstream stand in for the gateway, behind the gate",
     details: "Clients then see that server's own identity, tools and results, and no meta-tools.
 With no UPSTREAM it says what is wrapped.
@@ -26,45 +22,41 @@ Examples:
 };
 
 fn run(args: &Args) -> Done {
-    match (args.operands.first(), args.value::<String>(&AS)?, args.has(&OFF)) {
-        (Some(id), name, false) => args.with_editor(|editor| start(editor, id, name.as_deref())),
-        (None, None, true) => args.with_editor(end),
-        (None, None, false) => args.with_editor(report),
-        (_, _, true) => Err(args.misuse("--off takes no upstream and no name").into()),
-        (None, Some(_), false) => Err(args.misuse("--as needs an upstream to wrap").into()),
+    match (args.operands.first(), args.has(&AS), args.has(&OFF)) {
+        (Some(id), _, false) => start(args, id),
+        (None, false, true) => end(args),
+        (None, false, false) => report(args),
+        (_, _, true) => Err(args.misuse("--off takes no upstream and no name")),
+        (None, true, false) => Err(args.misuse("--as needs an upstream to wrap")),
     }
 }
 
 /// The wrap stands even if the upstream cannot start now: it may need a variable that only the client sets.
-fn start(editor: &ConfigEditor<'_>, id: &str, name: Option<&str>) -> Done {
-    editor.wrap(id, name)?;
-    output::print(&format!("Wrapping {id}. Clients see it alone; `toolfunnel wrap --off` ends that."))?;
-    let snapshot = editor.gateway.snapshot(Wait::Started(Some(id.to_owned())))?;
-    let Some(status) = snapshot.upstreams.iter().find(|status| status.id == id) else { return Ok(()) };
-    if status.state == State::Connected {
-        return output::print(&format!("It connects, and has {}.", output::count(status.tools, "tool")));
-    }
-    status.trouble().inspect(|trouble| output::complain(trouble));
-    Ok(())
+fn start(args: &Args, id: &str) -> Done {
+    args.editor()?.wrap(id, args.text(&AS).as_deref())?;
+    output::print(format!("Wrapping {id}. Clients see it alone; `toolfunnel wrap --off` ends that."))?;
+    let snapshot = args.snapshot(Wait::Started(Some(id.to_owned())))?;
+    let Ok(status) = snapshot.status_of(id) else { return Ok(()) };
+    status.trouble().into_iter().for_each(output::complain);
+    let is_connected = status.state == State::Connected;
+    output::lines(is_connected.then(|| format!("It connects, and has {}.", count(status.tools, "tool"))))
 }
 
-fn end(editor: &ConfigEditor<'_>) -> Done {
-    let Some(id) = editor.end_wrap()? else { return output::print("Nothing is wrapped.") };
-    output::print(&format!("{id} is no longer wrapped."))?;
-    match editor.settings().ok().and_then(|settings| settings.read::<String>("serverName")) {
-        Some(name) => {
-            output::print(&format!("The server is still called {name:?}, by serverName in toolfunnel.json."))
+fn end(args: &Args) -> Done {
+    let Some(id) = args.editor()?.end_wrap()? else { return output::print("Nothing is wrapped.") };
+    output::print(format!("{id} is no longer wrapped."))?;
+    let name: Option<String> = args.editor()?.settings().unwrap_or_default().read("serverName");
+    output::lines(
+        name.map(|name| format!("The server is still called {name:?}, by serverName in toolfunnel.json.")),
+    )
+}
+
+fn report(args: &Args) -> Done {
+    let config = &args.catalog()?.config;
+    output::print(match (&config.wrapped, &config.settings.server_name) {
+        _ if config.policy_fault().is_some() => {
+            return Err("nothing is served until that policy file is mended".into());
         }
-        None => Ok(()),
-    }
-}
-
-fn report(editor: &ConfigEditor<'_>) -> Done {
-    let config = &editor.gateway.snapshot(Wait::Nothing)?.catalog.config;
-    if config.policy_fault().is_some() {
-        return Err("nothing is served until that policy file is mended".to_owned().into());
-    }
-    output::print(&match (&config.wrapped, &config.settings.server_name) {
         (Some(id), Some(name)) => format!("Wrapping {id} as {name:?}."),
         (Some(id), None) => format!("Wrapping {id}."),
         (None, _) => "Nothing is wrapped.".to_owned(),

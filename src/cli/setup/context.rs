@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use crate::catalog::{Identity, View};
-use crate::cli::failure::Done;
-use crate::cli::output;
+use crate::cli::shared::{Done, output};
 use crate::wire::Object;
 
 /// The usual rule of thumb for English text and JSON.
@@ -39,21 +38,17 @@ impl Context {
         let listed = view.surface();
         let all_bytes: usize = view.tools().map(|tool| tool.definition.json.size()).sum();
         let listed_bytes: usize = listed.iter().map(Object::size).sum();
-        let greeting = view.greeting().unwrap_or_default().len();
-        let (mut count, mut names, mut definitions) = (0, 0, 0);
+        let (mut names, mut definitions, mut for_gemini) = (0, 0, 0);
         for tool in view.tools() {
             let Some((upstream, name)) = &tool.identity.upstream else { continue };
-            count += 1;
             names += Identity::fitted_name(upstream, name).len() + 2;
             definitions += tool.definition.json.size();
+            for_gemini += tool.definition.json.size() + GEMINI_BYTES_PER_TOOL;
         }
-        let cost = |client, sends, direct_bytes, listed: usize| Cost {
-            client,
-            sends,
-            direct_bytes,
-            funnel_bytes: listed + greeting,
-        };
-        let for_gemini = |bytes: usize, tools: usize| bytes + tools * GEMINI_BYTES_PER_TOOL;
+        let greeting = view.greeting().unwrap_or_default().len();
+        let funnel = greeting + listed_bytes;
+        let cost =
+            |client, sends, direct_bytes, funnel_bytes| Cost { client, sends, direct_bytes, funnel_bytes };
         Context {
             tools: view.tools().count(),
             all_bytes,
@@ -61,15 +56,10 @@ impl Context {
             listed_bytes,
             saved_percent: 100 * all_bytes.saturating_sub(listed_bytes) / all_bytes.max(1),
             clients: [
-                cost("claude-code", "their names", names, listed_bytes),
-                cost("codex", "none until it needs them", 0, 0),
-                cost(
-                    "gemini",
-                    "every definition",
-                    for_gemini(definitions, count),
-                    for_gemini(listed_bytes, listed.len()),
-                ),
-                cost("opencode", "every definition", definitions, listed_bytes),
+                cost("claude-code", "their names", names, funnel),
+                cost("codex", "none until it needs them", 0, greeting),
+                cost("gemini", "every definition", for_gemini, funnel + listed.len() * GEMINI_BYTES_PER_TOOL),
+                cost("opencode", "every definition", definitions, funnel),
             ],
         }
     }
@@ -78,17 +68,11 @@ impl Context {
         if self.clients.iter().all(|cost| cost.direct_bytes == 0) {
             return Ok(());
         }
-        let row = |cost: &Cost| {
-            let [direct, funnel] =
-                [cost.direct_bytes, cost.funnel_bytes].map(|bytes| bytes / BYTES_PER_TOKEN);
-            vec![
-                format!("  {}", cost.client),
-                format!("{direct} directly"),
-                format!("{funnel} through the funnel"),
-                format!("it sends {}", cost.sends),
-            ]
-        };
         output::print("Tokens that these tools add to each request, roughly:")?;
-        output::table(&Vec::from_iter(self.clients.iter().map(row)))
+        output::table(self.clients.iter().map(|Cost { client, sends, direct_bytes, funnel_bytes }| {
+            let direct = format!("{} directly", direct_bytes / BYTES_PER_TOKEN);
+            let funnel = format!("{} through the funnel", funnel_bytes / BYTES_PER_TOKEN);
+            [format!("  {client}"), direct, funnel, format!("it sends {sends}")]
+        }))
     }
 }

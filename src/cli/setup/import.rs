@@ -1,15 +1,12 @@
 //! `toolfunnel import`
 
-use std::collections::BTreeSet;
-
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::{Done, Failure};
-use crate::cli::output;
-use crate::cli::shared::{DRY_RUN, JSON};
-use crate::manage::ConfigEditor;
-use crate::setup::clients::connection::Connection;
-use crate::setup::clients::{Client, ConfigFile};
-use crate::setup::import::{Imported, ImportedHooks, Importer, Outcome};
+use super::file_results::FileResults;
+use crate::cli::shared::{Args, Command, DRY_RUN, Done, Failure, Flag, JSON, output};
+use crate::home::file;
+use crate::setup::Setup;
+use crate::setup::clients::{ClientConfig, ConfigFile};
+use crate::setup::import::hooks::import_hooks;
+use crate::setup::import::{Imported, Outcome};
 use crate::wire::{Json, Object};
 
 const FROM: Flag =
@@ -18,9 +15,7 @@ const HOOKS: Flag =
     Flag::value("hooks", "FILE", "Import the hooks of this Claude Code settings file; may be repeated");
 
 pub const IMPORT: Command = Command {
-    name: "import",
-    operands: "[FILE]",
-    operand_count: 0..=1,
+    usage: "import [FILE]",
     summary: "Add the servers of your MCP clients as upstreams",
     details:
         "With no FILE it reads the user's config of each client: claude-code, claude-desktop, codex, cursor,
@@ -35,151 +30,82 @@ Examples:
     run,
 };
 
-/// What came of one file.
-struct Report {
-    file: ConfigFile,
-    servers: Vec<Imported>,
-    notes: Vec<String>,
-}
-
 fn run(args: &Args) -> Done {
-    let files = files(args)?;
-    args.with_editor(|editor| {
-        // Hooks come first, since a server that one of them watches is enabled only once it is here too.
-        let hooks = import_hooks(args, editor)?;
-        let mut importer = Importer::new(editor, args.has(&DRY_RUN))?;
-        importer.hooks_to_come.extend(hooks.iter().flat_map(|imported| imported.added.clone()));
-        let (mut reports, mut errors) = (Vec::new(), Vec::new());
-        for file in files {
-            match Connection::open(editor.home, &file).map(|connection| connection.contents) {
-                Ok(mut contents) => {
-                    let others =
-                        BTreeSet::from_iter(contents.elsewhere.iter().flat_map(|server| &server.project));
-                    contents.notes.extend(others.iter().map(|project| {
-                        format!(
-                            "The project {} has servers of its own; run this there to include them.",
-                            project.display()
-                        )
-                    }));
-                    let servers = importer.import(file.client, &contents.servers);
-                    reports.push(Report { file, servers, notes: contents.notes });
-                }
-                Err(cause) => errors.push(cause.to_string()),
-            }
-        }
-        if args.has(&JSON) {
-            let report = Object::new().with("files", reports.iter().map(Report::to_json).collect::<Json>());
-            output::print(
-                Json::from(report.with("hooks", Json::of(&hooks)).with("errors", Json::of(&errors))).text(),
+    let (files, editor, is_dry_run) = (files(args)?, args.editor()?, args.has(&DRY_RUN));
+    let added = if is_dry_run { "would add" } else { "added" };
+    // Hooks come first, since a server that one of them watches is enabled only once it is here too.
+    let mut hooks = Vec::new();
+    for path in args.absolutes(&HOOKS)? {
+        let imported = hooks.push_mut(import_hooks(&editor, &path, is_dry_run)?);
+        if !args.has(&JSON) {
+            output::heading(format!("hooks  {}", path.display()))?;
+            output::lines(imported.added.iter().map(|id| format!("  {added}  {id}")))?;
+            output::lines(imported.notes.iter().map(|note| format!("  {note}")))?;
+            output::lines(
+                (imported.added.is_empty() && imported.notes.is_empty()).then_some("  nothing new"),
             )?;
-        } else {
-            reports.iter().try_for_each(|report| report.print(args.has(&DRY_RUN)))?;
-            advise(args, &reports)?;
         }
-        errors.iter().for_each(|cause| output::complain(cause));
-        let has_failed =
-            reports.iter().flat_map(|report| &report.servers).any(|server| server.outcome == Outcome::Failed);
-        if has_failed || !errors.is_empty() { Err(Failure::Reported) } else { Ok(()) }
-    })
+    }
+    let mut setup = Setup::new(editor, is_dry_run)?;
+    setup.new_hooks.extend(hooks.iter().flat_map(|imported| imported.added.clone()));
+    let row = |server: &Imported| {
+        let verb = match server.outcome {
+            Outcome::Added => added,
+            Outcome::Present => "already here",
+            Outcome::Skipped => "skipped",
+            Outcome::Failed => "left out",
+        };
+        let rules = (!server.rules.is_empty()).then(|| format!("with the rules {}", server.rules.join(", ")));
+        let notes = Vec::from_iter(server.notes.iter().cloned().chain(rules));
+        [format!("  {verb}"), server.id.clone(), notes.join("; ")]
+    };
+    let results = FileResults::of(
+        args,
+        &files,
+        |file| setup.import_file(file),
+        |servers| output::table(servers.iter().map(row)),
+    )?;
+    if !args.has(&JSON) {
+        advise(args, &results.servers)?;
+    }
+    results.finish(args, Object::of("hooks", Json::of(&hooks)), |server| server.outcome == Outcome::Failed)
 }
 
 fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
-    let client: Option<Client> = args.value(&FROM)?;
-    if let Some(named) = args.operands.first() {
-        let file = ConfigFile::at(args.absolute(named)?, client);
-        if !file.path.exists() {
-            return Err(format!("there is no file {}", file.path.display()).into());
-        }
-        if Connection::open(&args.home()?, &file)?.contents.servers.is_empty() {
-            let tables = r#""mcpServers", "servers" or [mcp_servers]"#;
-            return Err(format!("{} has no servers under {tables}", file.path.display()).into());
-        }
-        return Ok(vec![file]);
-    }
-    if args.has(&HOOKS) && client.is_none() {
-        return Ok(Vec::new());
-    }
-    Ok(ConfigFile::of_users(client)?)
-}
-
-fn import_hooks(args: &Args, editor: &ConfigEditor<'_>) -> Result<Vec<ImportedHooks>, Failure> {
-    let import = |path: &std::path::PathBuf| {
-        let imported = crate::setup::import::import_hooks(editor, path, args.has(&DRY_RUN))?;
-        if !args.has(&JSON) {
-            output::heading(&format!("hooks  {}", path.display()))?;
-            let added = imported.added.iter().map(|id| format!("  {}  {id}", added_verb(args.has(&DRY_RUN))));
-            let lines: Vec<String> =
-                added.chain(imported.notes.iter().map(|note| format!("  {note}"))).collect();
-            output::lines(&if lines.is_empty() { vec!["  nothing new".to_owned()] } else { lines })?;
-        }
-        Ok(imported)
+    let client = args.value(&FROM)?;
+    let Some(named) = args.operands.first() else {
+        return Ok(if args.has(&HOOKS) && client.is_none() {
+            Vec::new()
+        } else {
+            ConfigFile::of_users(client)?
+        });
     };
-    args.absolutes(&HOOKS)?.iter().map(import).collect()
-}
-
-fn added_verb(is_dry_run: bool) -> &'static str {
-    if is_dry_run { "would add" } else { "added" }
-}
-
-impl Report {
-    fn to_json(&self) -> Object {
-        Object::new()
-            .with("client", self.file.client.name())
-            .with("path", &*self.file.path.to_string_lossy())
-            .with("servers", Json::of(&self.servers))
-            .with("notes", Json::of(&self.notes))
-    }
-
-    fn print(&self, is_dry_run: bool) -> Done {
-        output::heading(&format!("{}  {}", self.file.client.name(), self.file.path.display()))?;
-        let row = |server: &Imported| {
-            let verb = match server.outcome {
-                Outcome::Added => added_verb(is_dry_run),
-                Outcome::Present => "already here",
-                Outcome::Skipped => "skipped",
-                Outcome::Failed => "left out",
-            };
-            let rules =
-                (!server.rules.is_empty()).then(|| format!("with the rules {}", server.rules.join(", ")));
-            let notes: Vec<String> = server.notes.iter().cloned().chain(rules).collect();
-            vec![format!("  {verb}"), server.id.clone(), notes.join("; ")]
-        };
-        output::table(&self.servers.iter().map(row).collect::<Vec<_>>())?;
-        let none = self.servers.is_empty().then_some("no servers");
-        output::lines(
-            &none
-                .into_iter()
-                .chain(self.notes.iter().map(String::as_str))
-                .map(|note| format!("  {note}"))
-                .collect::<Vec<_>>(),
-        )
+    let file = ConfigFile::at(args.absolute(named)?, client);
+    let path = file.path.display();
+    if !file.path.exists() {
+        Err(format!("there is no file {path}").into())
+    } else if ClientConfig::open(&args.home()?, &file)?.servers.is_empty() {
+        Err(format!(r#"{path} has no servers under "mcpServers", "servers" or [mcp_servers]"#).into())
+    } else {
+        Ok(vec![file])
     }
 }
 
-fn advise(args: &Args, reports: &[Report]) -> Done {
-    let mut advice = Vec::new();
-    let narrowed =
-        reports.iter().flat_map(|report| &report.servers).filter(|server| server.loses_environment);
-    let narrowed: Vec<&str> = narrowed.map(|server| server.id.as_str()).collect();
+fn advise(args: &Args, servers: &[(&ConfigFile, Imported)]) -> Done {
+    let narrowed = servers.iter().filter(|(_, server)| server.loses_environment);
+    let narrowed = Vec::from_iter(narrowed.map(|(_, server)| server.id.as_str())).join(", ");
     if !narrowed.is_empty() {
-        advice.push(String::new());
-        advice
-            .push(format!("These used to inherit the client's whole environment: {}.", narrowed.join(", ")));
-        advice.push("They now get the basics (PATH, HOME, locale, proxies) and their own \"env\". To pass one a variable,".to_owned());
-        advice.push(format!(
-            r#"add "inheritEnv": ["NAME"] to its entry in {}."#,
-            args.home()?.path(crate::home::file::EXPOSE).display()
-        ));
+        let expose = args.home()?.path(file::EXPOSE);
+        output::lines([
+            "",
+            &format!("These used to inherit the client's whole environment: {narrowed}."),
+            r#"They now get the basics (PATH, HOME, locale, proxies) and their own "env". To pass one a variable,"#,
+            &format!(r#"add "inheritEnv": ["NAME"] to its entry in {}."#, expose.display()),
+        ])?;
     }
-    let has_added = |report: &&Report| report.servers.iter().any(|server| server.outcome == Outcome::Added);
-    if let Some(report) = reports.iter().find(has_added).filter(|_| !args.has(&DRY_RUN)) {
-        advice.push(String::new());
-        let file = &report.file;
-        let place = if file.is_of_user() { String::new() } else { format!(" --file {:?}", file.path) };
-        advice.push(format!(
-            "Next: `toolfunnel status`, then `toolfunnel connect {}{place} --move`.",
-            file.client.name()
-        ));
-    }
-    output::lines(&advice)
+    let added = servers.iter().find(|(_, server)| server.outcome == Outcome::Added);
+    let Some((file, _)) = added.filter(|_| !args.has(&DRY_RUN)) else { return Ok(()) };
+    let place = if file.is_of_user() { String::new() } else { format!(" --file {:?}", file.path) };
+    let connect = format!("toolfunnel connect {}{place} --move", file.client.name());
+    output::lines(["", &format!("Next: `toolfunnel status`, then `{connect}`.")])
 }

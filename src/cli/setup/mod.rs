@@ -5,6 +5,7 @@ mod check;
 mod connect;
 mod context;
 mod entries;
+mod file_results;
 mod import;
 mod pack;
 mod protect;
@@ -14,7 +15,7 @@ mod show;
 mod status;
 mod trust;
 
-use super::args::Command;
+use super::shared::Command;
 
 pub const COMMANDS: &[&Command] = &[
     &protect::PROTECT,

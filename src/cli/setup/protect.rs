@@ -1,23 +1,19 @@
 //! `toolfunnel protect`
 
-use super::sandbox::NO_SANDBOX;
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::{Done, Failure};
-use crate::cli::output::{self, Colour, Progress};
-use crate::cli::shared::{DRY_RUN, JSON};
-use crate::home::Home;
-use crate::setup::clients::connection::Connection;
-use crate::setup::clients::{Client, ConfigFile, FileError};
-use crate::setup::protect::{Outcome, Protector, Report};
-use crate::wire::{Json, Object};
+use super::file_results::FileResults;
+use crate::cli::shared::{
+    Args, Colour, Command, DRY_RUN, Done, Failure, Flag, JSON, NO_SANDBOX, Progress, count, output,
+};
+use crate::setup::Setup;
+use crate::setup::clients::{ClientConfig, ConfigFile};
+use crate::setup::protect::{Outcome, Report};
+use crate::wire::Object;
 
 pub const FILE: Flag =
     Flag::value("file", "FILE", "A client's config, such as a project's [default: the user's]");
 
 pub const PROTECT: Command = Command {
-    name: "protect",
-    operands: "[CLIENT]",
-    operand_count: 0..=1,
+    usage: "protect [CLIENT]",
     summary: "Put the gateway in front of each server of your MCP clients",
     details:
         "Each server keeps its name and its tools, so the client's own prompts, hooks and lists go on working.
@@ -35,106 +31,68 @@ Examples:
 
 /// The files of `--file`; else the user's file of the client that is named, or of each client that has one.
 pub fn config_files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
-    let client = args.operands.first().map(|name| name.parse::<Client>());
-    let client = client.transpose().map_err(|cause| args.misuse(cause))?;
-    Ok(match (args.absolutes(&FILE)?, client) {
-        (named, _) if !named.is_empty() => {
-            named.into_iter().map(|path| ConfigFile::at(path, client)).collect()
+    let client =
+        args.operands.first().map(|name| name.parse().map_err(|cause| args.misuse(cause))).transpose()?;
+    Ok(match client {
+        _ if args.has(&FILE) => {
+            args.absolutes(&FILE)?.into_iter().map(|path| ConfigFile::at(path, client)).collect()
         }
-        (_, Some(client)) => vec![ConfigFile::of_user(client)],
-        (_, None) => ConfigFile::of_users(None)?,
+        Some(client) => vec![ConfigFile::of_user(client)],
+        None => ConfigFile::of_users(None)?,
     })
 }
 
 fn run(args: &Args) -> Done {
-    let files = config_files(args)?;
-    args.with_editor(|editor| {
-        let mut protector = Protector::new(editor, args.has(&DRY_RUN))?;
-        protector.confines = !args.has(&NO_SANDBOX);
-        let (mut results, mut outcomes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        for file in &files {
-            match protect_file(editor.home, &mut protector, file) {
-                Ok((reports, notes)) => {
-                    if !args.has(&JSON) {
-                        output::heading(&format!("{}  {}", file.client.name(), file.path.display()))?;
-                        print_reports(&reports, args.has(&DRY_RUN))?;
-                        output::lines(&Vec::from_iter(notes.iter().map(|note| format!("  {note}"))))?;
-                    }
-                    outcomes.extend(reports.iter().map(|report| report.outcome));
-                    let result = Object::new().with("client", file.client.name()).with("path", &*file.path.to_string_lossy());
-                    results.push(result.with("servers", Json::of(&reports)).with("notes", Json::of(&notes)));
-                }
-                Err(error) => errors.push(error.to_string()),
+    let (files, home, is_dry_run) = (config_files(args)?, args.home()?, args.has(&DRY_RUN));
+    let mut setup = Setup::for_clients(args.editor()?, is_dry_run, !args.has(&NO_SANDBOX))?;
+    let protect = |file: &ConfigFile| {
+        let mut progress = Progress::on_terminal();
+        progress
+            .iter_mut()
+            .for_each(|line| line.show(&format!("Trying the servers of {}", file.client.name())));
+        let mut report = setup.protect_file(file)?;
+        // A project's file may come from a stranger, so its programs are started only when it is named.
+        for other in file.siblings(&home.project_dir()).iter().filter(|other| !other.is_of_user()) {
+            if ClientConfig::open(&home, other).is_ok_and(|config| config.has_unprotected()) {
+                report.notes.push(format!(
+                    "This project has servers too: toolfunnel protect --file {:?}",
+                    other.path
+                ));
             }
         }
-        let is_changed = outcomes.contains(&Outcome::Protected);
-        if args.has(&JSON) {
-            let report = Object::new().with("files", Json::from_iter(results)).with("errors", Json::of(&errors));
-            output::print(Json::from(report).text())?;
-        } else if is_changed && args.has(&DRY_RUN) {
-            output::print("\nThis was a dry run; nothing is changed.")?;
-        } else if is_changed {
-            output::print(
-                "\nRestart your clients. `toolfunnel log` shows every call, `toolfunnel pin` holds back tools that \
-                 change,\nand `toolfunnel disconnect` undoes all this.",
-            )?;
-        }
-        errors.iter().for_each(|cause| output::complain(cause));
-        if outcomes.contains(&Outcome::Failed) || !errors.is_empty() { Err(Failure::Reported) } else { Ok(()) }
-    })
-}
-
-fn protect_file(
-    home: &Home,
-    protector: &mut Protector<'_>,
-    file: &ConfigFile,
-) -> Result<(Vec<Report>, Vec<String>), FileError> {
-    let mut progress = Progress::on_terminal();
-    progress.iter_mut().for_each(|line| line.show(&format!("Trying the servers of {}", file.client.name())));
-    let (reports, mut notes) = protector.protect_file(file)?;
-    notes.extend(reports.is_empty().then(|| "no servers".to_owned()));
-    // A project's file may come from a stranger, so its programs are started only when it is named.
-    for sibling in file.siblings(&home.project_dir()).iter().filter(|sibling| !sibling.is_of_user()) {
-        if Connection::open(home, sibling).is_ok_and(|other| other.contents.has_unprotected()) {
-            notes.push(format!("This project has servers too: toolfunnel protect --file {:?}", sibling.path));
-        }
+        Ok(report)
+    };
+    let results = FileResults::of(args, &files, protect, |servers| print_reports(servers, is_dry_run))?;
+    if !args.has(&JSON) && results.servers.iter().any(|(_, server)| server.outcome == Outcome::Protected) {
+        output::print(if is_dry_run {
+            "\nThis was a dry run; nothing is changed."
+        } else {
+            "\nRestart your clients. `toolfunnel log` shows every call, `toolfunnel pin` holds back tools that \
+             change,\nand `toolfunnel disconnect` undoes all this."
+        })?;
     }
-    Ok((reports, notes))
+    results.finish(args, Object::new(), |server| server.outcome == Outcome::Failed)
 }
 
 /// A row for each server, with what guards it or why nothing does.
 pub fn print_reports(reports: &[Report], is_dry_run: bool) -> Done {
-    let row = |report: &Report| {
-        let (colour, mark, state) = match report.outcome {
+    let row = |Report { name, project, outcome, upstream, trial, is_logged, notes }: &Report| {
+        let (colour, mark, state) = match outcome {
             Outcome::Protected if is_dry_run => (Colour::Green, '●', "would protect"),
             Outcome::Protected => (Colour::Green, '●', "protected"),
             Outcome::Present => (Colour::Green, '●', "already protected"),
             Outcome::Skipped => (Colour::Dim, '○', "skipped"),
             Outcome::Failed => (Colour::Red, '○', "outside the gate"),
         };
-        let guards = report.tools.map(|tools| {
-            let guards = [
-                Some(format!("gate ({})", output::count(report.policy_entries, "rule"))),
-                report.is_confined.then(|| "sandbox".to_owned()),
-                report.is_pinned.then(|| "pins".to_owned()),
-                Some("log".to_owned()).filter(|_| report.is_logged),
-            ];
-            format!(
-                "{} behind {}",
-                output::count(tools, "tool"),
-                Vec::from_iter(guards.into_iter().flatten()).join(", ")
-            )
-        });
-        let renamed =
-            report.upstream.iter().filter(|id| **id != report.name).map(|id| format!("its upstream is {id}"));
-        let project = report.project.iter().map(|project| format!("for {}", project.display()));
-        let said = Vec::from_iter(
-            guards.into_iter().chain(renamed).chain(project).chain(report.notes.iter().cloned()),
-        );
-        (
-            colour,
-            vec![format!("  {mark} {}", report.name), state.to_owned(), said.join("; ").replace('\n', " | ")],
-        )
+        let gate = format!("gate ({})", count(trial.policy_entries, "rule"));
+        let guards =
+            [(&*gate, true), ("sandbox", trial.is_confined), ("pins", trial.is_pinned), ("log", *is_logged)];
+        let guards = output::those_that_hold(&guards);
+        let mut said =
+            Vec::from_iter(trial.tools.map(|tools| format!("{} behind {guards}", count(tools, "tool"))));
+        said.extend(upstream.iter().filter(|id| *id != name).map(|id| format!("its upstream is {id}")));
+        said.extend(project.iter().map(|project| format!("for {project}")).chain(notes.clone()));
+        (colour, [format!("  {mark} {name}"), state.to_owned(), said.join("; ").replace('\n', " | ")])
     };
-    output::coloured_table(&Vec::from_iter(reports.iter().map(row)))
+    output::coloured_table(reports.iter().map(row))
 }

@@ -3,22 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use super::trust;
+use super::{sandbox, trust};
 use crate::catalog::{State, UpstreamStatus, View};
-use crate::cli::args::{Args, Command};
-use crate::cli::failure::{Done, Failure};
-use crate::cli::output::{self, Colour};
-use crate::cli::shared::{JSON, MCP_CONFIG, PROFILE, await_snapshot};
+use crate::cli::shared::{
+    Args, Colour, Command, Done, Failure, JSON, MCP_CONFIG, PROFILE, await_snapshot, count, fail_if, output,
+};
 use crate::home::UpstreamRequests;
 use crate::home::edit::Editor;
-use crate::manage::running::{self, RunningGateway};
+use crate::manage::running::{self, RunningGateway, RunningUpstream};
 use crate::manage::{self, Snapshot, Wait};
 use crate::wire::{Json, Object};
 
 pub const STATUS: Command = Command {
-    name: "status",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "status",
     summary: "Show how each upstream is doing, and the gateways that are running",
     details: "It starts a copy of each upstream that no gateway is running.
 ● is connected; ○ is down or disabled. The last lines say what the tools add to each
@@ -31,9 +28,7 @@ Example:
 };
 
 pub const REFRESH: Command = Command {
-    name: "refresh",
-    operands: "[UPSTREAM]",
-    operand_count: 0..=1,
+    usage: "refresh [UPSTREAM]",
     summary: "List the upstreams' tools again, here and in every running gateway",
     details: "An upstream that is down is started again. It exits with 1 if one stays down.
 
@@ -44,112 +39,92 @@ Examples:
     run: refresh,
 };
 
-fn status(args: &Args) -> Done {
-    let gateway = args.gateway()?;
-    let mut snapshot = await_snapshot(gateway.handle(), Wait::Started(None))?;
-    let running = running::settled(&args.home()?);
+/// How one upstream is doing, or all: in the running gateways, or else in a copy that this starts.
+pub fn with_running(args: &Args, which: Option<String>) -> Result<(Snapshot, Vec<RunningGateway>), Failure> {
+    let (mut snapshot, running) = (args.snapshot(Wait::Started(which))?, running::settled(&args.home()?));
     running::merge(&mut snapshot, &running);
-    let Snapshot { catalog, upstreams, .. } = snapshot;
-    let config = &catalog.config;
-    let context =
-        Some(Context::of(&View::new(&catalog, &args.profiles())?)).filter(|_| config.wrapped.is_none());
-    let reach = |upstream: &UpstreamStatus| {
-        Some((upstream.id.clone(), manage::sandbox::reach(config, &upstream.id).ok()??))
-    };
-    let confined = BTreeMap::from_iter(upstreams.iter().filter_map(reach));
+    Ok((snapshot, running))
+}
+
+fn status(args: &Args) -> Done {
+    let (Snapshot { catalog, upstreams, .. }, running) = with_running(args, None)?;
+    let (config, view) = (&catalog.config, View::new(&catalog, &args.texts(&PROFILE))?);
+    let context = config.wrapped.is_none().then(|| Context::of(&view));
+    let reach = |id| Some((id, manage::sandbox::reach(config, id).ok()??));
+    let confined = BTreeMap::from_iter(upstreams.iter().filter_map(|upstream| reach(&*upstream.id)));
     if args.has(&JSON) {
-        let sandbox =
-            Object::new().with("system", super::sandbox::system()).with("confined", Json::of(&confined));
-        let report = Object::new()
-            .with("home", &*config.home.root().to_string_lossy())
+        let report = Object::of("home", config.home.root())
             .with("upstreams", Json::of(&upstreams))
             .with("gateways", Json::of(&running))
-            .with("sandbox", sandbox)
+            .with("sandbox", Object::of("system", sandbox::system()).with("confined", Json::of(&confined)))
             .with_some("wrapped", config.wrapped.as_ref())
             .with_some("context", context.as_ref().map(Json::of))
-            .with("problems", config.problems.iter().map(ToString::to_string).collect::<Json>());
-        output::print(Json::from(report).text())?;
+            .with("problems", Json::from_iter(config.problems.iter().map(ToString::to_string)));
+        output::json(&report)?;
     } else {
-        output::heading(&config.home.root().to_string_lossy())?;
+        output::heading(config.home.root().to_string_lossy())?;
         print_upstreams(&upstreams)?;
-        let mut lines = Vec::from_iter(
-            upstreams
-                .is_empty()
-                .then(|| "No upstreams yet; see `toolfunnel import` and `toolfunnel add`.".to_owned()),
-        );
-        if upstreams
-            .iter()
-            .filter_map(|status| config.upstream(&status.id))
-            .any(|upstream| upstream.entry.url.is_empty())
-        {
-            let ids = Vec::from_iter(confined.keys().map(String::as_str)).join(", ");
-            lines.push(format!(
+        if upstreams.is_empty() {
+            output::line("No upstreams yet; see `toolfunnel import` and `toolfunnel add`.")?;
+        } else if config.upstreams.iter().any(|upstream| upstream.entry.url.is_empty()) {
+            let ids = Vec::from_iter(confined.keys().copied()).join(", ");
+            output::line(format!(
                 "Confined: {} ({})",
                 if ids.is_empty() { "none" } else { &ids },
-                super::sandbox::system()
-            ));
+                sandbox::system()
+            ))?;
         }
         for (id, reach) in &confined {
-            lines.extend(reach.refused.iter().map(|refusal| format!("{id} was refused {refusal}")));
+            output::lines(reach.refused.iter().map(|refusal| format!("{id} was refused {refusal}")))?;
         }
-        lines.extend(
-            config.wrapped.iter().map(|id| {
-                format!("Clients see the upstream {id:?} alone; `toolfunnel wrap --off` ends that.")
-            }),
-        );
-        output::lines(&lines)?;
+        if let Some(id) = &config.wrapped {
+            output::line(format!(
+                "Clients see the upstream {id:?} alone; `toolfunnel wrap --off` ends that."
+            ))?;
+        }
         context.iter().try_for_each(Context::print)?;
         running.iter().try_for_each(print_gateway)?;
-        trust::hint(config).iter().for_each(|hint| output::complain(hint));
+        trust::hint(config).iter().for_each(output::complain);
     }
-    match config.policy_fault() {
-        Some(_) => Err("every call is refused until that policy file is mended".to_owned().into()),
-        None => Ok(()),
-    }
+    config
+        .policy_fault()
+        .map_or(Ok(()), |_| Err("every call is refused until that policy file is mended".into()))
 }
 
 fn refresh(args: &Args) -> Done {
-    let (gateway, which) = (args.gateway()?, args.operands.first().cloned());
+    let (gateway, which) = (args.start_gateway()?, args.operands.first());
     let config = gateway.handle().config();
-    let ids = || config.upstreams.iter().map(|upstream| upstream.entry.id.as_str());
-    if let Some(id) = which.as_ref().filter(|id| config.upstream(id).is_none()) {
-        return Err(manage::unknown("upstream", id, ids()).into());
-    }
-    let wait = Wait::Refreshed(which);
+    which.map(|id| manage::find_upstream(&config, id)).transpose()?;
+    let wait = Wait::Refreshed(which.cloned());
     let mut upstreams = await_snapshot(gateway.handle(), wait.clone())?.upstreams;
     upstreams.retain(|upstream| wait.covers(&upstream.id));
     // A server may allow only one copy of itself, so ours end before the other gateways start theirs.
     drop(gateway);
     let ids = upstreams.iter().map(|upstream| &upstream.id);
     UpstreamRequests::add(&Editor::lock(&config.home)?, UpstreamRequests::REFRESH, ids)?;
-    if args.has(&JSON) { output::print(Json::of(&upstreams).text()) } else { print_upstreams(&upstreams) }?;
-    if upstreams.iter().any(|upstream| upstream.state == State::Down) {
-        Err(Failure::Reported)
-    } else {
-        Ok(())
-    }
+    if args.has(&JSON) { output::json(&upstreams) } else { print_upstreams(&upstreams) }?;
+    fail_if(upstreams.iter().any(|upstream| upstream.state == State::Down))
 }
 
 fn print_gateway(RunningGateway { pid, project, url, clients, upstreams, .. }: &RunningGateway) -> Done {
     let clients = if clients.is_empty() { "no client yet".to_owned() } else { clients.join(", ") };
     let place = url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default();
-    output::lines(&[String::new()])?;
-    output::heading(&format!("Gateway {pid}: {clients}, in {project}{place}"))?;
-    print_upstreams(&Vec::from_iter(upstreams.iter().map(|upstream| upstream.status.clone())))?;
-    let notes = upstreams.iter().flat_map(|upstream| {
-        let (id, held) = (&upstream.status.id, upstream.held.join(", "));
-        let pinned = (!held.is_empty()).then(|| format!("{id} has tools that its pin holds back: {held}"));
-        pinned
-            .into_iter()
-            .chain(upstream.reach_in_words.iter().map(move |reach| format!("{id} is confined, and {reach}")))
-    });
-    output::lines(&Vec::from_iter(notes))
+    output::line("")?;
+    output::heading(format!("Gateway {pid}: {clients}, in {project}{place}"))?;
+    print_upstreams(upstreams.iter().map(|upstream| &upstream.status))?;
+    for RunningUpstream { status: UpstreamStatus { id, .. }, held, reach_in_words, .. } in upstreams {
+        if !held.is_empty() {
+            output::line(format!("{id} has tools that its pin holds back: {}", held.join(", ")))?;
+        }
+        output::lines(reach_in_words.iter().map(|reach| format!("{id} is confined, and {reach}")))?;
+    }
+    Ok(())
 }
 
-pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
-    let row = |upstream: &UpstreamStatus| {
+pub fn print_upstreams<'a>(upstreams: impl IntoIterator<Item = &'a UpstreamStatus>) -> Done {
+    output::coloured_table(upstreams.into_iter().map(|upstream| {
         let (mark, colour, state) = match upstream.state {
-            State::Connected => ('●', Colour::Green, output::count(upstream.tools, "tool")),
+            State::Connected => ('●', Colour::Green, count(upstream.tools, "tool")),
             State::Disabled => ('○', Colour::Dim, "disabled".to_owned()),
             State::Idle => ('○', Colour::Dim, "idle".to_owned()),
             State::Starting => ('○', Colour::Yellow, "starting".to_owned()),
@@ -157,9 +132,7 @@ pub fn print_upstreams(upstreams: &[UpstreamStatus]) -> Done {
         };
         let revision = upstream.revision.map_or("", |revision| revision.as_str()).to_owned();
         let version = upstream.version.as_ref().map(|version| format!("v{version:.40}")).unwrap_or_default();
-        let error =
-            upstream.last_error.iter().flat_map(|error| error.lines()).collect::<Vec<_>>().join(" | ");
-        (colour, vec![format!("{mark} {}", upstream.id), state, revision, version, error])
-    };
-    output::coloured_table(&upstreams.iter().map(row).collect::<Vec<_>>())
+        let error = Vec::from_iter(upstream.last_error.iter().flat_map(|error| error.lines())).join(" | ");
+        (colour, [format!("{mark} {}", upstream.id), state, revision, version, error])
+    }))
 }

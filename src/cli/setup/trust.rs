@@ -1,19 +1,15 @@
 //! `toolfunnel trust`
 
-use crate::cli::args::{Args, Command, Flag};
-use crate::cli::failure::Done;
-use crate::cli::output;
+use crate::cli::shared::{Args, Command, Done, Flag, output};
 use crate::home::edit::{self, Editor};
-use crate::home::expose::UpstreamEntry;
 use crate::home::mcp_json::McpJson;
 use crate::home::{Config, Trusted, jsonc};
+use crate::manage::entry_list;
 
 const REVOKE: Flag = Flag::switch("revoke", "Stop using this folder's .mcp.json");
 
 pub const TRUST: Command = Command {
-    name: "trust",
-    operands: "",
-    operand_count: 0..=0,
+    usage: "trust",
     summary: "Use the servers in this folder's .mcp.json, until that file changes",
     details: "A gateway launched here will start the programs that the file names, so read it first.
 
@@ -29,27 +25,25 @@ fn run(args: &Args) -> Done {
     let path = Trusted::project_file(&home);
     let key = path.to_str().ok_or_else(|| format!("the path {} is not UTF-8", path.display()))?;
     let editor = Editor::lock(&home)?;
+    let trusted = editor.open::<Trusted>(Trusted::FILE)?;
     if args.has(&REVOKE) {
-        editor
-            .change::<Trusted, _>(Trusted::FILE, |root| Ok(root.get(key).map(|trusted| trusted.remove())))?;
-        return output::lines(&[format!("{key} is not trusted.")]);
+        entry_list::remove(&trusted.root(), key);
+        trusted.save()?;
+        return output::line(format!("{key} is not trusted."));
     }
     let text = std::fs::read_to_string(&path).map_err(|error| format!("{key}: {error}"))?;
-    let servers: McpJson = jsonc::parse(&text).map_err(|cause| format!("{key}: {cause}"))?;
-    editor.change::<Trusted, _>(Trusted::FILE, |root| {
-        edit::set(root, key, Trusted::digest(&text));
-        Ok(())
-    })?;
-    output::heading(&format!("Trusted until it changes: {key}"))?;
-    let row = |server: Result<UpstreamEntry, crate::home::ConfigError>| match server {
+    let servers: McpJson = jsonc::parse(&text).map_err(|cause| cause.within(key))?;
+    edit::set(&trusted.root(), key, Trusted::digest(&text));
+    trusted.save()?;
+    output::heading(format!("Trusted until it changes: {key}"))?;
+    output::table(servers.upstreams().map(|server| match server {
         Ok(entry) if entry.url.is_empty() => {
             let args: String = entry.args.iter().map(|arg| format!(" {}", arg.0)).collect();
-            vec![format!("  {}", entry.id), format!("runs {}{args}", entry.command)]
+            [format!("  {}", entry.id), format!("runs {}{args}", entry.command)]
         }
-        Ok(entry) => vec![format!("  {}", entry.id), format!("connects to {}", host_of(&entry.url))],
-        Err(cause) => vec!["  -".to_owned(), cause.to_string()],
-    };
-    output::table(&servers.upstreams().map(row).collect::<Vec<_>>())
+        Ok(entry) => [format!("  {}", entry.id), format!("connects to {}", host_of(&entry.url))],
+        Err(cause) => ["  -".to_owned(), cause.to_string()],
+    }))
 }
 
 fn host_of(url: &str) -> &str {

@@ -19,7 +19,7 @@ pub enum Call {
     TfHookSet { id: String, action: EntryAction },
     TfLog { action: LogAction, path: Option<String>, arguments: Option<bool> },
     TfWrap { upstream: Option<String>, confirm: Option<bool>, off: Option<bool> },
-    TfPack(crate::setup::pack::PackArguments),
+    TfPack(crate::setup::pack::PackOptions),
 }
 
 #[derive(Clone, Copy, Deserialize)]

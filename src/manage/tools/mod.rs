@@ -79,7 +79,7 @@ pub fn run(permit: &Permit, editor: ConfigEditor<'_>) -> Result<Object> {
         Call::TfLog { action, path, arguments } => {
             log(editor, action, Object::new().with_some("path", path).with_some("arguments", arguments))?
         }
-        Call::TfPack(call) => call.run(editor)?,
+        Call::TfPack(options) => Json::of(&editor.pack(&options, None)?).fields().with("format", "home"),
         Call::TfWrap { upstream: Some(_), off: Some(true), .. } => {
             refuse(r#"give "upstream" or "off", not both"#)?
         }

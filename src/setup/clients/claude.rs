@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::document::FileError;
 use super::settings::{Layout, SettingsFile};
-use super::{Carried, Client, Restriction, entry};
+use super::{Client, Restriction, Server, entry};
 use crate::catalog::Identity;
-use crate::home::jsonc;
 use crate::home::manifest::Decision;
+use crate::home::{ConfigError, jsonc};
 use crate::wire::Object;
 
 pub const LAYOUT: Layout = Layout {
@@ -37,7 +36,7 @@ pub const LAYOUT: Layout = Layout {
 /// What concerns us of a `settings.json`, or of a project's entry in `~/.claude.json`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Settings {
+pub struct Settings {
     permissions: Permissions,
     disabled_mcp_servers: Vec<String>,
     disabled_mcpjson_servers: Vec<String>,
@@ -57,15 +56,12 @@ struct Permissions {
 }
 
 /// An entry of `allowedMcpServers` or `deniedMcpServers`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Listed {
-    #[serde(rename = "serverName")]
-    name: Option<String>,
-    #[serde(rename = "serverCommand")]
-    command: Option<Vec<String>>,
-    #[serde(rename = "serverUrl")]
-    url: Option<String>,
+    server_name: Option<String>,
+    server_command: Option<Vec<String>>,
+    server_url: Option<String>,
 }
 
 /// Whether `path` has settings, and is no agent, skill or plugin.
@@ -73,103 +69,95 @@ pub fn is_settings(path: &Path) -> bool {
     ["settings.json", "settings.local.json", "managed-settings.json"].iter().any(|name| path.ends_with(name))
 }
 
-pub fn check(path: &Path, fields: Object) -> Result<Object, FileError> {
-    let read = jsonc::parse_entry::<Settings>(&(&fields).into());
-    read.map(|_| fields).map_err(|cause| FileError::new(path, cause))
+pub fn read(fields: &Object) -> Result<Settings, ConfigError> {
+    jsonc::parse_entry(&fields.into())
 }
 
 /// The settings in `~/.claude.json`, each with its project. The rest of that file is history.
-pub fn parts_of_user_file(root: &Object) -> Vec<(Result<Object, FileError>, Option<PathBuf>)> {
+pub fn parts_of_user_file(root: &Object) -> Vec<(Object, Option<PathBuf>)> {
     const KEYS: [&str; 4] = ["mcpServers", "allowedTools", "disabledMcpServers", "disabledMcpjsonServers"];
-    let projects = root.object("projects");
-    let parts =
-        projects.iter().map(|(path, fields)| (fields.to_object().unwrap_or_default(), Some(path.into())));
-    parts
-        .chain([(root.clone(), None)])
-        .map(|(fields, project)| (Ok(entry::split(&fields, &KEYS).0), project))
-        .collect()
+    let (projects, settings) = (root.object("projects"), |part: &Object| entry::only(part, &KEYS));
+    let parts = projects.iter().map(|(path, part)| (settings(&part.fields()), Some(path.into())));
+    parts.chain([(settings(root), None)]).collect()
 }
 
-fn restrict(file: &SettingsFile, name: &str, entry: &Object, carried: &mut Carried) {
-    let Ok(settings) = jsonc::parse_entry::<Settings>(&(&file.fields).into()) else {
-        return carried.doubt(&file.path, "cannot be read");
-    };
-    settings.permissions.apply(file, &format!("mcp__{}__", Identity::fit(name)), carried);
+fn restrict(file: &SettingsFile, server: &mut Server) {
+    let Ok(settings) = read(&file.fields) else { return server.doubt(file, "cannot be read") };
+    apply_permissions(&settings.permissions, file, server);
     if settings.allow_managed_permission_rules_only {
-        carried.doubt(&file.path, "sets other permissions aside");
+        server.doubt(file, "sets other permissions aside");
     }
     // Only a plugin in the cache has been searched for hooks.
     for (plugin, _) in settings.enabled_plugins.iter().filter(|(_, state)| state.text() != "false") {
         let (name, market) = plugin.split_once('@').unwrap_or((plugin, ""));
         if !Client::ClaudeCode.user_folder().join("plugins/cache").join(market).join(name).is_dir() {
-            carried.doubt(&file.path, &format!("enables the plugin {plugin}, whose hooks were not found"));
+            server.doubt(file, &format!("enables the plugin {plugin}, whose hooks were not found"));
         }
     }
-    let is_off = settings.disabled_mcp_servers.iter().any(|off| off == name)
-        || (carried.is_of_project_file && settings.disabled_mcpjson_servers.iter().any(|off| off == name))
-        || settings.denied_mcp_servers.iter().any(|denied| denied.name.as_deref() == Some(name));
-    match (is_off, file.holds_here) {
-        (true, true) => carried.switch_off(),
-        (true, false) => carried.doubt(&file.path, "switches it off in one project"),
-        (false, _) => {}
+    let (name, path) = (server.place.name.clone(), file.path.display());
+    let has = |list: &[Listed], name| list.iter().any(|listed| listed.server_name.as_deref() == Some(name));
+    let is_of_project_file = server.project.is_some() && server.place.table.len() <= 1;
+    let is_off = settings.disabled_mcp_servers.contains(&name)
+        || (is_of_project_file && settings.disabled_mcpjson_servers.contains(&name))
+        || has(&settings.denied_mcp_servers, &name);
+    if is_off && file.holds_here {
+        server.upstream.set("enabled", false);
+    } else if is_off {
+        server.doubt(file, "switches it off in one project");
     }
 
     // A list that goes by command or URL would no longer know the server, and one by name does not know the gateway.
-    let (program, is_remote) = (entry::command_line(entry).into_iter().next(), carried.is_remote());
-    let is_by_url = |listed: &Listed| is_remote && listed.url.is_some();
+    let (own_line, is_remote) = (entry::command_line(&server.original), server.is_remote());
+    let is_by_url = |listed: &Listed| is_remote && listed.server_url.is_some();
     let is_by_program =
-        |listed: &Listed| listed.command.as_ref().is_some_and(|line| line.first() == program.as_ref());
+        |listed: &Listed| listed.server_command.as_ref().is_some_and(|line| line.first() == own_line.first());
     if settings.denied_mcp_servers.iter().any(|denied| is_by_url(denied) || is_by_program(denied)) {
-        let obstacle = format!("deniedMcpServers in {} goes by command or URL", file.path.display());
-        carried.doubts.push(obstacle.clone());
-        carried.obstacles.push(format!("{obstacle}; list the server by its name"));
+        let obstacle = format!("deniedMcpServers in {path} goes by command or URL");
+        server.obstacles.push(format!("{obstacle}; list the server by its name"));
+        server.doubts.push(obstacle);
     }
-    if settings.denied_mcp_servers.iter().any(|denied| denied.name.as_deref() == Some("toolfunnel")) {
-        carried.doubt(&file.path, "denies the gateway");
+    if has(&settings.denied_mcp_servers, "toolfunnel") {
+        server.doubt(file, "denies the gateway");
     }
-    let Some(allowed) = settings.allowed_mcp_servers else { return };
-    carried.doubt(&file.path, "has allowedMcpServers");
-    let commands = Vec::from_iter(allowed.iter().filter_map(|listed| listed.command.clone()));
+    let Some(allowed) = &settings.allowed_mcp_servers else { return };
+    server.doubt(file, "has allowedMcpServers");
+    let commands = Vec::from_iter(allowed.iter().filter_map(|listed| listed.server_command.clone()));
     if !commands.is_empty() || allowed.iter().any(is_by_url) {
-        carried.allowed_commands.push((file.path.clone(), commands));
-    } else if file.holds_here && allowed.iter().all(|listed| listed.name.as_deref() != Some(name)) {
-        let unlisted = format!("allowedMcpServers in {} does not list it", file.path.display());
-        carried.translated.gaps.push(unlisted.clone());
-        carried.obstacles.push(unlisted);
+        server.allowed_commands.push((file.path.clone(), commands));
+    } else if file.holds_here && !has(allowed, &name) {
+        let unlisted = format!("allowedMcpServers in {path} does not list it");
+        server.gaps.push(unlisted.clone());
+        server.obstacles.push(unlisted);
     }
 }
 
-impl Permissions {
-    fn apply(&self, file: &SettingsFile, prefix: &str, carried: &mut Carried) {
-        for (decision, rules) in [(Decision::Deny, &self.deny), (Decision::Ask, &self.ask)] {
-            for rule in rules {
-                let (tool, condition) = rule.split_once('(').unzip();
-                match tools_of(tool.unwrap_or(rule).trim(), prefix) {
-                    Some(_) if condition.is_some() => {
-                        let gap = format!("the gateway has no rule like the permission {rule:?}");
-                        carried.translated.gaps.push(gap);
-                    }
-                    tools => {
-                        carried.restrictions.extend(tools.map(|tools| Restriction::new(decision, tools)))
-                    }
-                }
+fn apply_permissions(permissions: &Permissions, file: &SettingsFile, server: &mut Server) {
+    let prefix = &format!("mcp__{}__", Identity::fit(&server.place.name));
+    for (decision, rules) in [(Decision::Deny, &permissions.deny), (Decision::Ask, &permissions.ask)] {
+        for rule in rules {
+            let Some(tools) = tools_of(without_condition(rule).trim(), prefix) else { continue };
+            if rule.contains('(') {
+                server.gaps.push(format!("the gateway has no rule like the permission {rule:?}"));
+            } else {
+                server.restrictions.push(Restriction::new(decision, tools));
             }
-        }
-        // An allow rule counts only if it spells the server's name out.
-        let own = self.allow.iter().filter(|rule| format!("{rule}__").starts_with(prefix));
-        for rule in own {
-            match tools_of(rule, prefix) {
-                Some(tools) if file.project.is_none() && !rule.contains('(') => {
-                    carried.unasked.push(tools.to_owned())
-                }
-                _ => carried
-                    .doubt(&file.path, &format!("allows {rule}, which holds for some calls or one project")),
-            }
-        }
-        if ["bypassPermissions", "auto"].contains(&&*self.default_mode) {
-            carried.doubt(&file.path, "lets tools run without a prompt");
         }
     }
+    // An allow rule counts only if it spells the server's name out.
+    for rule in permissions.allow.iter().filter(|rule| format!("{rule}__").starts_with(prefix)) {
+        match tools_of(rule, prefix).filter(|_| file.project.is_none() && !rule.contains('(')) {
+            Some(tools) => server.unasked.push(tools.to_owned()),
+            None => server.doubt(file, &format!("allows {rule}, which holds for some calls or one project")),
+        }
+    }
+    if ["bypassPermissions", "auto"].contains(&&*permissions.default_mode) {
+        server.doubt(file, "lets tools run without a prompt");
+    }
+}
+
+/// The part of a permission rule that names tools: `Bash` of `Bash(rm *)`.
+pub fn without_condition(rule: &str) -> &str {
+    rule.split_once('(').map_or(rule, |(tools, _)| tools)
 }
 
 /// The tools that a permission rule covers among those whose names begin with `prefix`, or more where a wildcard

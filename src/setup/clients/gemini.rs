@@ -1,12 +1,10 @@
 //! Gemini CLI's variables, and the settings by which it picks servers and tools.
 
-use std::path::Path;
-
 use regex_lite::Regex;
 
-use super::Carried;
 use super::settings::{Layout, SettingsFile};
-use crate::home::mcp_json;
+use super::{Server, entry};
+use crate::home::ConfigError;
 use crate::wire::Object;
 
 pub const LAYOUT: Layout = Layout {
@@ -27,45 +25,34 @@ pub const LAYOUT: Layout = Layout {
 };
 
 /// It also expands a bare `$VAR`.
-pub fn carry(name: &str, fields: &Object, project: Option<&Path>) -> Result<Carried, String> {
+pub fn translate(server: &mut Server) -> Result<(), ConfigError> {
     let bare = Regex::new(r"\$([A-Za-z_]\w*)").expect("it is valid");
-    let braced =
-        mcp_json::map_strings(&fields.into(), &mut |text| bare.replace_all(text, "$${$1}").into_owned());
-    let mut carried = Carried::new(name, &braced.to_object().unwrap_or_default(), project)?;
-    carried.unasked.extend(fields.flag("trust").then(|| "*".to_owned()));
-    Ok(carried)
+    server.unasked.extend(server.original.flag("trust").then(|| "*".to_owned()));
+    server.translate(&entry::map_strings(&server.original, |text| bare.replace_all(text, "$${$1}").into()))
 }
 
-fn restrict(file: &SettingsFile, name: &str, _entry: &Object, carried: &mut Carried) {
-    let fields = &file.fields;
+fn restrict(file: &SettingsFile, server: &mut Server) {
+    let (fields, name) = (&file.fields, &server.place.name);
     let list = |within: &Object, key| within.read::<Vec<String>>(key).unwrap_or_default();
-    let (allowed, excluded) =
-        (list(&fields.object("mcp"), "allowed"), list(&fields.object("mcp"), "excluded"));
-    let has =
-        |names: &[String], name: &str| names.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name));
+    let [allowed, excluded] = ["allowed", "excluded"].map(|key| list(&fields.object("mcp"), key));
+    let has = |names: &[String], name| names.iter().any(|listed| listed.trim().eq_ignore_ascii_case(name));
     let is_disabled = file.path.ends_with("mcp-server-enablement.json")
         && fields.object(&name.to_lowercase()).read("enabled") == Some(false);
-    if file.holds_here
-        && (is_disabled || has(&excluded, name) || !(allowed.is_empty() || has(&allowed, name)))
-    {
-        carried.switch_off();
+    let is_allowed = allowed.is_empty() || has(&allowed, name);
+    if file.holds_here && (is_disabled || has(&excluded, name) || !is_allowed) {
+        server.upstream.set("enabled", false);
     }
     if !allowed.is_empty() || has(&excluded, "toolfunnel") {
-        carried.doubt(&file.path, "lists the servers that may run");
+        server.doubt(file, "lists the servers that may run");
     }
 
     // Its lists and policies may name a tool with or without its server.
     let tools = fields.object("tools");
-    let lists = ["core", "allowed", "exclude", "confirmationRequired"].map(|key| list(&tools, key));
-    let rules = fields.read::<Vec<Object>>("rule").unwrap_or_default();
-    let mut names = (lists.concat().into_iter().chain(list(fields, "excludeTools")))
-        .chain(rules.iter().map(|rule| rule.read("toolName").unwrap_or_default()));
-    let has_more_policies =
-        ["policyPaths", "adminPolicyPaths"].iter().any(|key| !list(fields, key).is_empty());
-    if has_more_policies
-        || tools.get("core").is_some()
-        || names.any(|tool| !tool.starts_with("run_shell_command"))
-    {
-        carried.doubt(&file.path, "has a list of tools or a policy that may match its tools");
+    let mut names = ["allowed", "exclude", "confirmationRequired"].map(|key| list(&tools, key)).concat();
+    names.extend(list(fields, "excludeTools"));
+    names.extend(fields.objects("rule").iter().map(|rule| rule.read("toolName").unwrap_or_default()));
+    let has_policies = ["policyPaths", "adminPolicyPaths"].iter().any(|key| !list(fields, key).is_empty());
+    if has_policies || tools.has("core") || names.iter().any(|tool| !tool.starts_with("run_shell_command")) {
+        server.doubt(file, "has a list of tools or a policy that may match its tools");
     }
 }

@@ -2,12 +2,14 @@
 
 mod claude;
 mod codex;
-pub mod connection;
+mod config;
 mod document;
 pub mod entry;
 mod file;
 mod gemini;
+mod hook;
 mod opencode;
+mod receipt;
 mod server;
 mod settings;
 mod toml;
@@ -15,13 +17,20 @@ mod toml;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub use document::{FileError, Place};
+pub use claude::without_condition;
+pub use config::{Changes, ClientConfig, Edited, FUNNEL};
+pub use document::in_file;
 pub use file::ConfigFile;
-pub use server::{Carried, Prompts, Restriction, Server};
-pub use settings::Hook;
+pub use hook::Hook;
+pub use receipt::Uses;
+pub use server::{Prompts, Restriction, Server};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::home::ConfigError;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Client {
+    /// A file of unknown origin is read as its `.mcp.json`.
+    #[default]
     ClaudeCode,
     ClaudeDesktop,
     Codex,
@@ -77,7 +86,7 @@ impl Client {
     }
 
     /// How long it waits for a call by default. Where that is not known, the client is left to cancel.
-    fn call_timeout_ms(self) -> u64 {
+    pub fn call_timeout_ms(self) -> u64 {
         match self {
             Client::Codex => 300_000,
             Client::Gemini => 600_000,
@@ -87,22 +96,20 @@ impl Client {
 
     /// The folder of the user's settings.
     fn user_folder(self) -> PathBuf {
-        let xdg = || folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| user_dir().join(".config"));
-        let applications = || match std::env::consts::OS {
+        let chosen = |variable, usual| folder_in(variable).unwrap_or_else(|| user_dir().join(usual));
+        let applications = match std::env::consts::OS {
             "macos" => user_dir().join("Library/Application Support"),
-            _ => xdg(),
+            _ => chosen("XDG_CONFIG_HOME", ".config"),
         };
         match self {
-            Client::ClaudeCode => {
-                folder_in("CLAUDE_CONFIG_DIR").unwrap_or_else(|| user_dir().join(".claude"))
-            }
-            Client::ClaudeDesktop => applications().join("Claude"),
-            Client::Codex => folder_in("CODEX_HOME").unwrap_or_else(|| user_dir().join(".codex")),
+            Client::ClaudeCode => chosen("CLAUDE_CONFIG_DIR", ".claude"),
+            Client::ClaudeDesktop => applications.join("Claude"),
+            Client::Codex => chosen("CODEX_HOME", ".codex"),
             Client::Cursor => user_dir().join(".cursor"),
-            Client::VsCode => applications().join("Code/User"),
+            Client::VsCode => applications.join("Code/User"),
             Client::Gemini => folder_in("GEMINI_CLI_HOME").unwrap_or_else(user_dir).join(".gemini"),
             Client::Windsurf => user_dir().join(".codeium/windsurf"),
-            Client::OpenCode => xdg().join("opencode"),
+            Client::OpenCode => chosen("XDG_CONFIG_HOME", ".config").join("opencode"),
         }
     }
 
@@ -148,13 +155,12 @@ impl Client {
 }
 
 impl FromStr for Client {
-    type Err = String;
+    type Err = ConfigError;
 
-    fn from_str(name: &str) -> Result<Client, String> {
+    fn from_str(name: &str) -> Result<Client, ConfigError> {
         let known = Client::ALL.into_iter().find(|client| client.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| {
-            format!("unknown client {name:?}; choose one of {}", Client::ALL.map(Client::name).join(", "))
-        })
+        let names = Client::ALL.map(Client::name).join(", ");
+        known.ok_or_else(|| format!("unknown client {name:?}; choose one of {names}").into())
     }
 }
 

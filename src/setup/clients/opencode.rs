@@ -1,13 +1,11 @@
 //! opencode's `mcp` table, whose keys and variables are its own.
 
-use std::path::Path;
-
 use regex_lite::Regex;
 
 use super::settings::{Layout, SettingsFile};
-use super::{Carried, codex, entry};
-use crate::home::mcp_json;
-use crate::wire::{Json, Object};
+use super::{Server, entry};
+use crate::home::ConfigError;
+use crate::wire::Json;
 
 pub const LAYOUT: Layout = Layout {
     system: ["opencode", "opencode"],
@@ -17,27 +15,24 @@ pub const LAYOUT: Layout = Layout {
     restrict,
 };
 
-pub fn carry(name: &str, fields: &Object, project: Option<&Path>) -> Result<Carried, String> {
-    let line = entry::command_line(fields);
-    let common = entry::split(fields, &["type", "command", "environment"]).1;
-    let common = common
+pub fn translate(server: &mut Server) -> Result<(), ConfigError> {
+    let line = entry::command_line(&server.original);
+    let fields = entry::without(&server.original, &["type", "command", "environment"])
         .with_some("command", line.first())
         .with_some("args", line.get(1..).map(Json::of))
-        .with_some("env", fields.get("environment"));
+        .with_some("env", server.original.get("environment"));
     // It expands `{env:VAR}`, and leaves `${VAR}` as it is.
     let reference = Regex::new(r"\{(env|file):").expect("it is valid");
-    let mut respell = |text: &str| reference.replace_all(&text.replace("${", "$${"), "$${$1:").into_owned();
-    let common = mcp_json::map_strings(&common.into(), &mut respell).to_object().unwrap_or_default();
-    Ok(Carried { unasked: vec!["*".to_owned()], ..Carried::new(name, &common, project)? })
+    let respell = |text: &str| reference.replace_all(&text.replace("${", "$${"), "$${$1:").into_owned();
+    server.unasked.push("*".to_owned());
+    server.translate(&entry::map_strings(&fields, respell))
 }
 
-fn restrict(file: &SettingsFile, name: &str, entry: &Object, carried: &mut Carried) {
-    codex::check_overlay(file, &file.fields.object("mcp").object(name), entry, carried);
+fn restrict(file: &SettingsFile, server: &mut Server) {
+    server.check_overlay(file, &file.fields.object("mcp").object(&server.place.name));
     let front = file.fields.str("front matter").unwrap_or_default();
-    let keys = ["permission", "tools", "agent", "mode", "plugin"];
-    if let Some(key) =
-        keys.into_iter().find(|key| file.fields.get(key).is_some() || front.contains(&format!("{key}:")))
-    {
-        carried.doubt(&file.path, &format!("has {key:?}, which may concern its tools"));
+    let is_set = |key: &&str| file.fields.has(key) || front.contains(&format!("{key}:"));
+    if let Some(key) = ["permission", "tools", "agent", "mode", "plugin"].into_iter().find(is_set) {
+        server.doubt(file, &format!("has {key:?}, which may concern its tools"));
     }
 }

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::entry::{self, Protection};
-use super::{Client, Hook, Place, codex, gemini, opencode};
+use super::document::Place;
+use super::settings::SettingsFile;
+use super::{Client, Hook, codex, entry, gemini, opencode};
+use crate::home::ConfigError;
 use crate::home::manifest::Decision;
 use crate::home::mcp_json::{self, Translated};
 use crate::wire::{Json, Object};
@@ -22,12 +24,13 @@ const OBSTACLE_KEYS: [&str; 7] = [
 /// Keys that restrict nothing, or are read elsewhere.
 const IGNORED_KEYS: [&str; 7] = ["trust", "alwaysLoad", "gallery", "version", "dev", "name", "required"];
 
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Server {
+    pub client: Client,
     pub place: Place,
-    /// As the client has it.
-    pub written: Json,
-    /// As it would be without the gateway in front of it.
+    /// Its entry, as the client has it.
+    pub written: Object,
+    /// Its entry as it would be without the gateway in front of it.
     pub original: Object,
     /// The id of its upstream, if it is protected in place.
     pub protected_as: Option<String>,
@@ -35,33 +38,32 @@ pub struct Server {
     pub is_gateway: bool,
     /// The only project that has it.
     pub project: Option<PathBuf>,
-    /// Or why there can be no such upstream.
-    pub carried: Result<Carried, String>,
-}
+    /// Why it cannot be an upstream. The fields below then mean nothing.
+    pub fault: Option<ConfigError>,
 
-/// A server as an upstream, with what the client's settings say of it.
-#[derive(Debug, Default)]
-pub struct Carried {
-    pub translated: Translated,
+    /// As `expose.json` would have it.
+    pub upstream: Object,
+    /// Variables for what the client asks its user, each with the client's own reference.
+    pub inputs: Vec<(String, String)>,
     pub restrictions: Vec<Restriction>,
-    /// It is from a project's own file.
-    pub(super) is_of_project_file: bool,
     /// The tools that run without a prompt, named as in a [`Restriction`].
     pub unasked: Vec<String>,
     /// What becomes of the others.
     pub prompts: Prompts,
     /// The hooks of Claude Code that may see its tools.
     pub hooks: Vec<Hook>,
-    /// Settings that may concern it, and that the funnel would not keep.
+    /// What the client does for it or holds it to, and the funnel cannot. It is imported disabled.
+    pub gaps: Vec<String>,
+    /// Settings that may concern it, and that the funnel would not keep. It is not moved.
     pub doubts: Vec<String>,
-    /// Why the gateway cannot stand in its place.
+    /// Why the gateway cannot stand in its place. It is not protected.
     pub obstacles: Vec<String>,
     /// Files that allow only certain command lines, each with its list.
     pub allowed_commands: Vec<(PathBuf, Vec<Vec<String>>)>,
 }
 
 /// The tools that a client asks about, unless it is told otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub enum Prompts {
     #[default]
     All,
@@ -72,7 +74,6 @@ pub enum Prompts {
 }
 
 /// A client's "deny" or "ask" for some of one server's tools.
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Restriction {
     pub decision: Decision,
     /// A tool's own name, in which `*` stands for any text.
@@ -88,83 +89,81 @@ impl Restriction {
 }
 
 impl Server {
-    pub(super) fn new(
-        client: Client,
-        place: Place,
-        written: &Json,
-        protection: Option<Protection>,
-        project: Option<PathBuf>,
-    ) -> Server {
-        let (protected_as, original) = protection.map(|found| (found.upstream, found.original)).unzip();
-        let original = original.or_else(|| written.to_object());
-        let (name, folder) = (&place.name, project.as_deref());
-        let mut carried =
-            original.as_ref().ok_or("it must be an object".to_owned()).and_then(|fields| match client {
-                Client::Codex => codex::carry(name, fields, folder),
-                Client::Gemini => gemini::carry(name, fields, folder),
-                Client::OpenCode => opencode::carry(name, fields, folder),
-                Client::VsCode => Carried::new(name, &with_home_for_tilde(fields), folder),
-                _ => Carried::new(name, fields, folder),
-            });
-        let original = original.unwrap_or_default();
-        if let Ok(carried) = &mut carried {
-            carried.is_of_project_file = project.is_some() && place.table.len() <= 1;
-            let entry = &mut carried.translated.entry;
-            let defaults = Object::new()
-                .with("timeoutMs", client.call_timeout_ms())
-                .with_some("roots", client.sends_roots().then_some(true))
-                .with_some(
-                    "projects",
-                    project.as_ref().map(|project| Json::from_iter([&*project.to_string_lossy()])),
-                );
-            *entry = entry.clone().with_all(&defaults).with_all(entry);
-            let unread = carried.translated.unread.iter().filter(|key| !IGNORED_KEYS.contains(&key.as_str()));
-            carried.doubts.extend(unread.map(|key| format!("the funnel has nothing like its {key:?}")));
-            let is_set = |key: &&str| original.get(key).is_some_and(|value| value.text() != "false");
-            let keys = OBSTACLE_KEYS.into_iter().filter(is_set);
-            carried.obstacles.extend(keys.map(|key| format!("its {key:?} would no longer work")));
+    pub fn is_off(&self) -> bool {
+        self.upstream.read("enabled") == Some(false)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.upstream.has("url")
+    }
+
+    /// The variables for its inputs that are not set here.
+    pub fn unset_inputs(&self) -> Vec<&str> {
+        let names = self.inputs.iter().map(|(name, _)| name.as_str());
+        names.filter(|name| std::env::var_os(name).is_none()).collect()
+    }
+
+    /// Fills in what its original entry says, in its client's format.
+    pub(super) fn read_entry(&mut self) -> Result<(), ConfigError> {
+        let is_set = |key: &&str| self.original.get(key).is_some_and(|value| value.text() != "false");
+        let keys = OBSTACLE_KEYS.into_iter().filter(is_set);
+        self.obstacles = keys.map(|key| format!("its {key:?} would no longer work")).collect();
+        match self.client {
+            Client::Codex => codex::translate(self),
+            Client::Gemini => gemini::translate(self),
+            Client::OpenCode => opencode::translate(self),
+            Client::VsCode => self.translate(&with_home_for_tilde(&self.original)),
+            _ => self.translate(&self.original.clone()),
         }
-        let is_gateway = entry::starts_gateway(&original);
-        Server { place, written: written.clone(), original, protected_as, is_gateway, project, carried }
+    }
+
+    /// Fills in what `fields` say, which are in the format of `.mcp.json`.
+    pub(super) fn translate(&mut self, fields: &Object) -> Result<(), ConfigError> {
+        let project = self.project.as_deref().map(Path::to_string_lossy);
+        let folder = project.as_deref().unwrap_or(mcp_json::PROJECT_DIR);
+        let Translated { entry, denied, inputs, unread, gaps } =
+            mcp_json::translate(&self.place.name, &fields.into(), folder)?;
+        let defaults = Object::of("timeoutMs", self.client.call_timeout_ms())
+            .with_some("roots", self.client.sends_roots().then_some(true))
+            .with_some("projects", project.map(|project| vec![project]));
+        self.upstream = entry.clone().with_all(&defaults).with_all(&entry);
+        self.restrictions = denied.iter().map(|tool| Restriction::new(Decision::Deny, tool)).collect();
+        (self.inputs, self.gaps) = (inputs, gaps);
+        self.doubt_unknown_keys(unread.iter().map(String::as_str));
+        Ok(())
+    }
+
+    pub(super) fn doubt_unknown_keys<'a>(&mut self, keys: impl Iterator<Item = &'a str>) {
+        let keys = keys.filter(|key| !IGNORED_KEYS.contains(key));
+        self.doubts.extend(keys.map(|key| format!("the funnel has nothing like its {key:?}")));
+    }
+
+    /// Notes that `file` has `what`, which the funnel would not keep.
+    pub(super) fn doubt(&mut self, file: &SettingsFile, what: &str) {
+        self.doubts.push(format!("{} {what}", file.path.display()));
+    }
+
+    /// Some clients merge `overlay`, which is in `file`, with the entry key by key. That must not mix two launches.
+    pub(super) fn check_overlay(&mut self, file: &SettingsFile, overlay: &Object) {
+        let is_whole = |entry: &Object| entry.has("args") || entry.read::<Vec<Json>>("command").is_some();
+        let is_mixed = match (self.is_remote(), overlay.has("command")) {
+            (true, _) => !entry::only(overlay, &entry::REMOTE_KEYS).is_empty(),
+            (false, true) => !(is_whole(overlay) && is_whole(&self.original)),
+            (false, false) => overlay.has("args"),
+        };
+        if is_mixed && !file.is_own {
+            let advice = "give that entry a name of its own";
+            self.obstacles
+                .push(format!("{} changes a part of how it is reached; {advice}", file.path.display()));
+        }
     }
 }
 
 /// VS Code expands a leading `~` in a program's command line and folder.
 fn with_home_for_tilde(fields: &Object) -> Object {
-    let mut expand = |text: &str| match text.strip_prefix('~') {
+    let expand = |text: &str| match text.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{HOME}}{rest}"),
         _ => text.to_owned(),
     };
-    fields.clone().map_values(|key, value| match key {
-        "command" | "args" | "cwd" => mcp_json::map_strings(value, &mut expand),
-        _ => value.clone(),
-    })
-}
-
-impl Carried {
-    /// `fields` are in the format of `.mcp.json`.
-    pub(super) fn new(name: &str, fields: &Object, project: Option<&Path>) -> Result<Carried, String> {
-        let project = project.map_or(mcp_json::PROJECT_DIR.into(), Path::to_string_lossy);
-        let translated = mcp_json::translate(name, &fields.into(), &project)?;
-        let restrictions =
-            translated.denied.iter().map(|tool| Restriction::new(Decision::Deny, tool)).collect();
-        Ok(Carried { translated, restrictions, ..Carried::default() })
-    }
-
-    pub fn is_off(&self) -> bool {
-        self.translated.entry.read("enabled") == Some(false)
-    }
-
-    pub fn is_remote(&self) -> bool {
-        self.translated.entry.get("url").is_some()
-    }
-
-    pub(super) fn switch_off(&mut self) {
-        self.translated.entry.set("enabled", false);
-    }
-
-    /// Notes that `file` has `what`, which the funnel would not keep.
-    pub(super) fn doubt(&mut self, file: &Path, what: &str) {
-        self.doubts.push(format!("{} {what}", file.display()));
-    }
+    fields.clone().with_all(&entry::map_strings(&entry::only(fields, &["command", "args", "cwd"]), expand))
 }

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use toml_span::value::{Key, Value, ValueInner};
 
-use super::document::{Change, Place};
+use super::document::{Change, Place, is_same};
+use crate::home::ConfigError;
 use crate::home::jsonc::BYTE_ORDER_MARK;
-use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
-pub fn parse(text: &str) -> Result<Object, String> {
-    Ok(to_json(&tree(&without_dates(text))?).to_object().unwrap_or_default())
+pub fn parse(text: &str) -> Result<Object, ConfigError> {
+    Ok(to_json(&tree(&without_dates(text))?).fields())
 }
 
 /// The parser knows no dates or times. Each that it stops at becomes a string of the same length.
@@ -30,10 +30,10 @@ fn without_dates(text: &str) -> String {
     plain
 }
 
-fn tree(text: &str) -> Result<Value<'_>, String> {
+fn tree(text: &str) -> Result<Value<'_>, ConfigError> {
     toml_span::parse(text).map_err(|error| {
         let line = 1 + text.bytes().take(error.span.start).filter(|byte| *byte == b'\n').count();
-        format!("{error} at line {line}")
+        format!("{error} at line {line}").into()
     })
 }
 
@@ -52,80 +52,89 @@ fn to_json(value: &Value<'_>) -> Json {
 }
 
 /// Rewrites the keys that change, below the server's header. A server that has none is written anew at the end.
-pub fn edit(text: &str, (place, fields): &Change) -> Result<String, String> {
+pub fn edit(text: &str, (Place { table, name }, fields): &Change) -> Result<String, ConfigError> {
+    let keys = [&table[..], std::slice::from_ref(name)].concat();
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let (rest, old) = split(text, place)?;
+    let (rest, old) = split(text, &keys)?;
     let is_right = |edited: &String| {
-        let wanted = fields.as_ref().map(|fields| Tree::of(&fields.into()).canonical());
-        split(edited, place).is_ok_and(|(new_rest, new)| {
-            new_rest == rest && new.map(|new| Tree::of(&new).canonical()) == wanted
-        })
+        split(edited, &keys)
+            .is_ok_and(|(others, new)| others == rest && is_same(new.as_ref(), fields.as_ref()))
     };
-    if let Some((old, new)) = old.and_then(|old| old.to_object()).zip(fields.as_ref())
-        && let Some(edited) = with_keys_changed(text, place, &old, new, newline).filter(is_right)
+    if let (Some(old), Some(new)) = (old, fields)
+        && let Some(edited) = with_keys_changed(text, &keys, &old, new, newline).filter(is_right)
     {
         return Ok(edited);
     }
-    let mut edited = without(text, place)?;
+    let mut edited = without(text, &keys)?;
     if let Some(fields) = fields {
         while !edited.is_empty() && !edited.ends_with(&newline.repeat(2)) && !edited.ends_with("\n\n") {
             edited.push_str(newline);
         }
-        let header: Vec<String> = place.table.iter().chain([&place.name]).map(|key| write_key(key)).collect();
-        edited.push_str(&format!("[{}]{newline}", header.join(".")));
+        edited += &format!("[{}]{newline}", Vec::from_iter(keys.iter().map(|key| write_key(key))).join("."));
         edited.extend(fields.iter().map(|field| write_field(field) + newline));
     }
     Some(edited).filter(is_right).ok_or_else(|| {
-        format!("its servers share lines; give each a [{}.NAME] table of its own", place.table.join("."))
+        format!("its servers share lines; give each a [{}.NAME] table of its own", table.join(".")).into()
     })
 }
 
-fn with_keys_changed(text: &str, place: &Place, old: &Object, new: &Object, newline: &str) -> Option<String> {
-    let table = [&place.table[..], std::slice::from_ref(&place.name)].concat();
-    let mut stale = old.iter().filter(|(key, value)| new.get(key) != Some(value));
-    let kept = stale.try_fold(text.to_owned(), |text, (key, _)| {
-        without(&text, &Place { table: table.clone(), name: key.to_owned() }).ok()
-    })?;
+fn with_keys_changed(
+    text: &str,
+    keys: &[String],
+    old: &Object,
+    new: &Object,
+    newline: &str,
+) -> Option<String> {
+    let mut kept = text.to_owned();
+    for (key, _) in old.iter().filter(|(key, value)| new.get(key) != Some(value)) {
+        kept = without(&kept, &[keys, &[key.to_owned()]].concat()).ok()?;
+    }
     let lines: Vec<&str> = kept.split_inclusive('\n').collect();
-    let header =
-        lines.iter().position(|line| header_of(line, place).is_some_and(|own| own.text() == "{}"))?;
+    let header = lines.iter().position(|line| header_of(line, keys).is_some_and(|inner| inner.is_empty()))?;
     let fresh = new.iter().filter(|(key, value)| old.get(key) != Some(value));
     let fresh: String = fresh.map(|field| write_field(field) + newline).collect();
     Some(lines[..=header].concat() + &fresh + &lines[header + 1..].concat())
 }
 
-/// What `line` alone says of `place`, if it is the header of that table or of one inside it.
-fn header_of(line: &str, place: &Place) -> Option<Json> {
-    line.trim_start_matches(BYTE_ORDER_MARK)
-        .trim_start()
-        .starts_with('[')
-        .then(|| split(line, place).ok()?.1)?
+/// What `line` alone says of the table at `keys`, if it is the header of that table or of one inside it.
+fn header_of(line: &str, keys: &[String]) -> Option<Object> {
+    let is_header = line.trim_start_matches(BYTE_ORDER_MARK).trim_start().starts_with('[');
+    is_header.then(|| split(line, keys).ok()?.1)?
 }
 
-/// `text` without the lines of `place`.
-fn without(text: &str, place: &Place) -> Result<String, String> {
+/// Takes the table at `keys` out of the file. Returns what is left at each level on the way, and that table.
+fn split(text: &str, keys: &[String]) -> Result<(Vec<Object>, Option<Object>), ConfigError> {
+    let (mut levels, mut inner) = (Vec::new(), Some(parse(text)?));
+    for key in keys {
+        inner = levels.push_mut(inner.unwrap_or_default()).remove(key).map(|value| value.fields());
+    }
+    Ok((levels, inner))
+}
+
+/// `text` without the lines of the value at `keys`.
+fn without(text: &str, keys: &[String]) -> Result<String, ConfigError> {
     let plain = without_dates(text);
     let (root, mut spans) = (tree(&plain)?, Vec::new());
-    let table = place.table.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
-    if let Some((key, value)) = table.and_then(|table| table.as_table()?.get_key_value(place.name.as_str())) {
+    let (name, outer) = keys.split_last().expect("a server has a name");
+    let table = outer.iter().try_fold(&root, |outer, key| outer.as_table()?.get(key.as_str()));
+    if let Some((key, value)) = table.and_then(|table| table.as_table()?.get_key_value(name.as_str())) {
         collect_spans(text, key, value, &mut spans);
     }
-    Ok(without_lines(text, &spans, place))
-}
-
-/// All of the file but one server, and that server.
-fn split(text: &str, place: &Place) -> Result<(Vec<Object>, Option<Json>), String> {
-    let mut levels = vec![parse(text)?];
-    let mut taken = None;
-    for key in place.table.iter().chain([&place.name]) {
-        levels.extend(
-            taken
-                .take()
-                .map(|inner: Option<Json>| inner.and_then(|inner| inner.to_object()).unwrap_or_default()),
-        );
-        taken = levels.last_mut().map(|outer| outer.remove(key));
+    let body = text.trim_start_matches(BYTE_ORDER_MARK);
+    let mut at = text.len() - body.len();
+    let (mut kept, mut follows_a_cut) = (text[..at].to_owned(), false);
+    for line in body.split_inclusive('\n') {
+        // A header has no span of its own if a table inside it came first, so headers are told by reading them.
+        let is_its_header = header_of(line, keys).is_some();
+        let is_cut = is_its_header || spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
+        // A table's blank lines go with it.
+        follows_a_cut = is_its_header || (follows_a_cut && (is_cut || line.trim().is_empty()));
+        if !is_cut && !follows_a_cut {
+            kept.push_str(line);
+        }
+        at += line.len();
     }
-    Ok((levels, taken.flatten()))
+    Ok(kept)
 }
 
 /// Where `key` and all below it are written. The comments between the keys of a table are not among it.
@@ -137,25 +146,6 @@ fn collect_spans(text: &str, key: &Key<'_>, value: &Value<'_>, spans: &mut Vec<R
         }
         _ => spans.push(key.span.start..value.span.end),
     }
-}
-
-/// A table's header has no span of its own if a table inside it came first, so headers are told by reading them.
-fn without_lines(text: &str, spans: &[Range<usize>], place: &Place) -> String {
-    let body = text.trim_start_matches(BYTE_ORDER_MARK);
-    let mut at = text.len() - body.len();
-    let mut kept = text[..at].to_owned();
-    let mut follows_a_cut = false;
-    for line in body.split_inclusive('\n') {
-        let is_its_header = header_of(line, place).is_some();
-        let is_cut = is_its_header || spans.iter().any(|span| span.start < at + line.len() && span.end >= at);
-        // A table's blank lines go with it.
-        follows_a_cut = is_its_header || (follows_a_cut && (is_cut || line.trim().is_empty()));
-        if !is_cut && !follows_a_cut {
-            kept.push_str(line);
-        }
-        at += line.len();
-    }
-    kept
 }
 
 fn write_key(key: &str) -> String {
@@ -184,7 +174,8 @@ mod tests {
     use super::*;
 
     fn remove(text: &str) -> Result<String, String> {
-        edit(text, &(Place { table: vec!["s".to_owned()], name: "a".to_owned() }, None))
+        let place = Place { table: vec!["s".to_owned()], name: "a".to_owned() };
+        edit(text, &(place, None)).map_err(|error| error.to_string())
     }
 
     #[test]

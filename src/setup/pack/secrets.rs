@@ -6,7 +6,8 @@ use std::path::Path;
 use crate::home::mcp_json::{map_strings, variable_name};
 use crate::home::secret::{self, Found, Origin};
 use crate::home::{Config, Secrets, Variables};
-use crate::wire::{Json, Object};
+use crate::manage::{Result, refuse};
+use crate::wire::Object;
 
 /// A value this short, under a name that suggests nothing, is a setting such as `debug` or `8080`.
 const LONGEST_SETTING: usize = 5;
@@ -41,7 +42,7 @@ impl Scrubber {
         entry.with_some("args", args)
     }
 
-    pub fn hook(&mut self, id: &str, entry: Object) -> Result<Object, String> {
+    pub fn hook(&mut self, id: &str, entry: Object) -> Result<Object> {
         check_command(id, &entry)?;
         let mut allowed: Vec<String> = entry.read("allowedEnvVars").unwrap_or_default();
         let known = allowed.len();
@@ -51,17 +52,15 @@ impl Scrubber {
             allowed.extend(Variables::named_in(&reference).map(str::to_owned));
             Some(reference)
         });
-        Ok(entry
-            .with_all(&headers)
-            .with_some("allowedEnvVars", (allowed.len() > known).then(|| Json::of(&allowed))))
+        Ok(entry.with_all(&headers).with_some("allowedEnvVars", (allowed.len() > known).then_some(allowed)))
     }
 
     /// Fails if a file holds a secret that is known from the configuration.
-    pub fn check(&self, path: &Path, contents: &[u8]) -> Result<(), String> {
+    pub fn check(&self, path: &Path, contents: &[u8]) -> Result<()> {
         let mut credentials = self.secrets.iter().flat_map(Secrets::credentials);
         if credentials.any(|secret| memchr::memmem::find(contents, secret.as_bytes()).is_some()) {
             let path = path.display();
-            return Err(format!(
+            return refuse(format!(
                 "nothing was packed: {path} holds the secret of an upstream or hook; take it out"
             ));
         }
@@ -98,7 +97,7 @@ impl Scrubber {
 }
 
 /// The command of a tool or hook has quoting of its own, so a secret in it is for the operator to take out.
-pub fn check_command(id: &str, entry: &Object) -> Result<(), String> {
+pub fn check_command(id: &str, entry: &Object) -> Result<()> {
     let mut has_secret = false;
     secret::replace_in_entry(entry, &mut |Found { text, origin, is_certain }| {
         let is_token = |word: &str| {
@@ -111,7 +110,7 @@ pub fn check_command(id: &str, entry: &Object) -> Result<(), String> {
         None
     });
     if has_secret {
-        return Err(format!(
+        return refuse(format!(
             "nothing was packed: {id:?} seems to have a secret in its command or URL; read it from a variable"
         ));
     }
