@@ -29,10 +29,10 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
     if let Some((key, at)) = scan::repeated_key(&plain) {
         return Err(Invalid(format!("the key {key:?} is repeated at line {}", plain[..=at].lines().count())));
     }
-    serde_json::from_str(&plain).map_err(|error| InvalidAt {
-        cause: cause_of(&error, &plain),
-        line: error.line(),
-        column: error.column(),
+    serde_json::from_str(&plain).map_err(|error| match error.line() {
+        // A check of the whole file, after it was read.
+        0 => Invalid(error.to_string()),
+        line => InvalidAt { cause: cause_of(&error, &plain), line, column: error.column() },
     })
 }
 

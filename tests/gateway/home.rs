@@ -127,6 +127,16 @@ fn a_broken_policy_file_refuses_every_call_until_it_is_mended() {
 }
 
 #[test]
+#[cfg(feature = "http")]
+fn a_fault_of_a_whole_file_is_given_no_line() {
+    let scratch = Scratch::new();
+    let refusal =
+        scratch.write("auth/auth.config.json", json!({"enabled": true})).run(&["call", "echo"]).failed();
+    assert_has(&refusal, r#"needs an "issuer""#);
+    assert_lacks(&refusal, "line 0");
+}
+
+#[test]
 fn a_manifest_that_goes_missing_is_not_seeded_again() {
     let scratch = Scratch::new();
     scratch.policy(deny_danger());
