@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::manifest::OnFailure;
 use super::settings::FormatVersion;
-use crate::wire::Json;
+use crate::wire::{Json, Object};
 
 /// What `tools.state.json` says of one tool.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -28,71 +28,53 @@ pub struct ToolState {
     pub passthrough: Option<String>,
 }
 
-/// `hooks/hooks.state.json`: `{"ID": true}`, or the same under `enabled`.
-#[derive(Clone, Debug, Default)]
-pub struct HookState(pub HashMap<String, bool>);
-
-/// A file whose keys are mostly names of the user's choosing. It is read key by key, so that an error has a line number.
-trait Keyed: Default {
-    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error>;
-}
-
-impl Keyed for ToolState {
-    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
-        if key == "passthrough" {
-            self.passthrough = map.next_value::<Option<String>>()?.filter(|id| !id.is_empty());
-        } else {
-            self.dials.insert(key, map.next_value()?);
-        }
-        Ok(())
+impl<'de> Deserialize<'de> for ToolState {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<ToolState, D::Error> {
+        source.deserialize_map(ToolState::default())
     }
 }
 
-impl Keyed for HookState {
-    fn read<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "an entry's switch must be true or false")]
-        enum Value {
-            Switch(bool),
-            Nested(HashMap<String, bool>),
-            Version(FormatVersion),
-        }
-        match (map.next_value()?, key.as_str()) {
-            (Value::Switch(is_on), _) => drop(self.0.insert(key, is_on)),
-            (Value::Nested(switches), "enabled") => self.0.extend(switches),
-            (Value::Version(_), "version") => {}
-            _ => return Err(serde::de::Error::custom(format!("the switch {key:?} must be true or false"))),
-        }
-        Ok(())
-    }
-}
-
-struct Keys<T>(T);
-
-impl<'de, T: Keyed> Visitor<'de> for Keys<T> {
-    type Value = T;
+/// Reads key by key. With serde's `flatten`, an error would lose its line number.
+impl<'de> Visitor<'de> for ToolState {
+    type Value = ToolState;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<T, A::Error> {
-        while let Some(key) = map.next_key()? {
-            self.0.read(key, &mut map)?;
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<ToolState, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "passthrough" {
+                self.passthrough = map.next_value::<Option<String>>()?.filter(|id| !id.is_empty());
+            } else {
+                self.dials.insert(key, map.next_value()?);
+            }
         }
-        Ok(self.0)
+        Ok(self)
     }
 }
 
-impl<'de> Deserialize<'de> for ToolState {
-    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<ToolState, D::Error> {
-        source.deserialize_map(Keys(ToolState::default()))
-    }
-}
+/// `hooks/hooks.state.json`: `{"ID": true}`, or the same under `enabled`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Object")]
+pub struct HookState(pub HashMap<String, bool>);
 
-impl<'de> Deserialize<'de> for HookState {
-    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<HookState, D::Error> {
-        source.deserialize_map(Keys(HookState::default()))
+impl TryFrom<Object> for HookState {
+    type Error = String;
+
+    fn try_from(written: Object) -> Result<HookState, String> {
+        let mut switches = HashMap::new();
+        for (key, value) in written.iter() {
+            match key {
+                _ if let Ok(is_on) = value.decode() => drop(switches.insert(key.to_owned(), is_on)),
+                "enabled" if let Ok(nested) = value.decode::<HashMap<String, bool>>() => {
+                    switches.extend(nested)
+                }
+                "version" if value.decode::<FormatVersion>().is_ok() => {}
+                _ => return Err(format!("the switch {key:?} must be true or false")),
+            }
+        }
+        Ok(HookState(switches))
     }
 }
 
