@@ -87,7 +87,8 @@ fn not_edited(path: &Path, cause: impl Into<ConfigError>) -> ConfigError {
 
 /// A JSON file's text, editable without disturbing its comments, order or layout.
 pub struct Document {
-    has_mark: bool,
+    /// Any byte-order mark, which the parser does not take.
+    mark: String,
     tree: CstRootNode,
 }
 
@@ -97,7 +98,7 @@ impl Document {
         let body = text.trim_start_matches(jsonc::BYTE_ORDER_MARK);
         let tree = CstRootNode::parse(body, &jsonc::DIALECT)
             .map_err(|error| ConfigError::Invalid(error.to_string()))?;
-        Ok(Document { has_mark: body.len() < text.len(), tree })
+        Ok(Document { mark: text[..text.len() - body.len()].to_owned(), tree })
     }
 
     pub fn root(&self) -> CstObject {
@@ -107,10 +108,7 @@ impl Document {
 
 impl std::fmt::Display for Document {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.has_mark {
-            write!(f, "{}", jsonc::BYTE_ORDER_MARK)?;
-        }
-        self.tree.fmt(f)
+        write!(f, "{}{}", self.mark, self.tree)
     }
 }
 
@@ -139,7 +137,7 @@ pub fn set(object: &CstObject, key: &str, value: impl Into<Json>) {
 
 /// Takes the lock on `path` for a short edit.
 pub fn lock_file(path: &Path) -> io::Result<File> {
-    lock::lock_file(path, lock::USUAL_PATIENCE)
+    lock::lock_file(path, lock::USUAL_TIMEOUT)
 }
 
 /// Gives `path` new contents all at once, and durably. A link stays a link, and a new file is private.

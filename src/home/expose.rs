@@ -225,6 +225,10 @@ impl UpstreamEntry {
         self.enabled.unwrap_or(true)
     }
 
+    pub fn is_confined(&self) -> bool {
+        matches!(self.sandbox, Some(SandboxSetting(Some(_))))
+    }
+
     pub fn transport(&self) -> Transport {
         self.transport.unwrap_or(if self.url.is_empty() { Transport::Stdio } else { Transport::Http })
     }
@@ -243,7 +247,7 @@ impl UpstreamEntry {
             _ if !self.command.is_empty() && !self.url.is_empty() => r#"it has both "command" and "url""#,
             Transport::Stdio if self.command.trim().is_empty() => r#"it needs a "command""#,
             Transport::Http | Transport::Sse if self.url.is_empty() => r#"it needs a "url""#,
-            Transport::Http | Transport::Sse if matches!(self.sandbox, Some(SandboxSetting(Some(_)))) => {
+            Transport::Http | Transport::Sse if self.is_confined() => {
                 r#"a "sandbox" can confine only a local program"#
             }
             Transport::Sse if self.modern_only => r#"the transport "sse" cannot be "modernOnly""#,

@@ -1,4 +1,4 @@
-//! Locks between processes. A process that is suspended keeps its lock, so no wait is without end.
+//! Locks between processes. A process that is suspended keeps its lock, so every wait has a limit.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 use crate::os::files;
 
 /// Far longer than an edit takes.
-pub const USUAL_PATIENCE: Duration = Duration::from_secs(8);
+pub const USUAL_TIMEOUT: Duration = Duration::from_secs(8);
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
 /// Takes the lock on `path`, which holds until the file is dropped or the process ends.
-pub fn lock_file(path: &Path, patience: Duration) -> io::Result<File> {
+pub fn lock_file(path: &Path, timeout: Duration) -> io::Result<File> {
     path.parent().map_or(Ok(()), files::make_private_dir)?;
     let mut file = files::private().create(true).read(true).append(true).open(path)?;
-    if let Err(error) = acquire(&file, File::try_lock, patience) {
+    if let Err(error) = acquire(&file, File::try_lock, timeout) {
         let holder = io::read_to_string(&file).ok().and_then(|text| text.parse::<u32>().ok());
         let holder = holder.map(|pid| format!(" (process {pid})")).unwrap_or_default();
         return Err(io::Error::new(error.kind(), format!("{}: {error}{holder}", path.display())));
@@ -25,12 +25,12 @@ pub fn lock_file(path: &Path, patience: Duration) -> io::Result<File> {
     Ok(file)
 }
 
-/// Repeats `attempt` until one holder has kept the lock for `patience`. Each holder writes to the file, so a queue
+/// Repeats `attempt` until one holder has kept the lock for `timeout`. Each holder writes to the file, so a queue
 /// that moves can be told from one that is stuck.
 pub fn acquire(
     file: &File,
     attempt: fn(&File) -> Result<(), TryLockError>,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<()> {
     let (mut pause, mut last_write, mut since) = (FIRST_PAUSE, None, Instant::now());
     loop {
@@ -41,7 +41,7 @@ pub fn acquire(
         let written = Some(files::change_time(&file.metadata()?));
         if written != last_write {
             (last_write, since) = (written, Instant::now());
-        } else if since.elapsed() > patience {
+        } else if since.elapsed() > timeout {
             let cause = "the lock is held by a gateway or command that may be suspended; resume it or end it";
             return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
         }

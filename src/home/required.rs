@@ -14,7 +14,6 @@ use super::expose::{Expose, Promotion, UpstreamEntry};
 use super::manifest::{Decision, Manifest};
 use super::mcp_json::McpJson;
 use super::register::Register;
-use super::sandbox::SandboxSetting;
 use super::settings::{Limits, Settings};
 use super::state::{HookState, LogConfig, Pins, ToolState};
 use super::{ConfigError, Home, Trusted, UpstreamRequests};
@@ -169,8 +168,7 @@ impl ConfigFile for McpJson {
 
 /// An entry with the same id in another file would take this one's place, without its limits.
 pub(super) fn is_limited(entry: &UpstreamEntry) -> bool {
-    let is_confined = matches!(entry.sandbox, Some(SandboxSetting(Some(_))));
-    is_confined
+    entry.is_confined()
         || !entry.is_enabled()
         || entry.tool_filter.is_some()
         || entry.permissions.is_some()

@@ -91,7 +91,7 @@ impl LogFile {
     pub(super) fn snapshot(&self) -> io::Result<LogSnapshot> {
         let head_file = if_present(File::open(self.beside("head")))?;
         if let Some(file) = &head_file {
-            lock::acquire(file, File::try_lock_shared, lock::USUAL_PATIENCE)?;
+            lock::acquire(file, File::try_lock_shared, lock::USUAL_TIMEOUT)?;
         }
         let current = if_present(File::open(&self.path).and_then(with_length))?;
         let noted = head_file.as_ref().map(HeadFile::read).unwrap_or_default();

@@ -36,44 +36,23 @@ pub enum Origin<'a> {
 /// Gives what should stand in a secret's place, or `None` to leave it.
 type Replace<'a> = &'a mut dyn FnMut(Found<'_>) -> Option<String>;
 
-enum Holds {
-    Variables,
-    Headers,
-    /// A command, its arguments, or a URL.
-    Line,
-    /// The settings of an OAuth client, or a tool's `invoke`.
-    Fields,
-    Secret,
-}
-
-/// A key in the wrong letter case does nothing, and still holds its secrets.
-fn held_by(key: &str) -> Option<Holds> {
-    match key.to_ascii_lowercase().as_str() {
-        "env" | "environment" => Some(Holds::Variables),
-        "headers" => Some(Holds::Headers),
-        "command" | "args" | "url" | "serverurl" | "httpurl" => Some(Holds::Line),
-        "oauth" | "auth" | "invoke" => Some(Holds::Fields),
-        _ => is_secret_name(key).then_some(Holds::Secret),
-    }
-}
-
-/// `entry` with each literal secret replaced.
+/// `entry` with each literal secret replaced. A key in the wrong letter case does nothing, and still holds its secrets.
 pub fn replace_in_entry(entry: &Object, replace: Replace<'_>) -> Object {
-    entry.clone().map_values(|key, value| match (held_by(key), value.to_object()) {
-        (Some(Holds::Fields), Some(fields)) => replace_in_entry(&fields, replace).into(),
-        (Some(holds @ (Holds::Variables | Holds::Headers)), Some(table)) => {
-            let origin =
-                |name| if let Holds::Headers = holds { Origin::Field(name) } else { Origin::Variable(name) };
-            let fields =
-                table.iter().map(|(name, value)| (name, in_field(value, name, origin(name), replace)));
-            fields.collect::<Object>().into()
+    entry.clone().map_values(|key, value| match (key.to_ascii_lowercase().as_str(), value.to_object()) {
+        ("env" | "environment", Some(table)) => {
+            table.map_values(|name, value| in_field(value, name, Origin::Variable(name), replace)).into()
         }
-        (Some(Holds::Line), _) => in_words(value, replace),
-        (Some(_), _) => in_field(value, key, Origin::Field(key), replace),
-        (None, _) if value.text().contains(":-") => {
-            map_strings(value, &mut |text| in_defaults(text, None, replace))
+        ("headers", Some(table)) => {
+            table.map_values(|name, value| in_field(value, name, Origin::Field(name), replace)).into()
         }
-        (None, _) => value.clone(),
+        ("oauth" | "auth" | "invoke", Some(fields)) => replace_in_entry(&fields, replace).into(),
+        ("env" | "environment" | "headers" | "oauth" | "auth" | "invoke", None) => {
+            in_field(value, key, Origin::Field(key), replace)
+        }
+        ("command" | "args" | "url" | "serverurl" | "httpurl", _) => in_words(value, replace),
+        _ if is_secret_name(key) => in_field(value, key, Origin::Field(key), replace),
+        _ if value.text().contains(":-") => map_strings(value, &mut |text| in_defaults(text, None, replace)),
+        _ => value.clone(),
     })
 }
 
