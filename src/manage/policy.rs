@@ -171,7 +171,7 @@ pub fn checked_new(entry: &Object) -> Result<Entry> {
 /// Sets or removes the switch that `hooks.state.json` has for `id`. Where it has none, the manifest decides.
 pub fn set_switch(editor: &Editor<'_>, config: &Config, id: &str, is_on: Option<bool>) -> Result<()> {
     if config.hook_state.0.contains_key(id) {
-        let file = editor.open::<HookState>(config.hooks_dir().join("hooks.state.json"))?;
+        let file = editor.open::<HookState>(config.hook_state_file())?;
         for table in file.root().object_value("enabled").into_iter().chain([file.root()]) {
             if entry_list::contents(&table).read::<bool>(id).is_some() {
                 entry_list::patch(&table, &Object::of(id.to_owned(), Json::of(&is_on)));

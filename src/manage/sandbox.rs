@@ -5,7 +5,6 @@ use super::{ConfigEditor, Result, about, local_tools, refuse, unknown, upstreams
 use crate::home::expose::{Endpoint, UpstreamEntry};
 use crate::home::mcp_json::PROJECT_DIR;
 use crate::home::register::LocalTool;
-use crate::home::sandbox::SandboxSetting;
 use crate::home::{Config, Variables, edit, jsonc};
 use crate::run;
 use crate::sandbox::{Obstacle, Report, Sandbox};
@@ -34,7 +33,7 @@ pub fn reach(config: &Config, id: &str) -> Result<Option<Report>> {
 }
 
 pub fn reach_of_upstream(config: &Config, entry: &UpstreamEntry) -> Result<Option<Report>> {
-    if !matches!(entry.sandbox, Some(SandboxSetting(Some(_)))) {
+    if !entry.is_confined() {
         return Ok(None);
     }
     // Often only the client has a server's keys, and they change nothing here.

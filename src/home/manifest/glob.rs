@@ -82,5 +82,5 @@ fn expand_folder(written: &str) -> Result<Option<String>, ConfigError> {
 }
 
 fn expand(text: &str) -> Result<String, ConfigError> {
-    Variables::new(&Home::none()).expand(text)
+    if text.contains('$') { Variables::new(&Home::none()).expand(text) } else { Ok(text.to_owned()) }
 }
