@@ -85,7 +85,7 @@ fn guards(entry: &UpstreamEntry, config: &Config) -> Object {
     Object::of("id", &entry.id)
         .with("isEnabled", entry.is_enabled())
         .with("isLocal", entry.url.is_empty())
-        .with("isConfined", matches!(entry.sandbox, Some(SandboxSetting(Some(_)))))
+        .with("isConfined", entry.is_confined())
         .with_some("obstacle", Obstacle::of(&entry.command).map(|obstacle| obstacle.to_string()))
         .with("refused", Json::of(&reach.map(|reach| reach.refused).unwrap_or_default()))
 }

@@ -4,11 +4,11 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 #[cfg(feature = "http")]
-use crate::common::http::Url;
+use crate::{common::http::Url, home::ConfigError};
 
 pub const MOST_TOLERANCE_SEC: u64 = 300;
 
-/// One that has been read is consistent.
+/// Reading checks it, if it is enabled.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(remote = "Self", default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AuthConfig {
@@ -90,10 +90,10 @@ impl AuthConfig {
     }
 }
 
-/// A URL that signing keys may come from. Whoever could change them on the way could mint tokens.
+/// A URL that signing keys may come from. Whoever could change them on the way could forge tokens.
 #[cfg(feature = "http")]
-pub fn key_source(url: &str) -> Result<Url, String> {
+pub fn key_source(url: &str) -> Result<Url, ConfigError> {
     Some(Url::parse(url).map_err(|error| error.to_string())?)
         .filter(|url| url.is_https() || url.is_loopback())
-        .ok_or_else(|| "keys are fetched only over https, or from this machine".to_owned())
+        .ok_or("keys are fetched only over https, or from this machine".into())
 }

@@ -27,7 +27,7 @@ use crate::wire::Json;
 /// What the command line, or a program that embeds the gateway, adds to the files.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    /// The one server to gate, in place of the home's upstreams. With [`Selection::One`], how to launch that one.
+    /// The one server to gate, in place of the home's upstreams. With [`Selection::One`], only its command is used.
     pub wrapped: Option<UpstreamEntry>,
     pub selection: Selection,
     pub given: Option<Given>,
@@ -42,7 +42,7 @@ pub struct Overrides {
 pub struct Problem {
     pub path: PathBuf,
     pub cause: String,
-    /// A broken policy file stops every call until it is mended.
+    /// A broken policy file stops every call until it is fixed.
     pub stops_calls: bool,
 }
 
@@ -74,7 +74,7 @@ pub struct Config {
     pub promotions: Vec<Promotion>,
     /// By upstream, for those that are pinned.
     pub pins: HashMap<String, Result<Arc<Pins>, ConfigError>>,
-    /// The id of the upstream that stands in for the whole gateway.
+    /// The id of the upstream that is served in place of the whole gateway.
     pub wrapped: Option<String>,
     pub problems: Vec<Problem>,
     /// Changes with the files that say which tools there are.
@@ -206,7 +206,7 @@ impl Overrides {
             entry.sandbox.get_or_insert_default();
         }
         let mut launch = entry.launch(home, &settings.secrets);
-        // A gateway around one command reads no upstreams from its home, so it can close no loop.
+        // A gateway around one command reads no upstreams from its home, so it cannot start itself.
         if let Ok(Launch { endpoint: Endpoint::Process(process), .. }) = &mut launch
             && self.wrapped.is_none()
         {

@@ -40,18 +40,6 @@ impl Editor<'_> {
         let document = Document::parse(&before).map_err(|cause| not_edited(&path, cause))?;
         Ok(OpenFile { path, before, document, required, shape: PhantomData })
     }
-
-    /// [`Editor::open`], `change` and [`OpenFile::save`] in one step.
-    pub fn change<Shape: ConfigFile, T>(
-        &self,
-        path: impl AsRef<Path>,
-        change: impl FnOnce(&CstObject) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let file = self.open::<Shape>(path)?;
-        let outcome = change(&file.root())?;
-        file.save()?;
-        Ok(outcome)
-    }
 }
 
 /// A file that is being edited. It cannot outlive the editor's lock.
@@ -82,7 +70,7 @@ impl<Shape: ConfigFile> OpenFile<'_, Shape> {
 }
 
 fn not_edited(path: &Path, cause: impl Into<ConfigError>) -> ConfigError {
-    ConfigError::NotEdited { path: path.to_owned(), cause: Box::new(cause.into()) }
+    cause.into().within(format!("{} was left as it is", path.display()))
 }
 
 /// A JSON file's text, editable without disturbing its comments, order or layout.

@@ -1,6 +1,5 @@
 //! Why a part of the configuration cannot be read, used or written.
 
-use std::path::PathBuf;
 use std::{fmt, io};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -8,28 +7,15 @@ pub enum ConfigError {
     /// A value breaks a rule of its format. The text says which rule.
     Invalid(String),
     /// The same in the text of a file, where the place is known.
-    InvalidAt {
-        cause: String,
-        line: usize,
-        column: usize,
-    },
+    InvalidAt { cause: String, line: usize, column: usize },
+    /// The name of a `${VARIABLE}` that has no value and no default.
     UnsetVariable(String),
     /// A file that held restrictions is gone. `fresh_start` says how to go on without it.
-    Lost {
-        fresh_start: &'static str,
-    },
-    /// What the system said when it refused to read, write or lock a file.
+    Lost { fresh_start: &'static str },
+    /// A file could not be read or written, or a command failed.
     System(String),
     /// `place` is a file, an entry or a key.
-    Within {
-        place: String,
-        cause: Box<ConfigError>,
-    },
-    /// An edit was refused.
-    NotEdited {
-        path: PathBuf,
-        cause: Box<ConfigError>,
-    },
+    Within { place: String, cause: Box<ConfigError> },
 }
 
 impl ConfigError {
@@ -56,9 +42,6 @@ impl fmt::Display for ConfigError {
                 )
             }
             ConfigError::Within { place, cause } => write!(f, "{place}: {cause}"),
-            ConfigError::NotEdited { path, cause } => {
-                write!(f, "{} was left as it is: {cause}", path.display())
-            }
         }
     }
 }
@@ -80,17 +63,5 @@ impl From<&str> for ConfigError {
 impl From<String> for ConfigError {
     fn from(cause: String) -> ConfigError {
         ConfigError::Invalid(cause)
-    }
-}
-
-impl From<ConfigError> for String {
-    fn from(error: ConfigError) -> String {
-        error.to_string()
-    }
-}
-
-impl From<&ConfigError> for String {
-    fn from(error: &ConfigError) -> String {
-        error.to_string()
     }
 }

@@ -75,7 +75,7 @@ impl Manifest {
         self.hooks_dir(home).join("hooks.state.json")
     }
 
-    /// Reads the text twice, since serde cannot give both an entry's errors their line and its text.
+    /// Reads the text twice, since one pass cannot give both the lines of errors and each entry's text.
     pub fn with_written_entries(text: &str) -> Result<Manifest, ConfigError> {
         let (mut manifest, whole): (Manifest, Object) = (jsonc::parse(text)?, jsonc::parse(text)?);
         for (entry, written) in
@@ -110,10 +110,10 @@ fn with_unique_ids<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<Ar
 pub struct Entry {
     pub id: String,
     pub event: Event,
-    /// As the manifest has it. `hooks.state.json` has the last word.
+    /// As the manifest has it. A switch in `hooks.state.json` overrides it.
     pub enabled: bool,
     pub tools: ToolSelector,
-    /// The caller must have one of these, unless there are none; so for `scope` and `client`.
+    /// The caller must have one of these, unless there are none. The same holds for `scope` and `client`.
     pub subject: Vec<String>,
     pub scope: Vec<String>,
     pub client: Vec<String>,
@@ -138,7 +138,7 @@ pub struct Rule {
     pub reason: Option<String>,
 }
 
-/// Which values of the arguments a test is put to.
+/// Which values of the arguments are tested.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Selector {
@@ -340,7 +340,7 @@ impl Written {
         }))
     }
 
-    /// Why the words of the entry cannot go together.
+    /// Why the keys of the entry cannot be used together.
     fn conflict(&self) -> Option<&'static str> {
         let is_under = |test: &Test| matches!(test.innermost().0, Test::Under(_));
         if self.event != Event::PreToolUse && (self.after.is_some() || self.limit.is_some()) {

@@ -130,7 +130,7 @@ pub fn is_gateway(server: &Json) -> bool {
         || std::env::current_exe().is_ok_and(|own| own == Path::new(&*command))
 }
 
-/// A client's server in our terms.
+/// A client's server as an upstream.
 #[derive(Debug, Default)]
 pub struct Translated {
     /// As `expose.json` would have it.
@@ -141,7 +141,7 @@ pub struct Translated {
     pub inputs: Vec<(String, String)>,
     /// Keys that we do not know.
     pub unread: Vec<String>,
-    /// What could not be put in our terms.
+    /// The settings that an upstream cannot have.
     pub gaps: Vec<String>,
 }
 
@@ -160,9 +160,9 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
     let (env, no_env) = (server.object("env"), Object::new());
     for (key, value) in server.iter().filter(|(_, value)| !value.is_null()) {
         match copied_keys().find(|(theirs, _)| *theirs == key).map(|(_, ours)| ours) {
-            Some("args") => entry.set("args", done.respell_all(value, project, &env)),
+            Some("args") => entry.set("args", done.translate_value(value, project, &env)),
             Some(ours @ ("command" | "env" | "envFile" | "url" | "headers")) => {
-                entry.set(ours, done.respell_all(value, project, &no_env));
+                entry.set(ours, done.translate_value(value, project, &no_env));
             }
             Some(ours) => entry.set(ours, value),
             None if DENYING_KEYS.contains(&key) => {
@@ -177,17 +177,17 @@ pub fn translate(name: &str, server: &Json, project: &str) -> Result<Translated,
         }
     }
     if let Some(rules) = sandbox::translate(&server).filter(|_| entry.has("command")) {
-        entry.set("sandbox", done.respell_all(&rules, project, &no_env));
+        entry.set("sandbox", done.translate_value(&rules, project, &no_env));
     }
     if let Some(oauth) = oauth_of(&server) {
-        entry.set("oauth", done.respell_all(&oauth, project, &no_env));
+        entry.set("oauth", done.translate_value(&oauth, project, &no_env));
     }
     let is_disabled = server.get("disabled").map_or(Ok(false), Json::decode);
     if is_disabled.map_err(|_| r#""disabled" must be true or false"#)? {
         entry.set("enabled", false);
     }
     if entry.has("command") {
-        let cwd = match done.respell(&server.str("cwd").unwrap_or_default(), project, &no_env) {
+        let cwd = match done.translate_text(&server.str("cwd").unwrap_or_default(), project, &no_env) {
             cwd if cwd.is_empty() || cwd == "." => project.to_owned(),
             cwd if cwd.starts_with(['/', '$']) => cwd,
             cwd => format!("{project}/{cwd}"),
@@ -203,7 +203,7 @@ fn copied_keys() -> impl Iterator<Item = (&'static str, &'static str)> {
     SHARED_KEYS.into_iter().map(|key| (key, key)).chain(RENAMED_KEYS)
 }
 
-/// Whatever else a client knows of an authorization server, the gateway discovers.
+/// Only these keys are carried over. The gateway discovers the rest of an authorization server.
 fn oauth_of(server: &Object) -> Option<Json> {
     const SPELLINGS: [&[&str]; 9] = [
         &["clientId", "CLIENT_ID", "client_id"],
@@ -234,7 +234,7 @@ fn oauth_of(server: &Object) -> Option<Json> {
     (!oauth.is_empty()).then(|| oauth.into())
 }
 
-/// A key that is only nearly ours would be dropped in silence, and with it perhaps a restriction.
+/// A key in the wrong letter case would be ignored, and it may be a restriction.
 fn refuse_other_case(server: &Object) -> Result<(), ConfigError> {
     let known = copied_keys().map(|(theirs, _)| theirs).chain(DENYING_KEYS);
     for meant in known.chain(["type", "cwd", "disabled", "sandbox", "sandboxEnabled"]) {
@@ -285,19 +285,19 @@ pub fn variable_name(name: &str) -> String {
 }
 
 impl Translated {
-    fn respell_all(&mut self, value: &Json, project: &str, own_env: &Object) -> Json {
-        map_strings(value, &mut |text| self.respell(text, project, own_env))
+    fn translate_value(&mut self, value: &Json, project: &str, own_env: &Object) -> Json {
+        map_strings(value, &mut |text| self.translate_text(text, project, own_env))
     }
 
-    /// Puts the editors' kinds of reference in ours. One to a variable that `own_env` defines is the server's to
-    /// expand, as in `mcp-remote --header "Authorization:${TOKEN}"`.
-    fn respell(&mut self, text: &str, project: &str, own_env: &Object) -> String {
+    /// Rewrites an editor's `${…}` references as ours. The server itself expands a variable that `own_env`
+    /// defines, as in `mcp-remote --header "Authorization:${TOKEN}"`.
+    fn translate_text(&mut self, text: &str, project: &str, own_env: &Object) -> String {
         static REFERENCE: LazyLock<Regex> =
             LazyLock::new(|| regex(r"\$?\$\{(?:(env|input|file|config|command):)?([^}]*)\}"));
         let is_servers_own = |name: &str| {
             own_env.str(name).is_some_and(|value| Variables::named_in(&value).all(|named| named != name))
         };
-        let respelt = REFERENCE.replace_all(text, |found: &Captures<'_>| {
+        let rewritten = REFERENCE.replace_all(text, |found: &Captures<'_>| {
             match (found.get(1).map(|kind| kind.as_str()), &found[2]) {
                 _ if found[0].starts_with("$$") => found[0].to_owned(),
                 (Some("env"), name) => format!("${{{name}}}"),
@@ -319,6 +319,6 @@ impl Translated {
                 (None, _) => found[0].to_owned(),
             }
         });
-        respelt.into_owned()
+        rewritten.into_owned()
     }
 }

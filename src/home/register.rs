@@ -26,7 +26,7 @@ pub struct Register {
 #[serde(default, rename_all = "camelCase", expecting = "a tool")]
 pub struct LocalTool {
     pub id: String,
-    /// For people. The id stands in when there is none.
+    /// A title for people. The default is the id.
     pub name: Option<String>,
     pub summary: String,
     pub category: String,
@@ -71,7 +71,7 @@ pub enum Invoke {
 }
 
 impl LocalTool {
-    /// Whether `id` belongs to the management tools, which are served natively whatever the register says.
+    /// Whether `id` belongs to the management tools, which are built in, whatever the register says.
     pub fn is_management(id: &str) -> bool {
         id.starts_with("tf_") || id == "mcp_status"
     }
@@ -81,7 +81,7 @@ impl LocalTool {
         self.invoke.as_ref().filter(|_| self.mode != Some(Mode::Reference))
     }
 
-    /// Its input schema. An `exec` tool without one takes its placeholders, and needs those that are no option.
+    /// Its input schema. An `exec` tool without one takes its placeholders, and requires those that are not in an option.
     pub fn schema(&self) -> Object {
         let schema = match (&self.input_schema, &self.invoke) {
             (None, Some(Invoke::Exec { command })) => {

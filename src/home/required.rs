@@ -1,4 +1,4 @@
-//! Remembers which files restrict something, so that losing one refuses calls and does not allow them.
+//! Remembers which files restrict something, so that calls are refused if one of them is lost.
 //!
 //! Each such file has a marker, in two folders: either may be deleted with the file, or be read-only.
 
@@ -41,7 +41,7 @@ pub struct RequiredFiles {
     home: Home,
     /// The markers that were found or made.
     saved: HashSet<OsString>,
-    /// Those too that this process knew earlier, in case they were deleted.
+    /// Also the markers that this process saw earlier, in case they were deleted.
     known: HashSet<OsString>,
 }
 
@@ -83,7 +83,7 @@ impl RequiredFiles {
         }
     }
 
-    /// The same after the home is moved.
+    /// The name of the marker for `path`. It stays the same if the home is moved.
     fn marker(&self, path: &Path) -> OsString {
         let relative = path.strip_prefix(self.home.root()).unwrap_or(path);
         crypto::sha256(relative.as_os_str().as_encoded_bytes()).into()

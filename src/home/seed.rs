@@ -1,4 +1,4 @@
-//! The starter home, which is written once and never over anything.
+//! The starter home, which is written once and overwrites no file.
 
 use std::io;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ const STARTER: &[(&str, &str)] = &starter![
     "hooks/scripts/note-calls.sh",
 ];
 
-/// It also shows that this home has had a manifest.
+/// Marks a home that has had its starter files. It also shows that this home has had a manifest.
 const MARK: &str = "seeded";
 
 pub fn is_seeded(home: &Home) -> bool {

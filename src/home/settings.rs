@@ -94,7 +94,7 @@ pub struct Requirement {
     pub why: Option<String>,
 }
 
-/// A part of the toolbox.
+/// A subset of the tools.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
@@ -106,7 +106,7 @@ pub struct Profile {
     pub hot: Option<Matcher>,
 }
 
-/// A positive number of `MILLIS`-long units. Its range keeps every deadline clear of overflow.
+/// A positive number of `MILLIS`-long units. It is small enough that no deadline overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span<const MILLIS: u64>(NonZeroU32);
 

@@ -141,7 +141,7 @@ impl Host {
             Json::from_iter(arguments.iter().map(|name| Object::of("name", *name).with("required", true)));
         let item = Object::of("name", name).with("description", description).with("arguments", arguments);
         let code = Code(Arc::new(move |arguments, _, _| {
-            let arguments = jsonc::parse_entry(arguments).map_err(RpcError::invalid_params)?;
+            let arguments = read_params(arguments)?;
             Ok(run::prompt(&write(arguments).map_err(internal)?))
         }));
         self.offers.push((item, code));
@@ -196,13 +196,17 @@ impl Host {
         let Some(authorizer) = self.authorizer.clone() else { return code.clone() };
         let (name, code) = (name.to_owned(), code.clone());
         Code(Arc::new(move |json, ask, cancel| {
-            let arguments = jsonc::parse_entry(json).map_err(RpcError::invalid_params)?;
+            let arguments = read_params(json)?;
             match authorizer(&Request { method, name: &name, arguments }) {
                 Ok(()) => code.0(json, ask, cancel),
                 Err(reason) => content::refusal(method, code::REFUSED, &reason),
             }
         }))
     }
+}
+
+fn read_params<T: DeserializeOwned>(params: &Json) -> Result<T, RpcError> {
+    jsonc::parse_entry(params).map_err(|cause| RpcError::invalid_params(cause.to_string()))
 }
 
 fn internal(failure: Failure) -> RpcError {

@@ -163,7 +163,7 @@ impl Contents<'_> {
     /// Writes the config files anew, wherever they link to. Their comments go, since an old secret may be in one.
     fn rewrite_configuration(&mut self, options: &PackOptions, scrubber: &mut Scrubber) -> Result<()> {
         use file::{EXPOSE, HOOK_STATE, MANIFEST, MCP_JSON, REGISTER, SETTINGS, TOOL_STATE};
-        let (home, switches) = (&self.config.home, self.config.hooks_dir().join("hooks.state.json"));
+        let (home, switches) = (&self.config.home, self.config.hook_state_file());
         for name in [SETTINGS, EXPOSE, MCP_JSON, REGISTER, TOOL_STATE, MANIFEST, HOOK_STATE] {
             let source = if name == HOOK_STATE { switches.to_string_lossy() } else { name.into() };
             self.files.remove(Path::new(name));

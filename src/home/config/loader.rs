@@ -77,7 +77,7 @@ impl<'a> Loader<'a> {
     pub fn policy<T: ConfigFile + Default>(&mut self, path: impl AsRef<Path>) -> Arc<T> {
         let path = self.home.path(path);
         let contents = self.parse(&path).unwrap_or_else(|cause| {
-            // There is no telling what a broken file was meant to restrict.
+            // A broken file may have been meant to restrict something.
             if path.exists() {
                 self.memory.required.set(&path, true);
             }
@@ -126,7 +126,7 @@ impl<'a> Loader<'a> {
     }
 
     pub fn pins(&mut self, upstreams: &[UpstreamEntry]) -> HashMap<String, Result<Arc<Pins>, ConfigError>> {
-        // One stamp for the folder stands in for those of all the files that are not there.
+        // One stamp for the folder replaces one for each file that is not there.
         self.sources.note(&self.home.path(Pins::FOLDER));
         let mut pins = HashMap::new();
         for id in upstreams.iter().map(|entry| &entry.id) {

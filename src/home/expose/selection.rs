@@ -12,7 +12,7 @@ pub enum Selection {
     Funnel { without: Vec<String> },
     /// For the operator's commands.
     All,
-    /// This one alone, standing in for the gateway.
+    /// This one alone, served in place of the gateway.
     One(String),
 }
 

@@ -20,7 +20,7 @@ pub struct Secrets(Vec<Secret>);
 #[derive(Clone, PartialEq, Eq)]
 struct Secret {
     text: String,
-    /// No text has it by chance, as it might have the password `postgres`.
+    /// It is too unusual to be in a text by chance, unlike the password `postgres`.
     is_credential: bool,
 }
 
