@@ -22,7 +22,7 @@ pub use self::sign_in::SignIn;
 use self::store::{Store, StoredAccount};
 use self::token::{TokenSource, Tokens};
 use self::web::SafeFetcher;
-use crate::common::http::{Url, UrlError};
+use crate::common::http::{HttpError, Url};
 use crate::common::lock;
 use crate::home::Home;
 use crate::home::expose::{Grant, Remote};
@@ -42,7 +42,7 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(home: &Home, remote: &Remote) -> Result<Account, UrlError> {
+    pub fn new(home: &Home, remote: &Remote) -> Result<Account, HttpError> {
         let name = if remote.id == ONE_OFF_ID { "URL".to_owned() } else { shell_word(&remote.id) };
         let folder = shell_word(&home.root().to_string_lossy());
         Ok(Account {

@@ -30,7 +30,7 @@ impl SystemIo<'_> {
             other => format!("cannot start: {other}"),
         };
         let _slot = self.runner.processes.take(1, self.runner.cancel).ok_or(RunError::Cancelled)?;
-        let url = Url::parse(url).map_err(|error| failure(error.into()))?;
+        let url = Url::parse(url).map_err(failure)?;
         let values = Vec::from_iter(headers.values().map(|value| with_variables(value, allowed)));
         let mut sent = vec![("content-type", "application/json")];
         sent.extend(headers.keys().zip(&values).map(|(name, value)| (name.as_str(), value.as_str())));

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use ureq::config::Config;
+use ureq::http::uri::InvalidUri;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use ureq::{AsSendBody, ProxyProtocol};
 
-pub use self::url::{Url, UrlError};
+pub use self::url::Url;
 use super::TlsFiles;
 use crate::wire::Object;
 
@@ -28,7 +29,10 @@ pub type Response = ureq::http::Response<ureq::Body>;
 /// No variant holds a header's value or more of a URL than its origin, since either may be a key.
 #[derive(Debug)]
 pub enum HttpError {
-    Url(UrlError),
+    UrlSyntax(InvalidUri),
+    UrlScheme,
+    UrlAuthority,
+    OtherOrigin(String),
     Proxy { variable: &'static str },
     Certificates { setting: &'static str, path: String, cause: String },
     Header { name: String },
@@ -40,7 +44,10 @@ pub enum HttpError {
 impl fmt::Display for HttpError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            HttpError::Url(error) => error.fmt(f),
+            HttpError::UrlSyntax(error) => write!(f, "the URL is not valid: {error}"),
+            HttpError::UrlScheme => f.write_str("the URL must start with http:// or https://"),
+            HttpError::UrlAuthority => f.write_str("the URL has no valid host and port"),
+            HttpError::OtherOrigin(to) => write!(f, "another origin, {to}, where its headers must not go"),
             HttpError::Proxy { variable } => write!(f, "{variable} does not name an http or https proxy"),
             HttpError::Certificates { setting, path, cause } => {
                 write!(f, "{setting} ({path}) cannot be used: {cause}")
@@ -58,12 +65,6 @@ impl fmt::Display for HttpError {
 }
 
 impl std::error::Error for HttpError {}
-
-impl From<UrlError> for HttpError {
-    fn from(error: UrlError) -> HttpError {
-        HttpError::Url(error)
-    }
-}
 
 /// Why a request failed, in an operator's words.
 pub fn explain(error: &ureq::Error) -> String {
@@ -140,7 +141,7 @@ pub fn follow<E: From<HttpError>>(
         let Some(location) = header(&response, "location").filter(|_| is_redirect) else {
             return Ok(response);
         };
-        url = admit(url.join(location).map_err(HttpError::Url)?, response.status())?;
+        url = admit(url.join(location)?, response.status())?;
     }
     Err(HttpError::TooManyRedirects.into())
 }

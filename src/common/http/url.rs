@@ -4,50 +4,23 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ureq::http::Uri;
-use ureq::http::uri::InvalidUri;
 
-#[derive(Debug)]
-pub enum UrlError {
-    Syntax(InvalidUri),
-    Scheme,
-    Authority,
-}
-
-impl fmt::Display for UrlError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            UrlError::Syntax(error) => write!(f, "the URL is not valid: {error}"),
-            UrlError::Scheme => f.write_str("the URL must start with http:// or https://"),
-            UrlError::Authority => f.write_str("the URL has no valid host and port"),
-        }
-    }
-}
-
-impl std::error::Error for UrlError {}
-
-pub struct OtherOrigin(Url);
-
-impl fmt::Display for OtherOrigin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "another origin, {}, where its headers must not go", self.0)
-    }
-}
+use super::HttpError;
 
 /// An absolute `http` or `https` URL. It displays as its origin, since any other part may hold a key.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url(Uri);
 
 impl Url {
-    pub fn parse(text: &str) -> Result<Url, UrlError> {
-        let uri: Uri = text.trim().parse().map_err(UrlError::Syntax)?;
+    pub fn parse(text: &str) -> Result<Url, HttpError> {
+        let uri: Uri = text.trim().parse().map_err(HttpError::UrlSyntax)?;
         let (Some("http" | "https"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err(UrlError::Scheme);
+            return Err(HttpError::UrlScheme);
         };
         // A port that is no number would be taken for the default one.
-        if authority.host().is_empty()
-            || !(uri.port().is_some() || authority.as_str().ends_with(authority.host()))
-        {
-            return Err(UrlError::Authority);
+        let has_bad_port = uri.port().is_none() && !authority.as_str().ends_with(authority.host());
+        if authority.host().is_empty() || has_bad_port {
+            return Err(HttpError::UrlAuthority);
         }
         Ok(Url(uri))
     }
@@ -88,19 +61,17 @@ impl Url {
     pub fn origin(&self) -> String {
         let (scheme, usual_port) = if self.is_https() { ("https", 443) } else { ("http", 80) };
         let host = self.0.host().unwrap_or_default().to_ascii_lowercase();
-        match self.0.port_u16().filter(|port| *port != usual_port) {
-            Some(port) => format!("{scheme}://{host}:{port}"),
-            None => format!("{scheme}://{host}"),
-        }
+        let port = self.port();
+        if port == usual_port { format!("{scheme}://{host}") } else { format!("{scheme}://{host}:{port}") }
     }
 
     /// `other`, if it has this origin. Only there may the headers for this URL go.
-    pub fn keep_origin(&self, other: Url) -> Result<Url, OtherOrigin> {
-        if other.origin() == self.origin() { Ok(other) } else { Err(OtherOrigin(other)) }
+    pub fn keep_origin(&self, other: Url) -> Result<Url, HttpError> {
+        if other.origin() == self.origin() { Ok(other) } else { Err(HttpError::OtherOrigin(other.origin())) }
     }
 
     /// Where `reference` leads from here (RFC 3986, section 5.2).
-    pub fn join(&self, reference: &str) -> Result<Url, UrlError> {
+    pub fn join(&self, reference: &str) -> Result<Url, HttpError> {
         let (path, rest) = reference.split_at(reference.find(['?', '#']).unwrap_or(reference.len()));
         let scheme = self.0.scheme_str().unwrap_or_default();
         if path.starts_with("//") {

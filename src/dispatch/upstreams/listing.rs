@@ -118,14 +118,14 @@ impl UpstreamState {
             raw.server = connection.server.clone();
             let most = config.settings.limits.tools_per_upstream.get();
             let refresh = |list: &List| raw.refresh(*list, &connection, timeout, most, &cancel).err();
-            let failures: Vec<String> = lists.iter().filter_map(refresh).collect();
+            let failures: Vec<_> = lists.iter().filter_map(refresh).collect();
             let listing = known.filter(|known| *known.raw == raw).unwrap_or_else(|| {
                 if failures.len() < lists.len() {
                     raw.remember(&config.home, &launch);
                 }
                 CachedListing::new(raw, &launch)
             });
-            let failure = failures.into_iter().next().map(|cause| redaction::of_text(cause, &config));
+            let failure = failures.first().map(|error| redaction::of_text(error.to_string(), &config));
             Event::Link(link, Report::Listed { listing, failure })
         });
     }

@@ -30,7 +30,7 @@ impl Host {
         if request.path().starts_with(METADATA_PATH) {
             return Err(metadata(auth));
         }
-        let admitted = self.authenticator.admit(config, request.header("authorization").as_deref());
+        let admitted = self.authenticator.admit(config, request.header("authorization"));
         admitted.map_err(|denial| self.deny(request, auth, &denial))
     }
 

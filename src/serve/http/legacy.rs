@@ -21,14 +21,14 @@ impl McpRequest<'_> {
         if self.endpoint.is_sse {
             self.http.query(SESSION_KEY).map(Cow::from)
         } else {
-            self.http.header(SESSION_HEADER)
+            self.http.header(SESSION_HEADER).map(Cow::from)
         }
     }
 
     /// A refusal is addressed to `request`.
     fn session(&self, request: Option<&Id>) -> Result<Arc<Session>, Response> {
-        let (version, serves_legacy) = (self.http.header(VERSION_HEADER), self.config.settings.serve_legacy);
-        let version = version.as_deref().unwrap_or(Revision::Mar2025.as_str());
+        let version = self.http.header(VERSION_HEADER).unwrap_or(Revision::Mar2025.as_str());
+        let serves_legacy = self.config.settings.serve_legacy;
         if !serves_legacy || Revision::parse(version).is_none() {
             return Err(rpc_refusal(400, request, Revision::unsupported(version, serves_legacy)));
         }

@@ -1,20 +1,17 @@
 //! Modern requests. Each has a client of its own, so a hang-up cancels it and nothing else.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::reply::Exchange;
 use super::{McpRequest, Response, Served, invalid, rpc_refusal};
 use crate::dispatch::Via;
-use crate::wire::mirror::{self, Headers};
-use crate::wire::{Json, Message, Object, Revision, RpcError, meta};
+use crate::wire::{Json, Message, Object, Revision, RpcError, meta, mirror};
 
 pub const VERSION_HEADER: &str = "MCP-Protocol-Version";
 
 impl McpRequest<'_> {
     pub(super) fn is_modern(&self, message: &Message) -> bool {
-        let named = self.http.header(VERSION_HEADER).and_then(|version| Revision::parse(&version));
+        let named = self.http.header(VERSION_HEADER).and_then(Revision::parse);
         let is_modern = named.is_some_and(Revision::is_modern)
             || matches!(message, Message::Request { params, .. } if params.object("_meta").has(meta::VERSION));
         is_modern && !self.endpoint.is_sse
@@ -32,7 +29,9 @@ impl McpRequest<'_> {
         if is_subscription {
             self.require_events()?;
         }
-        let (client, mirrored) = (Arc::new(self.host.handle.open(self.caller(), None)), self.mirrored());
+        let mirrored = self.http.headers().filter(|(name, _)| name.starts_with(mirror::PARAM_PREFIX));
+        let mirrored = mirrored.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let client = Arc::new(self.host.handle.open(self.caller(), None));
         let exchange =
             Exchange { _client: Some(Arc::clone(&client)), is_subscription, ..Exchange::default() };
         self.call(exchange, move |outlet| {
@@ -45,8 +44,8 @@ impl McpRequest<'_> {
     fn check_headers(&self, method: &str, params: &Object) -> Result<(), RpcError> {
         let declared = params.object("_meta");
         let missing = |key: &str| RpcError::invalid_params(format!("_meta needs {key:?}"));
-        let check = |header: &str, sent: Option<Cow<'_, str>>, meant: &str| {
-            (sent.as_deref() == Some(meant)).then_some(()).ok_or_else(|| mirror::mismatch(header))
+        let check = |header: &str, sent: Option<&str>, meant: &str| {
+            (sent == Some(meant)).then_some(()).ok_or_else(|| mirror::mismatch(header))
         };
         let version = declared.str(meta::VERSION).ok_or_else(|| missing(meta::VERSION))?;
         check(VERSION_HEADER, self.http.header(VERSION_HEADER), &version)?;
@@ -57,20 +56,7 @@ impl McpRequest<'_> {
             return Err(missing(meta::CAPABILITIES));
         }
         check("Mcp-Method", self.http.header("Mcp-Method"), method)?;
-        mirror::name_of(method, params).map_or(Ok(()), |name| {
-            let sent = self.http.header("Mcp-Name").and_then(|sent| mirror::decode(&sent));
-            check("Mcp-Name", sent.map(Cow::from), &name)
-        })
-    }
-
-    fn mirrored(&self) -> Headers {
-        let is_param = |name: &str| {
-            name.get(..mirror::PARAM_PREFIX.len())
-                .is_some_and(|start| start.eq_ignore_ascii_case(mirror::PARAM_PREFIX))
-        };
-        let names = self.http.headers().map(|(name, _)| name).filter(|name| is_param(name));
-        let joined =
-            names.filter_map(|name| Some((name.to_ascii_lowercase(), self.http.header(name)?.into())));
-        joined.collect::<BTreeMap<_, _>>().into_iter().collect()
+        let Some(name) = mirror::name_of(method, params) else { return Ok(()) };
+        check("Mcp-Name", self.http.header("Mcp-Name").and_then(mirror::decode).as_deref(), &name)
     }
 }

@@ -141,7 +141,7 @@ impl McpRequest<'_> {
     /// Zero once this request would be refused, by the config of this moment.
     fn time_left(&mut self) -> Duration {
         self.config = self.host.handle.config();
-        match self.host.authenticator.admit(&self.config, self.http.header("authorization").as_deref()) {
+        match self.host.authenticator.admit(&self.config, self.http.header("authorization")) {
             Ok(claims) => claims.map_or(Duration::MAX, |claims| claims.time_left()),
             Err(_) => Duration::ZERO,
         }

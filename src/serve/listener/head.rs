@@ -1,6 +1,7 @@
 //! Parses a request's head, and checks it against the limits.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use percent_encoding::{CONTROLS, percent_encode};
 
@@ -18,10 +19,12 @@ pub struct Head {
     pub size: usize,
     pub method: Method,
     pub target: String,
-    /// In order. As in `target`, bytes beyond printable ASCII are percent-encoded.
-    pub headers: Vec<(String, String)>,
+    /// By lower-case name. A repeated header has its values joined by commas, so it cannot pass for any one of
+    /// them. As in `target`, bytes beyond printable ASCII are percent-encoded.
+    pub headers: BTreeMap<String, String>,
     pub framing: Framing,
     pub is_http_1_0: bool,
+    /// The connection closes after the response.
     pub is_last: bool,
     pub expects_continue: bool,
 }
@@ -49,37 +52,38 @@ impl Head {
     }
 
     fn check(request: &httparse::Request<'_, '_>, size: usize, limits: &Limits) -> Result<Head, Response> {
-        let is_http_1_0 = request.version == Some(0);
-        let (mut framing, mut is_last, mut expects_continue) = (None, is_http_1_0, false);
+        let ascii = |bytes| Cow::from(percent_encode(bytes, CONTROLS));
+        let mut headers = BTreeMap::<String, String>::new();
         for httparse::Header { name, value } in request.headers.iter() {
-            let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
-            let has = |word: &[u8]| {
-                value.split(|byte| *byte == b',').any(|part| part.trim_ascii().eq_ignore_ascii_case(word))
-            };
-            if is("content-length") || is("transfer-encoding") {
-                let declared = if is("content-length") { length(value) } else { chunked(value) };
-                if declared.is_none() || std::mem::replace(&mut framing, declared).is_some() {
-                    let cause = "give one Content-Length, or Transfer-Encoding: chunked";
-                    return Err(Response::refusal(400, cause));
-                }
-            }
-            is_last |= is("connection") && has(b"close");
-            expects_continue |= is("expect") && has(b"100-continue") && !is_http_1_0;
+            let entry = headers.entry(name.to_ascii_lowercase());
+            entry.and_modify(|earlier| earlier.push_str(", ")).or_default().push_str(&ascii(value));
         }
-        if let Some(Framing::Length(length)) = framing {
+        let framing = match (headers.get("content-length"), headers.get("transfer-encoding")) {
+            (None, None) => Some(Framing::Length(0)),
+            (Some(digits), None) if !digits.starts_with('+') => digits.parse().ok().map(Framing::Length),
+            (None, Some(coding)) if coding.eq_ignore_ascii_case("chunked") => Some(Framing::Chunked),
+            _ => None,
+        };
+        let unclear = || Response::refusal(400, "give one Content-Length, or Transfer-Encoding: chunked");
+        let framing = framing.ok_or_else(unclear)?;
+        if let Framing::Length(length) = framing {
             check_body_size(length, limits)?;
         }
-        let ascii = |bytes| Cow::from(percent_encode(bytes, CONTROLS)).into_owned();
-        let method = request.method.unwrap_or_default().parse();
+        let lists = |name: &str, word: &[u8]| {
+            let named = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+            let mut items = named.flat_map(|header| header.value.split(|byte| *byte == b','));
+            items.any(|item| item.trim_ascii().eq_ignore_ascii_case(word))
+        };
+        let (method, is_http_1_0) = (request.method.unwrap_or_default().parse(), request.version == Some(0));
         Ok(Head {
             size,
             method: method.map_err(|_| Response::refusal(400, "the method is not valid"))?,
-            target: ascii(request.path.unwrap_or_default().as_bytes()),
-            headers: request.headers.iter().map(|sent| (sent.name.to_owned(), ascii(sent.value))).collect(),
-            framing: framing.unwrap_or(Framing::Length(0)),
+            target: ascii(request.path.unwrap_or_default().as_bytes()).into_owned(),
+            headers,
+            framing,
             is_http_1_0,
-            is_last,
-            expects_continue,
+            is_last: is_http_1_0 || lists("connection", b"close"),
+            expects_continue: !is_http_1_0 && lists("expect", b"100-continue"),
         })
     }
 }
@@ -91,13 +95,4 @@ pub fn check_body_size(size: u64, limits: &Limits) -> Result<(), Response> {
     }
     let cause = format!("the body is larger than {most} bytes (limits.messageBytes in toolfunnel.json)");
     Err(Response::refusal(413, &cause))
-}
-
-fn length(value: &[u8]) -> Option<Framing> {
-    let digits = str::from_utf8(value).ok().filter(|digits| !digits.starts_with('+'))?;
-    digits.parse().ok().map(Framing::Length)
-}
-
-fn chunked(value: &[u8]) -> Option<Framing> {
-    value.eq_ignore_ascii_case(b"chunked").then_some(Framing::Chunked)
 }

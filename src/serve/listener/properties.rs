@@ -45,7 +45,8 @@ fn a_head_ends_at_one_place_and_holds_only_printable_text(input: &[u8]) {
     let texts = head.headers.iter().flat_map(|(name, value)| [name, value]).chain([&head.target]);
     assert!(texts.flat_map(|text| text.bytes()).all(|byte| (b' '..=b'~').contains(&byte)));
     let is_framing = |name: &str| ["content-length", "transfer-encoding"].contains(&&*name.to_lowercase());
-    assert!(head.headers.iter().filter(|(name, _)| is_framing(name)).count() <= 1);
+    let framings = head.headers.iter().filter(|(name, _)| is_framing(name));
+    assert!(framings.flat_map(|(_, values)| values.split(',')).count() <= 1);
 }
 
 /// Notes the length of each body that it gets.

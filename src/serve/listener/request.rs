@@ -1,6 +1,5 @@
 //! One request, as a [`super::Site`] sees it.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -55,21 +54,18 @@ impl HttpRequest {
         form_value(self.head.target.split_once('?')?.1, key)
     }
 
-    /// Names and values, in order. Bytes beyond printable ASCII are percent-encoded.
-    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.head.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    pub fn headers(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.head.headers.iter()
     }
 
-    /// A repeated header reads as its values joined by commas, so it cannot pass for any one of them.
-    pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
-        let named = self.headers().filter(|(sent, _)| sent.eq_ignore_ascii_case(name));
-        named.map(|(_, value)| Cow::from(value)).reduce(|all, value| format!("{all}, {value}").into())
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers().find(|(sent, _)| sent.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
     /// A browser sends JSON to another origin only after asking it for permission.
     pub fn is_json(&self) -> bool {
-        let kind = self.header("content-type").unwrap_or_default();
-        without_parameters(&kind).eq_ignore_ascii_case("application/json")
+        self.header("content-type")
+            .is_some_and(|kind| without_parameters(kind).eq_ignore_ascii_case("application/json"))
     }
 
     /// Whether the `Accept` header allows `media_type`.
@@ -94,7 +90,7 @@ impl HttpRequest {
         if matches!(allowed, AllowedHosts::Loopback) && !self.host().as_ref().is_some_and(is_local) {
             return Err("the Host header must name this machine, as localhost does");
         }
-        if self.header("origin").is_some_and(|origin| !Url::parse(&origin).is_ok_and(is_ours)) {
+        if self.header("origin").is_some_and(|origin| !Url::parse(origin).is_ok_and(is_ours)) {
             return Err("pages from this Origin may not call this server");
         }
         Ok(())
