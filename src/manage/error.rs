@@ -89,15 +89,3 @@ impl From<TicketError> for Error {
         Error::Ticket(error)
     }
 }
-
-impl From<Error> for String {
-    fn from(error: Error) -> String {
-        error.to_string()
-    }
-}
-
-impl From<Error> for crate::wire::Json {
-    fn from(error: Error) -> crate::wire::Json {
-        error.to_string().into()
-    }
-}

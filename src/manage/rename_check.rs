@@ -14,39 +14,29 @@ pub fn check_rename(config: &Config, tool: &Identity, old: &str, new: Option<&st
     let mut renamed = Identity { id: tool.own_names[0].clone(), ..tool.clone() };
     renamed.borrowed_names.retain(|name| name != old);
     renamed.borrowed_names.extend(new.map(str::to_owned));
-    let kept = restrictions(config, &renamed);
-    match restrictions(config, tool).into_iter().find(|restriction| !kept.contains(restriction)) {
-        None => Ok(()),
-        Some((lost, _)) => refuse(format!(
-            "without the name {old:?}, {:?} would shed {lost}; first make that apply to {0:?} itself",
-            renamed.id
-        )),
-    }
-}
+    let is_lost = |applies: &dyn Fn(&Identity) -> bool| applies(tool) && !applies(&renamed);
+    let would_shed = |lost: &str| {
+        let id = &renamed.id;
+        refuse(format!(
+            "without the name {old:?}, {id:?} would shed {lost}; first make that apply to {id:?} itself"
+        ))
+    };
 
-/// What restricts a tool, in words, with the key that selects it. An entry can select it by two.
-fn restrictions(config: &Config, tool: &Identity) -> Vec<(String, &'static str)> {
-    let mut found = Vec::new();
     for entry in config.manifest.entries.iter().filter(|entry| config.is_on(entry)) {
         let is_allow = matches!(&entry.kind, Kind::Rule(rule) if rule.decision == Decision::Allow);
-        let after = entry.after.iter().map(|after| ("after", &after.tools));
-        for (key, tools) in after.chain([("matcher", &entry.tools)]) {
-            if !is_allow && Selected::take(tools, tool).is_some() {
-                found.push((format!("the policy entry {:?}", entry.id), key));
-            }
+        let mut selectors = entry.after.iter().map(|after| &after.tools).chain([&entry.tools]);
+        if !is_allow && selectors.any(|tools| is_lost(&|tool| Selected::take(tools, tool).is_some())) {
+            return would_shed(&format!("the policy entry {:?}", entry.id));
         }
     }
-    if tool
-        .names()
-        .filter_map(|name| config.tool_state.dials.get(name))
-        .any(|dials| dials.enabled == Some(false))
-    {
-        found.push(("the dial that disables it".to_owned(), "enabled"));
+    let is_disabled = |name| config.tool_state.dials.get(name).is_some_and(|own| own.enabled == Some(false));
+    if tool.names().any(is_disabled) && !renamed.names().any(is_disabled) {
+        return would_shed("the dial that disables it");
     }
     for (name, profile) in &config.settings.profiles {
-        if profile.except.as_ref().is_some_and(|except| tool.name_matching(except).is_some()) {
-            found.push((format!("the exception in the profile {name:?}"), "except"));
+        if profile.except.iter().any(|except| is_lost(&|tool| tool.name_matching(except).is_some())) {
+            return would_shed(&format!("the exception in the profile {name:?}"));
         }
     }
-    found
+    Ok(())
 }
