@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Console, snippet, toolbox};
+use super::{Console, snippet, tool_reports};
 use crate::common::{Cancel, text};
 use crate::gate::Remember;
 use crate::home::jsonc;
@@ -99,7 +99,7 @@ impl Console {
             Action::RemoveExposed { upstream, tool } => reply(editor.remove_exposed(&upstream, &tool)),
             Action::Wrap { id } => reply(editor.wrap(&id, None)),
             Action::EndWrap {} => reply(editor.end_wrap()),
-            Action::ReviewPins { id } => reply(editor.review_pins(&id).map(spelt_out)),
+            Action::ReviewPins { id } => reply(editor.review_pins(&id).map(with_visible_text)),
             Action::Pin { id, digest } => reply(pin_as_reviewed(&editor, &id, &digest)),
             Action::Unpin { id } => reply(editor.unpin(&id)),
             Action::Confine { id } => reply(editor.change_sandbox(&id, &SandboxChange::Allow(Vec::new()))),
@@ -111,7 +111,9 @@ impl Console {
             Action::AddPreset { name } => {
                 reply(editor.add_preset(find("preset", &name, &Preset::all(), |preset| preset.name)?))
             }
-            Action::PreviewPolicyEntry { entry } => Ok(toolbox::preview(&*editor.catalog()?, &entry).into()),
+            Action::PreviewPolicyEntry { entry } => {
+                Ok(tool_reports::preview(&*editor.catalog()?, &entry).into())
+            }
             Action::AddPolicyEntry(edit) => reply(editor.add_policy_entry(&edit)),
             Action::ReplacePolicyEntry(edit) => reply(editor.replace_policy_entry(&edit)),
             Action::SetPolicyEntryEnabled { id, enabled } => {
@@ -140,7 +142,7 @@ impl Console {
     /// The console is a client like any other here, and one that cannot be asked: an `ask` becomes a ticket.
     fn try_tool(&self, name: &str, arguments: Object, hang_up: &Cancel) -> Result<Object> {
         let catalog = self.handle.catalog()?;
-        let tool = toolbox::find(&catalog, name)?;
+        let tool = tool_reports::find(&catalog, name)?;
         let name = match (&catalog.config.wrapped, tool.upstream()) {
             (None, _) => tool.id(),
             (Some(wrapped), Some(upstream)) if upstream.entry.id == *wrapped => &tool.definition.name,
@@ -176,8 +178,8 @@ fn reply(outcome: Result<impl Serialize>) -> Result<Json> {
     outcome.map(|value| Json::of(&value))
 }
 
-/// A change that hides in unseen characters is the one that a review is for.
-fn spelt_out(mut review: PinReview) -> PinReview {
+/// Escapes invisible characters, since a harmful change could hide in them.
+fn with_visible_text(mut review: PinReview) -> PinReview {
     let texts =
         review.changes.iter_mut().flat_map(|change| change.lines.iter_mut().chain([&mut change.tool]));
     texts.for_each(|line| *line = text::visible(line));

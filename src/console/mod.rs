@@ -10,7 +10,7 @@ mod protection;
 mod reports;
 mod sign_in;
 mod snippet;
-mod toolbox;
+mod tool_reports;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
@@ -36,7 +36,7 @@ struct Console {
     home: Home,
     caller: Arc<Caller>,
     tokens: Tokens,
-    editions: toolbox::Editions,
+    editions: tool_reports::Editions,
     sign_in: sign_in::Pending,
 }
 
@@ -53,7 +53,7 @@ pub fn start(handle: &Handle, port: Option<u16>) -> Result<(Listener, String), L
         home: config.home.clone(),
         caller: Arc::new(Caller::local(Front::Console, Vec::new())),
         tokens,
-        editions: toolbox::Editions::default(),
+        editions: tool_reports::Editions::default(),
         sign_in: sign_in::Pending::default(),
     };
     Ok((Listener::start(socket, Arc::new(console)).map_err(failure)?, link))

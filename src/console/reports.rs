@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::json;
 
-use super::{Console, protection, toolbox};
+use super::{Console, protection, tool_reports};
 use crate::catalog::{Catalog, State};
 use crate::common::text;
 use crate::home::settings::Limits;
@@ -25,8 +25,8 @@ impl Console {
         let (editor, catalog) = (self.editor(), &snapshot.catalog);
         Ok(match name {
             "status" => self.status(&snapshot).into(),
-            "tools" => toolbox::listing(catalog).with("edition", self.editions.of(catalog)).into(),
-            "tool" => toolbox::detail(catalog, id)?.into(),
+            "tools" => tool_reports::listing(catalog).with("edition", self.editions.of(catalog)).into(),
+            "tool" => tool_reports::detail(catalog, id)?.into(),
             "tool_source" => Json::of(&editor.tool_source(id)?),
             "tool_script" => Json::of(&editor.tool_script_at(id)),
             "policy_script" => Json::of(&editor.policy_script(id)?),
@@ -36,7 +36,7 @@ impl Console {
                     Object::of("stderr", text::visible_lines(&stderr)).with("isPinned", editor.is_pinned(id));
                 shown.with_some("isSignedIn", self.is_signed_in(id)).into()
             }
-            "server_tools" => Json::of(&toolbox::qualified_names(catalog, id)),
+            "server_tools" => Json::of(&tool_reports::qualified_names(catalog, id)),
             "sandbox" => protection::sandbox_of(&catalog.config, id).into(),
             "protection" => self.protection(&catalog.config).into(),
             "tickets" => {

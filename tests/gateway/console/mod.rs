@@ -7,7 +7,7 @@ use ureq::http::{Request, Response, request};
 
 use crate::support::*;
 
-struct Console {
+pub struct Console {
     process: Client,
     /// `http://127.0.0.1:PORT`
     origin: String,
@@ -15,7 +15,7 @@ struct Console {
 }
 
 impl Console {
-    fn start(scratch: &Scratch) -> Console {
+    pub fn start(scratch: &Scratch) -> Console {
         Console::launch(scratch, &["--ui", "--port", "0"])
     }
 
@@ -48,7 +48,7 @@ impl Console {
     }
 
     #[track_caller]
-    fn act(&self, name: &str, body: impl ToString) -> Value {
+    pub fn act(&self, name: &str, body: impl ToString) -> Value {
         body_of(200, send(self.ask("POST", &format!("/api/{name}")), body))
     }
 

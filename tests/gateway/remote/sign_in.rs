@@ -216,6 +216,16 @@ fn client_credentials_need_no_person_and_leave_no_secret_on_disk() {
 }
 
 #[test]
+fn the_console_signs_in_with_a_secret_from_a_file() {
+    let (issuer, _) = protected();
+    let oauth = json!({"grant": "client_credentials", "clientId": "robot", "clientSecret": "${KEY}"});
+    let scratch = home_with(&issuer.server, json!({"oauth": oauth}));
+    scratch.settings(json!({"secrets": {"KEY": {"file": "key"}}})).write("key", "canary secret");
+    let link = crate::console::Console::start(&scratch).act("begin_sign_in", json!({"id": "far"}));
+    assert!(link.is_null(), "{link}");
+}
+
+#[test]
 fn a_configured_secret_does_not_follow_the_server_to_another_issuer() {
     let ((issuer, _), (other, _)) = (protected(), protected());
     let oauth = json!({"grant": "client_credentials", "clientId": "robot", "clientSecret": "canary secret"});

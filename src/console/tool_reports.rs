@@ -13,7 +13,7 @@ use crate::home::register::LocalTool;
 use crate::manage::{self, PolicyWarnings, Preset, Result};
 use crate::wire::{Json, Object};
 
-/// Names the catalogs, so that the page fetches the tools only when they may have changed. No launch repeats a name.
+/// Gives each new catalog a unique name, its edition, so that the page fetches the tools only when that changes.
 #[derive(Default)]
 pub struct Editions(Mutex<(Weak<Catalog>, String)>);
 
@@ -83,7 +83,7 @@ pub fn preview(catalog: &Catalog, draft: &Object) -> Object {
     Object::of("flaws", Json::of(&flaws.unwrap_or_default())).with("types", Json::of(&types))
 }
 
-/// A test of a list is put to its items, so those count as being at the same pointer.
+/// A rule tests each item of a list, so the items' types go under the list's own pointer.
 fn add_types(schema: &Object, pointer: &str, types: &mut BTreeMap<String, BTreeSet<String>>) {
     let named = schema.read("type").or_else(|| schema.read("type").map(|one| vec![one])).unwrap_or_default();
     if !pointer.is_empty() {
