@@ -1,7 +1,6 @@
-//! Checks one issuer's tokens, and remembers those that passed, so that each signature is checked once.
+//! Checks one issuer's tokens.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::errors::{Error, ErrorKind};
@@ -11,10 +10,9 @@ use serde::de::IgnoredAny;
 
 use super::Denial;
 use super::keys::{KeySet, Keys};
-use crate::common::{crypto, lock, since_1970};
+use crate::common::{crypto, since_1970};
 use crate::home::auth::AuthConfig;
 
-const REMEMBERED_TOKENS: usize = 10_000;
 const EXPIRED: &str = "the token has expired";
 
 /// What a valid token says.
@@ -71,59 +69,27 @@ enum Scopes {
     Listed(Vec<String>),
 }
 
-/// A token's claims, and the keys under which it was verified.
-type Verified = (Arc<TokenClaims>, Arc<KeySet>);
-
 pub struct Issuer {
     pub config: Arc<AuthConfig>,
-    keys: Keys,
-    /// By the token's digest.
-    verified: Mutex<HashMap<String, Verified>>,
+    pub keys: Keys,
 }
 
 impl Issuer {
-    pub fn new(config: Arc<AuthConfig>) -> Issuer {
-        Issuer { config, keys: Keys::default(), verified: Mutex::default() }
-    }
-
-    pub fn verify(&self, token: &str) -> Result<Arc<TokenClaims>, Denial> {
-        let digest = crypto::sha256(token);
-        let known = lock(&self.verified).get(&digest).cloned();
-        let claims = match known {
-            Some((claims, keys)) if self.keys().is_ok_and(|current| Arc::ptr_eq(&current, &keys)) => claims,
-            _ => self.remember(digest, self.verify_anew(token)?),
-        };
-        if claims.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(claims) }
-    }
-
-    fn keys(&self) -> Result<Arc<KeySet>, Denial> {
-        self.keys.get(Instant::now(), &|| KeySet::fetch(&self.config))
-    }
-
-    fn remember(&self, digest: String, (claims, keys): Verified) -> Arc<TokenClaims> {
-        let mut verified = lock(&self.verified);
-        if verified.len() >= REMEMBERED_TOKENS {
-            verified.clear();
-        }
-        verified.insert(digest, (Arc::clone(&claims), keys));
-        claims
-    }
-
-    fn verify_anew(&self, token: &str) -> Result<Verified, Denial> {
+    pub fn verify(&self, token: &str) -> Result<TokenClaims, Denial> {
         let header =
             jsonwebtoken::decode_header(token).map_err(|_| invalid("the token is not a signed JWT"))?;
         if !self.config.algorithms.iter().any(|name| name.parse().ok() == Some(header.alg)) {
             return Err(invalid("the token is signed with an algorithm that is not allowed"));
         }
-        let mut keys = self.keys()?;
-        let mut raw = self.decode(token, &header, &keys)?;
+        let fetch = || KeySet::fetch(&self.config);
+        let mut raw = self.decode(token, &header, &*self.keys.get(Instant::now(), &fetch)?)?;
         if raw.is_none() {
             // The issuer may have a new key.
-            keys = self.keys.renew(Instant::now(), &|| KeySet::fetch(&self.config))?;
-            raw = self.decode(token, &header, &keys)?;
+            raw = self.decode(token, &header, &*self.keys.renew(Instant::now(), &fetch)?)?;
         }
         let raw = raw.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
-        Ok((Arc::new(self.claims(token, &header, raw)?), keys))
+        let claims = self.claims(token, &header, raw)?;
+        if claims.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(claims) }
     }
 
     /// `None` if none of `keys` made the signature.

@@ -51,11 +51,7 @@ impl Authenticator {
     }
 
     /// Judges an `Authorization` header. Only an issuer's token says who is calling.
-    pub fn admit(
-        &self,
-        config: &Config,
-        authorization: Option<&str>,
-    ) -> Result<Option<Arc<TokenClaims>>, Denial> {
+    pub fn admit(&self, config: &Config, authorization: Option<&str>) -> Result<Option<TokenClaims>, Denial> {
         self.check_setup(config)?;
         let token = || authorization.and_then(bearer_token).ok_or(Denial::NoToken);
         if let Some(path) = &self.token_file {
@@ -68,7 +64,7 @@ impl Authenticator {
         if config.auth.required_scopes.iter().all(|scope| claims.scopes.contains(scope)) {
             Ok(Some(claims))
         } else {
-            Err(Denial::LacksScope(claims.subject.clone()))
+            Err(Denial::LacksScope(claims.subject))
         }
     }
 
@@ -88,7 +84,8 @@ impl Authenticator {
     fn issuer(&self, config: &Config) -> Arc<Issuer> {
         let mut issuer = lock(&self.issuer);
         issuer.take_if(|issuer| issuer.config != config.auth);
-        Arc::clone(issuer.get_or_insert_with(|| Arc::new(Issuer::new(Arc::clone(&config.auth)))))
+        let fresh = || Arc::new(Issuer { config: Arc::clone(&config.auth), keys: Default::default() });
+        Arc::clone(issuer.get_or_insert_with(fresh))
     }
 }
 

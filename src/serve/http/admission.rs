@@ -1,7 +1,5 @@
 //! What is checked before anything is served: where a request is from, and its token. Refusals are logged.
 
-use std::sync::Arc;
-
 use super::{AllowedHosts, Host, HttpRequest, Response};
 use crate::auth::{Denial, TokenClaims};
 use crate::common::http::Url;
@@ -20,7 +18,7 @@ impl Host {
         &self,
         request: &HttpRequest,
         config: &Config,
-    ) -> Result<Option<Arc<TokenClaims>>, Response> {
+    ) -> Result<Option<TokenClaims>, Response> {
         let auth = &config.auth;
         let allowed = if auth.enabled { AllowedHosts::Any(auth.resource()) } else { AllowedHosts::Loopback };
         if let Err(cause) = request.check_source(allowed) {

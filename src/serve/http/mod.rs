@@ -68,7 +68,7 @@ struct McpRequest<'a> {
     config: Arc<Config>,
     endpoint: Endpoint,
     /// What its access token says.
-    claims: Option<Arc<TokenClaims>>,
+    claims: Option<TokenClaims>,
     has_sent_result: bool,
 }
 
