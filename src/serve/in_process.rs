@@ -9,7 +9,7 @@ use crossbeam_channel::select;
 use crate::common::{Cancel, workers};
 use crate::dispatch::{Client, Handle, Outlet, Via};
 use crate::gate::Caller;
-use crate::wire::{Malformed, Message, Object, Outcome, Revision, RpcError, code, meta, scan};
+use crate::wire::{Json, Malformed, Message, Object, Outcome, Revision, RpcError, code, meta, scan};
 
 /// Answers a request of the gateway's, given its method and params.
 pub type Answerer = Arc<dyn Fn(&str, Object) -> Outcome + Send + Sync>;
@@ -22,8 +22,6 @@ pub enum Unanswered {
     Stopped,
 }
 
-impl std::error::Error for Unanswered {}
-
 impl std::fmt::Display for Unanswered {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
@@ -34,6 +32,8 @@ impl std::fmt::Display for Unanswered {
         })
     }
 }
+
+impl std::error::Error for Unanswered {}
 
 pub struct InProcess {
     handle: Handle,
@@ -52,20 +52,12 @@ impl InProcess {
         serving: Option<(&'static str, Answerer)>,
     ) -> Result<InProcess, Unanswered> {
         let (capability, answerer) = serving.unzip();
-        let client = Arc::new(handle.open(caller, None));
-        let mut session = InProcess {
-            handle: handle.clone(),
-            client,
-            answerer,
-            last_id: AtomicU64::new(0),
-            greeting: Object::new(),
-        };
-        let hello = Object::new()
-            .with("protocolVersion", Revision::LAST_LEGACY.as_str())
-            .with(
-                "capabilities",
-                capability.map(|name| (name, Object::new().into())).into_iter().collect::<Object>(),
-            )
+        let (client, last_id) = (Arc::new(handle.open(caller, None)), AtomicU64::new(0));
+        let mut session =
+            InProcess { handle: handle.clone(), client, answerer, last_id, greeting: Object::new() };
+        let capabilities = capability.map(|name| Object::of(name, Object::new())).unwrap_or_default();
+        let hello = Object::of("protocolVersion", Revision::LAST_LEGACY.as_str())
+            .with("capabilities", capabilities)
             .with("clientInfo", handle.last_config().settings.client_info());
         session.greeting = session.request("initialize", hello, None, &Cancel::never())?;
         session.client.send(Ok(Message::initialized()), Via::default());
@@ -93,12 +85,12 @@ impl InProcess {
     pub fn call(
         &self,
         tool: &str,
-        arguments: crate::wire::Json,
+        arguments: Json,
         timeout: Option<Duration>,
         cancel: &Cancel,
     ) -> Result<Object, Unanswered> {
         // Progress keeps a long call from timing out upstream.
-        let params = Object::new().with("name", tool).with("_meta", Object::new().with(meta::PROGRESS, 0u64));
+        let params = Object::of("name", tool).with("_meta", Object::of(meta::PROGRESS, 0u64));
         let nesting = self.handle.last_config().settings.limits.nesting;
         if scan::nests_deeper(arguments.text(), nesting) {
             return Err(Unanswered::Error(Malformed::too_deep(b"", nesting).error));
@@ -117,11 +109,10 @@ impl InProcess {
             return Err(Unanswered::Cancelled);
         }
         let (id, (exchange, messages)) = (self.last_id.fetch_add(1, Ordering::Relaxed), Outlet::channel());
+        // Looks at the config files, so that the request is not judged by an older policy.
         self.handle.config();
-        self.client.send(
-            Ok(Message::request(id, method, params)),
-            Via { exchange: Some(exchange), ..Via::default() },
-        );
+        let via = Via { exchange: Some(exchange), ..Via::default() };
+        self.client.send(Ok(Message::request(id, method, params)), via);
         let deadline = timeout.map_or_else(crossbeam_channel::never, crossbeam_channel::after);
         let given_up = loop {
             select! {

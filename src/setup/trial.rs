@@ -17,7 +17,7 @@ use crate::home::{Config, Overrides};
 use crate::journal::Journal;
 use crate::manage::{Gateway as _, Snapshot, Wait, sandbox};
 use crate::sandbox::Obstacle;
-use crate::upstream::{self, Hello, Listener, RawListing, StartError};
+use crate::upstream::{self, Hello, Listener, RawListing};
 use crate::wire::{List, Object, Peer, Revision};
 
 /// `npx` may be downloading the server.
@@ -106,11 +106,10 @@ fn own_tools(config: &Config, entry: &UpstreamEntry) -> Result<BTreeSet<String>,
         bounds: settings.limits.bounds(),
     };
     let (listener, most): (Listener, _) = (Arc::new(drop), settings.limits.tools_per_upstream.get());
-    let connection = upstream::connect(&hello, &listener, &cancel).map_err(
-        |(StartError::Failed(cause) | StartError::Incompatible(cause))| TrialError::Directly(cause),
-    )?;
+    let failure = |error: &dyn std::error::Error| TrialError::Directly(error.to_string());
+    let connection = upstream::connect(&hello, &listener, &cancel).map_err(|error| failure(&error))?;
     let mut listing = RawListing::empty(connection.server.clone());
-    listing.refresh(List::Tools, &connection, PATIENCE, most, &cancel).map_err(TrialError::Directly)?;
+    listing.refresh(List::Tools, &connection, PATIENCE, most, &cancel).map_err(|error| failure(&error))?;
     Ok(listing.items(List::Tools).iter().filter_map(|tool| tool.read("name")).collect())
 }
 

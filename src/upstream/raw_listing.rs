@@ -37,7 +37,7 @@ impl RawListing {
         timeout: Duration,
         most: usize,
         cancel: &Cancel,
-    ) -> Result<(), String> {
+    ) -> Result<(), ListError> {
         // Some servers have tools and forget to say so.
         let is_declared = connection.server.has(list.capability())
             || (list == List::Tools && connection.server.capabilities.is_empty());
@@ -53,21 +53,19 @@ impl RawListing {
                     break;
                 }
                 Err(error) => {
-                    return Err(ListError::NoPage(
-                        connection.router.secrets.mask(&error.describe(list.method())),
-                    )
-                    .to_string());
+                    let cause = error.describe(list.method());
+                    return Err(ListError::NoPage(connection.router.secrets.mask(&cause)));
                 }
             };
             bytes += page.size();
             if bytes > connection.bounds.bytes {
-                return Err(ListError::TooManyBytes(list, connection.bounds.bytes).to_string());
+                return Err(ListError::TooManyBytes(list, connection.bounds.bytes));
             }
             let is_new =
                 |item: &Object| item.str(list.key()).is_some_and(|key| keys.insert(key.into_owned()));
             items.extend(page.objects(list.field()).into_iter().filter(is_new));
             if items.len().max(cursors.len()) > most {
-                return Err(ListError::TooManyItems(list, most).to_string());
+                return Err(ListError::TooManyItems(list, most));
             }
             let cursor = page.get("nextCursor").filter(|cursor| cursors.insert(Json::clone(cursor)));
             next = cursor.map(|cursor| Object::of("cursor", cursor));

@@ -96,10 +96,10 @@ impl Transport for Remote {
     fn send(&self, message: Message, mirrored: Headers) {
         match &message {
             Message::Request { id, .. } => {
-                let (id, shared) =
-                    (id.number().expect("our request ids are numbers"), Arc::clone(&self.shared));
-                let request =
-                    PendingRequest { id, message, mirrored, lease: shared.agents.lend(Purpose::Request(id)) };
+                let id = id.number().expect("our request ids are numbers");
+                let (shared, lease) =
+                    (Arc::clone(&self.shared), self.shared.agents.lend(Purpose::Request(id)));
+                let request = PendingRequest { id, message, mirrored, lease };
                 if workers::run(move || shared.carry_out(&request)).is_err() {
                     let _ = self.queue.send(Queued::Unsent(id));
                 }
