@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, it } from "node:test";
 import { throughFunnel } from "./real-clients/model.mjs";
-import { claude, codex, gemini } from "./real-clients/restrictions.mjs";
+import { claude, codex, gemini, opencode } from "./real-clients/restrictions.mjs";
 import { User } from "./real-clients/user.mjs";
 import { gateway, listening, makeHome } from "./support.mjs";
 
@@ -113,6 +113,7 @@ describe("behind the gateway", { concurrency: 2 }, () => {
     ["claude-code", claude({})],
     ["codex", codex("")],
     ["gemini", gemini({ trust: true })],
+    ["opencode", opencode()],
   ])) {
     it(`status says what the tools add to a request of ${client}`, async () => {
       // Claude Code defers tools by default, except for a model at another address.

@@ -10,6 +10,8 @@ use crate::wire::Object;
 const BYTES_PER_TOKEN: usize = 4;
 /// Gemini CLI adds a parameter of its own to every tool.
 const GEMINI_BYTES_PER_TOOL: usize = 265;
+/// opencode adds three tools of its own once a server offers resources, as the funnel always does.
+const OPENCODE_RESOURCE_TOOLS_BYTES: usize = 1350;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +61,7 @@ impl Context {
                 cost("claude-code", "their names", names, funnel),
                 cost("codex", "none until it needs them", 0, greeting),
                 cost("gemini", "every definition", for_gemini, funnel + listed.len() * GEMINI_BYTES_PER_TOOL),
-                cost("opencode", "every definition", definitions, funnel),
+                cost("opencode", "every definition", definitions, funnel + OPENCODE_RESOURCE_TOOLS_BYTES),
             ],
         }
     }
