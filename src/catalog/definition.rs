@@ -10,6 +10,7 @@ use crate::wire::scan::{self, Tree};
 use crate::wire::{Json, List, Object};
 
 const SUMMARY_CHARS: usize = 160;
+const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 #[derive(Debug)]
 pub struct Definition {
@@ -17,8 +18,8 @@ pub struct Definition {
     pub json: Object,
     pub name: String,
     pub description: String,
-    /// Each one's name and description.
-    pub parameters: Vec<String>,
+    /// Their names and descriptions, for search.
+    pub(super) parameters: String,
     required: Vec<String>,
     /// The arguments that go into HTTP headers, or why they cannot.
     pub mirrors: Result<Vec<Mirror>, String>,
@@ -27,18 +28,15 @@ pub struct Definition {
 
 impl Definition {
     pub fn new(json: Object) -> Definition {
-        let (text, schema) =
-            (|key| json.str(key).unwrap_or_default().into_owned(), json.object("inputSchema"));
+        let text = |key| json.str(key).unwrap_or_default().into_owned();
+        let schema = json.object("inputSchema");
         let describe = |(name, property): (&str, &Json)| {
-            format!(
-                "{name} {}",
-                property.to_object().unwrap_or_default().str("description").unwrap_or_default()
-            )
+            format!("{name} {}", property.fields().str("description").unwrap_or_default())
         };
         Definition {
             name: text("name"),
             description: text("description"),
-            parameters: schema.object("properties").iter().map(describe).collect(),
+            parameters: Vec::from_iter(schema.object("properties").iter().map(describe)).join(", "),
             required: schema.read("required").unwrap_or_default(),
             mirrors: json.get("inputSchema").map_or(Ok(Vec::new()), Mirror::all_in),
             sha256: OnceLock::new(),
@@ -47,19 +45,14 @@ impl Definition {
     }
 
     pub fn named(name: &str) -> Definition {
-        Definition::new(Object::new().with("name", name))
+        Definition::new(Object::of("name", name))
     }
 
     pub(super) fn of_local(tool: &LocalTool) -> Definition {
         let description = Some(&tool.summary).filter(|summary| !summary.is_empty()).or(tool.name.as_ref());
-
-        Definition::new(
-            Object::new()
-                .with("name", &tool.id)
-                .with_some("description", description)
-                .with("inputSchema", tool.schema())
-                .with_some("annotations", tool.annotations.as_ref().filter(|json| json.is_object())),
-        )
+        let annotations = tool.annotations.as_ref().filter(|json| json.is_object());
+        let named = Object::of("name", &tool.id).with_some("description", description);
+        Definition::new(named.with("inputSchema", tool.schema()).with_some("annotations", annotations))
     }
 
     pub(super) fn corrected(&self, Override { description, annotations }: &Override) -> Definition {
@@ -82,7 +75,7 @@ impl Definition {
         let end = words.match_indices(['.', '!', '?', '。', '！', '？']).find(ends_sentence);
         let summary =
             text::shorten(end.map_or(&words, |(at, mark)| &words[..at + mark.len()]), SUMMARY_CHARS);
-        // Half a key would slip past the `redact` rules, so a word that was cut goes.
+        // The `redact` rules would not match half a key, so a word that was cut is dropped.
         match summary.strip_suffix('…').and_then(|cut| cut.rsplit_once(' ')) {
             Some((whole_words, cut)) if cut.is_ascii() => format!("{whole_words}…"),
             _ => summary.into_owned(),
@@ -104,10 +97,10 @@ impl Definition {
     /// What in the input schema would make a model's API reject a whole tool list.
     pub fn flaw(&self) -> Option<String> {
         let schema = self.json.object("inputSchema");
-        if schema.str("type").as_deref() != Some("object") {
+        if !schema.is("type", "object") {
             return Some(r#"its input schema is not of type "object""#.to_owned());
         }
-        let combinator = ["anyOf", "oneOf", "allOf"].into_iter().find(|key| schema.get(key).is_some());
+        let combinator = COMBINATORS.into_iter().find(|key| schema.has(key));
         combinator
             .map(|key| format!("its input schema has {key} at the root"))
             .or_else(|| flaw_within(&schema))
@@ -133,15 +126,12 @@ fn flaw_within(schema: &Object) -> Option<String> {
     if let Some(unknown) = types.iter().find(|kind| !TYPES.contains(&kind.as_str())) {
         return Some(format!("its input schema has the unknown type {unknown:?}"));
     }
-    if types.iter().any(|kind| kind == "array") && schema.get("items").or(schema.get("prefixItems")).is_none()
-    {
+    if types.iter().any(|kind| kind == "array") && !schema.has("items") && !schema.has("prefixItems") {
         return Some(r#"its input schema has an array without "items""#.to_owned());
     }
     let named = ["properties", "$defs", "definitions"].map(|key| schema.object(key));
     let named = named.iter().flat_map(Object::iter).filter_map(|(_, inner)| inner.to_object());
-    let listed = ["anyOf", "oneOf", "allOf"]
-        .into_iter()
-        .flat_map(|key| schema.read::<Vec<Object>>(key).unwrap_or_default());
+    let listed = COMBINATORS.into_iter().flat_map(|key| schema.read::<Vec<Object>>(key).unwrap_or_default());
     named.chain(listed).chain(schema.read("items")).find_map(|inner| flaw_within(&inner))
 }
 

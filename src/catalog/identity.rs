@@ -7,8 +7,8 @@ use crate::home::expose::UpstreamEntry;
 use crate::home::manifest::Hints;
 use crate::wire::{List, Object};
 
-/// Any name can bring a restriction on a tool. Only its own names can win it anything, or renaming a tool
-/// would be a way round the gate.
+/// A restriction applies to a tool by any of its names. An `allow` or an exception applies only by one of its own
+/// names. Otherwise, renaming a tool would be a way round the gate.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
@@ -31,58 +31,50 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub(super) fn new(id: String, annotations: Object) -> Identity {
+        let hints = Hints::of(&annotations);
+        Identity { own_names: vec![id.clone()], id, hints, annotations, ..Identity::default() }
+    }
+
+    /// What `upstream` calls `name`, under its [`Identity::claude_name`].
+    pub(super) fn at_upstream(upstream: &UpstreamEntry, name: &str, annotations: Object) -> Identity {
+        let mut labels = upstream.permissions.clone().unwrap_or_else(|| vec![format!("mcp:{}", upstream.id)]);
+        labels.push("mcp".to_owned());
+        let identity = Identity::new(Identity::claude_name(&upstream.id, name), annotations);
+        Identity { labels, upstream: Some((upstream.id.clone(), name.to_owned())), ..identity }
+    }
+
     /// A gated method of an upstream other than `tools/call`.
     pub fn of_method(upstream: &UpstreamEntry, method: &str) -> Identity {
-        let id = Identity::claude_name(upstream, method);
-        let identity = Identity {
-            own_names: vec![id.clone()],
-            id,
-            labels: Identity::labels_of(upstream),
-            upstream: Some((upstream.id.clone(), method.to_owned())),
-            ..Identity::default()
-        };
         let is_reading = [List::Resources, List::Prompts].iter().any(|list| list.use_method() == method);
         let annotations = Object::new().with_some("readOnlyHint", is_reading.then_some(true));
         let corrections = upstream.overrides.get(method).map(|own| own.annotations.clone());
-        identity.annotated(annotations.with_all(&corrections.unwrap_or_default()))
+        Identity::at_upstream(upstream, method, annotations.with_all(&corrections.unwrap_or_default()))
     }
 
-    pub(super) fn annotated(self, annotations: Object) -> Identity {
-        Identity { hints: Hints::of(&annotations), annotations, ..self }
-    }
-
-    /// For what only hands out the operator's own text.
+    /// The annotations of what only hands out the operator's own text.
     pub(super) fn harmless() -> Object {
-        Object::new().with("readOnlyHint", true).with("openWorldHint", false)
+        Object::of("readOnlyHint", true).with("openWorldHint", false)
     }
 
     /// The reading or getting of what the register offers in `list`.
     pub fn of_local_offers(list: List) -> Identity {
-        let id = format!("mcp__toolfunnel__{}", list.use_method());
-        Identity { own_names: vec![id.clone()], id, ..Identity::default() }.annotated(Identity::harmless())
+        Identity::new(Identity::claude_name("toolfunnel", list.use_method()), Identity::harmless())
     }
 
     /// The name that Claude Code would give an upstream's tool.
-    pub(super) fn claude_name(upstream: &UpstreamEntry, tool: &str) -> String {
-        format!("mcp__{}__{tool}", upstream.id)
+    pub(super) fn claude_name(upstream: &str, tool: &str) -> String {
+        format!("mcp__{upstream}__{tool}")
     }
 
     /// [`Identity::claude_name`] as that client spells it.
     pub fn fitted_name(upstream: &str, tool: &str) -> String {
-        Identity::fit(&format!("mcp__{upstream}__{tool}"))
+        Identity::fit(&Identity::claude_name(upstream, tool))
     }
 
     /// `name` in the characters that every client takes.
     pub fn fit(name: &str) -> String {
-        name.chars()
-            .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' })
-            .collect()
-    }
-
-    pub(super) fn labels_of(upstream: &UpstreamEntry) -> Vec<String> {
-        let mut labels = upstream.permissions.clone().unwrap_or_else(|| vec![format!("mcp:{}", upstream.id)]);
-        labels.push("mcp".to_owned());
-        labels
+        name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
     }
 
     /// Every name, the id first.

@@ -8,13 +8,13 @@ use serde::{Deserialize, Deserializer};
 
 use super::meta::Meta;
 use super::search::{Document, Index};
-use super::{Source, Tool, UpstreamStatus, View};
+use super::{Definition, Source, Tool, UpstreamStatus, View};
 use crate::common::text;
 use crate::wire::{Json, Object, content};
 
-const FOUND: usize = 10;
-const UNFILTERED: usize = 100;
-/// Codex heeds the start of a server's instructions most.
+const LIMIT_OF_SEARCH: usize = 10;
+const LIMIT_WITHOUT_FILTER: usize = 100;
+/// Codex pays most attention to the start of a server's instructions.
 const GREETING_CHARS: usize = 512;
 
 /// The arguments of `toolfunnel_list_tools`.
@@ -46,14 +46,6 @@ impl Query {
 }
 
 impl Tool {
-    /// Its name for people.
-    pub fn display_name(&self) -> &str {
-        match &self.source {
-            Source::Local(local) => local.name.as_deref().unwrap_or(self.id()),
-            Source::Upstream(_) => self.id(),
-        }
-    }
-
     pub fn summary(&self) -> String {
         match &self.source {
             Source::Local(local) => local.summary.clone(),
@@ -62,7 +54,8 @@ impl Tool {
     }
 
     pub fn brief(&self) -> Object {
-        let named = Object::new().with("id", self.id()).with("name", self.display_name());
+        let display_name = if let Source::Local(local) = &self.source { local.name.as_deref() } else { None };
+        let named = Object::of("id", self.id()).with("name", display_name.unwrap_or(self.id()));
         named.with("summary", self.summary()).with("category", &self.category)
     }
 
@@ -74,7 +67,7 @@ impl Tool {
             description: &definition.description,
             source: self.upstream().map_or(&self.category, |upstream| &upstream.entry.id),
             is_local: self.upstream().is_none(),
-            parameters: definition.parameters.iter().map(String::as_str).collect(),
+            parameters: &definition.parameters,
         }
     }
 }
@@ -84,12 +77,10 @@ impl<'a> View<'a> {
     /// builds the index, so this is not for the dispatcher.
     pub fn select(&self, query: &Query) -> (Vec<&'a Tool>, usize) {
         let all = &self.catalog.tools;
+        let index = || self.catalog.index.get_or_init(|| Index::new(all.iter().map(Tool::document)));
         let (ranked, limit) = match query.words() {
-            Some(words) => (
-                self.catalog.index.get_or_init(|| Index::new(all.iter().map(Tool::document))).search(words),
-                FOUND,
-            ),
-            None => ((0..all.len()).collect(), UNFILTERED),
+            Some(words) => (index().search(words), LIMIT_OF_SEARCH),
+            None => ((0..all.len()).collect(), LIMIT_WITHOUT_FILTER),
         };
         let category = query.category.as_deref().filter(|category| !category.is_empty());
         let is_wanted = |tool: &&Tool| {
@@ -106,10 +97,8 @@ impl<'a> View<'a> {
         let (found, count) = self.select(query);
         let mut notes = Vec::new();
         if found.is_empty() {
-            notes.push(format!(
-                "Nothing matches.{}",
-                query.words().map(|words| self.suggest(words)).unwrap_or_default()
-            ));
+            let suggestion = query.words().map(|words| self.suggest(words)).unwrap_or_default();
+            notes.push(format!("Nothing matches.{suggestion}"));
         } else if query.words().is_none() && count > found.len() {
             notes.push(format!("These are {} of {count} tools; pass a filter or a category.", found.len()));
         }
@@ -118,12 +107,12 @@ impl<'a> View<'a> {
                 self.categories().iter().map(|(name, count)| format!("{name} ({count})")).collect();
             notes.push(format!("Categories: {}", counts.join(", ")));
         }
-        let is_in_view = |status: &&UpstreamStatus| !self.is_narrowed() || self.reaches(&status.id);
         // A search has missed nothing of an upstream that is starting with a cached catalog.
         let is_news = |status: &&UpstreamStatus| {
-            query.words().is_none() || status.tools == 0 || status.last_error.is_some()
+            self.shows(&status.id)
+                && (query.words().is_none() || status.tools == 0 || status.last_error.is_some())
         };
-        notes.extend(upstreams.iter().filter(is_in_view).filter(is_news).filter_map(UpstreamStatus::trouble));
+        notes.extend(upstreams.iter().filter(is_news).filter_map(UpstreamStatus::trouble));
         let mut result = content::success(found.into_iter().map(Tool::brief).collect::<Json>().text());
         if !notes.is_empty() {
             content::append(&mut result, &notes.join("\n"));
@@ -139,48 +128,38 @@ impl<'a> View<'a> {
         counts
     }
 
-    fn reaches(&self, upstream: &str) -> bool {
-        self.tools().any(|tool| tool.upstream().is_some_and(|owner| owner.entry.id == upstream))
+    /// Whether the caller may be told of `upstream`.
+    fn shows(&self, upstream: &str) -> bool {
+        let is_its = |tool: &Tool| tool.upstream().is_some_and(|owner| owner.entry.id == upstream);
+        !self.is_narrowed() || self.tools().any(is_its)
     }
 
     /// The result of `toolfunnel_tool_instructions`.
     pub fn instructions(&self, tool: &Tool) -> String {
-        let definition = &tool.definition;
-        let schema =
-            |title: &str, schema: Option<&Json>| schema.map(|schema| format!("{title} schema: {schema}"));
-        let parts = match &tool.source {
-            Source::Local(local) => vec![
-                Some(
-                    if local.instructions.is_empty() { &definition.description } else { &local.instructions }
-                        .clone(),
-                ),
-                schema(
-                    "Input",
-                    definition
-                        .json
-                        .get("inputSchema")
-                        .filter(|_| local.input_schema.is_some() || !definition.parameters.is_empty()),
-                ),
-            ],
-            Source::Upstream(upstream) => {
-                let parsed = self.catalog.parsed(&upstream.entry.id);
-                let own_words = parsed.and_then(|parsed| parsed.instructions.as_ref());
-                vec![
-                    Some(definition.description.clone()),
-                    schema("Input", definition.json.get("inputSchema")),
-                    schema("Output", definition.json.get("outputSchema")),
-                    definition.json.get("annotations").map(|hints| format!("Its server's hints: {hints}")),
-                    Some(format!(
-                        r#"Run it with toolfunnel_run_tool {{"name": {}, "args": {{…}}}}."#,
-                        Json::of(tool.id())
-                    )),
-                    own_words.map(|words| {
-                        format!("Instructions of the upstream {:?}:\n{words}", upstream.entry.id)
-                    }),
-                ]
+        let Definition { json, description, parameters, .. } = &*tool.definition;
+        let field = |title: &str, key| json.get(key).map(|value| format!("{title}: {value}"));
+        let mut parts = Vec::new();
+        match &tool.source {
+            Source::Local(local) => {
+                parts.push(
+                    if local.instructions.is_empty() { description } else { &local.instructions }.clone(),
+                );
+                let has_schema = local.input_schema.is_some() || !parameters.is_empty();
+                parts.extend(field("Input schema", "inputSchema").filter(|_| has_schema));
             }
-        };
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+            Source::Upstream(upstream) => {
+                let (name, id) = (Json::of(tool.id()), &upstream.entry.id);
+                parts.push(description.clone());
+                parts.extend(field("Input schema", "inputSchema"));
+                parts.extend(field("Output schema", "outputSchema"));
+                parts.extend(field("Its server's hints", "annotations"));
+                parts.push(format!(r#"Run it with toolfunnel_run_tool {{"name": {name}, "args": {{…}}}}."#));
+                let own_words = self.catalog.parsed(id).and_then(|parsed| parsed.instructions.as_ref());
+                parts.extend(own_words.map(|words| format!("Instructions of the upstream {id:?}:\n{words}")));
+            }
+        }
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n\n")
     }
 
     /// The server's `instructions`, which tell the agent that there is more to look for.
@@ -189,8 +168,7 @@ impl<'a> View<'a> {
             return None;
         }
         let upstreams = self.catalog.config.upstreams.iter().map(|upstream| &upstream.entry);
-        let upstreams =
-            upstreams.filter(|entry| entry.is_enabled() && (!self.is_narrowed() || self.reaches(&entry.id)));
+        let upstreams = upstreams.filter(|entry| entry.is_enabled() && self.shows(&entry.id));
         let categories = self.categories().into_keys().filter(|category| !category.starts_with("mcp:"));
         let names: Vec<&str> = upstreams.map(|entry| entry.id.as_str()).chain(categories).collect();
         let greeting = format!(

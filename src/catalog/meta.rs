@@ -42,7 +42,7 @@ impl Meta {
         }
     }
 
-    /// The schemas are as plain as can be, since one that a model's API rejects takes every tool with it.
+    /// The schemas are as plain as can be, since one that a model's API rejects makes every tool unusable.
     pub fn definition(self) -> Object {
         let text = json!({"type": "string"});
         let (description, properties, required) = match self {
@@ -67,9 +67,8 @@ impl Meta {
                 Some("topic"),
             ),
         };
-        let schema = Object::new().with("type", "object").with("properties", properties);
-        Object::new()
-            .with("name", self.name())
+        let schema = Object::of("type", "object").with("properties", properties);
+        Object::of("name", self.name())
             .with("description", description)
             .with("inputSchema", schema.with_some("required", required.map(|key| json!([key]))))
             .with_some("annotations", (self != Meta::Run).then(|| json!({"readOnlyHint": true})))

@@ -9,9 +9,10 @@ mod naming;
 mod resources;
 mod search;
 mod status;
+mod tool;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 pub use definition::{Definition, ParsedListing};
@@ -19,45 +20,13 @@ pub use identity::Identity;
 pub use listing::Query;
 pub use search::nearest;
 pub use status::{State, UpstreamStatus};
-pub use view::{UnknownProfile, View};
+pub use tool::{Source, Tool};
+pub use view::View;
 
 use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::register::LocalTool;
-
-#[derive(Clone, Debug)]
-pub enum Source {
-    Local(Arc<LocalTool>),
-    Upstream(Arc<Upstream>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Tool {
-    pub identity: Identity,
-    /// Its name in `tools/list`: the id, made fit for every client.
-    pub listed_name: String,
-    pub category: String,
-    pub definition: Arc<Definition>,
-    pub source: Source,
-    pub is_enabled: bool,
-    pub is_hot: bool,
-    pub is_hidden: bool,
-    /// Why a pin holds it back.
-    pub held: Option<&'static str>,
-}
-
-impl Tool {
-    pub fn id(&self) -> &str {
-        &self.identity.id
-    }
-
-    pub fn upstream(&self) -> Option<&Arc<Upstream>> {
-        match &self.source {
-            Source::Upstream(upstream) => Some(upstream),
-            Source::Local(_) => None,
-        }
-    }
-}
+use crate::wire::List;
 
 /// What each upstream offers, in the order of the configuration.
 pub type Listings = Vec<(Arc<Upstream>, Arc<ParsedListing>)>;
@@ -73,53 +42,36 @@ pub struct Catalog {
     by_name: HashMap<String, usize>,
     /// The wrapped upstream's tools by their own names.
     by_bare_name: HashMap<String, usize>,
-    offers: OnceLock<resources::Offers>,
-    digests: OnceLock<[u64; 4]>,
-    index: Arc<OnceLock<search::Index>>,
+    /// For each [`List`].
+    offers: [resources::Offers; 4],
+    /// Built by the first search.
+    index: OnceLock<search::Index>,
 }
 
 impl Catalog {
     /// `native` are the tools that are there whatever the register says.
     pub fn new(config: Arc<Config>, native: &[Arc<LocalTool>], listings: Listings) -> Catalog {
-        let local: Vec<_> = config.tools.iter().chain(native).cloned().collect();
-        Catalog::of(config, &local, listings)
-    }
-
-    /// Shares the search index of `earlier` if that is of the same texts, as after a change of policy or dials.
-    pub fn following(mut self, earlier: Option<&Catalog>) -> Catalog {
-        let Some(earlier) = earlier else { return self };
-        let is_same = |(new, old): (&Tool, &Tool)| {
-            let (new_text, old_text) = (&new.definition, &old.definition);
-            (&new.identity, &new.category) == (&old.identity, &old.category)
-                && (Arc::ptr_eq(new_text, old_text) || new_text.json == old_text.json)
-        };
-        if self.tools.len() == earlier.tools.len() && self.tools.iter().zip(&earlier.tools).all(is_same) {
-            self.index = Arc::clone(&earlier.index);
+        let mut tools = Vec::from_iter(config.tools.iter().chain(native).map(Tool::of_local));
+        for (upstream, parsed) in &listings {
+            let filter: Option<HashSet<&String>> =
+                upstream.entry.tool_filter.as_ref().map(HashSet::from_iter);
+            let served =
+                parsed.tools.iter().filter(|tool| filter.as_ref().is_none_or(|own| own.contains(&tool.name)));
+            tools.extend(served.map(|tool| Tool::of_upstream(&config, upstream, tool)));
         }
-        self
-    }
-
-    pub fn without_tools(config: Arc<Config>) -> Catalog {
-        Catalog::of(config, &[], Listings::new())
-    }
-
-    fn of(config: Arc<Config>, local: &[Arc<LocalTool>], listings: Listings) -> Catalog {
-        let naming::Named { tools, by_name, warnings } = naming::name_all(&config, local, &listings);
-        let is_wrapped =
-            |tool: &Tool| tool.upstream().is_some_and(|upstream| config.wraps(&upstream.entry.id));
-        let wrapped = tools.iter().enumerate().filter(|(_, tool)| is_wrapped(tool));
-        let by_bare_name = wrapped.map(|(at, tool)| (tool.definition.name.clone(), at)).collect();
-        Catalog {
-            config,
-            tools,
-            warnings,
-            listings,
-            by_name,
-            by_bare_name,
-            offers: OnceLock::new(),
-            digests: OnceLock::new(),
-            index: Arc::default(),
+        let (mut warnings, mut by_bare_name) = (Vec::new(), HashMap::new());
+        let by_name = naming::assign(&mut tools, &mut warnings);
+        for (at, tool) in tools.iter_mut().enumerate() {
+            tool.read_dials(&config);
+            if let Some(flaw) = tool.is_hot.then(|| tool.definition.flaw()).flatten() {
+                warnings.push(format!("{} is kept out of tools/list: {flaw}", tool.id()));
+            }
+            if tool.upstream().is_some_and(|upstream| config.wraps(&upstream.entry.id)) {
+                by_bare_name.insert(tool.definition.name.clone(), at);
+            }
         }
+        let offers = List::ALL.map(|list| resources::Offers::merge(&config, &listings, list));
+        Catalog { config, tools, warnings, listings, by_name, by_bare_name, offers, index: OnceLock::new() }
     }
 
     /// The tool that goes by `name` in the funnel, whether or not it may be used.
@@ -134,7 +86,9 @@ impl Catalog {
 
     /// A tool of `upstream` as policy sees it, whether or not it is in the catalog.
     pub fn describe(&self, upstream: &Arc<Upstream>, definition: Definition) -> Tool {
-        naming::upstream_tool(&self.config, upstream, Arc::new(definition))
+        let mut tool = Tool::of_upstream(&self.config, upstream, &Arc::new(definition));
+        tool.read_dials(&self.config);
+        tool
     }
 
     pub fn parsed(&self, upstream: &str) -> Option<&Arc<ParsedListing>> {

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Catalog, Identity, View};
+use super::{Catalog, Identity, Listings, View};
+use crate::home::Config;
 use crate::home::expose::Upstream;
 use crate::home::offer::LocalOffer;
 use crate::wire::{List, Object};
@@ -17,57 +18,51 @@ pub struct Offer {
     item: Object,
 }
 
+/// One merged list.
 #[derive(Default)]
-struct Merged {
-    offers: Vec<Offer>,
+pub struct Offers {
+    all: Vec<Offer>,
     by_key: HashMap<String, usize>,
 }
 
-#[derive(Default)]
-pub struct Offers([Merged; 4]);
-
-/// What goes before a URI that an earlier upstream has too.
-fn detour(upstream: &Upstream) -> String {
-    format!("toolfunnel://{}/", upstream.entry.id)
-}
-
-impl Catalog {
-    fn merged(&self, list: List) -> &Merged {
-        &self.offers.get_or_init(|| Offers(List::ALL.map(|list| self.merge(list)))).0[list as usize]
-    }
-
-    fn merge(&self, list: List) -> Merged {
-        let mut merged = Merged::default();
-        for (upstream, parsed) in &self.listings {
+impl Offers {
+    /// An item whose key is taken gets another, which names its upstream.
+    pub fn merge(config: &Config, listings: &Listings, list: List) -> Offers {
+        let mut merged = Offers::default();
+        for (upstream, parsed) in listings {
             for item in &parsed.others[list as usize] {
-                let own_key = item.str(list.key()).unwrap_or_default().into_owned();
+                let (id, own_key) =
+                    (&upstream.entry.id, item.str(list.key()).unwrap_or_default().into_owned());
                 let keys = match list {
-                    List::Prompts => {
-                        [upstream.entry.qualify(&own_key), Identity::claude_name(&upstream.entry, &own_key)]
-                    }
-                    _ => [own_key.clone(), detour(upstream) + &own_key],
+                    List::Prompts => [upstream.entry.qualify(&own_key), Identity::claude_name(id, &own_key)],
+                    _ => [own_key.clone(), format!("toolfunnel://{id}/{own_key}")],
                 };
-                if let Some(key) = keys
-                    .into_iter()
-                    .find(|key| !merged.by_key.contains_key(key) && self.local_offer(list, key).is_none())
-                {
-                    merged.by_key.insert(key.clone(), merged.offers.len());
+                let is_free =
+                    |key: &String| !merged.by_key.contains_key(key) && local(config, list, key).is_none();
+                if let Some(key) = keys.into_iter().find(is_free) {
+                    merged.by_key.insert(key.clone(), merged.all.len());
                     let item = item.clone().with(list.key(), &key);
-                    merged.offers.push(Offer { upstream: Arc::clone(upstream), own_key, key, item });
+                    merged.all.push(Offer { upstream: Arc::clone(upstream), own_key, key, item });
                 }
             }
         }
         merged
     }
+}
 
+fn local<'a>(config: &'a Config, list: List, key: &str) -> Option<&'a Arc<LocalOffer>> {
+    config.offers.iter().find(|offer| offer.list == list && offer.key == key)
+}
+
+impl Catalog {
     pub fn local_offer(&self, list: List, key: &str) -> Option<&Arc<LocalOffer>> {
-        self.config.offers.iter().find(|offer| offer.list == list && offer.key == key)
+        local(&self.config, list, key)
     }
 
     /// The upstream's item that is listed under `key`.
     pub fn offer(&self, list: List, key: &str) -> Option<&Offer> {
-        let merged = self.merged(list);
-        merged.by_key.get(key).map(|&at| &merged.offers[at])
+        let Offers { all, by_key } = &self.offers[list as usize];
+        by_key.get(key).map(|&at| &all[at])
     }
 
     /// The upstream that has `uri`, and what it is called there.
@@ -75,14 +70,14 @@ impl Catalog {
         if let Some(offer) = self.offer(List::Resources, uri) {
             return Some((&offer.upstream, offer.own_key.clone()));
         }
-        let templates = &self.merged(List::Templates).offers;
+        let templates = &self.offers[List::Templates as usize].all;
         let fitting = templates.iter().rev().filter_map(|offer| Some((fixed_bytes(&offer.key, uri)?, offer)));
         if let Some((_, offer)) = fitting.max_by_key(|(fixed, _)| *fixed) {
             return Some((&offer.upstream, uri[offer.key.len() - offer.own_key.len()..].to_owned()));
         }
         // A tool's result may link to a resource that is in no list. Its scheme can still tell whose it is.
         let scheme = uri.split_inclusive(':').next()?;
-        let listed = self.merged(List::Resources).offers.iter().chain(templates);
+        let listed = self.offers[List::Resources as usize].all.iter().chain(templates);
         let mut owners =
             listed.filter(|offer| offer.own_key.starts_with(scheme)).map(|offer| &offer.upstream);
         let owner = owners.next()?;
@@ -120,8 +115,10 @@ impl View<'_> {
         }
         let admits_local = self.admits(&Identity::of_local_offers(list));
         let local = self.catalog.config.offers.iter().filter(|offer| offer.list == list && admits_local);
-        let others =
-            self.catalog.merged(list).offers.iter().filter(|offer| self.admits_list(&offer.upstream, list));
+        let others = self.catalog.offers[list as usize]
+            .all
+            .iter()
+            .filter(|offer| self.admits_list(&offer.upstream, list));
         local.map(|offer| &offer.item).chain(others.map(|offer| &offer.item)).cloned().collect()
     }
 }

@@ -30,16 +30,14 @@ const MAX_QUERY_WORDS: usize = 256;
 pub struct Document<'a> {
     /// Every exact name of the tool. Where tools share a name, the one that lists it earlier wins.
     pub names: Vec<&'a str>,
-    /// The text of the name field.
     pub name: &'a str,
-    /// What the tool says it does.
     pub description: &'a str,
     /// The upstream's id, or a local tool's category.
     pub source: &'a str,
     /// Local tools count as one source, however they are filed.
     pub is_local: bool,
     /// The names and descriptions of its parameters.
-    pub parameters: Vec<&'a str>,
+    pub parameters: &'a str,
 }
 
 /// An inverted index over a fixed list of documents.
@@ -72,38 +70,29 @@ impl Index {
                 names.entry(name.to_lowercase()).or_default().push((place, position));
             }
             sources.entry((!document.is_local).then_some(document.source)).or_default().push(position);
-            let parameters = document.parameters.join(", ");
-            fields.push([document.name, document.description, document.source, &parameters].map(|text| {
-                let mut terms = Vec::new();
-                each_word(text, |word| terms.push(vocabulary.add(word)));
-                terms
-            }));
+            fields.push([document.name, document.description, document.source, document.parameters].map(
+                |text| {
+                    let mut terms = Vec::new();
+                    each_word(text, |word| terms.push(vocabulary.add(word)));
+                    terms
+                },
+            ));
         }
         names.values_mut().for_each(|holders| holders.sort_unstable());
         let postings = invert(&fields, vocabulary.len());
-        Index {
-            documents: fields.len(),
-            sources: sources.into_values().collect(),
-            names,
-            vocabulary,
-            postings,
-        }
+        let sources = sources.into_values().collect();
+        Index { documents: fields.len(), sources, names, vocabulary, postings }
     }
 
     /// The positions of all documents that match, best first, ties by position.
     pub fn search(&self, query: &str) -> Vec<usize> {
-        let mut scores = self.scores(query);
-        let mut found = Vec::new();
-        let mut seen = HashSet::new();
-        if let Some(holders) = self.names.get(&query.trim().to_lowercase()) {
-            found.extend(holders.iter().map(|&(_, position)| position).filter(|&it| seen.insert(it)));
-        }
-        found.iter().for_each(|&position| scores[position] = 0.0);
-
-        let mut ranked: Vec<_> = scores.into_iter().enumerate().filter(|&(_, score)| score > 0.0).collect();
-        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-        found.extend(ranked.into_iter().map(|(position, _)| position));
-        found
+        let scores = self.scores(query);
+        let mut ranked = Vec::from_iter((0..self.documents).filter(|&position| scores[position] > 0.0));
+        ranked.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+        let named = self.names.get(&query.trim().to_lowercase()).into_iter().flatten();
+        let mut is_listed = vec![false; self.documents];
+        let found = named.map(|&(_, position)| position).chain(ranked);
+        found.filter(|&position| !std::mem::replace(&mut is_listed[position], true)).collect()
     }
 
     fn scores(&self, query: &str) -> Vec<f32> {
@@ -154,7 +143,7 @@ impl Index {
         let synonyms = synonyms::synonyms(word).filter_map(|other| self.vocabulary.term(other));
         let related = synonyms.chain(self.vocabulary.starting_like(word)).map(|other| (other, INDIRECT));
         for (other, share) in related.chain(self.vocabulary.containing(word)) {
-            // Another word says no more than this one would, however rare it is.
+            // A related word never counts as rarer than the query's own word.
             let postings = &self.postings[other];
             let holders = postings.len().max(term.map_or(0, |term| self.postings[term].len()));
             self.raise(best, postings, share * self.rarity(holders) / self.rarity(postings.len()));
@@ -200,9 +189,9 @@ fn invert(documents: &[[Vec<Term>; 4]], terms: usize) -> Vec<Vec<Posting>> {
 fn intersect(one: &[Posting], other: &[Posting]) -> Vec<Posting> {
     let mut other = other.iter().peekable();
     let in_both = |posting: &Posting| {
-        while other.next_if(|twin| twin.document < posting.document).is_some() {}
-        let twin = other.next_if(|twin| twin.document == posting.document)?;
-        Some(Posting { frequency: posting.frequency.min(twin.frequency), ..*posting })
+        while other.next_if(|same| same.document < posting.document).is_some() {}
+        let same = other.next_if(|same| same.document == posting.document)?;
+        Some(Posting { frequency: posting.frequency.min(same.frequency), ..*posting })
     };
     one.iter().filter_map(in_both).collect()
 }
@@ -222,7 +211,7 @@ mod tests {
     ];
 
     fn tool<'a>(name: &'a str, description: &'a str) -> Document<'a> {
-        Document { names: vec![name], name, description, source: "", is_local: false, parameters: Vec::new() }
+        Document { names: vec![name], name, description, source: "", is_local: false, parameters: "" }
     }
 
     fn find(query: &str) -> Vec<&'static str> {
@@ -253,9 +242,9 @@ mod tests {
 
     #[test]
     fn fields_rank_by_weight_and_ties_by_position() {
-        let plain = || Document { source: "b", parameters: vec!["c"], ..tool("a", "d") };
+        let plain = || Document { source: "b", parameters: "c", ..tool("a", "d") };
         let index = Index::new([
-            Document { parameters: vec!["mail"], ..plain() },
+            Document { parameters: "mail", ..plain() },
             Document { source: "mail", ..plain() },
             Document { description: "mail", ..plain() },
             Document { name: "mail", ..plain() },

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::meta::Meta;
 use super::{Catalog, Identity, Tool, search};
+use crate::common::text;
 use crate::home::settings::Profile;
 use crate::wire::Object;
 
@@ -50,9 +51,8 @@ impl<'a> View<'a> {
 
     pub fn admits(&self, identity: &Identity) -> bool {
         self.profiles.iter().all(|profile| {
-            let is_excepted =
-                profile.except.as_ref().is_some_and(|except| identity.name_matching(except).is_some());
-            identity.owns_name_matching(&profile.tools) && !is_excepted
+            identity.owns_name_matching(&profile.tools)
+                && profile.except.as_ref().is_none_or(|except| identity.name_matching(except).is_none())
         })
     }
 
@@ -77,16 +77,15 @@ impl<'a> View<'a> {
 
     /// The definitions for `tools/list`.
     pub fn surface(&self) -> Vec<Object> {
-        let meta_tools =
-            Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta)).map(|meta| self.meta_definition(meta));
-        let hot =
-            self.tools().filter(|tool| self.is_hot(tool) && tool.definition.flaw().is_none()).map(|tool| {
-                let mut definition = tool.definition.json.clone().with("name", &tool.listed_name);
-                // The funnel offers no tasks.
-                definition.remove("execution");
-                definition
-            });
-        meta_tools.chain(hot).collect()
+        let meta_tools = Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta));
+        let mut definitions = Vec::from_iter(meta_tools.map(|meta| self.meta_definition(meta)));
+        for tool in self.tools().filter(|tool| self.is_hot(tool) && tool.definition.flaw().is_none()) {
+            // The funnel offers no tasks.
+            definitions
+                .push_mut(tool.definition.json.clone().with("name", &tool.listed_name))
+                .remove("execution");
+        }
+        definitions
     }
 
     /// Claude Code cuts a result at the size that the called tool names, so `toolfunnel_run_tool` names the largest.
@@ -104,16 +103,10 @@ impl<'a> View<'a> {
     pub fn explain_absence(&self, name: &str, found: Option<&Tool>) -> String {
         match found.filter(|tool| self.admits(&tool.identity)) {
             Some(tool) if !tool.is_enabled => format!("the tool {name:?} is disabled"),
-            Some(Tool { held: Some(why), .. }) => {
-                format!(
-                    "the tool {name:?} is held back: {why}. The operator can review it with `toolfunnel pin`"
-                )
-            }
-            _ => format!(
-                "there is no tool named {:?}.{}",
-                crate::common::text::shorten(name, 100),
-                self.suggest(name)
+            Some(Tool { held: Some(why), .. }) => format!(
+                "the tool {name:?} is held back: {why}. The operator can review it with `toolfunnel pin`"
             ),
+            _ => format!("there is no tool named {:?}.{}", text::shorten(name, 100), self.suggest(name)),
         }
     }
 

@@ -40,8 +40,7 @@ impl Catalogs {
             return Arc::clone(latest);
         }
         let native = if cx.options.overrides.given.is_some() { &[] } else { manage::tools() };
-        let catalog = Catalog::new(Arc::clone(&cx.config), native, upstreams.listings())
-            .following(self.latest.as_deref());
+        let catalog = Catalog::new(Arc::clone(&cx.config), native, upstreams.listings());
         self.is_outdated = false;
         Arc::clone(self.latest.insert(Arc::new(catalog)))
     }

@@ -13,14 +13,14 @@ pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Vec
         return Vec::new();
     }
     let name = letters(name);
-    let mut near: Vec<_> = candidates.filter_map(|it| Some((remoteness(&name, it)?, it))).collect();
+    let mut near: Vec<_> = candidates.filter_map(|it| Some((distance(&name, it)?, it))).collect();
     near.sort_unstable();
     near.dedup();
     near.into_iter().take(MAX_SUGGESTIONS).map(|(_, candidate)| candidate).collect()
 }
 
-/// The typos and then the spare letters that part `name` from `candidate`, if they are near at all.
-fn remoteness(name: &[char], candidate: &str) -> Option<(usize, usize)> {
+/// The number of typos between `name` and `candidate`, and then their difference in length. `None` if they are far.
+fn distance(name: &[char], candidate: &str) -> Option<(usize, usize)> {
     let whole = letters(candidate);
     let spare = whole.len().abs_diff(name.len());
     let allowed = (name.len() / 3).min(3);

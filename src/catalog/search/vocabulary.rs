@@ -11,7 +11,7 @@ pub type Term = usize;
 
 /// Fewer bytes than this occur in too many words by chance. One CJK character is just enough.
 const MIN_PART: usize = 3;
-/// Words that share this many first bytes are likely kin.
+/// Words that share this many first bytes are probably related.
 const SHARED_START: usize = 5;
 /// Anything longer is data, not two words joined.
 const MAX_COMPOUND: usize = 40;
@@ -19,12 +19,10 @@ const MAX_COMPOUND: usize = 40;
 #[derive(Default)]
 pub struct Vocabulary {
     by_stem: HashMap<String, Term>,
-    /// Spares stemming a word twice.
+    /// So that no word is stemmed twice.
     by_word: HashMap<String, Term>,
     /// Every word followed by a space, so that one scan finds a fragment.
     text: String,
-    /// Where each word of `text` ends, and its term.
-    ends: Vec<(usize, Term)>,
 }
 
 impl Vocabulary {
@@ -39,9 +37,7 @@ impl Vocabulary {
         let next = self.len();
         let term = *self.by_stem.entry(stem(word)).or_insert(next);
         self.by_word.insert(word.to_owned(), term);
-        self.text.push_str(word);
-        self.ends.push((self.text.len(), term));
-        self.text.push(' ');
+        self.text.extend([word, " "]);
         term
     }
 
@@ -70,13 +66,14 @@ impl Vocabulary {
     }
 
     fn holders(&self, fragment: &str) -> impl Iterator<Item = (&str, Term)> {
-        let (text, mut previous) = (&self.text, None);
-        let places = (fragment.len() >= MIN_PART).then(|| memmem::find_iter(text.as_bytes(), fragment));
-        places.into_iter().flatten().filter_map(move |at| {
-            let word = self.ends.partition_point(|&(end, _)| end <= at);
-            let start = word.checked_sub(1).map_or(0, |before| self.ends[before].0 + 1);
-            let (end, term) = self.ends[word];
-            (previous.replace(word) != Some(word)).then(|| (&text[start..end], term))
+        let mut rest = if fragment.len() < MIN_PART { "" } else { &self.text };
+        let finder = memmem::Finder::new(fragment);
+        std::iter::from_fn(move || {
+            let found = finder.find(rest.as_bytes())?;
+            let start = rest[..found].rfind(' ').map_or(0, |space| space + 1);
+            let word;
+            (word, rest) = rest[start..].split_once(' ')?;
+            Some((word, self.by_word[word]))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Cuts prose and identifiers into lower-case words.
 
-/// Calls `visit` with each word of `text`. Identifiers break at punctuation and at their humps.
+/// Calls `visit` with each word of `text`. Identifiers break at punctuation and where a capital starts a word.
 /// Chinese, Japanese and Korean need no spaces, so there each two neighbouring characters are a word.
 pub fn each_word(text: &str, mut visit: impl FnMut(&str)) {
     let mut word = String::new();
@@ -8,7 +8,7 @@ pub fn each_word(text: &str, mut visit: impl FnMut(&str)) {
     let mut previous = ' ';
     while let Some(current) = chars.next() {
         let is_letter = current.is_alphanumeric() && !is_cjk(current);
-        if !word.is_empty() && (!is_letter || is_hump(previous, current, chars.as_str())) {
+        if !word.is_empty() && (!is_letter || starts_word(previous, current, chars.as_str())) {
             visit(&word);
             word.clear();
         }
@@ -29,7 +29,7 @@ pub fn each_word(text: &str, mut visit: impl FnMut(&str)) {
 }
 
 /// Whether `current` starts a word, as in `readFile` and `HTTPServer` but not in `URLs`.
-fn is_hump(previous: char, current: char, rest: &str) -> bool {
+fn starts_word(previous: char, current: char, rest: &str) -> bool {
     let lower_case_follows = || rest.chars().take(2).filter(|next| next.is_lowercase()).count() == 2;
     current.is_uppercase() && (previous.is_lowercase() || lower_case_follows())
 }
@@ -42,7 +42,7 @@ fn is_cjk(character: char) -> bool {
     )
 }
 
-/// English function words, the stubs of their contractions, and the phrasing of a request.
+/// English function words, what is left of their contractions, and the phrasing of a request.
 const STOP_WORDS: &str = "\
     a able about according across actually after again all along already also although always am among an \
     and another any anyone anything anywhere are around as assist at based be because been before being \
@@ -72,7 +72,7 @@ mod tests {
     }
 
     #[test]
-    fn identifiers_break_at_punctuation_and_humps() {
+    fn identifiers_break_at_punctuation_and_capitals() {
         assert_eq!(words("fs.read_file-now"), ["fs", "read", "file", "now"]);
         assert_eq!(words("getHTTPServerURLs"), ["get", "http", "server", "urls"]);
         assert_eq!(words("base64Encode Größe"), ["base64", "encode", "größe"]);

@@ -115,7 +115,7 @@ pub fn screen_tools(
     config: &Arc<Config>,
 ) -> Outcome {
     // The page is judged by its own definitions, which a pin has to match even if no change was announced.
-    let catalog = Catalog::without_tools(Arc::clone(config));
+    let catalog = Catalog::new(Arc::clone(config), &[], Vec::new());
     let view = View::new(&catalog, &caller.profiles).map_err(|cause| RpcError::new(code::REFUSED, cause))?;
     let (Some(upstream), Some(listed)) = (config.upstream(id), page.read::<Vec<Json>>("tools")) else {
         return Ok(page);
