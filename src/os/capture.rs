@@ -134,8 +134,8 @@ fn feed_and_drain(
             (stdout.pipe.as_ref().map(AsFd::as_fd), libc::POLLIN),
             (stderr.pipe.as_ref().map(AsFd::as_fd), libc::POLLIN),
         ];
-        let patience = if is_closed || exit.is_some() { Duration::ZERO } else { TICK };
-        let [_, has_stdout, has_stderr] = sys::poll(watched, patience)?;
+        let wait = if is_closed || exit.is_some() { Duration::ZERO } else { TICK };
+        let [_, has_stdout, has_stderr] = sys::poll(watched, wait)?.map(|events| events != 0);
         if has_stdout {
             stdout.read(&mut chunk);
         }

@@ -1,13 +1,14 @@
 //! Writes messages to a pipe, one on each line, without ever making the sender wait.
 //!
-//! Small messages are gathered and written by the sender itself while the pipe has room, which saves a thread
-//! hop. Everything else goes, in order, to a writer thread.
+//! Small messages are gathered and written by the sender itself while the pipe has room, which saves waking
+//! another thread. Everything else goes, in order, to a writer thread.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
@@ -59,7 +60,9 @@ impl Queued {
 
 /// Whether the reader of our stdout has gone.
 pub fn is_stdout_closed() -> bool {
-    sys::is_hung_up(io::stdout().as_fd())
+    // macOS reports a hang-up only along with an event that was asked for.
+    sys::poll([(Some(io::stdout().as_fd()), libc::POLLOUT)], Duration::ZERO)
+        .is_ok_and(|[events]| events & (libc::POLLHUP | libc::POLLERR | libc::POLLNVAL) != 0)
 }
 
 impl Pipe {

@@ -7,6 +7,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use super::sys;
+
 /// Lets one thread end another's [`wait_readable`].
 pub struct Wakeup(UnixStream, UnixStream);
 
@@ -29,14 +31,14 @@ pub fn wait_readable(
     wakeup: Option<&Wakeup>,
     deadline: Option<Instant>,
 ) -> io::Result<[bool; 2]> {
-    let watched = [socket.map(AsFd::as_fd), wakeup.map(|wakeup| wakeup.1.as_fd())];
+    let watched =
+        [socket.map(AsFd::as_fd), wakeup.map(|wakeup| wakeup.1.as_fd())].map(|fd| (fd, libc::POLLIN));
     loop {
         let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
         if left.is_zero() {
             return Ok([false; 2]);
         }
-        let ready =
-            super::sys::poll(watched.map(|fd| (fd, libc::POLLIN)), left.max(Duration::from_millis(1)))?;
+        let ready = sys::poll(watched, left.max(Duration::from_millis(1)))?.map(|events| events != 0);
         if let (Some(wakeup), [_, true]) = (wakeup, ready) {
             let _count = (&wakeup.1).read(&mut [0; 256])?;
         }
@@ -50,7 +52,7 @@ pub fn wait_readable(
 pub fn send_without_waiting(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
     if !cfg!(target_os = "linux") {
         // macOS waits for room despite `MSG_DONTWAIT`.
-        return super::write_without_waiting(socket.as_fd(), bytes);
+        return sys::write_without_waiting(socket.as_fd(), bytes);
     }
     let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
     // SAFETY: the pointer and length describe `bytes`, which the call only reads.

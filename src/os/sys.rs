@@ -18,16 +18,8 @@ pub unsafe fn new_descriptor(returned: libc::c_long) -> io::Result<std::os::fd::
     checked(returned).map(|fd| unsafe { std::os::fd::FromRawFd::from_raw_fd(fd as RawFd) })
 }
 
-/// Waits until some descriptor is ready for its `events`, and says which are. `None` is never ready.
+/// Waits until some descriptor is ready for its `events`, and says what each has to report. `None` reports nothing.
 pub fn poll<const N: usize>(
-    watched: [(Option<BorrowedFd<'_>>, libc::c_short); N],
-    timeout: Duration,
-) -> io::Result<[bool; N]> {
-    Ok(poll_events(watched, timeout)?.map(|events| events != 0))
-}
-
-/// Like [`poll`], but says what each descriptor has to report.
-pub fn poll_events<const N: usize>(
     watched: [(Option<BorrowedFd<'_>>, libc::c_short); N],
     timeout: Duration,
 ) -> io::Result<[libc::c_short; N]> {
@@ -49,19 +41,12 @@ pub fn poll_events<const N: usize>(
 /// `O_NONBLOCK` would be simpler, but it would also change the descriptor for the process that lent it to us.
 pub fn write_without_waiting(fd: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
     let mut written = 0;
-    while written < bytes.len() && poll([(Some(fd), libc::POLLOUT)], Duration::ZERO)? == [true] {
+    while written < bytes.len() && poll([(Some(fd), libc::POLLOUT)], Duration::ZERO)? != [0] {
         // A pipe that polls as writable has room for this much.
         let chunk = &bytes[written..bytes.len().min(written + libc::PIPE_BUF)];
         written += write(fd.as_raw_fd(), chunk)?;
     }
     Ok(written)
-}
-
-/// Whether the other end of a pipe or socket has been closed.
-pub fn is_hung_up(fd: BorrowedFd<'_>) -> bool {
-    // macOS reports a hang-up only along with an event that was asked for.
-    poll_events([(Some(fd), libc::POLLOUT)], Duration::ZERO)
-        .is_ok_and(|[events]| events & (libc::POLLHUP | libc::POLLERR | libc::POLLNVAL) != 0)
 }
 
 /// Safe to call in a signal handler.

@@ -15,7 +15,6 @@ mod reach;
 mod report;
 
 use std::io;
-use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
 
@@ -56,10 +55,6 @@ impl<'a> Sandbox<'a> {
         Some(Sandbox { home, process, confinement, own: OwnFolder::of(home, process, confinement) })
     }
 
-    fn reach(&self) -> Reach {
-        Reach::of(self.home, self.process, self.confinement, &self.own)
-    }
-
     /// Starts `command`, whose variables are added to the process's. Its reach follows from the process alone, so
     /// the command's own arguments may come from an agent. A refused host is recorded with `secrets` masked.
     pub fn spawn(
@@ -70,13 +65,12 @@ impl<'a> Sandbox<'a> {
     ) -> io::Result<(Child, Group)> {
         // Not in its own folder, whose path leaves no room for the name of a socket.
         let temporary = TemporaryFolder::new()?;
-        let (Reach { mut read, mut write, .. }, mut env) = (self.reach(), self.process.env.clone());
+        let (Reach { mut read, mut write, .. }, mut env) = (Reach::of(self), self.process.env.clone());
         read.granted.push(temporary.0.clone());
         write.granted.push(temporary.0.clone());
         command.envs(self.confinement.env_file_variables.iter().cloned());
         env.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
-        let is_readable = |path: &Path| path.canonicalize().is_ok_and(|path| read.granted.contains(&path));
-        self.own.prepare(&mut env, &self.confinement.own_variables, &temporary.0, is_readable)?;
+        self.own.prepare(&mut env, &self.confinement.own_variables, &temporary.0, &read.granted)?;
         command.env_clear().envs(env);
 
         let Confinement { name, rules, .. } = self.confinement;
@@ -85,7 +79,7 @@ impl<'a> Sandbox<'a> {
                 (name.clone(), self.own.clone(), journal.clone(), secrets.clone());
             let on_refusal = Box::new(move |refusal: &hosts::Refusal| {
                 let refusal = secrets.mask(&refusal.to_string());
-                journal.record("sandbox", None, || Object::new().with("id", &name).with("refused", &refusal));
+                journal.record("sandbox", None, || Object::of("id", &name).with("refused", &refusal));
                 if own.remember_refusal(&refusal) {
                     os::note(format_args!("the sandbox of {name:?} refused {refusal}"));
                 }

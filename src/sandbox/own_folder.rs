@@ -29,7 +29,7 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct OwnFolder {
     root: PathBuf,
-    /// Of the hosts that are listed. Refusals under another list are out of date.
+    /// The digest of the hosts that are listed. Refusals under another list are out of date.
     hosts_digest: String,
     /// The user's folder.
     pub user: PathBuf,
@@ -96,7 +96,7 @@ impl OwnFolder {
         env: &mut BTreeMap<OsString, OsString>,
         own_variables: &[String],
         temporary: &Path,
-        is_readable: impl Fn(&Path) -> bool,
+        readable: &[PathBuf],
     ) -> io::Result<()> {
         files::make_private_dir(&self.data())?;
         files::make_private_dir(&self.settings())?;
@@ -115,6 +115,7 @@ impl OwnFolder {
         if is_unset("PLAYWRIGHT_BROWSERS_PATH") && self.user.join(places::BROWSERS).exists() {
             places.push(("PLAYWRIGHT_BROWSERS_PATH", self.user.join(places::BROWSERS)));
         }
+        let is_readable = |path: &Path| path.canonicalize().is_ok_and(|path| readable.contains(&path));
         // With no settings at all, npm and uv would fetch a private package's name from the public registry.
         for (_, variable, text) in self.user_settings().filter(|(path, ..)| !is_readable(path)) {
             let (copy, text) = (self.settings().join(variable), CREDENTIAL.replace_all(&text, "$2"));

@@ -75,10 +75,8 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 pub fn is_script(path: &Path) -> bool {
-    has_extension(
-        path,
-        &["js", "mjs", "cjs", "ts", "mts", "py", "rb", "php", "pl", "lua", "sh", "jar", "dll"],
-    )
+    let extensions = ["js", "mjs", "cjs", "ts", "mts", "py", "rb", "php", "pl", "lua", "sh", "jar", "dll"];
+    has_extension(path, &extensions)
 }
 
 /// A program writes such a file by making others beside it.

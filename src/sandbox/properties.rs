@@ -16,7 +16,7 @@ pub const ALL: &[Property] = &[Property {
 }];
 
 fn what_is_sent_on_names_only_the_host_that_was_judged(input: &[u8]) {
-    let Ok(request) = ProxyRequest::parse(input) else { return };
+    let Some(request) = ProxyRequest::parse(input) else { return };
     let target = request.target.to_string();
     assert!(target.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte)));
 
@@ -27,5 +27,5 @@ fn what_is_sent_on_names_only_the_host_that_was_judged(input: &[u8]) {
     let hosts = Vec::from_iter(lines.iter().filter(|line| line.to_ascii_lowercase().starts_with("host:")));
     assert!(matches!(hosts[..], [host] if target == host[6..] || target == format!("{}:80", &host[6..])));
     // Two headers are added, which may pass the limit on their number.
-    assert!(lines.len() > 100 || ProxyRequest::parse(&head) == Ok(request));
+    assert!(lines.len() > 100 || ProxyRequest::parse(&head) == Some(request));
 }

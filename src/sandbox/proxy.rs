@@ -28,7 +28,7 @@ pub struct Proxy {
 
 /// Why a request is not passed on.
 enum Failure {
-    BadRequest(String),
+    BadRequest(&'static str),
     Refused(Refusal),
     Unreachable(io::Error),
 }
@@ -66,7 +66,7 @@ impl Proxy {
 
         let (status, cause) = match self.open(&head, client) {
             Ok((server, upload_limit)) => return relay(from_client.take(upload_limit), client, &server),
-            Err(Failure::BadRequest(cause)) => ("400 Bad Request", cause),
+            Err(Failure::BadRequest(cause)) => ("400 Bad Request", cause.to_owned()),
             Err(Failure::Unreachable(error)) => ("502 Bad Gateway", error.to_string()),
             Err(Failure::Refused(refusal)) => {
                 (self.on_refusal)(&refusal);
@@ -81,18 +81,20 @@ impl Proxy {
 
     /// Connects, and sends the head. Also says how many more of the client's bytes may follow.
     fn open(&self, head: &[u8], mut client: &TcpStream) -> Result<(TcpStream, u64), Failure> {
-        let request = ProxyRequest::parse(head).map_err(|cause| Failure::BadRequest(cause.to_string()))?;
+        let malformed =
+            Failure::BadRequest("this proxy takes CONNECT HOST:PORT, or a request for an http:// URL");
+        let request = ProxyRequest::parse(head).ok_or(malformed)?;
         let target = &request.target;
         self.hosts.check_name(target).map_err(Failure::Refused)?;
         let found = look_up(target);
         let addresses = found.as_deref().unwrap_or_default();
         let addresses = self.hosts.check_addresses(target, addresses).map_err(Failure::Refused)?;
 
-        let outer = OuterProxy::choose(&self.env, target, request.plain.is_none())?;
-        let Some(outer) = outer else {
+        let is_tunnel = request.plain.is_none();
+        let Some(outer) = OuterProxy::choose(&self.env, target, is_tunnel)? else {
             let mut server = found.and_then(|_| connect(addresses))?;
             server.write_all(&request.head(None))?;
-            if request.plain.is_none() {
+            if is_tunnel {
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
             }
             return Ok((server, u64::MAX));
@@ -100,12 +102,11 @@ impl Proxy {
         // The outer proxy would take a second request, for any host. So it gets nothing after the body of the first,
         // and nothing through a tunnel until it has opened that.
         let upload_limit = request.plain.as_ref().map_or(Some(u64::MAX), |plain| plain.body_length);
-        let upload_limit = upload_limit.ok_or_else(|| {
-            Failure::BadRequest("a body needs a Content-Length to pass another proxy".to_owned())
-        })?;
+        let upload_limit =
+            upload_limit.ok_or(Failure::BadRequest("a body needs a Content-Length to pass another proxy"))?;
         let mut server = connect(look_up(&outer.target)?)?;
         server.write_all(&request.head(Some(&outer.headers)))?;
-        if request.plain.is_none() {
+        if is_tunnel {
             await_tunnel(&server)?;
         }
         Ok((server, upload_limit))

@@ -1,7 +1,5 @@
 //! Reads what a confined program asks of its proxy. No I/O.
 
-use std::fmt;
-
 use super::hosts::Target;
 use crate::home::sandbox::Host;
 
@@ -27,25 +25,14 @@ pub struct PlainRequest {
     pub body_length: Option<u64>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct NotAProxyRequest;
-
-impl fmt::Display for NotAProxyRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this proxy takes CONNECT HOST:PORT, or a request for an http:// URL")
-    }
-}
-
 impl ProxyRequest {
-    /// `head` ends with its empty line.
-    pub fn parse(head: &[u8]) -> Result<ProxyRequest, NotAProxyRequest> {
+    /// `head` ends with its empty line. `None` unless it is a `CONNECT`, or a request for an `http://` URL.
+    pub fn parse(head: &[u8]) -> Option<ProxyRequest> {
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
-        let is_whole = request.parse(head) == Ok(httparse::Status::Complete(head.len()));
-        is_whole.then(|| ProxyRequest::from_parts(&request)).flatten().ok_or(NotAProxyRequest)
-    }
-
-    fn from_parts(request: &httparse::Request<'_, '_>) -> Option<ProxyRequest> {
+        if request.parse(head) != Ok(httparse::Status::Complete(head.len())) {
+            return None;
+        }
         let (method, url) = (request.method?, request.path?);
         if method.eq_ignore_ascii_case("CONNECT") {
             let (host, port) = Host::with_port(url)?;

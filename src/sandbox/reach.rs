@@ -1,16 +1,14 @@
 //! Works out which files a confined program may read and write.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use super::own_folder::OwnFolder;
+use super::Sandbox;
 use super::places::{self, MEMORY_SERVER};
 use crate::home::Home;
 use crate::home::expose::Process;
-use crate::home::sandbox::Confinement;
 use crate::os;
 use crate::os::sandbox::{Paths, SYSTEM_FOLDERS, is_inside};
 
@@ -40,12 +38,12 @@ pub struct Reach {
     pub read: Paths,
     pub write: Paths,
     /// A database beside which the program can make no files.
-    pub stuck_database: Option<PathBuf>,
+    pub unusable_database: Option<PathBuf>,
 }
 
 impl Reach {
     /// Only looks at files, and changes none.
-    pub fn of(home: &Home, process: &Process, confinement: &Confinement, own: &OwnFolder) -> Reach {
+    pub fn of(Sandbox { home, process, confinement, own }: &Sandbox<'_>) -> Reach {
         let (user, rules) = (&own.user, &confinement.rules);
         let project = home.project_dir();
         let in_project =
@@ -86,11 +84,10 @@ impl Reach {
             Paths { granted, except: [denied, hidden.clone()].concat() }
         };
         let (read, write) = (paths(|_| true, unreadable), paths(|grant| grant.is_writable, unwritable));
-        let stuck_database = wanted.databases.into_iter().find(|database| {
-            let folder = resolve(database.parent().unwrap_or(database)).0;
-            !write.holds_all_of(&folder)
-        });
-        Reach { grants, read, write, stuck_database }
+        let is_usable =
+            |database: &Path| write.holds_all_of(&resolve(database.parent().unwrap_or(database)).0);
+        let unusable_database = wanted.databases.into_iter().find(|database| !is_usable(database));
+        Reach { grants, read, write, unusable_database }
     }
 }
 
@@ -165,10 +162,8 @@ impl Wanted<'_> {
         if !is_system(&real) {
             let package = places::package(&real, &[self.user, self.home.root()]).map(through_links);
             // The package itself may be a hidden folder, such as `mcp` in the home.
-            self.read(
-                Reason::Implied,
-                package.iter().flat_map(|path| [path.clone(), path.join("node_modules")]),
-            );
+            let folders = package.iter().flat_map(|path| [path.clone(), path.join("node_modules")]);
+            self.read(Reason::Implied, folders);
             self.read(Reason::Named, [program]);
         }
     }
@@ -206,7 +201,7 @@ impl Wanted<'_> {
     }
 }
 
-/// Resolves the wanted paths. Leaves out those that do not exist, and those that a link has led astray.
+/// Resolves the wanted paths. Leaves out those that do not exist, and those that lead through an unsafe link.
 fn admit(wanted: Vec<Grant>, hidden: &[PathBuf]) -> Vec<Grant> {
     let may_exist = |grant: &Grant| grant.reason != Reason::Runtime || grant.path.exists();
     let resolved =
@@ -230,9 +225,8 @@ fn admit(wanted: Vec<Grant>, hidden: &[PathBuf]) -> Vec<Grant> {
 fn well_known_secrets(user: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(places::HIDDEN.iter().map(|path| user.join(path)));
     if let Some(moved) = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from) {
-        paths.extend(
-            places::HIDDEN.iter().filter_map(|path| Some(moved.join(path.strip_prefix(".config/")?))),
-        );
+        let in_config = places::HIDDEN.iter().filter_map(|path| path.strip_prefix(".config/"));
+        paths.extend(in_config.map(|path| moved.join(path)));
     }
     paths.extend(places::HIDDEN_BY_VARIABLE.iter().filter_map(std::env::var_os).map(PathBuf::from));
     paths.extend(places::HIDDEN_FROM_ROOT.iter().filter(|_| os::user_id() == 0).map(PathBuf::from));
@@ -242,15 +236,7 @@ fn well_known_secrets(user: &Path) -> Vec<PathBuf> {
 
 /// The paths as they resolve, and as they are written: replacing a link would move them.
 fn both_forms(paths: &[PathBuf]) -> Vec<PathBuf> {
-    // Most share their folder, which is resolved once.
-    let mut folders = HashMap::new();
-    let mut forms = Vec::new();
-    for path in paths {
-        let folder = path.parent().unwrap_or(path);
-        let mut real = folders.entry(folder).or_insert_with(|| resolve(folder).0).clone();
-        walk(path.strip_prefix(folder).unwrap_or(path), &mut real, &mut Vec::new());
-        forms.extend([real, path.clone()]);
-    }
+    let mut forms = Vec::from_iter(paths.iter().flat_map(|path| [resolve(path).0, path.clone()]));
     forms.dedup();
     forms
 }
@@ -264,12 +250,8 @@ fn is_system(path: &Path) -> bool {
 }
 
 fn absolute(written: &str, base: &Path, user: &Path) -> PathBuf {
-    let written = Path::new(written);
-    written
-        .strip_prefix("~")
-        .map_or_else(|_| base.join(written), |rest| user.join(rest))
-        .components()
-        .collect()
+    let in_user = Path::new(written).strip_prefix("~").map(|rest| user.join(rest));
+    in_user.unwrap_or_else(|_| base.join(written)).components().collect()
 }
 
 /// Where an absolute path leads, whether or not that exists, and the links on the way.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Sandbox;
-use super::reach::Reason;
+use super::reach::{Reach, Reason};
 use crate::home::sandbox::HostPattern;
 use crate::os::{self, sandbox::Unavailable};
 
@@ -27,12 +27,6 @@ impl Obstacle {
     pub fn of(command: &str) -> Option<Obstacle> {
         let engine = CONTAINER_ENGINES.into_iter().find(|name| Path::new(command).ends_with(name));
         os::sandbox::describe().err().map(Obstacle::System).or(engine.map(Obstacle::Container))
-    }
-}
-
-impl Serialize for Obstacle {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 
@@ -70,7 +64,7 @@ pub struct Report {
 
 impl Sandbox<'_> {
     pub fn report(&self) -> Report {
-        let reach = self.reach();
+        let reach = Reach::of(self);
         let granted = |reasons: &[Reason], is_writable: bool| {
             let grants = reach.grants.iter().filter(|grant| reasons.contains(&grant.reason));
             Vec::from_iter(grants.filter(|grant| grant.is_writable == is_writable).map(|grant| &*grant.path))
@@ -82,7 +76,7 @@ impl Sandbox<'_> {
             .chain(read.iter().flat_map(|folder| reach.read.exceptions_in(folder)));
         let except = except.filter(|path| path.exists()).map(PathBuf::as_path).collect();
         let rules = &self.confinement.rules;
-        let database = reach.stuck_database.as_ref().map(|path| {
+        let database = reach.unusable_database.as_ref().map(|path| {
             format!("make the files that {} needs beside it; give it a folder of its own", path.display())
         });
         Report {
@@ -94,12 +88,12 @@ impl Sandbox<'_> {
             hosts: rules.allowed_domains.clone(),
             denied_hosts: rules.denied_domains.clone(),
             refused: self.own.refusals(),
-            warning: database.or_else(|| self.needs_a_desktop().then(|| BROWSER_WARNING.to_owned())),
+            warning: database.or_else(|| self.starts_ordinary_browser().then(|| BROWSER_WARNING.to_owned())),
         }
     }
 
     /// A browser starts only at the first call, so no trial would show that it cannot.
-    fn needs_a_desktop(&self) -> bool {
+    fn starts_ordinary_browser(&self) -> bool {
         let words = || [&self.process.command].into_iter().chain(&self.process.args);
         let is_adapted = ["--headless", "--no-sandbox"].iter().all(|flag| words().any(|word| word == flag));
         words().any(|word| BROWSER_SERVERS.iter().any(|name| word.contains(name)))
@@ -143,8 +137,7 @@ impl Report {
 /// Completes "it …".
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &Vec::from_iter(self.rows().iter().map(|(label, text)| format!("{label} {text}"))).join("; "),
-        )
+        let parts = self.rows().into_iter().map(|(label, text)| format!("{label} {text}"));
+        f.write_str(&Vec::from_iter(parts).join("; "))
     }
 }

@@ -62,7 +62,7 @@ pub fn run(permit: &Permit, editor: ConfigEditor<'_>) -> Result<Object> {
         Call::TfMcpAdd { id, expose } => {
             let obstacle = editor.add_upstream(entry, &expose.unwrap_or_default())?;
             report_upstream(editor, &id, Wait::Started)?
-                .with_some("notConfinedSince", obstacle.as_ref().map(Json::of))
+                .with_some("notConfinedSince", obstacle.map(|obstacle| obstacle.to_string()))
         }
         Call::TfMcpSet { id, action } => set_upstream(editor, &id, action)?,
         Call::TfHookAdd { id, script_text } => {

@@ -8,9 +8,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{DEVICES, Paths, Policy};
+use super::{DEVICES, Paths, Policy, is_inside};
 use crate::os::sys::{checked, new_descriptor};
 
 /// The levels (ABI versions) from which Landlock controls these things. Below them, seccomp does.
@@ -71,8 +71,8 @@ impl Ruleset {
             new_descriptor(libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0))?
         };
         let ruleset = Ruleset { descriptor, handled };
-        for (paths, rights) in [(&policy.read, READ), (&policy.write, WRITE)] {
-            paths.granted.iter().try_for_each(|path| ruleset.grant(path, rights | CONNECT_UNIX, paths))?;
+        for (Paths { granted, except }, rights) in [(&policy.read, READ), (&policy.write, WRITE)] {
+            granted.iter().try_for_each(|path| ruleset.grant(path, rights | CONNECT_UNIX, except))?;
         }
         DEVICES.iter().try_for_each(|device| ruleset.add_rule(Path::new(device), READ_FILE | WRITE))?;
         Ok(ruleset)
@@ -80,17 +80,16 @@ impl Ruleset {
 
     /// Landlock can only grant. So a folder that holds an exception is granted entry by entry, and nothing can be
     /// made or removed directly in it.
-    fn grant(&self, path: &Path, rights: u64, paths: &Paths) -> io::Result<()> {
-        let except = Vec::from_iter(paths.exceptions_in(path).cloned());
+    fn grant(&self, path: &Path, rights: u64, except: &[PathBuf]) -> io::Result<()> {
+        let except = Vec::from_iter(except.iter().filter(|inner| is_inside(inner, path)).cloned());
         if except.is_empty() {
             return self.add_rule(path, rights);
         }
         self.add_rule(path, rights & READ_DIR)?;
-        let paths = Paths { granted: Vec::new(), except };
         let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         entries
-            .filter(|entry| paths.except.iter().all(|path| path.as_os_str() != entry.as_os_str()))
-            .try_for_each(|entry| self.grant(&entry, rights & !CONNECT_UNIX, &paths))
+            .filter(|entry| except.iter().all(|path| path.as_os_str() != entry.as_os_str()))
+            .try_for_each(|entry| self.grant(&entry, rights & !CONNECT_UNIX, &except))
     }
 
     /// A path that cannot be opened, or that has a link in it, is granted nothing.
@@ -128,15 +127,9 @@ impl Ruleset {
 fn open_without_links(path: &Path) -> io::Result<File> {
     let path = CString::new(path.as_os_str().as_encoded_bytes())?;
     let how: [u64; 3] = [(libc::O_PATH | libc::O_CLOEXEC) as u64, 0, libc::RESOLVE_NO_SYMLINKS];
-    // SAFETY: `path` ends in a zero, and `how` is laid out as `open_how`. The call returns a new descriptor.
-    unsafe {
-        new_descriptor(libc::syscall(
-            libc::SYS_openat2,
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            &how,
-            size_of_val(&how),
-        ))
-    }
-    .map(File::from)
+    let (name, size) = (path.as_ptr(), size_of_val(&how));
+    // SAFETY: `name` ends in a zero, and `how` is laid out as `open_how`. The call returns a new descriptor.
+    let opened =
+        unsafe { new_descriptor(libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, name, &how, size)) };
+    opened.map(File::from)
 }

@@ -62,21 +62,21 @@ pub fn allows_own_sockets() -> bool {
 
 /// What holds on this machine.
 pub fn describe() -> Result<String, Unavailable> {
-    let level = level()?;
+    let (level, is_unsupervised) = (level()?, !can_supervise());
     let limits = [
         (
-            level < LEVEL_OF_MOVES && !can_supervise(),
+            level < LEVEL_OF_MOVES && is_unsupervised,
             "a confined program cannot move a file to another folder",
         ),
         (level < LEVEL_OF_UNIX_SOCKETS, "a confined program cannot use even its own Unix sockets"),
-        (level < LEVEL_OF_SIGNALS && !can_supervise(), "signals are NOT confined"),
-        (!can_supervise(), "hosts cannot be limited"),
+        (level < LEVEL_OF_SIGNALS && is_unsupervised, "signals are NOT confined"),
+        (is_unsupervised, "hosts cannot be limited"),
     ];
-    let start = format!("Landlock level {level} and seccomp confine files, processes and hosts");
-    Ok(limits
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .fold(start, |text, (_, limit)| format!("{text}; but {limit}")))
+    let limits = limits.iter().filter(|(applies, _)| *applies).map(|(_, limit)| format!("; but {limit}"));
+    Ok(format!(
+        "Landlock level {level} and seccomp confine files, processes and hosts{}",
+        String::from_iter(limits)
+    ))
 }
 
 /// Like [`Group::spawn`], under `policy`. The command's environment is exactly what is set on it.
@@ -92,9 +92,8 @@ pub fn spawn(mut command: Command, policy: Policy) -> io::Result<(Child, Group)>
     }
     if let Some(proxy) = &policy.proxy {
         if !can_supervise() {
-            return Err(io::Error::other(
-                r#"this system cannot enforce "allowedDomains": seccomp is in use"#,
-            ));
+            let cause = r#"this system cannot enforce "allowedDomains": seccomp is in use"#;
+            return Err(io::Error::other(cause));
         }
         command.envs(proxy.variables(PROXY_ADDRESS));
     }

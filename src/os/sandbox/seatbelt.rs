@@ -14,7 +14,7 @@ use crate::os::files::TemporaryFolder;
 use crate::os::{Group, capture};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
-const PROBE_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const OPEN_NETWORK: &str = r#"(allow system-socket)
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))
@@ -64,7 +64,7 @@ fn self_check(launcher: &str) -> io::Result<bool> {
     let mut probe = Command::new("/bin/cat");
     probe.args([&granted, &canary]).current_dir("/");
     let mut probe = wrap(launcher, &probe, &profile(&read, &Paths::default(), None)?);
-    Ok(capture(&mut probe, b"", PROBE_PATIENCE, 100, &Cancel::never())?.stdout == "granted")
+    Ok(capture(&mut probe, b"", PROBE_TIMEOUT, 100, &Cancel::never())?.stdout == "granted")
 }
 
 /// Like [`Group::spawn`], under `policy`. The command's environment is exactly what is set on it.

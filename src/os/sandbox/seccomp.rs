@@ -4,9 +4,10 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 
-use libc::{c_int, c_long, sock_filter};
+use libc::{c_int, c_long, seccomp_data, sock_filter};
 
 use self::Action::{Allow, Fail, Supervise};
 use super::landlock::{LEVEL_OF_TRUNCATE, LEVEL_OF_UNIX_SOCKETS};
@@ -61,27 +62,31 @@ pub struct Filter {
 impl Filter {
     /// What every confined program is refused, beside what Landlock at `level` refuses it.
     pub fn new(level: u32) -> Filter {
-        let mut filter = Filter::empty();
+        let program = vec![
+            load(offset_of!(seccomp_data, arch)),
+            jump(libc::BPF_JEQ, ARCHITECTURE.unwrap_or_default(), 0, 2),
+            load(offset_of!(seccomp_data, nr)),
+            jump(libc::BPF_JGE, FIRST_X32_CALL, 0, 1),
+            decide(ABSENT),
+        ];
+        let mut filter = Filter { program, is_supervised: false };
         // io_uring does its work without system calls, and the flags of clone3 are in memory.
-        filter.each(&[libc::SYS_io_uring_setup, libc::SYS_clone3], &[], ABSENT);
-        filter.each(&[libc::SYS_clone, libc::SYS_unshare], &[has(0, libc::CLONE_NEWUSER)], REFUSE);
-        filter.each(&[libc::SYS_setns, libc::SYS_bpf, libc::SYS_perf_event_open], &[], REFUSE);
+        filter.rule(&[libc::SYS_io_uring_setup, libc::SYS_clone3], &[], ABSENT);
+        filter.rule(&[libc::SYS_clone, libc::SYS_unshare], &[has(0, libc::CLONE_NEWUSER)], REFUSE);
+        filter.rule(&[libc::SYS_setns, libc::SYS_bpf, libc::SYS_perf_event_open], &[], REFUSE);
         // The user's key ring, and the memory, queues and limits of the user's other processes.
-        filter.each(&[libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl], &[], REFUSE);
-        filter.each(
-            &[libc::SYS_shmat, libc::SYS_shmctl, libc::SYS_mq_open, libc::SYS_mq_unlink],
-            &[],
-            REFUSE,
-        );
-        filter.each(&[libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_msgctl], &[], REFUSE);
-        filter.each(&[libc::SYS_semop, libc::SYS_semtimedop, libc::SYS_semctl], &[], REFUSE);
-        filter.rule(libc::SYS_prlimit64, &[is(0, 0)], Allow);
-        filter.rule(libc::SYS_prlimit64, &[], REFUSE);
+        filter.rule(&[libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl], &[], REFUSE);
+        filter.rule(&[libc::SYS_shmat, libc::SYS_shmctl], &[], REFUSE);
+        filter.rule(&[libc::SYS_mq_open, libc::SYS_mq_unlink], &[], REFUSE);
+        filter.rule(&[libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_msgctl], &[], REFUSE);
+        filter.rule(&[libc::SYS_semop, libc::SYS_semtimedop, libc::SYS_semctl], &[], REFUSE);
+        filter.rule(&[libc::SYS_prlimit64], &[is(0, 0)], Allow);
+        filter.rule(&[libc::SYS_prlimit64], &[], REFUSE);
         // Typing into a terminal.
-        filter.rule(libc::SYS_ioctl, &[is(1, libc::TIOCSTI as c_int)], REFUSE);
-        filter.rule(libc::SYS_ioctl, &[is(1, libc::TIOCLINUX as c_int)], REFUSE);
+        filter.rule(&[libc::SYS_ioctl], &[is(1, libc::TIOCSTI as c_int)], REFUSE);
+        filter.rule(&[libc::SYS_ioctl], &[is(1, libc::TIOCLINUX as c_int)], REFUSE);
         // A supervisor of its own could overrule ours, once the gateway has ended.
-        filter.rule(libc::SYS_seccomp, &[has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int)], REFUSE);
+        filter.rule(&[libc::SYS_seccomp], &[has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int)], REFUSE);
         if level < LEVEL_OF_TRUNCATE {
             filter.refuse_truncating_by_path();
         }
@@ -90,35 +95,35 @@ impl Filter {
 
     /// Leaves only the ways that need the file open for writing, which Landlock checks at every level.
     fn refuse_truncating_by_path(&mut self) {
-        self.rule(libc::SYS_truncate, &[], Fail(libc::EACCES));
-        self.rule(libc::SYS_openat2, &[], ABSENT);
+        self.rule(&[libc::SYS_truncate], &[], Fail(libc::EACCES));
+        self.rule(&[libc::SYS_openat2], &[], ABSENT);
         // With both access bits set, a file is opened for neither reading nor writing.
         for access in [libc::O_RDONLY, libc::O_RDWR | libc::O_WRONLY] {
             let truncates =
                 |argument| Test { argument, mask: libc::O_TRUNC | 3, value: libc::O_TRUNC | access };
-            self.rule(libc::SYS_openat, &[truncates(2)], Fail(libc::EACCES));
+            self.rule(&[libc::SYS_openat], &[truncates(2)], Fail(libc::EACCES));
             #[cfg(target_arch = "x86_64")]
-            self.rule(libc::SYS_open, &[truncates(1)], Fail(libc::EACCES));
+            self.rule(&[libc::SYS_open], &[truncates(1)], Fail(libc::EACCES));
         }
     }
 
     pub fn supervise_moves(&mut self) {
-        self.each(super::rename::CALLS, &[], Supervise);
+        self.rule(super::rename::CALLS, &[], Supervise);
     }
 
     pub fn supervise_signals(&mut self) {
         // Go sends SIGURG to its own threads all the time. Like signal 0, it harms no process.
-        self.rule(libc::SYS_tgkill, &[is(2, libc::SIGURG)], Allow);
-        self.rule(libc::SYS_kill, &[is(1, 0)], Allow);
-        self.each(&[libc::SYS_kill, libc::SYS_tkill, libc::SYS_tgkill], &[], Supervise);
-        self.each(&[libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo], &[], Supervise);
-        self.rule(libc::SYS_pidfd_send_signal, &[], ABSENT);
+        self.rule(&[libc::SYS_tgkill], &[is(2, libc::SIGURG)], Allow);
+        self.rule(&[libc::SYS_kill], &[is(1, 0)], Allow);
+        self.rule(&[libc::SYS_kill, libc::SYS_tkill, libc::SYS_tgkill], &[], Supervise);
+        self.rule(&[libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo], &[], Supervise);
+        self.rule(&[libc::SYS_pidfd_send_signal], &[], ABSENT);
         // The owner of a descriptor is sent its signals.
         for command in [libc::F_SETOWN, F_SETOWN_EX] {
-            self.rule(libc::SYS_fcntl, &[is(1, command)], REFUSE);
+            self.rule(&[libc::SYS_fcntl], &[is(1, command)], REFUSE);
         }
         for request in [FIOSETOWN, SIOCSPGRP] {
-            self.rule(libc::SYS_ioctl, &[is(1, request)], REFUSE);
+            self.rule(&[libc::SYS_ioctl], &[is(1, request)], REFUSE);
         }
     }
 
@@ -127,59 +132,46 @@ impl Filter {
         let has_type = |value| Test { argument: 1, mask: SOCKET_TYPE_BITS, value };
         for family in [is(0, libc::AF_INET), is(0, libc::AF_INET6)] {
             if through_proxy {
-                self.rule(libc::SYS_socket, &[family, has_type(libc::SOCK_STREAM)], Supervise);
+                self.rule(&[libc::SYS_socket], &[family, has_type(libc::SOCK_STREAM)], Supervise);
             } else {
-                self.rule(libc::SYS_socket, &[family], Allow);
+                self.rule(&[libc::SYS_socket], &[family], Allow);
             }
         }
         if through_proxy {
-            self.rule(libc::SYS_connect, &[], Supervise);
-            self.each(&[libc::SYS_bind, libc::SYS_listen], &[], Fail(libc::EACCES));
+            self.rule(&[libc::SYS_connect], &[], Supervise);
+            self.rule(&[libc::SYS_bind, libc::SYS_listen], &[], Fail(libc::EACCES));
             // TCP fast open connects without `connect`.
-            self.each(&[libc::SYS_sendto, libc::SYS_sendmmsg], &[has(3, libc::MSG_FASTOPEN)], REFUSE);
-            self.rule(libc::SYS_sendmsg, &[has(2, libc::MSG_FASTOPEN)], REFUSE);
+            self.rule(&[libc::SYS_sendto, libc::SYS_sendmmsg], &[has(3, libc::MSG_FASTOPEN)], REFUSE);
+            self.rule(&[libc::SYS_sendmsg], &[has(2, libc::MSG_FASTOPEN)], REFUSE);
         } else {
             // For the list of network interfaces.
-            self.rule(libc::SYS_socket, &[is(0, libc::AF_NETLINK), is(2, libc::NETLINK_ROUTE)], Allow);
+            self.rule(&[libc::SYS_socket], &[is(0, libc::AF_NETLINK), is(2, libc::NETLINK_ROUTE)], Allow);
             if level >= LEVEL_OF_UNIX_SOCKETS {
-                self.each(&[libc::SYS_socket, libc::SYS_socketpair], &[is(0, libc::AF_UNIX)], Allow);
+                self.rule(&[libc::SYS_socket, libc::SYS_socketpair], &[is(0, libc::AF_UNIX)], Allow);
             }
         }
-        // Unlike these, one end of a datagram pair can send to any other socket.
+        // A pair of datagram sockets stays refused, since either end could send to any other socket.
         for kind in [libc::SOCK_STREAM, libc::SOCK_SEQPACKET] {
-            self.rule(libc::SYS_socketpair, &[is(0, libc::AF_UNIX), has_type(kind)], Allow);
+            self.rule(&[libc::SYS_socketpair], &[is(0, libc::AF_UNIX), has_type(kind)], Allow);
         }
-        self.each(&[libc::SYS_socket, libc::SYS_socketpair], &[], Fail(libc::EACCES));
-    }
-
-    fn empty() -> Filter {
-        let program = vec![
-            load(std::mem::offset_of!(libc::seccomp_data, arch)),
-            jump(libc::BPF_JEQ, ARCHITECTURE.unwrap_or_default(), 0, 2),
-            load(std::mem::offset_of!(libc::seccomp_data, nr)),
-            jump(libc::BPF_JGE, FIRST_X32_CALL, 0, 1),
-            decide(ABSENT),
-        ];
-        Filter { program, is_supervised: false }
-    }
-
-    fn each(&mut self, calls: &[c_long], tests: &[Test], action: Action) {
-        calls.iter().for_each(|&call| self.rule(call, tests, action));
+        self.rule(&[libc::SYS_socket, libc::SYS_socketpair], &[], Fail(libc::EACCES));
     }
 
     /// Each rule starts and ends with the call's number loaded. A call that no rule names thus never loads an
     /// argument, and the kernel then skips the filter for it.
-    fn rule(&mut self, call: c_long, tests: &[Test], action: Action) {
+    fn rule(&mut self, calls: &[c_long], tests: &[Test], action: Action) {
         let length_of_tests = |count: usize| 3 * count as u8;
-        self.program.push(jump(libc::BPF_JEQ, call as u32, 0, length_of_tests(tests.len()) + 2));
-        for (done, Test { argument, mask, value }) in (1..).zip(tests) {
-            self.program.extend([
-                load(std::mem::offset_of!(libc::seccomp_data, args) + 8 * *argument as usize),
-                instruction(libc::BPF_ALU | libc::BPF_AND, mask.cast_unsigned()),
-                jump(libc::BPF_JEQ, value.cast_unsigned(), 0, length_of_tests(tests.len() - done) + 1),
-            ]);
+        for &call in calls {
+            self.program.push(jump(libc::BPF_JEQ, call as u32, 0, length_of_tests(tests.len()) + 2));
+            for (done, Test { argument, mask, value }) in (1..).zip(tests) {
+                self.program.extend([
+                    load(offset_of!(seccomp_data, args) + 8 * *argument as usize),
+                    instruction(libc::BPF_ALU | libc::BPF_AND, mask.cast_unsigned()),
+                    jump(libc::BPF_JEQ, value.cast_unsigned(), 0, length_of_tests(tests.len() - done) + 1),
+                ]);
+            }
+            self.program.extend([decide(action), load(offset_of!(seccomp_data, nr))]);
         }
-        self.program.extend([decide(action), load(std::mem::offset_of!(libc::seccomp_data, nr))]);
         self.is_supervised |= matches!(action, Supervise);
     }
 

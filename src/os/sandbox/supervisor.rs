@@ -32,8 +32,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Returns when the last confined process has ended.
     pub fn run(self) {
-        while let Ok([events]) =
-            sys::poll_events([(Some(self.listener.as_fd()), libc::POLLIN)], Duration::MAX)
+        while let Ok([events]) = sys::poll([(Some(self.listener.as_fd()), libc::POLLIN)], Duration::MAX)
             && events & libc::POLLHUP == 0
         {
             if events & libc::POLLIN == 0 {
