@@ -107,7 +107,7 @@ impl<'a> View<'a> {
                 self.categories().iter().map(|(name, count)| format!("{name} ({count})")).collect();
             notes.push(format!("Categories: {}", counts.join(", ")));
         }
-        // A search has missed nothing of an upstream that is starting with a cached catalog.
+        // An upstream that is starting with a cached catalog was searched in full, so it needs no note.
         let is_news = |status: &&UpstreamStatus| {
             self.shows(&status.id)
                 && (query.words().is_none() || status.tools == 0 || status.last_error.is_some())

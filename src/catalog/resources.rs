@@ -1,4 +1,4 @@
-//! The prompts, resources and templates of all upstreams, merged, with the way back to each one's owner.
+//! The prompts, resources and templates of all upstreams, merged, each with the upstream that owns it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ impl Catalog {
     }
 }
 
-/// How much of `uri` the fixed parts of `template` account for, if they all stand in it in order.
+/// The total length of the fixed parts of `template`, if `uri` has them all in order.
 fn fixed_bytes(template: &str, uri: &str) -> Option<usize> {
     let mut parts =
         template.split('{').map(|part| part.split_once('}').map_or(part, |(_variable, fixed)| fixed));
@@ -111,7 +111,7 @@ impl View<'_> {
     /// The items of a list result.
     pub fn items(&self, list: List) -> Vec<Object> {
         if list == List::Tools {
-            return self.surface();
+            return self.listed_tools();
         }
         let admits_local = self.admits(&Identity::of_local_offers(list));
         let local = self.catalog.config.offers.iter().filter(|offer| offer.list == list && admits_local);

@@ -21,7 +21,7 @@ pub struct UpstreamStatus {
     pub id: String,
     pub state: State,
     pub revision: Option<Revision>,
-    /// The server's own, as it was when it was last listed.
+    /// The server's version, as it was when it was last listed.
     pub version: Option<String>,
     pub tools: usize,
     /// Completes "the upstream …", secrets masked. It stays after a recovery.

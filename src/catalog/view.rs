@@ -76,7 +76,7 @@ impl<'a> View<'a> {
     }
 
     /// The definitions for `tools/list`.
-    pub fn surface(&self) -> Vec<Object> {
+    pub fn listed_tools(&self) -> Vec<Object> {
         let meta_tools = Meta::ALL.into_iter().filter(|meta| self.has_meta(*meta));
         let mut definitions = Vec::from_iter(meta_tools.map(|meta| self.meta_definition(meta)));
         for tool in self.tools().filter(|tool| self.is_hot(tool) && tool.definition.flaw().is_none()) {

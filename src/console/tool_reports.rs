@@ -32,7 +32,7 @@ pub fn listing(catalog: &Catalog) -> Object {
     let meta_tools = Meta::ALL.map(|meta| Object::of("id", meta.name()).with("isOn", view.has_meta(meta)));
     let is_wrapped = |tool: &&Tool| tool.upstream().is_some_and(|own| catalog.config.wraps(&own.entry.id));
     let surface = match catalog.config.wrapped {
-        None => view.surface(),
+        None => view.listed_tools(),
         Some(_) => view.tools().filter(is_wrapped).map(|tool| tool.definition.json.clone()).collect(),
     };
     let (config, warnings) = (&catalog.config, PolicyWarnings::new(catalog));

@@ -1,4 +1,4 @@
-//! The values in a call's arguments, each with what its key says that it is.
+//! The values in a call's arguments, each with the role that its key gives it.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub enum Role {
     Unknown,
 }
 
-/// The first row that fits a key gives its role. A word that starts with `*` may end a longer key.
+/// The first row that fits a key gives its role. `*path` fits every key that ends in `path`.
 const KEYS: [(Role, &[&str]); 7] = [
     (Role::Prose, &["*profile", "xpath", "jsonpath"]),
     (
@@ -160,7 +160,7 @@ pub fn values(arguments: &Json) -> impl Iterator<Item = (Role, Token<'_>)> {
                     ) => Role::Recipient,
                     (Some(Role::Link), "value") => Role::Link,
                     (Some(Role::Path), "name") => Role::Path,
-                    // The rows of a table repeat their keys.
+                    // The objects in a long array repeat their keys, so each key's role is remembered.
                     _ if known.len() < MOST_KNOWN_KEYS => {
                         *known.entry(literal).or_insert_with(|| Role::of(&key))
                     }

@@ -18,7 +18,7 @@ pub enum Front {
 }
 
 impl Front {
-    /// The funnel spares an agent's context. An operator or a program may call any tool by its own name.
+    /// Only an agent's context needs the funnel. An operator or a program may call any tool by its own name.
     pub fn sees_all_tools(self) -> bool {
         !matches!(self, Front::Stdio | Front::Http)
     }

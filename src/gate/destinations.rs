@@ -8,16 +8,16 @@ use crate::common::crypto;
 use crate::wire::Json;
 use crate::wire::scan::{self, Token};
 
-/// Browsers need no slashes after these.
+/// Browsers take these for links even with no `//` after the colon.
 const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
 const HOSTLESS_SCHEMES: [&str; 4] = ["data:", "file:", "mailto:", "about:"];
 /// The longest name that DNS and mail allow, with room for a port and a password.
 const LONGEST: usize = 1024;
-/// Beyond these, a call has one more destination, which is in doubt.
+/// If a call has more, the rest count as one destination that is in doubt.
 const MOST: usize = 10_000;
 
-/// By name, in lower case, each with whether two readers could take it for different places. Such a one is named as it
-/// was written.
+/// Each name in lower case, and whether it is in doubt: two programs could read it as different places. A name that
+/// is in doubt stays as it was written.
 #[derive(Debug, Default, PartialEq)]
 pub struct Destinations(pub BTreeMap<String, bool>);
 
@@ -33,9 +33,8 @@ impl Destinations {
                 _ => {}
             }
             if found.0.len() > MOST {
-                found
-                    .0
-                    .insert(format!("more than {MOST} others, {}", crypto::sha256(arguments.text())), true);
+                let rest = format!("more than {MOST} others, {}", crypto::sha256(arguments.text()));
+                found.0.insert(rest, true);
                 break;
             }
         }
@@ -51,7 +50,7 @@ impl Destinations {
     fn add_value(&mut self, role: Role, value: &str) {
         if role == Role::Recipient {
             for recipient in value.split([',', ';', '\n']).map(str::trim).filter(|part| !part.is_empty()) {
-                let named = self.add_those_in(recipient);
+                let named = self.add_all_in_text(recipient);
                 if named == 0
                     || named < recipient.matches('@').count()
                     || self.has_more_than_addresses(recipient)
@@ -63,7 +62,7 @@ impl Destinations {
         if role != Role::Prose {
             self.add_whole_link(value, role == Role::Link);
         }
-        self.add_those_in(value);
+        self.add_all_in_text(value);
     }
 
     /// Whether a recipient has an address and something else that a tool could send to, beside a display name.
@@ -74,7 +73,7 @@ impl Destinations {
         recipient.contains('@') && !inside.unwrap_or(recipient).split_whitespace().all(is_known)
     }
 
-    /// Reads all of `value` as one link, as a tool would that fetches it. Only `is_link` makes one without a scheme.
+    /// Reads all of `value` as one link, as a tool would that fetches it. Unless `is_link`, it needs a scheme.
     fn add_whole_link(&mut self, value: &str, is_link: bool) {
         let value = value.trim_matches(|c: char| c <= ' ');
         // Browsers drop these wherever they stand.
@@ -93,7 +92,7 @@ impl Destinations {
         let rest = rest.trim_start_matches(['/', '\\']);
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
         let is_cut = letters.next().is_some() && authority.len() == rest.len();
-        // No reader takes a space into a host, so that is a text which starts with a link.
+        // No host has a space in it, so this is a text that only starts with a link.
         let may_have_user = authority.contains('@') || (is_cut && value.contains('@'));
         if !is_link && authority.contains(' ') && !may_have_user {
             return;
@@ -102,7 +101,7 @@ impl Destinations {
     }
 
     /// Finds links and mail addresses in running text, and returns how many.
-    fn add_those_in(&mut self, text: &str) -> usize {
+    fn add_all_in_text(&mut self, text: &str) -> usize {
         let (mut count, mut done) = (0, 0);
         for at in memchr::memchr3_iter(b':', b'@', b'/', text.as_bytes()) {
             if at < done {
@@ -140,7 +139,7 @@ impl Destinations {
         count
     }
 
-    /// `text` starts with a link's authority. Returns that one's length, and whether it names a host.
+    /// `text` starts with a link's authority. Returns the authority's length, and whether it names a host.
     fn add_link_in_text(&mut self, text: &str) -> (usize, bool) {
         let word = first_word(text, |c| !c.is_whitespace() && !"/?#".contains(c));
         let brackets = if word.starts_with('[') { word.find(']').map_or(0, |at| at + 1) } else { 0 };
@@ -148,11 +147,11 @@ impl Destinations {
             brackets + first_word(&word[brackets..], |c| !"<>()[]{}\"'`,;|*，。、）」".contains(c)).len();
         let (authority, beyond) = word.split_at(length);
         // A reader that does not stop at the punctuation could find another host behind it.
-        let goes_on = beyond.contains('@')
+        let may_continue = beyond.contains('@')
             || !beyond.contains(['<', '>', '[', ']', '|'])
                 && beyond.trim_end_matches(|c: char| !c.is_alphanumeric()).contains(['.', '。']);
-        let authority = if goes_on { word } else { authority.trim_end_matches(['.', ':', '!']) };
-        self.add_authority(authority, goes_on || word.len() >= LONGEST);
+        let authority = if may_continue { word } else { authority.trim_end_matches(['.', ':', '!']) };
+        self.add_authority(authority, may_continue || word.len() >= LONGEST);
         (authority.len(), !authority.is_empty())
     }
 

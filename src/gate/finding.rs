@@ -77,7 +77,7 @@ impl Finding {
         let (entry, definition) = (selected.entry.id.clone(), selected.entry.written.clone());
         let mut finding = Finding { entry, definition, cause, ..Finding::default() };
         if let Kind::Rule(rule) = &selected.entry.kind {
-            let decision = selected.counted(Some(rule.decision));
+            let decision = selected.effective(Some(rule.decision));
             if finding.cause.applies {
                 (finding.decision, finding.reason) = (decision, rule.reason.clone());
             } else {
@@ -88,7 +88,7 @@ impl Finding {
     }
 
     fn take_verdict(&mut self, selected: &Selected, verdict: Verdict) {
-        (self.decision, self.reason) = (selected.counted(verdict.decision), verdict.reason);
+        (self.decision, self.reason) = (selected.effective(verdict.decision), verdict.reason);
         (self.rewrite, self.note) = (verdict.updated_input, verdict.context);
     }
 

@@ -14,7 +14,7 @@ pub struct Folders {
     pub project: String,
     /// What `~` stands for.
     pub user: String,
-    /// What a relative path could start from. Those that are no folders do not count.
+    /// What a relative path could start from. Any that is not a folder is ignored.
     pub bases: Vec<String>,
     /// Whether the client's roots are among them.
     pub takes_roots: bool,
@@ -35,7 +35,7 @@ impl Folders {
             Provider::Upstream(upstream) => {
                 folders.takes_roots = upstream.entry.roots || config.wraps(&upstream.entry.id);
                 if let Some(process) = provider.process() {
-                    folders.add_those_of(process, &upstream.entry);
+                    folders.add_server(process, &upstream.entry);
                 }
             }
             Provider::Local(tool) => match tool.runs() {
@@ -48,8 +48,8 @@ impl Folders {
         folders
     }
 
-    /// A server may start from its own folder, or from any that it was given, as in `DIR` or `--root=DIR`.
-    fn add_those_of(&mut self, process: &Process, entry: &UpstreamEntry) {
+    /// A server may read a relative path from its own folder, or from any that it was given, as in `DIR` or `--root=DIR`.
+    fn add_server(&mut self, process: &Process, entry: &UpstreamEntry) {
         let variable = |name: &str| process.env.get(OsStr::new(name)).map(text);
         self.user = variable("HOME").unwrap_or(self.user.clone());
         let place = |part: &str| match part.strip_prefix('~') {
@@ -61,8 +61,6 @@ impl Folders {
             process.args.iter().chain(&values).flat_map(|word| word.split(['=', ':', ',']).chain([&**word]));
         let mut bases: Vec<String> = parts.filter(|part| !part.is_empty()).chain(["."]).map(place).collect();
         bases.extend(self.takes_roots.then(|| self.project.clone()));
-        bases.sort();
-        bases.dedup();
         if ["docker", "podman"].iter().any(|name| Path::new(&process.command).ends_with(name)) {
             let mounts = process.args.iter().filter_map(|word| mount_in(word));
             self.mounts = mounts.map(|(inside, outside)| (folded(inside), place(outside))).collect();

@@ -38,8 +38,8 @@ impl History {
     }
 }
 
-/// Turns each `ask` that grants answer into an `allow`. Returns the grants that would answer the rest, or none if
-/// some of it has to be asked each time.
+/// Turns each `ask` that a grant answers into an `allow`. Returns the grants that would answer the others. If any of
+/// them must be asked at each call, it returns none.
 pub fn apply(policy: &ToolPolicy, findings: &mut [Finding], io: &dyn GateIo) -> BTreeMap<String, Json> {
     // A ledger that cannot be read holds no grants.
     let granted = io.history().unwrap_or_default().grants;

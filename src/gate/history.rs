@@ -11,7 +11,8 @@ use crate::catalog::Identity;
 use crate::home::manifest::{After, Limit};
 use crate::wire::Json;
 
-/// Times are rounded up to this share of an entry's `seconds`, so that its record stays small and is seldom written.
+/// An entry's `seconds` are cut into this many steps, and times are rounded up to a step. So its record stays small,
+/// and is seldom written.
 const STEPS: u64 = 200;
 
 /// Times are in milliseconds since 1970.
@@ -20,7 +21,7 @@ const STEPS: u64 = 200;
 pub struct History {
     #[serde(skip)]
     pub now: u64,
-    /// By the id of the entry whose `after` wanted it.
+    /// By the id of the entry whose `after` selects the tool.
     pub marks: BTreeMap<String, Mark>,
     /// By the id of the entry that has the `limit`.
     counts: BTreeMap<String, Count>,
@@ -46,7 +47,7 @@ struct Count {
 /// A remembered yes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
-    /// `None` is for good.
+    /// With `None` it never runs out.
     pub until: Option<u64>,
     /// What a person sees of it in a list.
     pub about: Json,
@@ -80,11 +81,11 @@ impl History {
 
     /// The latest tool that meets `after`, and the milliseconds for which it still does.
     pub(super) fn shown(&self, after: &After, is_allow: bool) -> Option<(&Identity, u64)> {
-        let is_taken = |mark: &&Mark| {
+        let is_selected = |mark: &&Mark| {
             Selected::take(&after.tools, &mark.tool).is_some_and(|(_, may_allow)| may_allow || !is_allow)
         };
         let end = |mark: &Mark| mark.until.min(mark.at + millis(after.seconds));
-        let mark = self.marks.values().filter(is_taken).max_by_key(|mark| end(mark))?;
+        let mark = self.marks.values().filter(is_selected).max_by_key(|mark| end(mark))?;
         (end(mark) > self.now).then(|| (&mark.tool, end(mark) - self.now))
     }
 

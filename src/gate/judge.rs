@@ -36,7 +36,7 @@ impl Permit {
         &self.arguments
     }
 
-    /// Whether a person was asked on account of the `management` setting.
+    /// Whether the call falls under the `management` setting, so that a person had to approve it.
     pub fn lifts_management(&self) -> bool {
         self.lifts_management
     }
@@ -49,7 +49,7 @@ impl Permit {
     /// Completes the params of a request with what was judged: a tool's name and arguments, or another method's params.
     pub fn apply_to(&self, method: &str, params: Object) -> Object {
         if method != "tools/call" {
-            // This way round, since `params` has few keys and each is looked up among the others.
+            // In this order, since `params` has few keys and each is looked up among the others.
             return self.arguments.fields().with_all(&params);
         }
         let params = params.with_some("name", self.tool.upstream.as_ref().map(|(_, name)| name));

@@ -65,7 +65,7 @@ impl fmt::Display for NamedPath {
 pub fn named_in(arguments: &Json) -> impl Iterator<Item = (Role, Cow<'_, str>)> {
     arguments::values(arguments).filter_map(|(role, token)| {
         let (Token::Key(literal) | Token::Text(literal)) = token else { return None };
-        // Spares the decoding of long texts. In prose, no other first character passes `is_path`.
+        // This avoids decoding long texts. In prose, no other first character passes `is_path`.
         let could_be = role != Role::Prose || literal[1..].starts_with(['/', '~', 'f', 'F', '\\']);
         Some((role, could_be.then(|| scan::unquote(literal))?)).filter(|(role, value)| is_path(*role, value))
     })

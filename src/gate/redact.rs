@@ -18,7 +18,7 @@ const FREE_FORM: [&str; 4] = ["structuredContent", "data", "_meta", "input"];
 /// Fields whose values a client needs exactly as they are.
 const STRUCTURAL: [&str; 8] =
     ["type", "role", "mimeType", "resultType", "requestState", "level", "method", "mode"];
-/// Shorter text that happens to be Base64 is a word.
+/// Shorter text is taken for a word, even if it is valid Base64.
 const SHORTEST_BASE64: usize = 12;
 
 #[derive(Default)]
@@ -90,7 +90,8 @@ impl<'a> Redactor<'a> {
         })
     }
 
-    /// A text file may come as Base64. An image does too, and a match among its letters would only ruin it.
+    /// Also redacts inside Base64, since a text file may come that way. The letters of a valid blob are not matched
+    /// themselves, since that would only ruin an image.
     fn string(&self, text: &str, is_blob: bool) -> Option<String> {
         let data_url = text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
         let encoded = data_url.map_or(text, |(_, encoded)| encoded);
@@ -121,7 +122,7 @@ impl<'a> Redactor<'a> {
         (redacted != bytes).then_some(redacted)
     }
 
-    /// Tries both byte orders, since a file need not have a mark.
+    /// Tries both byte orders, since a file need not start with a byte order mark.
     fn utf16(&self, bytes: &[u8]) -> Option<Vec<u8>> {
         let (pairs, odd_byte) = Some(bytes).filter(|bytes| bytes.contains(&0))?.as_chunks::<2>();
         [false, true].into_iter().find_map(|is_swapped| {

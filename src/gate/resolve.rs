@@ -118,7 +118,7 @@ impl<'a> Resolver<'a> {
                 "" | "." => continue,
                 ".." => {
                     if absent_steps > 0 {
-                        // A tool that makes missing folders leaves this one behind.
+                        // A tool that makes missing folders would make this one on its way.
                         add(&mut readings.ends, at.clone());
                     }
                     absent_steps = absent_steps.saturating_sub(1);
@@ -153,7 +153,7 @@ impl<'a> Resolver<'a> {
         add(&mut readings.ends, at);
     }
 
-    /// Respells the last name of `path` as its folder has it.
+    /// Changes the last name of `path` to the Unicode form that its folder has.
     fn look_for_other_form(&self, path: &mut String) -> Node {
         match &self.forms_of(path)[..] {
             [] => Node::Absent,

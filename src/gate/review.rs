@@ -97,7 +97,7 @@ impl ToolPolicy {
         self.redactor(caller).outcome(ran.outcome)
     }
 
-    /// The ledger learns of a result before the caller does, so no call that follows from it can come first.
+    /// The ledger learns of a result before the caller does, so every call that could be based on it sees the mark.
     fn mark(&self, caller: &Caller, io: &dyn GateIo) -> Result<(), LedgerError> {
         if self.marking(caller).next().is_none() {
             return Ok(());
@@ -107,7 +107,7 @@ impl ToolPolicy {
                 entry.after.iter().for_each(|after| history.mark(&entry.id, after, &self.identity));
             }
         };
-        // Most results find their marks made within the same second, and reading takes no lock.
+        // Often the same marks were made earlier in this second. Finding that out needs no lock.
         let known = io.history()?;
         let mut marked = known.clone();
         mark(&mut marked);

@@ -16,24 +16,24 @@ use crate::wire::Json;
 /// Judging takes almost no time while the bytes of the arguments times the number of entries stay below this.
 const QUICK_WORK: usize = 64 << 10;
 
-/// An entry whose matcher takes the tool.
+/// An entry that selects the tool.
 #[derive(Clone, Debug)]
 pub struct Selected {
     pub entry: Arc<Entry>,
-    /// The name that it took, which a hook gets as `tool_name`.
+    /// The name by which it selects the tool, which a hook gets as `tool_name`.
     pub name: String,
-    /// False if the entry would not have taken the tool by its own names alone.
+    /// False if the entry would not select the tool by its own names alone.
     pub may_allow: bool,
 }
 
 impl Selected {
-    /// Whether or not the entry is switched on.
+    /// `None` unless `entry` selects `tool`. It does not matter whether the entry is switched on.
     pub fn of(entry: &Arc<Entry>, tool: &Identity) -> Option<Selected> {
         let (name, may_allow) = Selected::take(&entry.tools, tool)?;
         Some(Selected { entry: Arc::clone(entry), name: name.to_owned(), may_allow })
     }
 
-    /// The `name` and `may_allow` with which `selector` takes the tool, if it does.
+    /// The `name` and `may_allow` with which `selector` selects the tool, if it does.
     pub fn take<'a>(selector: &ToolSelector, tool: &'a Identity) -> Option<(&'a str, bool)> {
         let ToolSelector { matcher, except, permission, hints } = selector;
         let name = tool.name_matching(matcher)?;
@@ -51,7 +51,7 @@ impl Selected {
     }
 
     /// `decision`, unless it is an `allow` that the entry may not give this tool.
-    pub(super) fn counted(&self, decision: Option<Decision>) -> Option<Decision> {
+    pub(super) fn effective(&self, decision: Option<Decision>) -> Option<Decision> {
         decision.filter(|decision| *decision != Decision::Allow || self.may_allow)
     }
 
@@ -97,7 +97,7 @@ pub struct ToolPolicy {
     pub(super) management: Decision,
     pub(super) is_management_tool: bool,
     pub(super) folders: Folders,
-    /// Those of the tool's name at its server, in lower case.
+    /// The words of the tool's name at its server, in lower case.
     pub(super) words: Vec<String>,
     /// The most JSON values in arguments that the gate decodes.
     pub(super) most_values: usize,
@@ -105,7 +105,7 @@ pub struct ToolPolicy {
     admin_scope: Option<String>,
     before: Vec<Selected>,
     after: Vec<Selected>,
-    /// The entries whose `after` takes this tool, whichever tools they are for.
+    /// The entries whose `after` selects this tool, whichever tools they are for.
     marking: Vec<Arc<Entry>>,
     needs_io: bool,
     reads_paths: bool,
@@ -159,7 +159,7 @@ impl ToolPolicy {
         is_small && !self.needs_io && (!self.reads_paths || paths::named_in(arguments).next().is_none())
     }
 
-    /// Listed once for each configuration. Where each leads is looked up at every call.
+    /// The gateway's own files, listed once for each configuration. Where each leads is looked up at every call.
     pub(super) fn own_files(&self, io: &dyn GateIo) -> &[String] {
         self.own_files.get_or_init(|| io.own_files())
     }

@@ -33,7 +33,7 @@ pub struct OwnFolder {
     hosts_digest: String,
     /// The user's folder.
     pub user: PathBuf,
-    /// Where npx has installed the memory server before, if that is the program.
+    /// The user's own npx cache, if the program is the memory server.
     npx_cache: Option<PathBuf>,
 }
 
@@ -82,7 +82,7 @@ impl OwnFolder {
         self.user_settings().filter(|(_, _, text)| !CREDENTIAL.is_match(text)).map(|(path, ..)| path)
     }
 
-    /// The memory server's data is in these, so it goes on using them.
+    /// Where npx has installed the memory server before. Its data is there, so it goes on using these.
     pub fn earlier_installs(&self) -> impl Iterator<Item = PathBuf> {
         let installs = self.npx_cache.iter().flat_map(|cache| cache.read_dir()).flatten().flatten();
         installs
@@ -139,11 +139,15 @@ impl OwnFolder {
         let names = process.env.keys().map(|name| name.to_string_lossy().to_lowercase());
         let mut settings = names.chain(self.user_settings().map(|(_, _, text)| text));
         let has_own_registry = settings.any(|text| text.contains("registry") || text.contains("index"));
-        let is_cut_off = |(registry, cache, _): &(&str, &str, &str)| {
+        let must_stay_offline = |(registry, cache, _): &(&str, &str, &str)| {
             let registry = Target { host: Host::Name((*registry).to_owned()), port: 443 };
             !has_own_registry && hosts.check_name(&registry).is_err() && self.data().join(cache).exists()
         };
-        places::REGISTRIES.into_iter().filter(is_cut_off).map(|(.., variable)| (variable, "true")).collect()
+        places::REGISTRIES
+            .into_iter()
+            .filter(must_stay_offline)
+            .map(|(.., variable)| (variable, "true"))
+            .collect()
     }
 
     /// The last hosts that were refused, in any gateway of the home.

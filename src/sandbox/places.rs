@@ -21,7 +21,7 @@ pub const HIDDEN: &[&str] = &[
 ];
 /// Variables that move one of those elsewhere.
 pub const HIDDEN_BY_VARIABLE: [&str; 4] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME", "KUBECONFIG"];
-/// File modes keep these from everyone else.
+/// Hidden if the gateway runs as root. For any other user, their file modes do that.
 pub const HIDDEN_FROM_ROOT: [&str; 6] =
     ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
 

@@ -109,7 +109,7 @@ impl Wanted<'_> {
         self.grants.extend(paths.into_iter().map(|path| Grant { path, reason, is_writable: true }));
     }
 
-    /// The user's folder, and those above it, are granted only by name.
+    /// The user's folder, and those above it, are granted only if the entry names them.
     fn is_too_wide(&self, folder: &Path) -> bool {
         resolve(self.user).0.starts_with(resolve(folder).0)
     }
@@ -123,7 +123,7 @@ impl Wanted<'_> {
         paths.filter(|path| path.is_absolute() && !is_system(path) && !self.is_too_wide(path)).collect()
     }
 
-    /// The program, and the others that it may start.
+    /// Adds the program, and the others that it may start.
     fn add_runtimes(&mut self) {
         let Process { command, cwd, .. } = self.process;
         if let Ok(program) = os::find_program(command, self.variable("PATH"), cwd) {
@@ -168,7 +168,7 @@ impl Wanted<'_> {
         }
     }
 
-    /// Those in its arguments, and in the variables that its entry sets.
+    /// Adds the paths in its arguments, and in the variables that its entry sets.
     fn add_named_paths(&mut self, own_variables: &[String]) {
         let Process { args, env, cwd, .. } = self.process;
         let is_for_data =
@@ -234,7 +234,7 @@ fn well_known_secrets(user: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The paths as they resolve, and as they are written: replacing a link would move them.
+/// Each path as it resolves, and as it is written. The second keeps a link on the way from being replaced.
 fn both_forms(paths: &[PathBuf]) -> Vec<PathBuf> {
     let mut forms = Vec::from_iter(paths.iter().flat_map(|path| [resolve(path).0, path.clone()]));
     forms.dedup();

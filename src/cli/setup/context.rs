@@ -37,7 +37,7 @@ struct Cost {
 
 impl Context {
     pub fn of(view: &View<'_>) -> Context {
-        let listed = view.surface();
+        let listed = view.listed_tools();
         let all_bytes: usize = view.tools().map(|tool| tool.definition.json.size()).sum();
         let listed_bytes: usize = listed.iter().map(Object::size).sum();
         let (mut names, mut definitions, mut for_gemini) = (0, 0, 0);
