@@ -49,9 +49,11 @@ impl<R: BufRead> Frames<R> {
                 return Ok(None);
             }
             let limit = limit();
-            if !self.read_line(limit)? {
+            let most = (limit as u64).saturating_add(1);
+            let length = self.input.by_ref().take(most).read_until(b'\n', &mut self.buffer)?;
+            if length > limit && !self.buffer.ends_with(b"\n") {
                 self.rest = Rest::Line;
-                return Ok(Some(Frame::TooLarge { head: &self.buffer[..HEAD.min(self.buffer.len())] }));
+                return Ok(Some(Frame::TooLarge { head: &self.buffer[..HEAD.min(length)] }));
             }
             let line = self.buffer.trim_ascii();
             if let Some(length) = header(line, "content-length:").and_then(|value| value.parse().ok()) {
@@ -69,24 +71,6 @@ impl<R: BufRead> Frames<R> {
         self.buffer.clear();
         if self.buffer.capacity() > KEPT_CAPACITY {
             self.buffer = Vec::new();
-        }
-    }
-
-    /// False if the line is longer than `limit`; its end is then still unread.
-    fn read_line(&mut self, limit: usize) -> io::Result<bool> {
-        loop {
-            let available = self.input.fill_buf()?;
-            let end = memchr::memchr(b'\n', available);
-            let taken = end.unwrap_or(available.len());
-            self.buffer.extend_from_slice(&available[..taken]);
-            self.input.consume(taken);
-            if self.buffer.len() > limit {
-                return Ok(false);
-            }
-            if end.is_some() || taken == 0 {
-                self.input.consume(usize::from(end.is_some()));
-                return Ok(true);
-            }
         }
     }
 

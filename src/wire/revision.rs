@@ -155,9 +155,8 @@ impl Peer {
             Some(feature) => declared.has(feature),
             None => true,
         });
-        let needed =
-            feature.filter(|feature| *feature != "form").map(|feature| (feature, Object::new().into()));
-        (!is_able).then(|| Object::of(capability, needed.into_iter().collect::<Object>()))
+        let needed = feature.filter(|feature| *feature != "form").map(|name| Object::of(name, Object::new()));
+        (!is_able).then(|| Object::of(capability, needed.unwrap_or_default()))
     }
 
     /// Whether the client wants a log message of this level.

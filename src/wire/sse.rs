@@ -30,14 +30,8 @@ pub struct Events<R> {
     limit: usize,
     /// The last line ended in CR, so an LF now would belong to it.
     is_after_cr: bool,
-    /// Where in an oversized event we are, if in one.
-    skipping: Option<Skipping>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Skipping {
-    WithinLine,
-    BetweenLines,
+    /// The last event was too large, and its rest is still unread.
+    must_skip: bool,
 }
 
 #[derive(PartialEq, Eq)]
@@ -49,34 +43,28 @@ enum Line {
 
 impl<R: BufRead> Events<R> {
     pub fn new(input: R, limit: usize) -> Events<R> {
-        Events { input, limit, is_after_cr: false, skipping: None }
+        Events { input, limit, is_after_cr: false, must_skip: false }
     }
 
     /// `None` at the end of input. An event that the end cuts short never happened.
     pub fn next(&mut self, position: &mut Position) -> io::Result<Option<Event>> {
+        if std::mem::take(&mut self.must_skip) {
+            self.skip_event()?;
+        }
         let (mut name, mut id, mut data) = (String::new(), None, Vec::new());
         loop {
             // Each line is read onto the end of the data, where most of its bytes will stay.
             let start = data.len();
-            match (self.read_line(&mut data)?, self.skipping) {
-                (Line::EndOfInput, _) => return Ok(None),
-                (Line::TooLong, None) => {
-                    self.skipping = Some(Skipping::WithinLine);
+            match self.read_line(&mut data)? {
+                Line::EndOfInput => return Ok(None),
+                Line::TooLong => {
+                    self.must_skip = true;
                     data.drain(start..data.len() - field(&data[start..]).1.len());
                     data.truncate(HEAD);
                     position.last_id = id.unwrap_or(position.last_id.take());
                     return Ok(Some(Event { name, data, is_too_large: true }));
                 }
-                (line, Some(skipping)) => {
-                    self.skipping = match line {
-                        Line::TooLong => Some(Skipping::WithinLine),
-                        _ if data.is_empty() && skipping == Skipping::BetweenLines => None,
-                        _ => Some(Skipping::BetweenLines),
-                    };
-                    data.clear();
-                    continue;
-                }
-                (Line::Whole, None) => {}
+                Line::Whole => {}
             }
             if data.len() == start {
                 position.last_id = id.take().unwrap_or(position.last_id.take());
@@ -104,6 +92,19 @@ impl<R: BufRead> Events<R> {
             }
             data.truncate(start);
         }
+    }
+
+    /// Reads from within a line up to the next blank one.
+    fn skip_event(&mut self) -> io::Result<()> {
+        let (mut line, mut last) = (Vec::new(), Line::TooLong);
+        while last != Line::EndOfInput {
+            let is_new_line = std::mem::replace(&mut last, self.read_line(&mut line)?) == Line::Whole;
+            if is_new_line && line.is_empty() {
+                break;
+            }
+            line.clear();
+        }
+        Ok(())
     }
 
     /// Appends a line without its end. After [`Line::TooLong`] the end is still unread.
