@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::calls::Approval;
+use super::event::Presented;
 use super::questions::OpenQuestion;
 use super::route::Step;
-use super::{Asker, Call, CallId, Dispatcher, LinkId, Question, SessionId, Stage, Update, record};
+use super::{Action, Asker, Call, CallId, Dispatcher, LinkId, Question, SessionId, Stage, Update, record};
 use crate::gate::{Consent, Remember, Reply};
-use crate::home::tickets::{Standing, Ticket, TicketError, Tickets};
+use crate::home::tickets::{Standing, Ticket, Tickets};
 use crate::wire::{Id, Json, Message, Object, Outcome, RpcError, code};
 
 /// How long a person has to answer an upstream, or a modern client to come back.
@@ -17,34 +18,23 @@ const FORM: &str = "elicitation/create";
 /// Consent comes from a ticket that a person has approved, or from a form. Failing both, a ticket is issued.
 impl Dispatcher {
     pub(super) fn seek_approval(&mut self, call: Call, approval: Approval) {
-        let Approval { request, has_shown_form, .. } = &approval;
-        let may_show_form =
-            !has_shown_form && !request.needs_ticket && call.can_be_asked(FORM, &Object::new());
-        let (digest, to_issue) =
-            (request.digest().to_owned(), (!may_show_form).then(|| request.ticket.clone()));
+        let (request, digest) = (&approval.request, approval.request.digest().to_owned());
+        let needs_ticket = request.needs_ticket || approval.has_shown_form;
+        let to_issue =
+            (needs_ticket || !call.can_be_asked(FORM, &Object::new())).then(|| request.ticket.clone());
         self.calls.start_job(call, Stage::Approving(approval), &mut self.cx, move |worker| {
             Update::Ticket(Tickets::new(&worker.config.home).present(digest, to_issue))
         });
     }
 
-    pub(super) fn on_ticket(
-        &mut self,
-        mut call: Call,
-        approval: Approval,
-        found: Result<Standing, TicketError>,
-    ) {
+    pub(super) fn on_ticket(&mut self, mut call: Call, approval: Approval, standing: Presented) {
         let Approval { action, request, .. } = &approval;
         let Ticket { tool, reason, arguments, .. } = &request.ticket;
-        let record = |event, ticket: Option<&str>| {
-            record::approval(
-                &call,
-                action,
-                event,
-                Object::of("by", "ticket").with_some("ticket", ticket),
-                &self.cx,
-            )
+        let record = |event: &str, ticket: Option<&str>| {
+            let fields = Object::of("event", event).with("by", "ticket").with_some("ticket", ticket);
+            record::approval(&call, action, &fields, &self.cx)
         };
-        match found {
+        match standing {
             Ok(Standing::Absent) => {
                 let (id, params) = (call.id, request.form());
                 self.calls.hold(call, Stage::Approving(Approval { has_shown_form: true, ..approval }), None);
@@ -55,9 +45,7 @@ impl Dispatcher {
                 record(if consent.is_some() { "spent" } else { "refused" }, Some(&ticket));
                 call.cannot_restart = true;
                 match consent {
-                    None => {
-                        self.deny(call, action, &format!("{tool} is refused: the operator denied this call."))
-                    }
+                    None => self.refuse(call, action, "the operator denied this call"),
                     Some(consent) if approval.has_shown_form => self.judge_again(call, consent),
                     Some(consent) => self.use_consent(call, approval, consent),
                 }
@@ -84,24 +72,19 @@ impl Dispatcher {
     }
 
     pub(super) fn on_form(&mut self, call: Call, approval: Approval, answer: &Outcome) {
-        let (Approval { action, request, .. }, by_form) = (&approval, Object::of("by", "form"));
-        match request.read_form(answer) {
+        let record = |event: &str, remember: Remember| {
+            let remember = (remember != Remember::Once).then(|| Json::of(&remember));
+            let fields = Object::of("event", event).with("by", "form").with_some("remember", remember);
+            record::approval(&call, &approval.action, &fields, &self.cx)
+        };
+        match approval.request.read_form(answer) {
             Reply::Yes(consent) => {
-                let remember = (consent.remember != Remember::Once).then(|| Json::of(&consent.remember));
-                record::approval(
-                    &call,
-                    action,
-                    "approved",
-                    by_form.with_some("remember", remember),
-                    &self.cx,
-                );
+                record("approved", consent.remember);
                 self.judge_again(call, consent);
             }
             Reply::No => {
-                record::approval(&call, action, "denied", by_form, &self.cx);
-                let message =
-                    format!("{} is refused: the person who was asked said no.", request.ticket.tool);
-                self.deny(call, action, &message);
+                record("denied", Remember::Once);
+                self.refuse(call, &approval.action, "the person who was asked said no");
             }
             Reply::Unclear => self.seek_approval(call, approval),
         }
@@ -113,17 +96,16 @@ impl Dispatcher {
         self.route(call);
     }
 
-    pub(super) fn use_consent(
-        &mut self,
-        call: Call,
-        Approval { action, request, .. }: Approval,
-        consent: Consent,
-    ) {
+    pub(super) fn use_consent(&mut self, call: Call, approval: Approval, consent: Consent) {
         let cause = "its arguments changed after they were approved, or its server did";
-        match request.permit(consent) {
-            Some(permit) => self.allow(call, action, permit),
-            None => self.deny(call, &action, &format!("{} is refused: {cause}.", action.tool())),
+        match approval.request.permit(consent) {
+            Some(permit) => self.allow(call, approval.action, permit),
+            None => self.refuse(call, &approval.action, cause),
         }
+    }
+
+    fn refuse(&mut self, call: Call, action: &Action, cause: &str) {
+        self.deny(call, action, &format!("{} is refused: {cause}.", action.tool()));
     }
 }
 
@@ -227,7 +209,7 @@ impl Dispatcher {
                 }
             }
             (Asker::Worker(worker), _) => drop(worker.send(answer)),
-            (Asker::Gate, Some(id)) => self.update(id, Update::Input(String::new(), answer)),
+            (Asker::Gate, Some(id)) => self.update(id, Update::Form(answer)),
             (Asker::Round(key), Some(id)) => self.update(id, Update::Input(key, answer)),
             _ => {}
         }

@@ -55,9 +55,10 @@ pub enum Update {
     /// It is the call's turn, or its upstream may be ready.
     Woken,
     Judged(Box<Judgement>),
-    /// What the ticket store says of the call's approval request.
-    Ticket(Result<Standing, TicketError>),
-    /// The client's answer to a form, or to what an upstream asked under this key.
+    Ticket(Presented),
+    /// The client's answer to the gate's form.
+    Form(Outcome),
+    /// The client's answer to what a modern upstream asked under this key.
     Input(String, Outcome),
     Counted(Result<Permit, Uncounted>),
     Recorded(Result<(), Unrecorded>),
@@ -71,6 +72,9 @@ pub enum Update {
     /// Its job panicked, or found no thread.
     Failed,
 }
+
+/// What the ticket store says of a call's approval request.
+pub type Presented = Result<Standing, TicketError>;
 
 /// From the threads of one connection to an upstream.
 pub enum Report {

@@ -37,11 +37,8 @@ impl Dispatcher {
             }
             Err(cause) => {
                 let what = run.as_ref().map(|run| format!("{} was not sent: ", run.action.tool()));
-                self.lose(
-                    call,
-                    run,
-                    &format!("{}the upstream {upstream:?} {cause}", what.unwrap_or_default()),
-                );
+                let message = format!("{}the upstream {upstream:?} {cause}", what.unwrap_or_default());
+                self.lose(call, run, &message);
             }
         }
     }
@@ -70,31 +67,23 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn on_answer(
-        &mut self,
-        mut call: Call,
-        flight: Flight,
-        run: Option<Run>,
-        mut outcome: Outcome,
-    ) {
-        let is_modern = self.upstreams.link(flight.link).is_some_and(|link| !link.is_legacy());
+    pub(super) fn on_answer(&mut self, mut call: Call, link: LinkId, run: Option<Run>, mut answer: Outcome) {
+        let is_modern = self.upstreams.link(link).is_some_and(|link| !link.is_legacy());
         let (has_modern_client, mut is_round) = (call.is_modern(), false);
-        match &mut outcome {
+        match &mut answer {
             Ok(result) if is_modern && adapt::wants_input(result) && run.is_some() => is_round = true,
             // A legacy client knows no result types, and would take any result for the final one.
             Ok(result) if is_modern && !has_modern_client && !adapt::is_complete(result) => {
-                return self.lose_in_flight(call, flight, run, "answered with an unknown resultType");
+                return self.lose_in_flight(call, link, run, "answered with an unknown resultType");
             }
             Err(error) => match error.code {
                 code::URL_ELICITATION_REQUIRED if has_modern_client && run.is_some() => {
                     if let Some(asking) = questions::url_elicitations(error.data.as_ref()) {
-                        (outcome, is_round, call.cannot_restart) = (Ok(asking), true, true);
+                        (answer, is_round, call.cannot_restart) = (Ok(asking), true, true);
                     }
                 }
                 // It was turned away unread, because the tool's headers have changed.
-                code::HEADER_MISMATCH
-                    if is_modern && let Some(upstream) = self.upstreams.behind(flight.link) =>
-                {
+                code::HEADER_MISMATCH if is_modern && let Some(upstream) = self.upstreams.behind(link) => {
                     upstream.list_now(&[List::Tools], &mut self.cx)
                 }
                 code::INVALID_PARAMS if is_modern && call.method == "resources/read" => {
@@ -104,11 +93,11 @@ impl Dispatcher {
             },
             Ok(_) => {}
         }
-        let outcome = call.blame_capability(outcome);
+        let answer = call.blame_capability(answer);
         match run {
-            Some(run) if is_round => self.review(call, run, outcome.into(), Stage::ReviewingRound),
-            Some(run) => self.finish(call, run, outcome.into()),
-            None => self.review_query(call, flight.link, outcome),
+            Some(run) if is_round => self.review(call, run, answer.into(), Stage::ReviewingRound),
+            Some(run) => self.finish(call, run, answer.into()),
+            None => self.review_query(call, link, answer),
         }
     }
 
@@ -133,13 +122,11 @@ impl Dispatcher {
 
     /// A modern upstream has ended a round by asking for input, and wants the call again with the answers.
     pub(super) fn gather_input(&mut self, mut call: Call, mut run: Run, reviewed: Outcome) {
+        // A hook may have replaced or withheld the request for input.
+        let asking = reviewed.as_ref().ok().filter(|result| adapt::wants_input(result));
         // A modern client's retry can be a new call, and is then judged as one.
-        let passes_through =
-            |result| call.is_modern() && !call.cannot_restart && questions::own_state(result).is_none();
-        // A hook may also have replaced or withheld the request for input.
-        let Some(result) =
-            reviewed.as_ref().ok().filter(|own| adapt::wants_input(own) && !passes_through(own))
-        else {
+        let may_restart = call.is_modern() && !call.cannot_restart;
+        let Some(result) = asking.filter(|own| !may_restart || questions::own_state(own).is_some()) else {
             self.record_run(&call, &run, "input_required");
             return self.reply(call, reviewed);
         };
@@ -151,59 +138,49 @@ impl Dispatcher {
             return self.lose(call, Some(run), &message);
         }
         let (id, questions, state) = (call.id, Question::all_in(result), result.get("requestState").cloned());
-        self.continue_round(call, run, Round { state, responses: Object::new(), awaited: questions.len() });
+        self.continue_round(call, Round { run, state, responses: Object::new(), awaited: questions.len() });
         if !questions.is_empty() {
             self.ask(id, questions);
         }
     }
 
-    pub(super) fn on_round_input(
-        &mut self,
-        call: Call,
-        run: Run,
-        mut round: Round,
-        key: String,
-        input: Outcome,
-    ) {
+    pub(super) fn on_round_input(&mut self, call: Call, mut round: Round, key: String, input: Outcome) {
         match input {
             Ok(response) => {
                 round.responses.set(key, response);
                 round.awaited -= 1;
-                self.continue_round(call, run, round);
+                self.continue_round(call, round);
             }
             // The protocol has no way to tell a modern upstream of a failed answer.
             Err(error) => {
                 let message = format!("The upstream needs input that the client did not give: {error}");
                 let outcome = call.blame_capability(call.failure(code::INTERNAL, &message));
-                self.finish(call, run, outcome.into());
+                self.finish(call, round.run, outcome.into());
             }
         }
     }
 
-    fn continue_round(&mut self, call: Call, run: Run, round: Round) {
+    fn continue_round(&mut self, call: Call, round: Round) {
         if round.awaited > 0 {
-            return self.calls.put_back(call, Stage::BetweenRounds(run, round));
+            return self.calls.put_back(call, Stage::BetweenRounds(round));
         }
         let responses = Some(round.responses).filter(|responses| !responses.is_empty());
-        let round =
-            Object::new().with_some("requestState", round.state).with_some("inputResponses", responses);
-        self.forward(call, run, &round);
+        let state = Object::new().with_some("requestState", round.state);
+        self.forward(call, round.run, &state.with_some("inputResponses", responses));
     }
 
     pub(super) fn time_out(&mut self, call: Call, flight: Flight, run: Option<Run>) {
         self.upstreams.cancel(flight, call.session, "timed out", &mut self.cx);
         let setting = if run.is_some() { "timeoutMs" } else { "requestTimeoutMs" };
-        self.lose_in_flight(call, flight, run, &format!("timed out after {:?} ({setting})", flight.timeout));
+        let cause = format!("timed out after {:?} ({setting})", flight.timeout);
+        self.lose_in_flight(call, flight.link, run, &cause);
     }
 
     /// Fails a call that may have been carried out. `cause` completes "the upstream …".
-    fn lose_in_flight(&mut self, call: Call, flight: Flight, run: Option<Run>, cause: &str) {
-        let upstream = self.upstreams.link(flight.link).map_or("", |link| link.upstream());
-        self.lose(
-            call,
-            run,
-            &format!("The upstream {upstream:?} {cause}. It may have carried the request out."),
-        );
+    fn lose_in_flight(&mut self, call: Call, link: LinkId, run: Option<Run>, cause: &str) {
+        let upstream = self.upstreams.link(link).map_or("", |link| link.upstream());
+        let message = format!("The upstream {upstream:?} {cause}. It may have carried the request out.");
+        self.lose(call, run, &message);
     }
 
     /// Fails a call that will get no answer from its upstream.

@@ -40,7 +40,7 @@ use self::intake::ClientRequest;
 use self::questions::{Asker, Question, Questions};
 use self::sessions::{SessionId, Sessions};
 use self::subscriptions::{Filter, Subscription, Subscriptions};
-use self::upstreams::{Inspection, LinkId, Owner, Upstreams};
+use self::upstreams::{Inspection, Link, LinkId, Owner, Upstreams};
 use crate::common::Slots;
 use crate::home::Config;
 use crate::journal::{Journal, Unrecorded};
@@ -110,13 +110,7 @@ impl Dispatcher {
                 calls.into_iter().for_each(|call| self.update(call, Update::Recorded(outcome.clone())))
             }
             Event::Question(call, question) => self.ask(call, vec![question]),
-            Event::Link(link, report) => {
-                let said =
-                    self.upstreams.behind(link).and_then(|to| to.on_report(link, report, &mut self.cx));
-                if let Some((message, cause)) = said {
-                    self.on_upstream_message(link, message, cause);
-                }
-            }
+            Event::Link(link, report) => self.on_report(link, report),
             Event::CacheRead { fingerprint, listing } => {
                 for upstream in self.upstreams.iter_mut() {
                     upstream.on_cache_read(&fingerprint, listing.as_ref(), &mut self.cx);
@@ -231,12 +225,9 @@ impl Dispatcher {
             self.abandon(call, "the client is gone");
         }
         self.fail_questions_to(id);
+        let is_theirs = |link: &Link| link.session() == Some(id);
         for upstream in self.upstreams.iter_mut() {
-            upstream.close_links(
-                |link| link.session() == Some(id),
-                "was stopped with its client",
-                &mut self.cx,
-            );
+            upstream.close_links(is_theirs, "was stopped with its client", &mut self.cx);
         }
         if self.subscriptions.remove_all_of(id) {
             self.sync_links();

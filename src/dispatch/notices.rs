@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use super::upstreams::Link;
 use super::{
-    Asker, Call, CallId, Dispatcher, Effect, Filter, LinkId, Owner, Question, SessionId, Stage, Subscription,
+    Asker, Call, CallId, Dispatcher, Effect, Filter, LinkId, Owner, Question, Report, SessionId, Stage,
+    Subscription,
 };
 use crate::wire::{Id, Level, List, Message, Object, RpcError, code, meta};
 
@@ -24,21 +25,22 @@ enum Addressee {
 
 /// From upstreams. Their reading threads have applied the `redact` rules.
 impl Dispatcher {
-    /// `cause` is our request on whose stream the message came, if the transport can tell.
-    pub(super) fn on_upstream_message(&mut self, link: LinkId, message: Message, cause: Option<u64>) {
-        match message {
-            Message::Request { id, method, params } => {
+    pub(super) fn on_report(&mut self, link: LinkId, report: Report) {
+        match self.upstreams.behind(link).and_then(|upstream| upstream.on_report(link, report, &mut self.cx))
+        {
+            Some((Message::Request { id, method, params }, cause)) => {
                 let question = Question { method, params, asker: Asker::Upstream(link, id) };
                 self.on_upstream_request(link, question, cause);
             }
-            Message::Notification { method, mut params } => {
+            Some((Message::Notification { method, mut params }, cause)) => {
                 params.edit("_meta", |notice_meta| drop(notice_meta.remove(meta::SUBSCRIPTION)));
                 self.on_upstream_notification(link, &method, params, cause);
             }
-            Message::Response { .. } => {}
+            _ => {}
         }
     }
 
+    /// `cause` is our request on whose stream the message came, if the transport can tell.
     fn addressee(&self, link: &Link, cause: Option<u64>) -> Addressee {
         let only_client = link.session().or(self.sessions.only_client(&self.cx));
         if let Some(request) = cause {

@@ -121,12 +121,10 @@ impl Dispatcher {
 
     pub(super) fn allow(&mut self, call: Call, action: Action, permit: Permit) {
         if permit.is_uncounted() {
-            return self.calls.start_job(
-                call,
-                Stage::Counting(action.clone()),
-                &mut self.cx,
-                move |worker| Update::Counted(worker.count(&action, permit)),
-            );
+            let stage = Stage::Counting(action.clone());
+            return self.calls.start_job(call, stage, &mut self.cx, move |worker| {
+                Update::Counted(worker.count(&action, permit))
+            });
         }
         let written = action.record(&call, "allow", permit.arguments(), &mut self.cx);
         let run = Run { action, permit, started: self.cx.now, rounds: 0 };
@@ -242,7 +240,7 @@ impl Dispatcher {
             (Stage::Approving(approval), Update::Ticket(standing)) => {
                 self.on_ticket(call, approval, standing)
             }
-            (Stage::Approving(approval), Update::Input(_, answer)) => self.on_form(call, approval, &answer),
+            (Stage::Approving(approval), Update::Form(answer)) => self.on_form(call, approval, &answer),
             (Stage::Counting(mut action), Update::Counted(counted)) => match counted {
                 Ok(permit) => self.allow(call, action, permit),
                 Err(Uncounted::Outdated) => self.route(call),
@@ -255,13 +253,13 @@ impl Dispatcher {
             (Stage::Recording(run), Update::Recorded(outcome)) => self.run(call, run, outcome),
             (Stage::Running(run), Update::Ran(produced)) => self.finish(call, run, produced),
             (Stage::Forwarded(flight, run), Update::Answered(outcome)) => {
-                self.on_answer(call, flight, run, outcome)
+                self.on_answer(call, flight.link, run, outcome)
             }
             (Stage::Forwarded(_, run), Update::Lost(message)) => self.lose(call, run, &message),
             (Stage::Forwarded(flight, run), Update::TimedOut) => self.time_out(call, flight, run),
             (Stage::ReviewingRound(run), Update::Done(outcome)) => self.gather_input(call, run, outcome),
-            (Stage::BetweenRounds(run, round), Update::Input(key, answer)) => {
-                self.on_round_input(call, run, round, key, answer)
+            (Stage::BetweenRounds(round), Update::Input(key, answer)) => {
+                self.on_round_input(call, round, key, answer)
             }
             (Stage::Replying, Update::Done(outcome)) => self.reply(call, outcome),
             (stage, Update::Failed) => {

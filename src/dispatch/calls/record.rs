@@ -86,10 +86,8 @@ impl Action {
     }
 }
 
-/// `means` says how the person was asked.
-pub fn approval(call: &Call, action: &Action, event: &str, means: Object, cx: &Context) {
-    let record = || about(call, action.tool()).with("event", event).with_all(&means);
-    cx.journal.record("approval", Some(&call.caller), record);
+pub fn approval(call: &Call, action: &Action, fields: &Object, cx: &Context) {
+    cx.journal.record("approval", Some(&call.caller), || about(call, action.tool()).with_all(fields));
 }
 
 /// Counts and records the end of a permitted call.

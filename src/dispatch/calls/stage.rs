@@ -33,7 +33,7 @@ pub enum Stage {
     /// A modern upstream has asked for input, and a job reviews what it said.
     ReviewingRound(Run),
     /// The client is being asked for that input.
-    BetweenRounds(Run, Round),
+    BetweenRounds(Round),
     /// A job reviews or computes the reply.
     Replying,
     /// A `subscriptions/listen`.
@@ -80,8 +80,9 @@ pub struct Run {
     pub rounds: u32,
 }
 
-/// What the upstream gets with the call's next round.
+/// A run, and what its upstream gets with the next round.
 pub struct Round {
+    pub run: Run,
     pub state: Option<Json>,
     pub responses: Object,
     /// How many responses are still missing.
@@ -102,7 +103,7 @@ impl Stage {
     pub fn run(&self) -> Option<&Run> {
         match self {
             Stage::Recording(run) | Stage::Running(run) => Some(run),
-            Stage::ReviewingRound(run) | Stage::BetweenRounds(run, _) => Some(run),
+            Stage::ReviewingRound(run) | Stage::BetweenRounds(Round { run, .. }) => Some(run),
             Stage::Forwarded(_, run) => run.as_ref(),
             _ => None,
         }
