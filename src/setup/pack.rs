@@ -9,16 +9,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::secrets::{Scrubber, check_command};
+use self::secrets::Scrubber;
 use super::clients::{entry, in_file};
 use crate::home::{Config, draft, file};
 use crate::manage::entry_list::read_file;
 use crate::manage::{ConfigEditor, Result, about, refuse};
 use crate::os;
-use crate::wire::{Json, Object};
+use crate::wire::Json;
 
 /// Lists a pack's variables, and is what makes a folder ours to replace.
-const LABEL: &str = "PACK.md";
+const README: &str = "PACK.md";
 const BINARY: &str = "bin/toolfunnel";
 const FOLDERS: [&str; 3] = ["tools", "mcp", "hooks"];
 /// Installed again from a lock file, or not meant to travel.
@@ -84,7 +84,7 @@ impl ConfigEditor<'_> {
         contents.files.iter().try_for_each(|(path, bytes)| scrubber.check(path, bytes))?;
 
         let variables = scrubber.variables();
-        contents.files.insert(LABEL.into(), label(options, &variables).into());
+        contents.files.insert(README.into(), readme(options, &variables).into());
         if options.binary == Some(true) {
             let binary = std::env::current_exe().and_then(fs::read);
             let binary = binary.map_err(|error| format!("this program cannot be copied: {error}"))?;
@@ -113,15 +113,14 @@ impl ConfigEditor<'_> {
 /// Completes "the folder …", unless it is absent, empty, or an earlier pack that `force` may replace.
 fn fault_of_destination(out: &Path, force: bool) -> Option<String> {
     let names: Vec<_> = match out.read_dir() {
-        Err(error) => {
-            return (error.kind() != io::ErrorKind::NotFound).then(|| format!("cannot take a pack: {error}"));
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) => return Some(format!("cannot take a pack: {error}")),
         Ok(entries) => entries.flatten().map(|entry| entry.file_name()).collect(),
     };
-    let ours = [&FOLDERS[..], &[LABEL, "bin", file::SETTINGS, file::MCP_JSON]].concat();
+    let ours = [&FOLDERS[..], &[README, "bin", file::SETTINGS, file::MCP_JSON]].concat();
     match names.iter().find(|name| ours.iter().all(|own| *name != own)) {
         _ if names.is_empty() => None,
-        _ if !out.join(LABEL).is_file() => Some("exists and is no pack; choose another place".to_owned()),
+        _ if !out.join(README).is_file() => Some("exists and is no pack; choose another place".to_owned()),
         Some(name) => Some(format!("has gained {name:?} since it was packed; choose another place")),
         None => (!force).then(|| "holds an earlier pack; force replaces it".to_owned()),
     }
@@ -172,23 +171,15 @@ impl Contents<'_> {
                 continue;
             }
             let root = read_file(home, &source)?;
-            let mut upstream = |id: &str, entry| Ok(scrubber.upstream(id, entry));
             let root = match name {
-                SETTINGS => {
-                    map_entries(root, "secrets", |id, source| check_command(id, &source).map(|()| source))?
-                        .with_some("serverName", options.name.as_ref())
-                        .with_some("serverVersion", options.version.as_ref())
-                }
-                EXPOSE => map_entries(root, "upstreams", upstream)?,
-                MCP_JSON => {
-                    map_entries(map_entries(root, "mcpServers", &mut upstream)?, "servers", upstream)?
-                }
-                REGISTER => map_entries(root, "tools", |id, tool| {
-                    check_command(id, &tool.object("invoke")).map(|()| tool)
-                })?,
-                MANIFEST => map_entries(entry::without(&root, &["hooksDir"]), "hooks", |id, hook| {
-                    scrubber.hook(id, hook)
-                })?,
+                SETTINGS => scrubber
+                    .lists(root, &["secrets"])?
+                    .with_some("serverName", options.name.as_ref())
+                    .with_some("serverVersion", options.version.as_ref()),
+                EXPOSE => scrubber.lists(root, &["upstreams"])?,
+                MCP_JSON => scrubber.lists(root, &["mcpServers", "servers"])?,
+                REGISTER => scrubber.lists(root, &["tools"])?,
+                MANIFEST => scrubber.lists(entry::without(&root, &["hooksDir"]), &["hooks"])?,
                 _ => root,
             };
             self.files.insert(name.into(), format!("{}\n", Json::from(root).indented(2)).into());
@@ -216,25 +207,7 @@ impl Contents<'_> {
     }
 }
 
-/// `root` with each entry changed in the list, or in the table by name, under `key`.
-fn map_entries(
-    root: Object,
-    key: &'static str,
-    mut change: impl FnMut(&str, Object) -> Result<Object>,
-) -> Result<Object> {
-    if let Some(entries) = root.read::<Vec<Object>>(key) {
-        let changed =
-            entries.into_iter().map(|entry| change(&entry.read::<String>("id").unwrap_or_default(), entry));
-        Ok(root.with(key, changed.collect::<Result<Json>>()?))
-    } else if let Some(table) = root.read::<Object>(key) {
-        let changed = table.iter().map(|(name, entry)| Ok((name, change(name, entry.fields())?.into())));
-        Ok(root.with(key, changed.collect::<Result<Object>>()?))
-    } else {
-        Ok(root)
-    }
-}
-
-fn label(options: &PackOptions, variables: &[String]) -> String {
+fn readme(options: &PackOptions, variables: &[String]) -> String {
     let program = if options.binary == Some(true) { BINARY } else { "toolfunnel" };
     let mut sections = vec![format!("# {}", options.name.as_deref().unwrap_or("A ToolFunnel home"))];
     sections.extend(options.description.clone());

@@ -7,7 +7,7 @@ use crate::home::mcp_json::{map_strings, variable_name};
 use crate::home::secret::{self, Found, Origin};
 use crate::home::{Config, Secrets, Variables};
 use crate::manage::{Result, refuse};
-use crate::wire::Object;
+use crate::wire::{Json, Object};
 
 /// A value this short, under a name that suggests nothing, is a setting such as `debug` or `8080`.
 const LONGEST_SETTING: usize = 5;
@@ -31,7 +31,31 @@ impl Scrubber {
         self.taken.keys().cloned().collect()
     }
 
-    pub fn upstream(&mut self, id: &str, entry: Object) -> Object {
+    /// `root` without the secrets of the entries under `keys`, each of which holds a list or a table by name.
+    pub fn lists(&mut self, mut root: Object, keys: &[&'static str]) -> Result<Object> {
+        for key in keys {
+            let mut scrub = |id: &str, entry: Object| match *key {
+                "secrets" => check_command(id, &entry).map(|()| entry),
+                "tools" => check_command(id, &entry.object("invoke")).map(|()| entry),
+                "hooks" => self.hook(id, entry),
+                _ => Ok(self.upstream(id, entry)),
+            };
+            if let Some(list) = root.read::<Vec<Object>>(key) {
+                let id = |entry: &Object| entry.read::<String>("id").unwrap_or_default();
+                root.set(
+                    *key,
+                    list.into_iter().map(|entry| scrub(&id(&entry), entry)).collect::<Result<Json>>()?,
+                );
+            } else if let Some(table) = root.read::<Object>(key) {
+                let scrubbed =
+                    table.iter().map(|(name, entry)| Ok((name, scrub(name, entry.fields())?.into())));
+                root.set(*key, scrubbed.collect::<Result<Object>>()?);
+            }
+        }
+        Ok(root)
+    }
+
+    fn upstream(&mut self, id: &str, entry: Object) -> Object {
         let entry = secret::replace_in_entry(&entry, &mut |found| self.take(id, found));
         // A secret that is known from one place may be a bare argument too.
         let mut reference = |word: &str| {
@@ -42,7 +66,7 @@ impl Scrubber {
         entry.with_some("args", args)
     }
 
-    pub fn hook(&mut self, id: &str, entry: Object) -> Result<Object> {
+    fn hook(&mut self, id: &str, entry: Object) -> Result<Object> {
         check_command(id, &entry)?;
         let mut allowed: Vec<String> = entry.read("allowedEnvVars").unwrap_or_default();
         let known = allowed.len();
@@ -97,7 +121,7 @@ impl Scrubber {
 }
 
 /// The command of a tool or hook has quoting of its own, so a secret in it is for the operator to take out.
-pub fn check_command(id: &str, entry: &Object) -> Result<()> {
+fn check_command(id: &str, entry: &Object) -> Result<()> {
     let mut has_secret = false;
     secret::replace_in_entry(entry, &mut |Found { text, origin, is_certain }| {
         let is_token = |word: &str| {
