@@ -10,7 +10,7 @@ use crate::home::Config;
 use crate::home::settings::Requirement;
 use crate::os;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_OUTPUT: usize = 64 << 10;
 
 /// A line for each requirement that is not met.
@@ -22,10 +22,8 @@ pub fn unmet(config: &Config) -> impl Iterator<Item = String> {
     })
 }
 
-fn probe(
-    config: &Config,
-    Requirement { command, min, version_arg, .. }: &Requirement,
-) -> Result<(), Box<dyn Error>> {
+fn probe(config: &Config, requirement: &Requirement) -> Result<(), Box<dyn Error>> {
+    let Requirement { command, min, version_arg, .. } = requirement;
     let program = os::find_program(command, std::env::var_os("PATH").as_deref(), config.home.root())?;
     if !program.is_file() {
         return Err(format!("there is no file {}", program.display()).into());
@@ -34,7 +32,7 @@ fn probe(
     let least = version_in(min).ok_or_else(|| format!(r#"its "min", {min:?}, is no version"#))?;
     let mut command = std::process::Command::new(program);
     command.arg(version_arg.as_deref().unwrap_or("--version"));
-    let said = os::capture(&mut command, b"", PATIENCE, LONGEST_OUTPUT, &Cancel::never())
+    let said = os::capture(&mut command, b"", TIMEOUT, LONGEST_OUTPUT, &Cancel::never())
         .map_err(|error| format!("it cannot start: {error}"))?;
     let dotted = |version: [u64; 3]| version.map(|part| part.to_string()).join(".");
     match version_in(&said.stdout).or_else(|| version_in(&said.stderr)) {

@@ -4,46 +4,19 @@ use std::collections::BTreeSet;
 
 use super::clients::{Changes, Client, ClientConfig, ConfigFile, Edited, Server, Uses, entry};
 use super::protect::Report;
-use super::{Setup, agree};
+use super::{FileReport, Setup};
 use crate::home::mcp_json;
 use crate::manage::entry_list::{POLICY, UPSTREAMS};
 use crate::manage::{ConfigEditor, Result};
-use crate::wire::{Json, Object};
+use crate::wire::Object;
 
-/// What connecting a client came to.
-#[derive(Default)]
-pub struct Connected {
-    pub edited: Edited,
-    /// The fields that the funnel's entry gains. Of variables and headers it has only the names.
-    pub entry: Object,
-    /// For each server that cannot move.
-    pub in_place: Vec<Report>,
-    pub notes: Vec<String>,
-}
-
-impl Connected {
-    pub(super) fn by(
-        changes: &Changes<'_>,
-        config: &ClientConfig<'_>,
-        is_dry_run: bool,
-    ) -> Result<Connected> {
-        let (old, new) =
-            (config.funnel().cloned().unwrap_or_default(), changes.funnel.clone().unwrap_or_default());
-        let shown = |(key, value): (&str, &Json)| match key {
-            "env" | "headers" | "http_headers" => {
-                (key.to_owned(), value.fields().iter().map(|(name, _)| name).collect())
-            }
-            _ => (key.to_owned(), value.clone()),
-        };
-        let entry = new.iter().filter(|(key, _)| !agree(&[key], &old, &new)).map(shown).collect();
-        Ok(Connected { edited: config.apply(changes, is_dry_run)?, entry, ..Connected::default() })
-    }
-}
+/// What changed in the client's file, and a report on each server that could not move.
+pub type Connected = (Edited, FileReport<Report>);
 
 impl Setup<'_> {
     /// With `moves`, the servers that the funnel can stand in for leave the client, and the others are protected.
     pub fn connect(&mut self, file: &ConfigFile, profiles: &[String], moves: bool) -> Result<Connected> {
-        let config = ClientConfig::open(self.editor.home, file)?;
+        let (client, config) = (file.client, ClientConfig::open(self.editor.home, file)?);
         let (mut movable, mut staying, mut notes) = (Vec::new(), Vec::new(), config.notes.clone());
         for server in config.servers.iter().filter(|server| !server.is_gateway) {
             let is_kept = !moves && server.protected_as.is_some();
@@ -57,7 +30,7 @@ impl Setup<'_> {
 
         // What the client restricts in ways that the funnel does not, it must not reach through the funnel.
         let old = config.old_funnel(false)?;
-        let mut without = BTreeSet::from_iter(entry::values_of(&entry::command_line(&old), "--without"));
+        let mut without = BTreeSet::from_iter(entry::values_of(&old, "--without"));
         for sibling in file.siblings(&self.editor.home.project_dir()) {
             let (other, path) = (ClientConfig::open(self.editor.home, &sibling)?, sibling.path.display());
             without.extend(other.servers.iter().filter_map(|server| self.upstream_of(server)));
@@ -71,37 +44,34 @@ impl Setup<'_> {
         without.retain(|id| !served.contains(id));
         without.extend(staying.iter().filter_map(|(server, _)| self.upstream_of(server)));
 
-        let (variables, args) = (self.variables(), funnel_args(file.client, &old, profiles, without));
-        let funnel =
-            with_time_for(file.client, self.launcher.gateway(file.client, old, &args, &variables), &movable);
-        let uses = Uses { rules: self.keep_prompts(&movable)?, ..Uses::default() };
-        let (mut changes, mut in_place) =
-            (Changes { funnel: Some(funnel), uses, ..Changes::default() }, Vec::new());
+        let (variables, args) = (self.variables(), funnel_args(client, &old, profiles, without));
+        let funnel = with_time_for(client, self.launcher.gateway(client, old, &args, &variables), &movable);
+        let mut changes = Changes { funnel: Some(funnel), ..Changes::default() };
+        changes.uses.rules = self.keep_prompts(&movable)?;
+        let mut in_place = Vec::new();
         if moves {
             for id in &served {
                 notes.extend(self.confine(id)?);
             }
-            changes.moved = movable;
+            changes.servers.extend(movable.into_iter().map(|server| (server, None)));
             in_place = self.protect(&Vec::from_iter(staying.iter().map(|(server, _)| *server)), &mut changes);
             for (report, (_, reason)) in in_place.iter_mut().zip(staying) {
                 report.notes.insert(0, format!("not moved, since {reason}"));
             }
         } else {
-            if !movable.is_empty() {
-                let names = Vec::from_iter(movable.iter().map(|server| &*server.place.name)).join(", ");
-                notes.push(format!(
-                    "The client still reaches {names} without the gate; --move takes them out."
-                ));
-            }
+            let names = Vec::from_iter(movable.iter().map(|server| &*server.place.name)).join(", ");
+            let ungated =
+                format!("The client still reaches {names} without the gate; --move takes them out.");
+            notes.extend((!movable.is_empty()).then_some(ungated));
             for (server, reason) in staying.iter().filter(|(server, _)| self.upstream_of(server).is_some()) {
                 notes.push(format!("{} is not in this client's funnel: {reason}.", server.place.name));
             }
         }
-        if file.client == Client::ClaudeDesktop && !variables.is_empty() {
+        if client == Client::ClaudeDesktop && !variables.is_empty() {
             let advice = format!(r#"set {} in the "env" of its entry"#, Vec::from_iter(variables).join(", "));
             notes.push(format!("This client does not pass on your shell's variables; {advice}."));
         }
-        Ok(Connected { in_place, notes, ..Connected::by(&changes, &config, self.is_dry_run)? })
+        Ok((config.apply(changes, self.is_dry_run)?, FileReport { servers: in_place, notes }))
     }
 
     /// The id of the upstream that is the same server, if there is one.
@@ -120,7 +90,7 @@ impl Setup<'_> {
 
 /// The flags of the funnel's entry, which takes the place of `old`.
 fn funnel_args(client: Client, old: &Object, profiles: &[String], without: BTreeSet<String>) -> Vec<String> {
-    let kept = |flag| entry::values_of(&entry::command_line(old), flag);
+    let kept = |flag| entry::values_of(old, flag);
     let flags = [
         // The rules that keep a client's prompts go by this name.
         ("--client", vec![client.own_name().to_owned()]),
@@ -129,10 +99,8 @@ fn funnel_args(client: Client, old: &Object, profiles: &[String], without: BTree
         ("--without", Vec::from_iter(without)),
         ("--mcp-config", kept("--mcp-config")),
     ];
-    let words = |(flag, values): (&'static str, Vec<String>)| {
-        values.into_iter().flat_map(|value| [flag.to_owned(), value])
-    };
-    flags.into_iter().flat_map(words).collect()
+    let pairs = flags.iter().flat_map(|(flag, values)| values.iter().map(|value| [*flag, value]));
+    pairs.flatten().map(str::to_owned).collect()
 }
 
 /// The funnel's entry with the longest time limit of `servers`, if that is longer than it has.

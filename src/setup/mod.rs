@@ -43,6 +43,7 @@ pub struct Setup<'a> {
 }
 
 /// What became of the servers of one file, and what is to be said of it as a whole.
+#[derive(Default)]
 pub struct FileReport<T> {
     pub servers: Vec<T>,
     pub notes: Vec<String>,
@@ -72,8 +73,8 @@ impl<'a> Setup<'a> {
         }
     }
 
-    /// The id for `server`, and the upstream that has it already, if one agrees with it in what `fits` compares. A
-    /// server whose name another upstream has is called `<name>-<client>`, and then numbered.
+    /// The id for `server`, and the upstream that has this id already, if any. The id is the server's name, unless an
+    /// upstream that `fits` refuses has that name. Then it is `<name>-<client>`, with a number if need be.
     fn find_upstream(&self, server: &Server, fits: impl Fn(&Object) -> bool) -> (String, Option<&Object>) {
         let qualified = format!("{}-{}", server.place.name, server.client.name());
         let numbered = (2..).map(|number| format!("{qualified}-{number}"));

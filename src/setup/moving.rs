@@ -43,8 +43,8 @@ impl Setup<'_> {
 
     /// Why `server` has to stay in its client's config, unless the funnel can take its place.
     pub(super) fn reason_to_stay(&self, server: &Server) -> Option<String> {
-        let ((id, known), fault) =
-            (self.funnel_upstream(server), server.fault.as_ref().map(ToString::to_string));
+        let (id, known) = self.funnel_upstream(server);
+        let fault = server.fault.as_ref().map(ToString::to_string);
         if let Some(reason) = fault.iter().chain(&self.gaps(server, &id)).chain(&server.doubts).next() {
             return Some(reason.clone());
         }
@@ -76,7 +76,7 @@ impl Setup<'_> {
             wanted.extend(rules::prompts_of(server, &id));
             possible.extend(rules::prompt_ids(server.client, &id));
         }
-        // An allow is there to answer the default `auto`. It must not lift a stricter one.
+        // An `allow` only keeps the default `auto` from asking. It must not overrule a stricter default.
         if self.config.manifest.default != DefaultDecision::Auto {
             wanted.retain(|(_, rule)| rule.read("decision") != Some(Decision::Allow));
         }
@@ -85,9 +85,8 @@ impl Setup<'_> {
             return Ok(ids);
         }
         for (id, known) in self.policy.iter().filter(|(id, _)| possible.contains(id)) {
-            if self.in_force(id).is_some()
-                && by_id(&wanted, id).is_some_and(|rule| rules::are_alike(known, rule))
-            {
+            let is_wanted = by_id(&wanted, id).is_some_and(|rule| rules::are_alike(known, rule));
+            if is_wanted && self.in_force(id).is_some() {
                 wanted.retain(|(own, _)| own != id);
             } else {
                 self.editor.remove_policy_entry(id)?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::clients::{Changes, ClientConfig, ConfigFile, Server, entry, in_file};
 use super::trial::{self, Trial, TrialError};
 use super::{FileReport, Setup, TARGET, agree, by_id};
-use crate::home::{Config, mcp_json};
+use crate::home::mcp_json;
 use crate::manage::entry_list::UPSTREAMS;
 use crate::manage::{Result, refuse, upstreams};
 use crate::wire::Object;
@@ -69,7 +69,7 @@ impl Setup<'_> {
         }
         let (config, mut changes) = (ClientConfig::open(self.editor.home, file)?, Changes::default());
         let servers = self.protect(&Vec::from_iter(config.all()), &mut changes);
-        config.apply(&changes, self.is_dry_run)?;
+        config.apply(changes, self.is_dry_run)?;
         Ok(FileReport { servers, notes: config.notes })
     }
 
@@ -79,7 +79,7 @@ impl Setup<'_> {
         for servers in servers.chunks(TRIED_AT_ONCE) {
             let candidates = Vec::from_iter(servers.iter().map(|server| self.candidate(server)));
             let tried = in_parallel(candidates, |candidate| {
-                candidate.map(|mut ready| (try_upstream(config, &mut ready.upstream, confines), ready))
+                candidate.map(|mut ready| (trial::run(config, &mut ready.upstream, confines), ready))
             });
             reports.extend(servers.iter().zip(tried).map(|(server, tried)| match tried {
                 Ok((trial, candidate)) => self.keep(server, candidate, trial, changes),
@@ -109,8 +109,8 @@ impl Setup<'_> {
             self.launcher.before_program(server, &id)
         };
         let line = entry::command_line(&entry);
-        if let Some((path, _)) = server.allowed_commands.iter().find(|(_, allowed)| !allowed.contains(&line))
-        {
+        let blocking = server.allowed_commands.iter().find(|(_, allowed)| !allowed.contains(&line));
+        if let Some((path, _)) = blocking {
             let own = line.split(|word| word == "--").next().unwrap_or_default();
             let (path, own) = (path.display(), self.config.mask(&own.join(" ")));
             return refuse(format!(
@@ -147,6 +147,7 @@ impl Setup<'_> {
         Ok((id, upstream))
     }
 
+    /// Stores the candidate if its trial went well, or if it was protected before.
     fn keep<'s>(
         &mut self,
         server: &'s Server,
@@ -154,8 +155,7 @@ impl Setup<'_> {
         trial: Result<Trial, TrialError>,
         changes: &mut Changes<'s>,
     ) -> Report {
-        let mut notes =
-            Vec::from_iter(trial.as_ref().map_or_else(|error| Some(error.to_string()), Trial::warning));
+        let mut notes = Vec::from_iter(trial.as_ref().err().map(ToString::to_string));
         // Signing in takes an upstream to name.
         let awaits_sign_in = trial.as_ref().is_err_and(TrialError::needs_sign_in);
         let (outcome, stored) = match trial {
@@ -176,14 +176,10 @@ impl Setup<'_> {
             return Report::new(server, Outcome::Failed, notes);
         }
         changes.uses.upstreams.insert(id.clone());
-        changes.protected.push((server, entry));
-        let trial = trial.unwrap_or_default();
-        Report {
-            upstream: Some(id),
-            trial,
-            is_logged: self.is_logging,
-            ..Report::new(server, outcome, notes)
-        }
+        changes.servers.push((server, Some(entry)));
+        let (trial, is_logged) = (trial.unwrap_or_default(), self.is_logging);
+        notes.extend(trial.warning());
+        Report { upstream: Some(id), trial, is_logged, ..Report::new(server, outcome, notes) }
     }
 
     /// Confines the upstream `id` of the funnel if it works so, and says how that went.
@@ -192,7 +188,7 @@ impl Setup<'_> {
         if !self.confines || !upstream.has("command") || upstream.has("sandbox") {
             return Ok(None);
         }
-        let note = match try_upstream(&self.config, &mut upstream, true) {
+        let note = match trial::run(&self.config, &mut upstream, true) {
             Ok(trial) => trial.warning().unwrap_or("confined".to_owned()),
             Err(error) => format!("NOT confined, since it could not be tried: {error}"),
         };
@@ -222,19 +218,6 @@ fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) ->
         let threads = Vec::from_iter(items.into_iter().map(|item| scope.spawn(|| work(item))));
         threads.into_iter().map(|thread| thread.join().expect("a trial does not panic")).collect()
     })
-}
-
-/// Gives a local program that has no `sandbox` one, if it works in one, or `false` unless it `confines`.
-fn try_upstream(config: &Config, upstream: &mut Object, confines: bool) -> Result<Trial, TrialError> {
-    let is_undecided = upstream.has("command") && !upstream.has("sandbox");
-    if is_undecided && !confines {
-        upstream.set("sandbox", false);
-    }
-    let trial = trial::run(config, &upstreams::checked(upstream).map_err(TrialError::cannot_start)?)?;
-    if is_undecided && trial.is_confined {
-        upstream.set("sandbox", true);
-    }
-    Ok(trial)
 }
 
 /// Only the client may know a variable, such as a key that it asks for. Most servers list their tools with any value.

@@ -15,13 +15,13 @@ use crate::home::expose::{Era, Selection, UpstreamEntry};
 use crate::home::sandbox::SandboxSetting;
 use crate::home::{Config, Overrides};
 use crate::journal::Journal;
-use crate::manage::{Gateway as _, Snapshot, Wait, sandbox};
+use crate::manage::{Gateway as _, Snapshot, Wait, sandbox, upstreams};
 use crate::sandbox::Obstacle;
 use crate::upstream::{self, Hello, Listener, RawListing};
 use crate::wire::{List, Object, Peer, Revision};
 
 /// `npx` may be downloading the server.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What was seen of a server that works through the gateway.
 #[derive(Default, Serialize)]
@@ -37,6 +37,7 @@ pub struct Trial {
     why_unconfined: Option<String>,
 }
 
+#[derive(Debug)]
 pub enum TrialError {
     /// It does not work even without the gate. The text completes "it …", as does the next.
     Directly(String),
@@ -52,8 +53,10 @@ impl fmt::Display for TrialError {
     }
 }
 
+impl std::error::Error for TrialError {}
+
 impl TrialError {
-    pub fn cannot_start(cause: impl fmt::Display) -> TrialError {
+    fn cannot_start(cause: impl fmt::Display) -> TrialError {
         TrialError::Directly(format!("cannot start: {cause}"))
     }
 
@@ -68,24 +71,33 @@ impl Trial {
     }
 }
 
-/// A local program that has no `sandbox` is tried in one first. It falls back on running as it did before.
-pub fn run(config: &Config, entry: &UpstreamEntry) -> Result<Trial, TrialError> {
-    let own = own_tools(config, entry)?;
+/// A local program that has no `sandbox` gets one if it works in one, and `"sandbox": false` unless we `confine`.
+pub fn run(config: &Config, upstream: &mut Object, confine: bool) -> Result<Trial, TrialError> {
+    let is_undecided = upstream.has("command") && !upstream.has("sandbox");
+    if is_undecided && !confine {
+        upstream.set("sandbox", false);
+    }
+    let entry = upstreams::checked(upstream).map_err(TrialError::cannot_start)?;
+    let own = own_tools(config, &entry)?;
     let through_gateway = |entry| through_gateway(config, entry, &own).map_err(TrialError::ThroughGateway);
-    if entry.command.is_empty() || entry.sandbox.is_some() {
-        return through_gateway(entry);
+    if !is_undecided || !confine {
+        return through_gateway(&entry);
     }
     let confined = UpstreamEntry { sandbox: Some(SandboxSetting::default()), ..entry.clone() };
     let warning = || sandbox::reach_of_upstream(config, &confined).ok()??.warning;
-    let cause = match Obstacle::of(&entry.command) {
-        Some(obstacle) => obstacle.to_string(),
-        None if let Some(warning) = warning() => format!("in a sandbox it cannot {warning}"),
-        None => match through_gateway(&confined) {
-            Ok(trial) => return Ok(trial),
-            Err(error) => format!("it fails in a sandbox: {error}"),
-        },
+    let in_sandbox = match Obstacle::of(&entry.command) {
+        Some(obstacle) => Err(obstacle.to_string()),
+        None if let Some(warning) = warning() => Err(format!("in a sandbox it cannot {warning}")),
+        None => through_gateway(&confined).map_err(|error| format!("it fails in a sandbox: {error}")),
     };
-    Ok(Trial { why_unconfined: Some(cause), ..through_gateway(entry)? })
+    let trial = match in_sandbox {
+        Ok(trial) => trial,
+        Err(cause) => Trial { why_unconfined: Some(cause), ..through_gateway(&entry)? },
+    };
+    if trial.is_confined {
+        upstream.set("sandbox", true);
+    }
+    Ok(trial)
 }
 
 /// The names of the tools that the server lists when nothing stands before it.
@@ -102,14 +114,14 @@ fn own_tools(config: &Config, entry: &UpstreamEntry) -> Result<BTreeSet<String>,
             log_level: None,
         },
         likely: Era::Legacy,
-        timeout: PATIENCE,
+        timeout: TIMEOUT,
         bounds: settings.limits.bounds(),
     };
     let (listener, most): (Listener, _) = (Arc::new(drop), settings.limits.tools_per_upstream.get());
     let failure = |error: &dyn std::error::Error| TrialError::Directly(error.to_string());
     let connection = upstream::connect(&hello, &listener, &cancel).map_err(|error| failure(&error))?;
     let mut listing = RawListing::empty(connection.server.clone());
-    listing.refresh(List::Tools, &connection, PATIENCE, most, &cancel).map_err(|error| failure(&error))?;
+    listing.refresh(List::Tools, &connection, TIMEOUT, most, &cancel).map_err(|error| failure(&error))?;
     Ok(listing.items(List::Tools).iter().filter_map(|tool| tool.read("name")).collect())
 }
 

@@ -34,22 +34,19 @@ fn run(args: &Args) -> Done {
     if args.has(&JSON) {
         return output::json(&explanation);
     }
-    let Explanation { names, entries, decision, decided_by, message, rewritten, other_callers, .. } =
-        explanation;
-    let word = |decision: Option<Decision>| {
-        decision.map_or("-".into(), |decision| Json::of(&decision).to_plain_text())
-    };
+    let Explanation { names, entries, decision, decided_by, .. } = &explanation;
+    let word = |decision: &Decision| Json::of(decision).to_plain_text();
     output::lines([&format!("Names: {}", names.join(", ")), ""])?;
     if !entries.is_empty() {
-        output::table(
-            entries.into_iter().map(|entry| [entry.id, entry.kind.into(), word(entry.decision), entry.note]),
-        )?;
+        output::table(entries.iter().map(|entry| {
+            let verdict = entry.decision.as_ref().map_or("-".into(), word);
+            [entry.id.clone(), entry.kind.to_owned(), verdict, entry.note.clone()]
+        }))?;
         output::line("")?;
     }
-    output::lines(rewritten.map(|arguments| format!("Rewritten to: {arguments}")))?;
-    output::line(format!("Outcome: {} ({decided_by})", word(Some(decision))))?;
-    output::print(message.unwrap_or_default())?;
-    output::lines(
-        other_callers.iter().map(|other| format!("The outcome may differ for {other}; try --client.")),
-    )
+    output::lines(explanation.rewritten.iter().map(|arguments| format!("Rewritten to: {arguments}")))?;
+    output::line(format!("Outcome: {} ({decided_by})", word(decision)))?;
+    output::print(explanation.message.as_deref().unwrap_or_default())?;
+    let others = explanation.other_callers.iter();
+    output::lines(others.map(|other| format!("The outcome may differ for {other}; try --client.")))
 }

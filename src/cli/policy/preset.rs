@@ -30,30 +30,26 @@ fn run(args: &Args) -> Done {
         add(args, preset)?;
     }
     let config = &args.catalog()?.config;
-    match &args.operands[..] {
-        _ if args.has(&JSON) => output::json(&all.each_ref().map(|preset| preset.row(config))),
-        [] => {
-            output::table(all.iter().map(|preset| [preset.name, preset.state(config), &preset.description]))
-        }
-        _ => Ok(()),
+    if args.has(&JSON) {
+        return output::json(&all.each_ref().map(|preset| preset.row(config)));
     }
+    let rows = all.iter().map(|preset| [preset.name, preset.state(config), &preset.description]);
+    if args.operands.is_empty() { output::table(rows) } else { Ok(()) }
 }
 
 fn add(args: &Args, preset: &Preset) -> Done {
-    let (added, name, path) =
-        (args.editor()?.add_preset(preset)?, preset.name, args.home()?.path(file::MANIFEST));
-    let (config, path) = (&args.catalog()?.config, path.display());
+    let (name, added) = (preset.name, args.editor()?.add_preset(preset)?);
+    let config = &args.catalog()?.config;
     let mut new = config.manifest.entries.iter().filter(|entry| added.contains(&&*entry.id));
     let asks = new.any(|entry| matches!(&entry.kind, Kind::Rule(rule) if rule.decision == Decision::Ask));
     if asks && config.manifest.default == DefaultDecision::Deny {
         let advice = r#"give its entries a "matcher" to narrow them"#;
         output::complain(format!("{name} also asks about calls that your default refused; {advice}"));
     }
+    let (path, state) = (config.home.path(file::MANIFEST), preset.state(config));
     match &added[..] {
         _ if args.has(&JSON) => Ok(()),
-        [] => {
-            output::line(format!("{name}: its entries are in {path} already, and {}.", preset.state(config)))
-        }
-        ids => output::line(format!("{name}: added {} to {path}.", ids.join(" and "))),
+        [] => output::line(format!("{name}: its entries are in {} already, and {state}.", path.display())),
+        ids => output::line(format!("{name}: added {} to {}.", ids.join(" and "), path.display())),
     }
 }

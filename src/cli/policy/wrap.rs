@@ -45,18 +45,17 @@ fn start(args: &Args, id: &str) -> Done {
 fn end(args: &Args) -> Done {
     let Some(id) = args.editor()?.end_wrap()? else { return output::print("Nothing is wrapped.") };
     output::print(format!("{id} is no longer wrapped."))?;
-    let name: Option<String> = args.editor()?.settings().unwrap_or_default().read("serverName");
-    output::lines(
-        name.map(|name| format!("The server is still called {name:?}, by serverName in toolfunnel.json.")),
-    )
+    let settings = args.editor()?.settings().unwrap_or_default();
+    let Some(name) = settings.str("serverName") else { return Ok(()) };
+    output::print(format!("The server is still called {name:?}, by serverName in toolfunnel.json."))
 }
 
 fn report(args: &Args) -> Done {
     let config = &args.catalog()?.config;
+    if config.policy_fault().is_some() {
+        return Err("nothing is served until that policy file is mended".into());
+    }
     output::print(match (&config.wrapped, &config.settings.server_name) {
-        _ if config.policy_fault().is_some() => {
-            return Err("nothing is served until that policy file is mended".into());
-        }
         (Some(id), Some(name)) => format!("Wrapping {id} as {name:?}."),
         (Some(id), None) => format!("Wrapping {id}."),
         (None, _) => "Nothing is wrapped.".to_owned(),

@@ -1,6 +1,6 @@
 //! `toolfunnel add`
 
-use super::entries::refuse_if_in_place;
+use super::entries::refuse_if_in_mcp_json;
 use super::{sandbox, status};
 use crate::catalog::State;
 use crate::cli::shared::{Args, Command, Done, Failure, Flag, NO_SANDBOX, output};
@@ -38,7 +38,7 @@ fn run(args: &Args) -> Done {
     }
     let fields = if is_remote { remote(args, target, rest)? } else { program(args, target, rest)? };
     let entry = Object::of("id", id).with_all(&fields).with_some("lazy", args.has(&LAZY).then_some(true));
-    refuse_if_in_place(&*args.catalog()?, id)?;
+    refuse_if_in_mcp_json(&*args.catalog()?, id)?;
     let obstacle = args.editor()?.add_upstream(entry, &[])?;
     let warning = obstacle.map(|obstacle| format!(" It is NOT confined, since {obstacle}."));
     output::line(format!("Added the upstream {id}.{}", warning.unwrap_or_default()))?;

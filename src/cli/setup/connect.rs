@@ -1,11 +1,11 @@
 //! `toolfunnel connect` and `toolfunnel disconnect`
 
-use super::protect::{FILE, config_files, print_reports};
+use super::protect::{FILE, config_files, print_reports, setup};
 use crate::catalog::View;
 use crate::cli::shared::{Args, Command, DRY_RUN, Done, Flag, JSON, NO_SANDBOX, PROFILE, output, try_all};
 use crate::setup::clients::{ClientConfig, ConfigFile, Edited, FUNNEL};
-use crate::setup::connect::{self, Connected};
-use crate::setup::{Setup, shared_gateway};
+use crate::setup::protect::Report;
+use crate::setup::{FileReport, connect, shared_gateway};
 use crate::wire::{Json, Object};
 
 const MOVE: Flag =
@@ -51,29 +51,23 @@ fn connect(args: &Args) -> Done {
     } else if args.has(&TOKEN_FILE) && !args.has(&URL) {
         return Err(args.misuse("--token-file needs --url"));
     }
-    let (catalog, token_file) = (args.catalog()?, args.paths(&TOKEN_FILE).pop());
+    let (catalog, token) = (args.catalog()?, args.paths(&TOKEN_FILE).pop());
     View::new(&catalog, &profiles)?;
-    for file in &files {
-        let connected = match args.text(&URL) {
-            Some(url) => {
-                shared_gateway::connect(&catalog.config, file, &url, token_file.as_deref(), is_dry_run)
-            }
-            None => Setup::for_clients(args.editor()?, is_dry_run, !args.has(&NO_SANDBOX))?.connect(
-                file,
-                &profiles,
-                args.has(&MOVE),
-            ),
-        };
-        show(args, file, connected?)?;
-    }
-    Ok(())
+    files.iter().try_for_each(|file| {
+        if let Some(url) = args.text(&URL) {
+            let edited = shared_gateway::connect(&catalog.config, file, &url, token.as_deref(), is_dry_run)?;
+            return show(args, file, edited, FileReport::default());
+        }
+        let (edited, in_place) = setup(args)?.connect(file, &profiles, args.has(&MOVE))?;
+        show(args, file, edited, in_place)
+    })
 }
 
 fn disconnect(args: &Args, file: &ConfigFile) -> Done {
     let home = args.home()?;
     let config = ClientConfig::open(&home, file)?;
     let uses = config.sole_uses()?;
-    show(args, file, Connected { edited: config.disconnect(args.has(&DRY_RUN))?, ..Connected::default() })?;
+    show(args, file, config.disconnect(args.has(&DRY_RUN))?, FileReport::default())?;
     if args.has(&DRY_RUN) || (uses.upstreams.is_empty() && uses.rules.is_empty()) {
         return Ok(());
     }
@@ -83,23 +77,23 @@ fn disconnect(args: &Args, file: &ConfigFile) -> Done {
     }
 }
 
-fn show(args: &Args, file: &ConfigFile, Connected { edited, entry, in_place, notes }: Connected) -> Done {
-    let Edited { is_change, removed, restored, backup } = edited;
+fn show(args: &Args, file: &ConfigFile, edited: Edited, in_place: FileReport<Report>) -> Done {
+    let Edited { is_change, entry, removed, restored, backup } = edited;
     if args.has(&JSON) {
         let report = Object::of("path", &*file.path)
             .with("changed", is_change && !args.has(&DRY_RUN))
             .with("entry", entry)
             .with("removed", removed)
             .with("restored", restored)
-            .with("inPlace", Json::of(&in_place));
-        return output::json(&report.with_some("backup", backup.as_deref()).with("notes", notes));
+            .with("inPlace", Json::of(&in_place.servers));
+        return output::json(&report.with_some("backup", backup.as_deref()).with("notes", in_place.notes));
     }
     output::heading(file.path.to_string_lossy())?;
     output::lines((!entry.is_empty()).then(|| format!("  + {FUNNEL} {}", Json::from(entry))))?;
     output::lines(restored.iter().map(|name| format!("  + {name}")))?;
     output::lines(removed.iter().map(|name| format!("  - {name}")))?;
-    print_reports(&in_place, args.has(&DRY_RUN))?;
-    output::lines(notes)?;
+    print_reports(&in_place.servers, args.has(&DRY_RUN))?;
+    output::lines(in_place.notes)?;
     output::lines(backup.map(|path| format!("The file as it was: {}", path.display())))?;
     match (is_change, args.has(&DRY_RUN)) {
         (false, _) => output::line("There is nothing to change."),

@@ -7,6 +7,7 @@ use crate::manage::{self, Dial};
 
 const KIND: Flag =
     Flag::value("kind", "KIND", "What NAME is, if two things have it: upstream, tool or policy");
+const KINDS: &str = "upstream, tool or policy";
 
 pub const REMOVE: Command = Command {
     usage: "remove NAME...",
@@ -62,7 +63,7 @@ fn targets(args: &Args) -> Result<Vec<(Kind, &String)>, Failure> {
         Some("upstream") => &[Kind::Upstream],
         Some("tool") => &[Kind::Tool],
         Some("policy") => &[Kind::Policy],
-        Some(_) => return Err(args.misuse("--kind is upstream, tool or policy")),
+        Some(_) => return Err(args.misuse(format!("--kind is {KINDS}"))),
     };
     // An entry that is not valid can still be removed.
     let written: Vec<String> =
@@ -77,23 +78,20 @@ fn targets(args: &Args) -> Result<Vec<(Kind, &String)>, Failure> {
     let has_all = |catalog: &Catalog| args.operands.iter().all(|name| !meanings(catalog, name).is_empty());
     let catalog = args.editor()?.catalog_with(has_all)?;
     let target = |name| match meanings(&catalog, name)[..] {
-        [Kind::Upstream] => refuse_if_in_place(&catalog, name).map(|()| (Kind::Upstream, name)),
+        [Kind::Upstream] => refuse_if_in_mcp_json(&catalog, name).map(|()| (Kind::Upstream, name)),
         [kind] => Ok((kind, name)),
         [] => {
             let known = written.iter().map(String::as_str).chain(catalog.tools.iter().map(|tool| tool.id()));
             let known = known.chain(catalog.config.manifest.entries.iter().map(|entry| &*entry.id));
             Err(manage::unknown("upstream, tool or policy entry", name, known).into())
         }
-        _ => {
-            Err(format!("{name:?} names more than one thing; say which with --kind upstream, tool or policy")
-                .into())
-        }
+        _ => Err(format!("{name:?} names more than one thing; say which with --kind {KINDS}").into()),
     };
     args.operands.iter().map(target).collect()
 }
 
 /// A `.mcp.json` belongs to its project or client, so it is read and never written.
-pub fn refuse_if_in_place(catalog: &Catalog, id: &str) -> Done {
+pub fn refuse_if_in_mcp_json(catalog: &Catalog, id: &str) -> Done {
     let Some(path) = catalog.config.origins.get(id) else { return Ok(()) };
     Err(format!("the upstream {id:?} is defined in {}; change it there", path.display()).into())
 }

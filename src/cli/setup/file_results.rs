@@ -28,7 +28,7 @@ impl<'a, T: Serialize> FileResults<'a, T> {
             let Ok(FileReport { servers, notes }) = report else { continue };
             if !args.has(&JSON) {
                 output::heading(format!("{}  {}", file.client.name(), file.path.display()))?;
-                if servers.is_empty() { output::line("  no servers") } else { print_servers(&servers) }?;
+                print_servers(&servers)?;
                 output::lines(notes.iter().map(|note| format!("  {note}")))?;
             }
             let json = Object::of("client", file.client.name()).with("path", &*file.path);
@@ -41,9 +41,8 @@ impl<'a, T: Serialize> FileResults<'a, T> {
     /// Names the broken files, and prints the JSON if that was asked for, with the fields of `more`.
     pub fn finish(self, args: &Args, more: Object, has_failed: fn(&T) -> bool) -> Done {
         if args.has(&JSON) {
-            output::json(
-                &Object::of("files", self.files).with_all(&more).with("errors", Json::of(&self.errors)),
-            )?;
+            let report = Object::of("files", self.files).with_all(&more);
+            output::json(&report.with("errors", Json::of(&self.errors)))?;
         }
         self.errors.iter().for_each(output::complain);
         fail_if(!self.errors.is_empty() || self.servers.iter().any(|(_, server)| has_failed(server)))

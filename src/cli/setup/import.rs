@@ -41,9 +41,9 @@ fn run(args: &Args) -> Done {
             output::heading(format!("hooks  {}", path.display()))?;
             output::lines(imported.added.iter().map(|id| format!("  {added}  {id}")))?;
             output::lines(imported.notes.iter().map(|note| format!("  {note}")))?;
-            output::lines(
-                (imported.added.is_empty() && imported.notes.is_empty()).then_some("  nothing new"),
-            )?;
+            if imported.added.is_empty() && imported.notes.is_empty() {
+                output::line("  nothing new")?;
+            }
         }
     }
     let mut setup = Setup::new(editor, is_dry_run)?;
@@ -59,12 +59,11 @@ fn run(args: &Args) -> Done {
         let notes = Vec::from_iter(server.notes.iter().cloned().chain(rules));
         [format!("  {verb}"), server.id.clone(), notes.join("; ")]
     };
-    let results = FileResults::of(
-        args,
-        &files,
-        |file| setup.import_file(file),
-        |servers| output::table(servers.iter().map(row)),
-    )?;
+    let print = |servers: &[Imported]| match servers {
+        [] => output::line("  no servers"),
+        _ => output::table(servers.iter().map(row)),
+    };
+    let results = FileResults::of(args, &files, |file| setup.import_file(file), print)?;
     if !args.has(&JSON) {
         advise(args, &results.servers)?;
     }
@@ -74,11 +73,8 @@ fn run(args: &Args) -> Done {
 fn files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
     let client = args.value(&FROM)?;
     let Some(named) = args.operands.first() else {
-        return Ok(if args.has(&HOOKS) && client.is_none() {
-            Vec::new()
-        } else {
-            ConfigFile::of_users(client)?
-        });
+        let is_for_hooks_alone = args.has(&HOOKS) && client.is_none();
+        return Ok(if is_for_hooks_alone { Vec::new() } else { ConfigFile::of_users(client)? });
     };
     let file = ConfigFile::at(args.absolute(named)?, client);
     let path = file.path.display();

@@ -25,8 +25,8 @@ fn run(args: &Args) -> Done {
     let (name, version) = (args.text(&NAME), args.text(&SERVER_VERSION));
     let (binary, force) = (Some(args.has(&BINARY)), Some(args.has(&FORCE)));
     let folder = args.operands.first().map(|folder| args.absolute(folder)).transpose()?;
-    let packed =
-        args.editor()?.pack(&PackOptions { name, version, binary, force, ..Default::default() }, folder)?;
+    let options = PackOptions { name, version, binary, force, ..PackOptions::default() };
+    let packed = args.editor()?.pack(&options, folder)?;
     if args.has(&JSON) {
         return output::json(&packed);
     }

@@ -31,33 +31,34 @@ Examples:
 
 /// The files of `--file`; else the user's file of the client that is named, or of each client that has one.
 pub fn config_files(args: &Args) -> Result<Vec<ConfigFile>, Failure> {
-    let client =
-        args.operands.first().map(|name| name.parse().map_err(|cause| args.misuse(cause))).transpose()?;
+    let client = args.operands.first().map(|name| name.parse()).transpose();
+    let (client, named) = (client.map_err(|cause| args.misuse(cause))?, args.absolutes(&FILE)?);
     Ok(match client {
-        _ if args.has(&FILE) => {
-            args.absolutes(&FILE)?.into_iter().map(|path| ConfigFile::at(path, client)).collect()
-        }
+        _ if !named.is_empty() => named.into_iter().map(|path| ConfigFile::at(path, client)).collect(),
         Some(client) => vec![ConfigFile::of_user(client)],
         None => ConfigFile::of_users(None)?,
     })
 }
 
+pub fn setup(args: &Args) -> Result<Setup<'_>, Failure> {
+    Ok(Setup::for_clients(args.editor()?, args.has(&DRY_RUN), !args.has(&NO_SANDBOX))?)
+}
+
 fn run(args: &Args) -> Done {
     let (files, home, is_dry_run) = (config_files(args)?, args.home()?, args.has(&DRY_RUN));
-    let mut setup = Setup::for_clients(args.editor()?, is_dry_run, !args.has(&NO_SANDBOX))?;
+    let mut setup = setup(args)?;
     let protect = |file: &ConfigFile| {
         let mut progress = Progress::on_terminal();
-        progress
-            .iter_mut()
-            .for_each(|line| line.show(&format!("Trying the servers of {}", file.client.name())));
+        if let Some(progress) = &mut progress {
+            progress.show(&format!("Trying the servers of {}", file.client.name()));
+        }
         let mut report = setup.protect_file(file)?;
+        report.notes.extend(report.servers.is_empty().then(|| "no servers".to_owned()));
         // A project's file may come from a stranger, so its programs are started only when it is named.
         for other in file.siblings(&home.project_dir()).iter().filter(|other| !other.is_of_user()) {
             if ClientConfig::open(&home, other).is_ok_and(|config| config.has_unprotected()) {
-                report.notes.push(format!(
-                    "This project has servers too: toolfunnel protect --file {:?}",
-                    other.path
-                ));
+                let command = format!("toolfunnel protect --file {:?}", other.path);
+                report.notes.push(format!("This project has servers too: {command}"));
             }
         }
         Ok(report)
@@ -87,7 +88,7 @@ pub fn print_reports(reports: &[Report], is_dry_run: bool) -> Done {
         let gate = format!("gate ({})", count(trial.policy_entries, "rule"));
         let guards =
             [(&*gate, true), ("sandbox", trial.is_confined), ("pins", trial.is_pinned), ("log", *is_logged)];
-        let guards = output::those_that_hold(&guards);
+        let guards = output::list_if(&guards);
         let mut said =
             Vec::from_iter(trial.tools.map(|tools| format!("{} behind {guards}", count(tools, "tool"))));
         said.extend(upstream.iter().filter(|id| *id != name).map(|id| format!("its upstream is {id}")));

@@ -1,6 +1,6 @@
 //! `toolfunnel sandbox`
 
-use super::entries::refuse_if_in_place;
+use super::entries::refuse_if_in_mcp_json;
 use crate::cli::shared::{Args, Command, Done, Failure, Flag, JSON, output};
 use crate::manage::sandbox::{self, SandboxChange};
 use crate::os;
@@ -32,7 +32,7 @@ fn run(args: &Args) -> Done {
     let id = &args.operands[0];
     if let Some(change) = change(args)? {
         let catalog = args.catalog()?;
-        refuse_if_in_place(&catalog, id)?;
+        refuse_if_in_mcp_json(&catalog, id)?;
         let obstacle = catalog.config.upstream(id).and_then(|upstream| Obstacle::of(&upstream.entry.command));
         if let Some(obstacle) = obstacle.filter(|_| !args.has(&OFF)) {
             return Err(format!("{id} cannot be confined: {obstacle}").into());

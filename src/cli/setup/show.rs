@@ -42,7 +42,7 @@ fn run(args: &Args) -> Done {
 fn marks(Tool { is_enabled, is_hot, is_hidden, held, .. }: &Tool) -> String {
     let marks =
         [("disabled", !is_enabled), ("hot", *is_hot), ("hidden", *is_hidden), ("held", held.is_some())];
-    output::those_that_hold(&marks)
+    output::list_if(&marks)
 }
 
 fn upstream(args: &Args, id: &str) -> Done {

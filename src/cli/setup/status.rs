@@ -68,11 +68,8 @@ fn status(args: &Args) -> Done {
             output::line("No upstreams yet; see `toolfunnel import` and `toolfunnel add`.")?;
         } else if config.upstreams.iter().any(|upstream| upstream.entry.url.is_empty()) {
             let ids = Vec::from_iter(confined.keys().copied()).join(", ");
-            output::line(format!(
-                "Confined: {} ({})",
-                if ids.is_empty() { "none" } else { &ids },
-                sandbox::system()
-            ))?;
+            let ids = if ids.is_empty() { "none" } else { &ids };
+            output::line(format!("Confined: {ids} ({})", sandbox::system()))?;
         }
         for (id, reach) in &confined {
             output::lines(reach.refused.iter().map(|refusal| format!("{id} was refused {refusal}")))?;
@@ -86,9 +83,10 @@ fn status(args: &Args) -> Done {
         running.iter().try_for_each(print_gateway)?;
         trust::hint(config).iter().for_each(output::complain);
     }
-    config
-        .policy_fault()
-        .map_or(Ok(()), |_| Err("every call is refused until that policy file is mended".into()))
+    match config.policy_fault() {
+        Some(_) => Err("every call is refused until that policy file is mended".into()),
+        None => Ok(()),
+    }
 }
 
 fn refresh(args: &Args) -> Done {

@@ -66,10 +66,8 @@ impl Args {
                 Some(Arg::Short(letter)) => return Err(format!("unknown flag -{letter}").into()),
                 Some(Arg::Long(name)) => {
                     // The flag may belong to a command that is yet to be named.
-                    let mut known = self
-                        .command
-                        .all_flags()
-                        .chain(self.commands.iter().flat_map(|other| other.all_flags()));
+                    let others = self.commands.iter().flat_map(|other| other.all_flags());
+                    let mut known = self.command.all_flags().chain(others);
                     let flag = known.find(|flag| flag.name == name).ok_or_else(|| self.unknown_flag(name))?;
                     let value = if flag.value.is_some() { parser.value()? } else { OsString::new() };
                     self.flags.push((flag.name, value));

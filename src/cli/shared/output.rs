@@ -51,14 +51,12 @@ pub fn coloured_table<const N: usize>(
 ) -> Done {
     let rows = rows.into_iter().map(|(colour, row)| (colour, row.map(|cell| text::visible(cell.as_ref()))));
     let rows = Vec::from_iter(rows);
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0)
-    });
+    let width = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    // The width of a format is limited to 16 bits, and a cell is not.
+    let padded = |cell: &str, width: usize| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()));
     rows.iter().try_for_each(|(colour, row)| {
-        // The width of a format is limited to 16 bits, and a cell is not.
-        let padded =
-            |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
-        let cells = Vec::from_iter(row.iter().zip(widths).map(padded));
+        let cells = Vec::from_iter(row.iter().zip(widths).map(|(cell, width)| padded(cell, width)));
         write((colour.paint(&cells[0]) + &cells[1..].concat()).trim_end())
     })
 }
@@ -72,8 +70,8 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The words whose condition holds, as a list.
-pub fn those_that_hold(words: &[(&str, bool)]) -> String {
+/// Joins the words whose condition is true.
+pub fn list_if(words: &[(&str, bool)]) -> String {
     Vec::from_iter(words.iter().filter(|(_, holds)| *holds).map(|(word, _)| *word)).join(", ")
 }
 

@@ -125,8 +125,8 @@ fn apply_approval_modes(written: &Written, server: &mut Server) {
         let is_in = |tool: &ToolSettings| tool.approval_mode.is_some_and(|mode| modes.contains(&mode));
         Vec::from_iter(written.tools.iter().filter(|(_, tool)| is_in(tool)).map(|(name, _)| name.clone()))
     };
-    let (mode, ask) =
-        (written.default_tools_approval_mode, |tools: &str| Restriction::new(Decision::Ask, tools));
+    let mode = written.default_tools_approval_mode;
+    let ask = |tools: &str| Restriction::new(Decision::Ask, tools);
     if matches!(mode, Prompt | Writes) {
         let except = tools_in(&[Auto, Approve]);
         server.restrictions.push(Restriction { except, spares_reading: mode == Writes, ..ask("*") });

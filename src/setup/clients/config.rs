@@ -9,6 +9,7 @@ use super::{Client, ConfigFile, Server, entry, toml};
 use crate::common::crypto;
 use crate::home::{ConfigError, Home, edit, mcp_json};
 use crate::os;
+use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 /// What the funnel is called in a client's config.
@@ -34,9 +35,8 @@ pub struct ClientConfig<'a> {
 pub struct Changes<'a> {
     /// The funnel's whole entry.
     pub funnel: Option<Object>,
-    pub moved: Vec<&'a Server>,
-    /// Each with its new entry.
-    pub protected: Vec<(&'a Server, Object)>,
+    /// Each with its new entry, or `None` if it moves into the funnel.
+    pub servers: Vec<(&'a Server, Option<Object>)>,
     pub uses: Uses,
 }
 
@@ -44,6 +44,8 @@ pub struct Changes<'a> {
 #[derive(Default)]
 pub struct Edited {
     pub is_change: bool,
+    /// The fields that the funnel's entry gains. Of variables and headers it has only the names.
+    pub entry: Object,
     pub removed: Vec<String>,
     pub restored: Vec<String>,
     /// Where the file as it was has been kept.
@@ -56,8 +58,8 @@ impl<'a> ClientConfig<'a> {
         let parse = if file.client == Client::Codex { toml::parse } else { document::parse_json };
         let root = parse(text.as_deref().unwrap_or_default()).map_err(|cause| in_file(&file.path, cause))?;
         let settings = Settings::around(file, &root, &home.project_dir())?;
-        let (Receipt { remote, is_shared, .. }, denials) =
-            (receipt.clone().unwrap_or_default(), root.object("sandbox"));
+        let Receipt { remote, is_shared, .. } = receipt.clone().unwrap_or_default();
+        let (notes, denials) = (settings.notes(), root.object("sandbox"));
         let (mut servers, mut elsewhere) = (Vec::new(), Vec::new());
         let mut funnel_table = vec![file.client.table().to_owned()];
         for (table, entries, project) in tables(file, &root)? {
@@ -90,16 +92,7 @@ impl<'a> ClientConfig<'a> {
             }
         }
         let funnel_place = Place { table: funnel_table, name: FUNNEL.to_owned() };
-        Ok(ClientConfig {
-            home,
-            file,
-            text,
-            receipt,
-            funnel_place,
-            servers,
-            elsewhere,
-            notes: settings.notes(),
-        })
+        Ok(ClientConfig { home, file, text, receipt, funnel_place, servers, elsewhere, notes })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Server> {
@@ -128,49 +121,49 @@ impl<'a> ClientConfig<'a> {
 
     /// The entry on which a new one for the funnel builds: one with a URL if `is_shared`, else one with a command.
     pub fn old_funnel(&self, is_shared: bool) -> Result<Object, ConfigError> {
-        Err(self.fault(match self.funnel() {
-            Some(old) if is_remote(old) == is_shared => return Ok(old.clone()),
-            None if self.at(&self.funnel_place).is_none() => return Ok(Object::new()),
-            Some(_) => "it reaches the gateway in another way; run `toolfunnel disconnect` first",
-            None => r#"it has another server called "toolfunnel"; rename that first"#,
-        }))
+        match self.funnel() {
+            Some(old) if is_remote(old) == is_shared => Ok(old.clone()),
+            Some(_) => {
+                Err(self.fault("it reaches the gateway in another way; run `toolfunnel disconnect` first"))
+            }
+            None if self.at(&self.funnel_place).is_none() => Ok(Object::new()),
+            None => Err(self.fault(format!("it has another server called {FUNNEL:?}; rename that first"))),
+        }
     }
 
-    pub fn apply(&self, changes: &Changes<'_>, is_dry_run: bool) -> Result<Edited, ConfigError> {
-        let Changes { funnel, moved, protected, uses } = changes;
+    pub fn apply(&self, changes: Changes<'_>, is_dry_run: bool) -> Result<Edited, ConfigError> {
         // A running client may have rewritten the file while servers were being tried.
         let now = ClientConfig::open(self.home, self.file)?;
         let mut receipt = now.receipt.clone().unwrap_or_else(|| Receipt {
             displaced: Vec::from_iter(now.funnel().map(|old| (now.funnel_place.clone(), old.clone()))),
             ..Receipt::default()
         });
-        let mut edits = Vec::new();
-        let moves = moved.iter().map(|server| (server, None));
-        for (server, entry) in moves.chain(protected.iter().map(|(server, entry)| (server, Some(entry)))) {
-            let Server { place, written, original, .. } = server;
+        let (mut edits, mut removed, mut entry) = (Vec::new(), Vec::new(), Object::new());
+        for (Server { place, written, original, .. }, new) in changes.servers {
             if !is_same(now.at(place).map(|server| &server.written), Some(written)) {
                 return Err(self.fault(CHANGED_MEANWHILE));
             }
             receipt.displaced.retain(|(own, _)| own != place);
             receipt.remote.retain(|(own, _)| own != place);
-            if entry.is_none() {
+            if new.is_none() {
                 receipt.displaced.push((place.clone(), original.clone()));
+                removed.push(place.name.clone());
             } else if is_remote(original) {
                 receipt.remote.push((place.clone(), entry::taken_out_of(original)));
             }
-            edits.push((place.clone(), entry.cloned()));
+            edits.push((place.clone(), new));
         }
-        if let Some(funnel) = funnel {
-            receipt.is_shared = is_remote(funnel);
-            edits.push((now.funnel_place.clone(), Some(funnel.clone())));
+        if let Some(funnel) = changes.funnel {
+            entry = new_fields(now.funnel().unwrap_or(&Object::new()), &funnel);
+            receipt.is_shared = is_remote(&funnel);
+            edits.push((now.funnel_place.clone(), Some(funnel)));
         }
         let text = now.edited(edits)?;
-        receipt.uses.upstreams.extend(uses.upstreams.iter().cloned());
-        receipt.uses.rules.extend(uses.rules.iter().cloned());
-        let is_unbroken = now.receipt.is_none() || now.is_as_we_left_it();
-        receipt.written = text.as_ref().filter(|_| is_unbroken).map(crypto::sha256);
-        let removed = moved.iter().map(|server| server.place.name.clone()).collect();
-        Ok(Edited { removed, ..now.write(text, Some(receipt), is_dry_run)? })
+        receipt.uses.upstreams.extend(changes.uses.upstreams);
+        receipt.uses.rules.extend(changes.uses.rules);
+        let is_ours_alone = now.receipt.is_none() || now.is_as_we_left_it();
+        receipt.written = text.as_ref().filter(|_| is_ours_alone).map(crypto::sha256);
+        Ok(Edited { entry, removed, ..now.write(text, Some(receipt), is_dry_run)? })
     }
 
     /// Takes the gateway out, and puts back what it displaced. Edits by others since then are kept.
@@ -199,9 +192,8 @@ impl<'a> ClientConfig<'a> {
     /// What the home has for this file, and for no other.
     pub fn sole_uses(&self) -> Result<Uses, ConfigError> {
         let mut uses = self.receipt.clone().unwrap_or_default().uses;
-        for Receipt { uses: other, .. } in
-            Receipt::all(self.home, Some(&Receipt::path(self.home, self.file)))?
-        {
+        let others = Receipt::all(self.home, Some(&Receipt::path(self.home, self.file)))?;
+        for Receipt { uses: other, .. } in others {
             uses = Uses { upstreams: &uses.upstreams - &other.upstreams, rules: &uses.rules - &other.rules };
         }
         Ok(uses)
@@ -266,6 +258,15 @@ impl<'a> ClientConfig<'a> {
 
 fn is_remote(entry: &Object) -> bool {
     !entry.has("command")
+}
+
+fn new_fields(old: &Object, new: &Object) -> Object {
+    let changed = new.iter().filter(|(key, value)| old.get(key).map(Tree::of) != Some(Tree::of(value)));
+    let changed: Object = changed.map(|(key, value)| (key, value.clone())).collect();
+    changed.map_values(|key, value| match key {
+        "env" | "headers" | "http_headers" => value.fields().iter().map(|(name, _)| name).collect(),
+        _ => value.clone(),
+    })
 }
 
 /// The keys that lead to a table of servers, the table, and the only project that it is for.

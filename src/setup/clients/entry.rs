@@ -53,8 +53,9 @@ fn with_command_line(client: Client, entry: Object, line: &[String]) -> Object {
     }
 }
 
-/// The values that `line` gives to `flag`, in either spelling.
-pub fn values_of(line: &[String], flag: &str) -> Vec<String> {
+/// The values of `flag` in the entry's command line, as `--flag VALUE` or `--flag=VALUE`.
+pub fn values_of(entry: &Object, flag: &str) -> Vec<String> {
+    let line = command_line(entry);
     let value = |(at, word): (usize, &String)| match word.strip_prefix(flag)? {
         "" => line.get(at + 1).cloned(),
         rest => rest.strip_prefix('=').map(str::to_owned),
@@ -137,10 +138,10 @@ pub(super) fn protection(
     let line = command_line(&server.written);
     let (own, program) = line.split_at(line.iter().position(|word| word == "--").unwrap_or(line.len()));
     let value = |flag: &str| own.iter().skip_while(|word| *word != flag).nth(1);
+    let id = value("--upstream").filter(|_| value("--config-dir").map(Path::new) == Some(home.root()))?;
     let original = match program {
-        _ if Path::new(value("--config-dir")?) != home.root() => return None,
         [] => taken_out?.clone().with_all(&without(&server.written, &PROGRAM_KEYS)),
         [_, program @ ..] => with_command_line(server.client, server.written.clone(), program),
     };
-    Some((value("--upstream")?.clone(), original))
+    Some((id.clone(), original))
 }

@@ -38,11 +38,8 @@ impl ConfigFile {
         }
         for client in one_or_all(client) {
             if let Some(own) = client.project_files().find(|own| path.ends_with(own)) {
-                return ConfigFile {
-                    client,
-                    project: path.ancestors().nth(own.iter().count()).map(real),
-                    path,
-                };
+                let project = path.ancestors().nth(own.iter().count()).map(real);
+                return ConfigFile { client, path, project };
             }
         }
         let by_name = match path.file_name().and_then(OsStr::to_str).unwrap_or_default() {

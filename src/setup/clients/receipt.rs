@@ -41,9 +41,8 @@ impl Receipt {
     }
 
     pub fn read(path: &Path) -> Result<Option<Receipt>, ConfigError> {
-        document::read(path)?
-            .map(|text| jsonc::parse(&text).map_err(|cause| in_file(path, cause)))
-            .transpose()
+        let Some(text) = document::read(path)? else { return Ok(None) };
+        jsonc::parse(&text).map(Some).map_err(|cause| in_file(path, cause))
     }
 
     /// The receipts of a home, but for the one at `except`.

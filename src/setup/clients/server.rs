@@ -152,9 +152,8 @@ impl Server {
             (false, false) => overlay.has("args"),
         };
         if is_mixed && !file.is_own {
-            let advice = "give that entry a name of its own";
-            self.obstacles
-                .push(format!("{} changes a part of how it is reached; {advice}", file.path.display()));
+            let cause = format!("{} changes a part of how it is reached", file.path.display());
+            self.obstacles.push(format!("{cause}; give that entry a name of its own"));
         }
     }
 }

@@ -117,14 +117,14 @@ impl Settings {
                 continue;
             }
             // An import relies on the permissions in Claude Code's settings, so those must be valid.
-            let is_vital = client == Client::ClaudeCode && claude::is_settings(&path);
-            let fields = read(&path).and_then(|fields| match is_vital.then(|| claude::read(&fields)) {
+            let must_be_valid = client == Client::ClaudeCode && claude::is_settings(&path);
+            let fields = read(&path).and_then(|fields| match must_be_valid.then(|| claude::read(&fields)) {
                 Some(Err(cause)) => Err(in_file(&path, cause)),
                 _ => Ok(fields),
             });
             match (file(holds_in), fields) {
                 (file, Ok(fields)) => files.push(file.with_fields(fields, client)),
-                (file, Err(fault)) if is_vital && file.holds_here => return Err(fault),
+                (file, Err(fault)) if must_be_valid && file.holds_here => return Err(fault),
                 (file, Err(fault)) => files.push(SettingsFile { fault: Some(fault), ..file }),
             }
         }
@@ -169,10 +169,10 @@ impl SettingsFile {
     fn with_fields(self, fields: Object, client: Client) -> SettingsFile {
         let read = [client.layout().read, &[client.table(), "hooks"]].concat();
         // Of Claude Code's files, an editor takes only the hooks.
-        let is_borrowed = client != Client::ClaudeCode && self.path.iter().any(|part| part == ".claude");
+        let has_only_hooks = client != Client::ClaudeCode && self.path.iter().any(|part| part == ".claude");
         let is_bare_table = self.is_own && self.path.ends_with(".mcp.json");
         let unread =
-            if is_bare_table || is_borrowed { Object::new() } else { entry::without(&fields, &read) };
+            if is_bare_table || has_only_hooks { Object::new() } else { entry::without(&fields, &read) };
         let unread = Json::from(unread).text().to_lowercase();
         SettingsFile { hooks: Hook::all_in(&fields), unread, fields, ..self }
     }

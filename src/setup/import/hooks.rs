@@ -18,7 +18,7 @@ use crate::wire::{Json, Object};
 
 const TOOL_EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
 /// The keys of a handler that mean the same here.
-const CARRIED: [&str; 8] =
+const SAME_KEYS: [&str; 8] =
     ["type", "command", "args", "url", "headers", "allowedEnvVars", "timeout", "onFailure"];
 
 /// What an imported command begins with.
@@ -99,9 +99,10 @@ pub fn import_hooks(
         new.iter().try_for_each(|id| policy::set_switch(&editor, &catalog.config, id, None))?;
         POLICY.change(&editor, |rows| {
             entries.iter().for_each(|entry| rows.append(entry));
-            older
-                .iter()
-                .try_for_each(|id| rows.get(id).map(|row| entry_list::patch(&row, &as_in_claude_code())))
+            for id in older {
+                entry_list::patch(&rows.get(id)?, &as_in_claude_code());
+            }
+            Ok(())
         })?;
         config_editor.record("hook_import", Object::of("ids", Json::of(&added)));
     }
@@ -128,10 +129,10 @@ pub fn entry_for(Hook { event, matcher, handler }: &Hook) -> Result<(String, Obj
         None => whole_name_matcher(matcher),
     };
     let selected = Object::of("event", event).with_some("matcher", matcher);
-    let carried = CARRIED.into_iter().fold(selected, |entry, key| entry.with_some(key, handler.get(key)));
-    let carried = in_project(carried, handler.has("shell"));
-    let id = format!("claude-{:.8}", crypto::sha256(Tree::of(&Json::from(&carried)).canonical().text()));
-    let entry = Object::of("id", &id).with_all(&carried).with_all(&as_in_claude_code());
+    let fields = SAME_KEYS.into_iter().fold(selected, |entry, key| entry.with_some(key, handler.get(key)));
+    let fields = in_project(fields, handler.has("shell"));
+    let id = format!("claude-{:.8}", crypto::sha256(Tree::of(&Json::from(&fields)).canonical().text()));
+    let entry = Object::of("id", &id).with_all(&fields).with_all(&as_in_claude_code());
     policy::checked_new(&entry).map(|_| (id, entry))
 }
 
@@ -171,9 +172,8 @@ fn in_project(entry: Object, wants_bash: bool) -> Object {
         // A braced reference would be filled in as text, before the shell could quote it.
         None => ("bash", command.replace("${CLAUDE_PROJECT_DIR}", "${CLAUDE_PROJECT_DIR:-}"), Vec::new()),
     };
-    entry
-        .with("command", shell)
-        .with("args", [vec!["-c".to_owned(), format!("{TO_PROJECT}{line}")], words].concat())
+    let args = [vec!["-c".to_owned(), format!("{TO_PROJECT}{line}")], words].concat();
+    entry.with("command", shell).with("args", args)
 }
 
 /// The script that an imported hook runs in `project`, as far as its first two words tell.

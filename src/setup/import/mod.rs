@@ -59,9 +59,8 @@ impl Setup<'_> {
         {
             let planned = std::mem::replace(&mut self.upstreams, old_upstreams);
             for report in reports.iter_mut().filter(|report| report.outcome != Outcome::Skipped) {
-                if !report.rules.is_empty()
-                    || by_id(&planned, &report.id) != by_id(&self.upstreams, &report.id)
-                {
+                let is_unwritten = by_id(&planned, &report.id) != by_id(&self.upstreams, &report.id);
+                if is_unwritten || !report.rules.is_empty() {
                     report.rules.retain(|id| by_id(&self.policy, id).is_some());
                     (report.outcome, report.loses_environment) = (Outcome::Failed, false);
                     report.notes = vec![error.to_string()];
@@ -130,11 +129,9 @@ impl Setup<'_> {
                     notes.push("disabled, as it was".to_owned());
                 }
                 let inputs = BTreeSet::from_iter(server.inputs.iter().map(|(name, _)| name));
-                notes.extend(
-                    inputs
-                        .iter()
-                        .map(|name| format!("set {name} to the value that the client asked you for")),
-                );
+                for name in &inputs {
+                    notes.push(format!("set {name} to the value that the client asked you for"));
+                }
                 let launch =
                     upstreams::checked(&entry)?.launch(self.editor.home, &self.config.settings.secrets);
                 notes.extend(launch.err().filter(|_| inputs.is_empty()).map(|cause| cause.to_string()));
