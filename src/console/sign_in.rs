@@ -21,6 +21,8 @@ impl Console {
 
     /// Returns the link, unless client credentials work without a person.
     pub(super) fn begin_sign_in(&self, id: &str) -> Result<Option<String>> {
+        // An earlier one may hold the callback port.
+        *lock(&self.sign_in) = None;
         let sign_in = self.account_with_secrets(id)?.sign_in();
         let sign_in = sign_in.map_err(|cause| format!("cannot sign in to {id}: {cause}"))?;
         let url = sign_in.as_ref().map(|sign_in| sign_in.url.clone());

@@ -216,6 +216,23 @@ fn client_credentials_need_no_person_and_leave_no_secret_on_disk() {
 }
 
 #[test]
+fn the_console_signs_in_through_a_browser_and_only_the_last_link_works() {
+    let (issuer, scratch) = protected();
+    let console = crate::console::Console::start(&scratch);
+    let begin = || console.act("begin_sign_in", json!({"id": "far"})).as_str().unwrap().to_owned();
+    let (abandoned, link) = (begin(), begin());
+    let state_of = |link: &str| parse_form(link.split_once('?').unwrap().1)["state"].clone();
+    let stale = link.replace(&state_of(&link), &state_of(&abandoned));
+    let browser = std::thread::spawn(move || [browse(&stale), browse(&link)]);
+    console.act("await_sign_in", json!({"id": "far"}));
+    let [refused, accepted] = browser.join().unwrap();
+    assert_has(&refused, "not the sign-in that ToolFunnel is waiting for");
+    assert_has(&accepted, "ToolFunnel is signed in");
+    assert_eq!(issuer.forms("/token").len(), 1);
+    scratch.run(&["call", "far_do"]).ok();
+}
+
+#[test]
 fn the_console_signs_in_with_a_secret_from_a_file() {
     let (issuer, _) = protected();
     let oauth = json!({"grant": "client_credentials", "clientId": "robot", "clientSecret": "${KEY}"});
