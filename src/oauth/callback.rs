@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tiny_http::{Request, Response, Server};
 
-use super::OAuthError;
+use super::{OAuthError, Result};
 use crate::common::http::{Url, form_value};
 use crate::common::{Cancel, crypto, workers};
 use crate::home::expose::OAuth;
@@ -25,7 +25,7 @@ pub struct Callback {
 pub struct BrowserVisit(Request);
 
 impl Callback {
-    pub fn open(settings: &OAuth) -> Result<Callback, OAuthError> {
+    pub fn open(settings: &OAuth) -> Result<Callback> {
         let written = settings.redirect_uri.as_deref().unwrap_or("http://127.0.0.1/callback");
         let Some(url) = Url::parse(written).ok().filter(|url| url.is_loopback() && !url.is_https()) else {
             let cause = "oauth.redirectUri must be an http URL of localhost, 127.0.0.1 or [::1]";
@@ -45,7 +45,7 @@ impl Callback {
     }
 
     /// Waits for the visit that has our `state`. Any page can send the browser here, so others change nothing.
-    pub fn wait(&self, cancel: &Cancel) -> Result<BrowserVisit, OAuthError> {
+    pub fn wait(&self, cancel: &Cancel) -> Result<BrowserVisit> {
         let deadline = Instant::now() + PATIENCE;
         let failure = |error| OAuthError::Callback(format!("the callback port failed: {error}"));
         while Instant::now() < deadline {

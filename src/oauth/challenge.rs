@@ -15,7 +15,7 @@ const MOST_SCOPES: usize = 256;
 pub struct Challenge {
     pub(super) resource_metadata: Option<String>,
     pub(super) scopes: Vec<String>,
-    /// The token is good, and too narrow.
+    /// The token is valid, but has too few scopes.
     #[serde(skip)]
     pub lacks_scope: bool,
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::OAuthError::{self, Server, Settings};
+use super::OAuthError::{Server, Settings};
 use super::discovery::{IssuerMetadata, lists};
-use super::{Account, web};
+use super::{Account, Result, web};
 use crate::common::http::Url;
 use crate::home::expose::OAuth;
 use crate::wire::{Json, Object};
@@ -50,11 +50,7 @@ impl OAuthClient {
 
 impl Account {
     /// A client that can be sent back to `redirect_uri`.
-    pub(super) fn client_at(
-        &self,
-        server: &IssuerMetadata,
-        redirect_uri: &str,
-    ) -> Result<OAuthClient, OAuthError> {
+    pub(super) fn client_at(&self, server: &IssuerMetadata, redirect_uri: &str) -> Result<OAuthClient> {
         if let Some(client) = OAuthClient::configured(&self.remote.oauth, server) {
             return Ok(client);
         }
@@ -76,12 +72,7 @@ impl Account {
     }
 
     /// Each sign-in registers anew (RFC 7591), since its port is new and an old client may have been deleted.
-    fn register(
-        &self,
-        server: &IssuerMetadata,
-        url: &str,
-        redirect_uri: &str,
-    ) -> Result<OAuthClient, OAuthError> {
+    fn register(&self, server: &IssuerMetadata, url: &str, redirect_uri: &str) -> Result<OAuthClient> {
         let asked = AuthMethod::choose(server, [AuthMethod::Nothing, AuthMethod::Basic, AuthMethod::Post]);
         let request = Object::of("client_name", "ToolFunnel")
             .with("application_type", "native")

@@ -7,7 +7,7 @@ use super::OAuthError::{self, Server};
 use super::client::OAuthClient;
 use super::token::TokenSource;
 use super::web::{self, SafeFetcher};
-use super::{Account, Challenge, union};
+use super::{Account, Challenge, Result, union};
 use crate::common::http::{self, Url};
 use crate::wire::{Json, Object};
 
@@ -58,7 +58,7 @@ impl IssuerMetadata {
 
 impl Account {
     /// What the upstream says to a harmless request with no token.
-    pub(super) fn probe(&self) -> Result<Option<Challenge>, OAuthError> {
+    pub(super) fn probe(&self) -> Result<Option<Challenge>> {
         const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
         let (web, upstream) = (&self.web, &self.web.upstream);
         let mut headers = Vec::from_iter(self.remote.headers.iter().map(|(name, value)| (&**name, &**value)));
@@ -72,10 +72,7 @@ impl Account {
         Ok(Challenge::of(&http::follow(upstream, send, admit)?))
     }
 
-    pub(super) fn discover(
-        &self,
-        challenge: &Challenge,
-    ) -> Result<(ResourceMetadata, IssuerMetadata), OAuthError> {
+    pub(super) fn discover(&self, challenge: &Challenge) -> Result<(ResourceMetadata, IssuerMetadata)> {
         let (web, settings) = (&self.web, &self.remote.oauth);
         // A token must not be sent there unencrypted.
         web.admit(&self.remote.url)?;
@@ -91,9 +88,8 @@ impl Account {
         };
         // The upstream names the issuer, so it could name one that wants to steal the secret.
         let earlier = self.store.read().terms.map(|terms| terms.issuer);
-        if let Some(earlier) =
-            earlier.filter(|earlier| settings.client_id.is_some() && *earlier != server.issuer)
-        {
+        let other = earlier.filter(|earlier| *earlier != server.issuer);
+        if let (Some(earlier), Some(_)) = (other, &settings.client_id) {
             return Err(Server(format!(
                 "the server has changed its issuer from {earlier} to {:.200}. If the configured client belongs \
                  there, run `toolfunnel logout` for this upstream first",
@@ -124,7 +120,7 @@ impl Account {
 }
 
 impl SafeFetcher {
-    fn find_resource(&self, challenge: &Challenge) -> Result<Option<ResourceMetadata>, OAuthError> {
+    fn find_resource(&self, challenge: &Challenge) -> Result<Option<ResourceMetadata>> {
         let root = format!("{}/.well-known/oauth-protected-resource", self.upstream.origin());
         let mut places = vec![format!("{root}{}", self.upstream.path()), root];
         places.splice(..0, challenge.resource_metadata.clone());
@@ -142,7 +138,7 @@ impl SafeFetcher {
     }
 
     /// The metadata that is published under `at`. It must be that of `issuer`, apart from a slash at the end.
-    fn find_issuer(&self, at: &str, issuer: &str) -> Result<Option<IssuerMetadata>, OAuthError> {
+    fn find_issuer(&self, at: &str, issuer: &str) -> Result<Option<IssuerMetadata>> {
         let mut outcome = Ok(None);
         for place in http::metadata_places(&self.admit(at)?) {
             let Some(document) = self.document(&place)? else { continue };
@@ -162,18 +158,18 @@ impl SafeFetcher {
 
     /// Some issuers publish their metadata only at a URL that the upstream lists. Such a URL must have the issuer's
     /// origin, since anyone else could publish the issuer's name with endpoints of their own.
-    fn find_configured_issuer(&self, issuer: &str, listed: &[String]) -> Result<IssuerMetadata, OAuthError> {
+    fn find_configured_issuer(&self, issuer: &str, listed: &[String]) -> Result<IssuerMetadata> {
         let origin = self.admit(issuer)?.origin();
         let nearby = listed.iter().find(|at| Url::parse(at).is_ok_and(|at| at.origin() == origin));
-        match (self.find_issuer(issuer, issuer), nearby) {
-            (Ok(None) | Err(_), Some(at)) => self.find_issuer(at, issuer),
-            (found, _) => found,
-        }?
-        .ok_or_else(|| no_metadata(issuer))
+        let found = match (self.find_issuer(issuer, issuer), nearby) {
+            (Ok(None) | Err(_), Some(at)) => self.find_issuer(at, issuer)?,
+            (found, _) => found?,
+        };
+        found.ok_or_else(|| no_metadata(issuer))
     }
 
-    /// A server of 2025-03-26 is its own issuer, with set paths unless it publishes others.
-    fn assume_own_origin(&self) -> Result<IssuerMetadata, OAuthError> {
+    /// A server of 2025-03-26 is its own issuer, with fixed paths unless it publishes others.
+    fn assume_own_origin(&self) -> Result<IssuerMetadata> {
         let origin = self.upstream.origin();
         Ok(self.find_issuer(&origin, &origin)?.unwrap_or_else(|| IssuerMetadata {
             issuer: origin.clone(),
@@ -190,7 +186,7 @@ fn no_metadata(issuer: &str) -> OAuthError {
     Server(format!("the issuer {issuer:.200} publishes no metadata"))
 }
 
-fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T, OAuthError> {
+fn decode<T: serde::de::DeserializeOwned>(document: Object, what: &str) -> Result<T> {
     Json::from(document)
         .decode()
         .map_err(|error| Server(format!("the {what} cannot be read: {:.200}", error.to_string())))

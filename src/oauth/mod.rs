@@ -27,6 +27,8 @@ use crate::common::lock;
 use crate::home::Home;
 use crate::home::expose::{Grant, Remote};
 
+type Result<T, E = OAuthError> = std::result::Result<T, E>;
+
 /// The id of the upstream that `toolfunnel --url` serves.
 pub const ONE_OFF_ID: &str = "wrapped";
 
@@ -66,13 +68,13 @@ impl Account {
     }
 
     /// Forgets the sign-in. The inner error says why its issuer could not be told so.
-    pub fn sign_out(&self) -> Result<Result<(), OAuthError>, OAuthError> {
+    pub fn sign_out(&self) -> Result<Result<()>> {
         let StoredAccount { terms, tokens, .. } = self.store.remove()?;
         Ok(terms.zip(tokens).map_or(Ok(()), |(terms, tokens)| self.revoke(&terms, &tokens)))
     }
 
     /// The token to send, if there is one.
-    pub fn token(&self) -> Result<Option<String>, OAuthError> {
+    pub fn token(&self) -> Result<Option<String>> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
             let mut client_tokens = lock(&self.client_tokens);
             if let Some((terms, tokens)) = client_tokens.as_mut().filter(|(_, tokens)| tokens.is_due()) {
@@ -87,11 +89,7 @@ impl Account {
     }
 
     /// A token to try in place of the one that was answered with `challenge`.
-    pub fn replace(
-        &self,
-        rejected: Option<&str>,
-        challenge: &Challenge,
-    ) -> Result<Option<String>, OAuthError> {
+    pub fn replace(&self, rejected: Option<&str>, challenge: &Challenge) -> Result<Option<String>> {
         if self.remote.oauth.grant == Grant::ClientCredentials {
             let mut client_tokens = lock(&self.client_tokens);
             if client_tokens.as_ref().is_none_or(|(_, tokens)| Some(tokens.access.as_str()) == rejected) {
@@ -102,13 +100,13 @@ impl Account {
         }
         match self.store.read().tokens {
             Some(tokens) if Some(tokens.access.as_str()) != rejected => Ok(Some(tokens.access)),
-            // A refresh cannot widen a token.
+            // A refresh cannot add scopes.
             Some(tokens) if !challenge.lacks_scope => self.refresh(&tokens.access),
             _ => Ok(None),
         }
     }
 
-    /// Notes a challenge that no token of ours meets, and says what to do. It completes "the upstream …".
+    /// Records a challenge that no token of ours meets, and says what to do. It completes "the upstream …".
     pub fn advise(&self, challenge: &Challenge) -> String {
         let (scopes, command, record) = (challenge.scopes.join(" "), &self.command, self.store.read());
         let settings = &self.remote.oauth;
@@ -143,7 +141,7 @@ impl Account {
     }
 
     /// A refresh token may work only once, so it is read, spent and replaced under the lock.
-    fn refresh(&self, stale: &str) -> Result<Option<String>, OAuthError> {
+    fn refresh(&self, stale: &str) -> Result<Option<String>> {
         let (lock, mut record) = (self.store.lock()?, self.store.read());
         let (Some(terms), Some(tokens)) = (&record.terms, record.tokens) else { return Ok(None) };
         if tokens.access != stale {
@@ -160,11 +158,7 @@ impl Account {
         Ok(record.tokens.map(|tokens| tokens.access))
     }
 
-    fn sign_in_as_client(
-        &self,
-        challenge: &Challenge,
-        held: &[String],
-    ) -> Result<(TokenSource, Tokens), OAuthError> {
+    fn sign_in_as_client(&self, challenge: &Challenge, held: &[String]) -> Result<(TokenSource, Tokens)> {
         let (resource, server) = self.discover(challenge)?;
         let client = OAuthClient::configured(&self.remote.oauth, &server).expect("the entry was checked");
         let terms = server.token_source(&resource, client, self.scopes_for(&resource, challenge, held));
@@ -176,7 +170,7 @@ impl Account {
         Ok((terms, tokens))
     }
 
-    fn ask_as_client(&self, terms: &TokenSource) -> Result<Tokens, OAuthError> {
+    fn ask_as_client(&self, terms: &TokenSource) -> Result<Tokens> {
         let form = [("grant_type", "client_credentials"), ("scope", &terms.scopes.join(" "))];
         self.request_tokens(terms, &form)
     }

@@ -7,7 +7,7 @@ use super::callback::{BrowserVisit, Callback};
 use super::discovery::{IssuerMetadata, lists};
 use super::store::StoredAccount;
 use super::token::TokenSource;
-use super::{Account, Challenge, web};
+use super::{Account, Challenge, Result, web};
 use crate::common::{Cancel, crypto};
 use crate::home::expose::Grant;
 
@@ -27,7 +27,7 @@ pub struct SignIn {
 
 impl Account {
     /// Begins a sign-in. `None` means that client credentials work, so that no person is needed.
-    pub fn sign_in(self) -> Result<Option<SignIn>, OAuthError> {
+    pub fn sign_in(self) -> Result<Option<SignIn>> {
         if self.has_own_credentials() {
             let cause =
                 "its entry sets the Authorization header or has a password in its URL; remove that first";
@@ -43,7 +43,7 @@ impl Account {
         self.begin(record.terms, &challenge).map(Some)
     }
 
-    fn begin(self, earlier: Option<TokenSource>, challenge: &Challenge) -> Result<SignIn, OAuthError> {
+    fn begin(self, earlier: Option<TokenSource>, challenge: &Challenge) -> Result<SignIn> {
         let (resource, server) = self.discover(challenge)?;
         self.check_pkce(&server)?;
         let no_page = || Server(format!("{:.200} has no sign-in page", server.issuer));
@@ -78,7 +78,7 @@ impl Account {
         Ok(SignIn { url, account: self, terms, callback, verifier, needs_iss })
     }
 
-    fn check_pkce(&self, server: &IssuerMetadata) -> Result<(), OAuthError> {
+    fn check_pkce(&self, server: &IssuerMetadata) -> Result<()> {
         let advice = match &server.code_challenge_methods_supported {
             methods if lists(methods, "S256") => return Ok(()),
             None if self.remote.oauth.assume_pkce => return Ok(()),
@@ -94,7 +94,7 @@ impl Account {
 
 impl SignIn {
     /// Waits until the tokens are stored, the sign-in has failed, or `cancel` is set.
-    pub fn wait(&self, cancel: &Cancel) -> Result<(), OAuthError> {
+    pub fn wait(&self, cancel: &Cancel) -> Result<()> {
         let visit = self.callback.wait(cancel)?;
         let outcome = self.redeem(&visit);
         match &outcome {
@@ -104,7 +104,7 @@ impl SignIn {
         outcome
     }
 
-    fn redeem(&self, visit: &BrowserVisit) -> Result<(), OAuthError> {
+    fn redeem(&self, visit: &BrowserVisit) -> Result<()> {
         let (issuer, store) = (self.terms.issuer.clone(), &self.account.store);
         // This comes first, so that not even an error's text is taken from another issuer.
         if visit.parameter("iss").map_or(self.needs_iss, |iss| iss != issuer) {

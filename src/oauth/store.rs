@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::token::{TokenSource, Tokens};
-use super::{Challenge, OAuthError};
+use super::{Challenge, OAuthError, Result};
 use crate::common::crypto;
 use crate::home::expose::Remote;
 use crate::home::lock::lock_file;
@@ -44,22 +44,22 @@ impl Store {
     }
 
     /// The right to change the file. One exists at a time, across threads and processes.
-    pub fn lock(&self) -> Result<File, OAuthError> {
+    pub fn lock(&self) -> Result<File> {
         lock_file(&self.path.with_extension("lock"), LOCK_PATIENCE).map_err(|error| self.fault(error))
     }
 
-    pub fn write(&self, _lock: File, record: &StoredAccount) -> Result<(), OAuthError> {
+    pub fn write(&self, _lock: File, record: &StoredAccount) -> Result<()> {
         edit::replace(&self.path, Json::of(record).text().as_bytes()).map_err(|error| self.fault(error))
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut StoredAccount)) -> Result<(), OAuthError> {
+    pub fn change(&self, change: impl FnOnce(&mut StoredAccount)) -> Result<()> {
         let (lock, mut record) = (self.lock()?, self.read());
         change(&mut record);
         self.write(lock, &record)
     }
 
     /// Returns what the file held.
-    pub fn remove(&self) -> Result<StoredAccount, OAuthError> {
+    pub fn remove(&self) -> Result<StoredAccount> {
         let (_lock, record) = (self.lock()?, self.read());
         match fs::remove_file(&self.path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.fault(error)),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{AuthMethod, OAuthClient};
 use super::web::{self, JsonResponse};
-use super::{Account, OAuthError};
+use super::{Account, OAuthError, Result};
 use crate::common::{since_1970, text};
 use crate::home::Secrets;
 
@@ -41,11 +41,7 @@ impl Tokens {
 }
 
 impl Account {
-    pub(super) fn request_tokens(
-        &self,
-        terms: &TokenSource,
-        grant: &[(&str, &str)],
-    ) -> Result<Tokens, OAuthError> {
+    pub(super) fn request_tokens(&self, terms: &TokenSource, grant: &[(&str, &str)]) -> Result<Tokens> {
         let form = [grant, &[("resource", &terms.resource)]].concat();
         let answer = self.post_as_client(&terms.token_endpoint, &terms.client, &form)?;
         let body = &answer.body;
@@ -64,7 +60,7 @@ impl Account {
     }
 
     /// RFC 7009. An issuer that takes back a refresh token takes the access token with it.
-    pub(super) fn revoke(&self, terms: &TokenSource, tokens: &Tokens) -> Result<(), OAuthError> {
+    pub(super) fn revoke(&self, terms: &TokenSource, tokens: &Tokens) -> Result<()> {
         let Some(endpoint) = &terms.revocation_endpoint else { return Ok(()) };
         let form = [("token", tokens.refresh.as_ref().unwrap_or(&tokens.access).as_str())];
         let answer = self.post_as_client(endpoint, &terms.client, &form)?;
@@ -80,7 +76,7 @@ impl Account {
         endpoint: &str,
         client: &OAuthClient,
         form: &[(&str, &str)],
-    ) -> Result<JsonResponse, OAuthError> {
+    ) -> Result<JsonResponse> {
         let (id, secret) = (client.id.as_str(), self.secret_of(client));
         let credentials = format!("{}:{}", web::escape(id), web::escape(secret));
         let basic = format!("Basic {}", BASE64_STANDARD.encode(credentials));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{Method, StatusCode};
 
-use super::OAuthError;
+use super::{OAuthError, Result};
 use crate::common::TlsFiles;
 use crate::common::http::{self, Response, Url};
 use crate::wire::Object;
@@ -29,12 +29,12 @@ pub struct JsonResponse {
 
 impl SafeFetcher {
     /// Reads a URL that came from the upstream or its authorization server.
-    pub fn admit(&self, text: &str) -> Result<Url, OAuthError> {
+    pub fn admit(&self, text: &str) -> Result<Url> {
         let bad = |cause| OAuthError::Server(format!("the server names a bad address: {cause}"));
         self.check(Url::parse(text).map_err(bad)?)
     }
 
-    fn check(&self, url: Url) -> Result<Url, OAuthError> {
+    fn check(&self, url: Url) -> Result<Url> {
         let cause = if !url.is_https() && !url.is_loopback() {
             format!("{url} does not use https, which a sign-in needs")
         } else if exposure(&url) < exposure(&self.upstream) {
@@ -46,7 +46,7 @@ impl SafeFetcher {
     }
 
     /// Fetches a public document, wherever it has moved. `None` if nothing is published there.
-    pub fn document(&self, url: &str) -> Result<Option<Object>, OAuthError> {
+    pub fn document(&self, url: &str) -> Result<Option<Object>> {
         let url = self.admit(url)?;
         let get = |url: &Url| self.send(Method::GET, url, &[("accept", JSON)], ());
         let response = http::follow(&url, get, |moved, _| self.check(moved))?;
@@ -60,7 +60,7 @@ impl SafeFetcher {
     }
 
     /// Posts credentials, which follow no redirect.
-    pub fn post(&self, url: &str, headers: &[(&str, &str)], body: &str) -> Result<JsonResponse, OAuthError> {
+    pub fn post(&self, url: &str, headers: &[(&str, &str)], body: &str) -> Result<JsonResponse> {
         let url = self.admit(url)?;
         let response = self.send(Method::POST, &url, &[headers, &[("accept", JSON)]].concat(), body)?;
         let status = response.status();
@@ -73,7 +73,7 @@ impl SafeFetcher {
         url: &Url,
         headers: &[(&str, &str)],
         body: impl ureq::AsSendBody,
-    ) -> Result<Response, OAuthError> {
+    ) -> Result<Response> {
         // The upstream chooses the other origins, so they are not shown its client certificate.
         let authority = TlsFiles { ca_file: self.tls.ca_file.clone(), ..TlsFiles::default() };
         let files = if url.origin() == self.upstream.origin() { &self.tls } else { &authority };

@@ -16,7 +16,7 @@ use crate::os::socket::{Wakeup, wait_readable};
 const IDLE: Duration = Duration::from_secs(120);
 /// Closing a socket that has unread input resets it, which could cost the client our last response.
 const DRAIN: Duration = Duration::from_secs(2);
-/// Each this many bytes of a body put its deadline off by a second.
+/// In bytes a second. Each time this much of a body arrives, its deadline moves by a second.
 const SLOWEST_RATE: f64 = 16_384.0;
 /// Each connection keeps a buffer of this size. Most requests fit in it.
 const BUFFER_BYTES: usize = 4 << 10;
