@@ -1,7 +1,7 @@
 //! Where an absolute path leads, by each way in which tools follow one.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::GateIo;
 use crate::common::text;
@@ -78,13 +78,13 @@ fn has_other_forms(name: &str) -> bool {
 }
 
 /// The names in a folder, by their composed form.
-type Listing = HashMap<String, Vec<String>>;
+type Listing = BTreeMap<String, Vec<String>>;
 
 /// Looks at each name once, so that all of a call's paths and rules see one state of the disk.
 pub struct Resolver<'a> {
     pub io: &'a dyn GateIo,
-    nodes: RefCell<HashMap<String, Node>>,
-    listings: RefCell<HashMap<String, Listing>>,
+    nodes: RefCell<BTreeMap<String, Node>>,
+    listings: RefCell<BTreeMap<String, Listing>>,
 }
 
 impl<'a> Resolver<'a> {
