@@ -26,12 +26,6 @@ impl fmt::Display for UnknownProfile {
 
 impl std::error::Error for UnknownProfile {}
 
-impl From<UnknownProfile> for String {
-    fn from(error: UnknownProfile) -> String {
-        error.to_string()
-    }
-}
-
 impl<'a> View<'a> {
     /// What lies within all of `profiles`.
     pub fn new(catalog: &'a Catalog, profiles: &[String]) -> Result<View<'a>, UnknownProfile> {

@@ -13,9 +13,8 @@ use crate::{manage, os};
 
 #[derive(Default)]
 pub struct Catalogs {
+    /// `None` from a change until it is next needed.
     latest: Option<Arc<Catalog>>,
-    /// Something has changed since `latest` was built.
-    is_outdated: bool,
     /// By tool id, each worked out at the tool's first call.
     policies: RefCell<HashMap<String, Arc<ToolPolicy>>>,
 
@@ -29,20 +28,17 @@ pub struct Catalogs {
 
 impl Catalogs {
     pub fn invalidate(&mut self, has_other_tools: bool) {
-        (self.is_outdated, self.is_unannounced) = (true, true);
+        (self.latest, self.is_unannounced) = (None, true);
         self.has_other_tools |= has_other_tools;
         self.policies.get_mut().clear();
     }
 
     /// The catalog as things stand. No call is routed by an older one.
     pub fn current(&mut self, upstreams: &Upstreams, cx: &Context) -> Arc<Catalog> {
-        if let Some(latest) = self.latest.as_ref().filter(|_| !self.is_outdated) {
-            return Arc::clone(latest);
-        }
-        let native = if cx.options.overrides.given.is_some() { &[] } else { manage::tools() };
-        let catalog = Catalog::new(Arc::clone(&cx.config), native, upstreams.listings());
-        self.is_outdated = false;
-        Arc::clone(self.latest.insert(Arc::new(catalog)))
+        Arc::clone(self.latest.get_or_insert_with(|| {
+            let native = if cx.options.overrides.given.is_some() { &[] } else { manage::tools() };
+            Arc::new(Catalog::new(Arc::clone(&cx.config), native, upstreams.listings()))
+        }))
     }
 
     pub fn policy(&self, config: &Config, tool: &Identity) -> Arc<ToolPolicy> {

@@ -39,7 +39,7 @@ use self::event::{Event, Input, Job, Report, Update};
 use self::intake::ClientRequest;
 use self::questions::{Asker, Question, Questions};
 use self::sessions::{SessionId, Sessions};
-use self::subscriptions::{Filter, Subscription, Subscriptions};
+use self::subscriptions::{Listener, Subscription, Subscriptions};
 use self::upstreams::{Inspection, Link, LinkId, Owner, Upstreams};
 use crate::common::Slots;
 use crate::home::Config;
@@ -229,7 +229,7 @@ impl Dispatcher {
         for upstream in self.upstreams.iter_mut() {
             upstream.close_links(is_theirs, "was stopped with its client", &mut self.cx);
         }
-        if self.subscriptions.remove_all_of(id) {
+        if self.subscriptions.remove_all(Listener::Session(id)) {
             self.sync_links();
         }
     }

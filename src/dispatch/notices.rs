@@ -3,11 +3,9 @@
 
 use std::collections::HashSet;
 
+use super::subscriptions::{self, Filter, Listener, Subscription};
 use super::upstreams::Link;
-use super::{
-    Asker, Call, CallId, Dispatcher, Effect, Filter, LinkId, Owner, Question, Report, SessionId, Stage,
-    Subscription,
-};
+use super::{Asker, Call, CallId, Dispatcher, Effect, LinkId, Owner, Question, Report, SessionId, Stage};
 use crate::wire::{Id, Level, List, Message, Object, RpcError, code, meta};
 
 const AMBIGUOUS: &str = "the gateway cannot tell which of its clients this is meant for; \
@@ -152,19 +150,18 @@ impl Dispatcher {
     }
 
     fn on_resource_updated(&mut self, link: LinkId, params: &Object) {
-        let (Some(upstream), updated) = (self.upstreams.behind(link), params.str("uri").unwrap_or_default())
-        else {
-            return;
-        };
-        let subscribers: HashSet<_> = (upstream.served_by(link, &self.subscriptions, &self.cx))
-            .filter_map(|(wanted, owner, call)| Some((wanted.translate(&updated)?, owner.session(), call)))
-            .collect();
-        for (uri, session, call) in subscribers {
+        let Some(upstream) = self.upstreams.behind(link) else { return };
+        let updated = params.str("uri").unwrap_or_default();
+        let served = upstream.served_by(link, &self.subscriptions, &self.cx).into_iter();
+        let told: HashSet<_> =
+            served.filter_map(|(by, wanted)| Some((by, wanted.translate(&updated)?))).collect();
+        for (listener, uri) in told {
             let (method, params) = ("notifications/resources/updated", params.clone().with("uri", uri));
-            match (call.and_then(|id| self.calls.get(id)), session) {
-                (Some(call), _) => self.tell_listener(call, method, params),
-                (None, Some(session)) => self.sessions.push(session, Message::notification(method, params)),
-                (None, None) => {}
+            match listener {
+                Listener::Call(call) => self.tell_listener(call, method, params),
+                Listener::Session(session) => {
+                    self.sessions.push(session, Message::notification(method, params))
+                }
             }
         }
     }
@@ -172,14 +169,15 @@ impl Dispatcher {
     /// Tells every client that has a way to hear it that `list` has changed.
     pub(super) fn announce(&mut self, list: List) {
         self.sessions.push_where(&Message::notification(&list.notice(), Object::new()), |_, _| true);
-        let listens = self.subscriptions.listens().filter(|(_, filter)| filter.lists.contains(&list));
-        for call in listens.filter_map(|(id, _)| self.calls.get(id)) {
+        for (call, _) in self.subscriptions.listens().filter(|(_, filter)| filter.lists.contains(&list)) {
             self.tell_listener(call, &list.notice(), Object::new());
         }
     }
 
-    fn tell_listener(&self, call: &Call, method: &str, params: Object) {
-        self.sessions.tell(call, Message::notification(method, with_subscription_id(call, params)));
+    fn tell_listener(&self, id: CallId, method: &str, params: Object) {
+        if let Some(call) = self.calls.get(id) {
+            self.sessions.tell(call, Message::notification(method, with_subscription_id(call, params)));
+        }
     }
 }
 
@@ -258,15 +256,21 @@ impl Dispatcher {
         self.calls.hold(call, Stage::Routing, None);
     }
 
-    pub(super) fn listen(&mut self, call: Call, filter: Filter) {
-        let (session, honoured) = (call.session, Object::of("notifications", filter.to_object()));
-        self.subscriptions.add_listen(call.id, Owner::of(&call), filter);
-        self.sync_links();
-        self.tell_listener(&call, "notifications/subscriptions/acknowledged", honoured);
-        if let Some(session) = self.sessions.get_mut(session) {
-            session.mark_as_listen(call.id, &mut self.cx);
-        }
+    pub(super) fn listen(&mut self, call: Call, lists: Vec<List>, resources: Vec<Subscription>) {
+        let (id, session, owner) = (call.id, call.session, Owner::of(&call));
+        let honoured = subscriptions::filter(lists.iter().copied(), resources.iter().map(|own| &own.uri));
+        self.subscriptions
+            .add_listen(id, Filter { owner, lists, resources: resources.into_iter().collect() });
         self.calls.hold(call, Stage::Listening, None);
+        self.sync_links();
+        self.tell_listener(
+            id,
+            "notifications/subscriptions/acknowledged",
+            Object::of("notifications", honoured),
+        );
+        if let Some(session) = self.sessions.get_mut(session) {
+            session.mark_as_listen(id, &mut self.cx);
+        }
         if self.is_stopping || self.sessions.has_ended(session) {
             self.end_listens(Some(session));
         }
@@ -294,7 +298,7 @@ impl Dispatcher {
     pub(super) fn sync_link(&mut self, id: LinkId) {
         let Some(upstream) = self.upstreams.behind(id) else { return };
         let served = upstream.served_by(id, &self.subscriptions, &self.cx);
-        let uris = served.map(|(wanted, ..)| wanted.own_uri.clone()).collect();
+        let uris = served.iter().map(|(_, wanted)| wanted.own_uri.clone()).collect();
         if let Some(link) = upstream.link_mut(id) {
             link.sync(uris, self.sessions.lowest_level(), &mut self.cx);
         }

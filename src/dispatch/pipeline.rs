@@ -9,7 +9,9 @@ use std::time::Duration;
 use super::calls::Approval;
 use super::record::{self, Grounds};
 use super::route::{self, LISTING_WAIT, Need, Step};
-use super::{Action, Call, CallId, ClientRequest, Dispatcher, Run, STOPPING, SessionId, Stage, Update};
+use super::{
+    Action, Call, CallId, ClientRequest, Dispatcher, Listener, Run, STOPPING, SessionId, Stage, Update,
+};
 use crate::gate::{Consent, Judgement, NoIo, Permit, Ran, Ruling, Uncounted};
 use crate::home::manifest::OnFailure;
 use crate::journal::Unrecorded;
@@ -40,8 +42,7 @@ impl Dispatcher {
 
     /// Takes a call that is new, or has waited, as far as it can go.
     pub(super) fn route(&mut self, call: Call) {
-        let catalog = self.catalogs.current(&self.upstreams, &self.cx);
-        let step = route::route(&call, &catalog, &self.catalogs, &self.upstreams, &self.cx);
+        let step = route::route(&call, &mut self.catalogs, &self.upstreams, &self.cx);
         self.take_step(call, step);
     }
 
@@ -62,7 +63,7 @@ impl Dispatcher {
             Step::SetLevel(level) => self.set_level(call, level),
             Step::Subscribe(wanted) => self.subscribe(call, wanted),
             Step::Unsubscribe(uri) => self.unsubscribe(call, &uri),
-            Step::Listen(filter) => self.listen(call, filter),
+            Step::Listen(lists, resources) => self.listen(call, lists, resources),
         }
     }
 
@@ -218,7 +219,7 @@ impl Dispatcher {
 
     /// Dropping the call cancels its job.
     fn end(&mut self, call: Call) {
-        if self.subscriptions.remove_listen(call.id) {
+        if self.subscriptions.remove_all(Listener::Call(call.id)) {
             self.sync_links();
         }
         self.close_if_finished(call.session);

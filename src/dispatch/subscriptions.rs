@@ -1,6 +1,6 @@
 //! What clients have asked to be told: resource updates and list changes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::{CallId, Owner, SessionId};
 use crate::wire::{List, Object, RpcError};
@@ -24,18 +24,6 @@ impl Subscription {
     }
 }
 
-/// The part of a `subscriptions/listen` filter that we honour.
-pub struct Filter {
-    pub lists: Vec<List>,
-    pub resources: Vec<Subscription>,
-}
-
-impl Filter {
-    pub fn to_object(&self) -> Object {
-        filter(self.lists.iter().copied(), self.resources.iter().map(|wanted| &wanted.uri))
-    }
-}
-
 /// The `notifications` of a `subscriptions/listen`.
 pub fn filter<'a>(lists: impl Iterator<Item = List>, uris: impl IntoIterator<Item = &'a String>) -> Object {
     let uris = Some(Vec::from_iter(uris)).filter(|uris| !uris.is_empty());
@@ -45,60 +33,57 @@ pub fn filter<'a>(lists: impl Iterator<Item = List>, uris: impl IntoIterator<Ite
         .with_some("resourceSubscriptions", uris)
 }
 
-/// A subscription with its owner, and with its call if it is a modern one.
-pub type Subscriber<'a> = (&'a Subscription, Owner, Option<CallId>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Listener {
+    /// A legacy client, by `resources/subscribe`.
+    Session(SessionId),
+    /// A modern client, by this `subscriptions/listen`.
+    Call(CallId),
+}
+
+/// What one listener wants.
+pub struct Filter {
+    pub owner: Owner,
+    pub lists: Vec<List>,
+    pub resources: HashSet<Subscription>,
+}
 
 #[derive(Default)]
-pub struct Subscriptions {
-    /// From legacy `resources/subscribe`.
-    by_session: HashMap<SessionId, HashSet<Subscription>>,
-    /// From modern `subscriptions/listen`.
-    by_call: BTreeMap<CallId, (Owner, Filter)>,
-}
+pub struct Subscriptions(BTreeMap<Listener, Filter>);
 
 impl Subscriptions {
     /// Returns whether it is new.
     pub fn add(&mut self, session: SessionId, wanted: Subscription) -> Result<bool, RpcError> {
-        let own = self.by_session.entry(session).or_default();
+        let none = Filter { owner: Owner::Session(session), lists: Vec::new(), resources: HashSet::new() };
+        let own = &mut self.0.entry(Listener::Session(session)).or_insert(none).resources;
         if own.len() >= MOST_SUBSCRIPTIONS && !own.contains(&wanted) {
-            return Err(RpcError::internal(format!(
-                "a session may have {MOST_SUBSCRIPTIONS} subscriptions at most"
-            )));
+            let cause = format!("a session may have {MOST_SUBSCRIPTIONS} subscriptions at most");
+            return Err(RpcError::internal(cause));
         }
         Ok(own.insert(wanted))
     }
 
     /// Returns whether there was one.
     pub fn remove(&mut self, session: SessionId, uri: &str) -> bool {
-        self.by_session
-            .get_mut(&session)
-            .is_some_and(|own| own.extract_if(|wanted| wanted.uri == uri).count() > 0)
+        let own = self.0.get_mut(&Listener::Session(session));
+        own.is_some_and(|own| own.resources.extract_if(|wanted| wanted.uri == uri).count() > 0)
     }
 
-    /// Returns whether there were any.
-    pub fn remove_all_of(&mut self, session: SessionId) -> bool {
-        self.by_session.remove(&session).is_some_and(|own| !own.is_empty())
+    pub fn add_listen(&mut self, call: CallId, filter: Filter) {
+        self.0.insert(Listener::Call(call), filter);
     }
 
-    pub fn add_listen(&mut self, call: CallId, owner: Owner, filter: Filter) {
-        self.by_call.insert(call, (owner, filter));
+    /// Returns whether it wanted any resource.
+    pub fn remove_all(&mut self, listener: Listener) -> bool {
+        self.0.remove(&listener).is_some_and(|own| !own.resources.is_empty())
     }
 
-    /// Returns whether `call` was a listen.
-    pub fn remove_listen(&mut self, call: CallId) -> bool {
-        self.by_call.remove(&call).is_some()
+    pub fn iter(&self) -> impl Iterator<Item = (Listener, &Filter)> {
+        self.0.iter().map(|(listener, filter)| (*listener, filter))
     }
 
-    pub fn listens(&self) -> impl ExactSizeIterator<Item = (CallId, &Filter)> {
-        self.by_call.iter().map(|(call, (_, filter))| (*call, filter))
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = Subscriber<'_>> {
-        let legacy = (self.by_session.iter())
-            .flat_map(|(session, own)| own.iter().map(|wanted| (wanted, Owner::Session(*session), None)));
-        let modern = self.by_call.iter().flat_map(|(call, (owner, filter))| {
-            filter.resources.iter().map(|wanted| (wanted, owner.clone(), Some(*call)))
-        });
-        legacy.chain(modern)
+    pub fn listens(&self) -> impl Iterator<Item = (CallId, &Filter)> {
+        self.iter()
+            .filter_map(|(by, own)| if let Listener::Call(call) = by { Some((call, own)) } else { None })
     }
 }

@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use super::{Need, Routed, Router, Step, Target, outside_profile, refuse, required};
+use super::{Grounds, Routed, Router, Step, Target, outside_profile, refuse, required};
 use crate::catalog::Identity;
 use crate::home::expose::Upstream;
 use crate::wire::{List, Object, RpcError, code};
 
 impl<'a> Router<'a> {
     pub(super) fn offer(&self) -> Routed {
-        let (call, view) = (self.call, &self.view);
+        let call = self.call;
         let is_completion = call.method == "completion/complete";
         let mut reference = if is_completion { call.params.object("ref") } else { call.params.clone() };
-        let is_prompt =
-            call.method == "prompts/get" || reference.str("type").as_deref() == Some("ref/prompt");
-        let (list, key) = if is_prompt { (List::Prompts, "name") } else { (List::Resources, "uri") };
-        let name = required(&reference, key)?.into_owned();
+        let is_prompt = call.method == "prompts/get" || reference.is("type", "ref/prompt");
+        let list = if is_prompt { List::Prompts } else { List::Resources };
+        let name = required(&reference, list.key())?.into_owned();
+        let no_completions = || Step::Reply(Ok(Object::of("completion", serde_json::json!({"values": []}))));
         if let Some(offer) = self.catalog.local_offer(list, &name) {
             let identity = Identity::of_local_offers(list);
             take_protocol_params(&mut reference);
-            return match view.admits(&identity) {
+            return match self.view.admits(&identity) {
                 false => self.outside_view(list, &name),
                 true if is_completion => Ok(no_completions()),
                 true => self.act(&identity, reference.into(), Target::Offer(Arc::clone(offer)), true),
@@ -30,43 +30,37 @@ impl<'a> Router<'a> {
             .map(|offer| (&offer.upstream, offer.own_key.clone()))
             .or_else(|| self.owner_of(&name).filter(|_| !is_prompt));
         let Some((upstream, own_name)) = owner else { return self.not_found(list, &name) };
-        if !view.admits_list(upstream, list) {
+        if !self.view.admits_list(upstream, list) {
             return self.outside_view(list, &name);
         }
-        reference.set(key, own_name);
+        reference.set(list.key(), own_name);
         if !is_completion {
             return self.gated_method(upstream, reference);
         }
         let id = &upstream.entry.id;
-        Ok(self.unless_ready(id).unwrap_or_else(|| match self.upstreams.server(id) {
-            Some(server) if server.has("completions") => {
-                Step::Query { upstream: id.clone(), params: call.params.clone().with("ref", reference) }
-            }
-            _ => no_completions(),
-        }))
+        self.await_upstream(id)?;
+        Ok(match self.upstreams.server(id).is_some_and(|server| server.has("completions")) {
+            true => Step::Query { upstream: id.clone(), params: call.params.clone().with("ref", reference) },
+            false => no_completions(),
+        })
     }
 
     /// A gated request other than a tool call. The gate sees its params, less those of the protocol itself.
     pub(super) fn gated_method(&self, upstream: &Arc<Upstream>, mut judged: Object) -> Routed {
         let identity = Identity::of_method(&upstream.entry, &self.call.method);
         if !self.view.admits(&identity) {
-            return Ok(outside_profile(self.call, &format!("{} is outside this profile", identity.id)));
+            return Err(outside_profile(self.call, &format!("{} is outside this profile", identity.id)));
         }
-        if let Some(step) = self.policy_refusal().or_else(|| self.unless_ready(&upstream.entry.id)) {
-            return Ok(step);
-        }
+        self.require_policy()?;
+        self.await_upstream(&upstream.entry.id)?;
         take_protocol_params(&mut judged);
         self.act(&identity, judged.into(), Target::Upstream(Arc::clone(upstream), None), true)
     }
 
     /// The upstream that has `uri`, and what it is called there. If only one has resources, that one is asked.
     pub(super) fn owner_of(&self, uri: &str) -> Option<(&'a Arc<Upstream>, String)> {
-        let has_resources = |id: &str| {
-            self.cx.config.wraps(id)
-                || self.upstreams.server(id).is_some_and(|server| server.has("resources"))
-        };
-        let mut candidates =
-            self.cx.config.upstreams.iter().filter(|upstream| has_resources(&upstream.entry.id));
+        let has_resources = |id| self.upstreams.server(id).is_some_and(|server| server.has("resources"));
+        let mut candidates = self.cx.config.upstreams.iter().filter(|own| has_resources(&own.entry.id));
         let only =
             candidates.next().filter(|_| candidates.next().is_none() && !self.upstreams.lacks_listings());
         self.catalog.owner_of(uri).or_else(|| Some((only?, uri.to_owned())))
@@ -74,31 +68,22 @@ impl<'a> Router<'a> {
 
     /// The client is told no more than of something that does not exist.
     fn outside_view(&self, list: List, name: &str) -> Routed {
-        let refused = |error| refuse(self.call, None, "profile", None, Step::Reply(Err(error)));
-        self.not_found(list, name).or_else(|error| Ok(refused(error)))
+        Ok(refuse(self.call, None, Grounds::new("profile", None), self.not_found(list, name)?))
     }
 
     pub(super) fn not_found(&self, list: List, name: &str) -> Routed {
-        match list {
-            _ if self.awaits_listings() => Ok(Step::Await(Need::Listings)),
-            _ if self.awaits_fresh(list) => Ok(Step::Await(Need::Fresh(list))),
-            List::Prompts => Err(RpcError::invalid_params(format!("there is no prompt named {name:.200}"))),
-            _ => {
-                let error =
-                    RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {name:.200}"));
-                Err(error.with_data(Object::new().with("uri", name)))
-            }
-        }
+        self.await_listings()?;
+        self.await_fresh(list)?;
+        Ok(Step::from(match list {
+            List::Prompts => RpcError::invalid_params(format!("there is no prompt named {name:.200}")),
+            _ => RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {name:.200}"))
+                .with_data(Object::of("uri", name)),
+        }))
     }
 }
 
 /// Takes out the params that the gate does not judge.
 pub fn take_protocol_params(params: &mut Object) -> Object {
-    ["_meta", "requestState", "inputResponses"]
-        .into_iter()
-        .fold(Object::new(), |taken, key| taken.with_some(key, params.remove(key)))
-}
-
-fn no_completions() -> Step {
-    Step::Reply(Ok(Object::new().with("completion", serde_json::json!({"values": []}))))
+    let keys = ["_meta", "requestState", "inputResponses"];
+    keys.into_iter().fold(Object::new(), |taken, key| taken.with_some(key, params.remove(key)))
 }

@@ -1,13 +1,15 @@
 //! What routing can decide.
 
 use crate::dispatch::record::Grounds;
-use crate::dispatch::{Action, Filter, Subscription};
-use crate::wire::{Json, Level, List, Object, Outcome};
+use crate::dispatch::{Action, Subscription};
+use crate::wire::{Json, Level, List, Object, Outcome, RpcError};
+
+/// Makes a reply that takes too long to make on the dispatcher.
+pub type Slow = Box<dyn FnOnce() -> Outcome + Send>;
 
 pub enum Step {
     Reply(Outcome),
-    /// A reply that takes too long to make on the dispatcher.
-    Compute(Box<dyn FnOnce() -> Outcome + Send>),
+    Compute(Slow),
     /// Route the call again when this may have come about.
     Await(Need),
     /// It cannot even reach the gate. That is recorded, and `then` tells the client.
@@ -29,7 +31,14 @@ pub enum Step {
     SetLevel(Level),
     Subscribe(Subscription),
     Unsubscribe(String),
-    Listen(Filter),
+    /// With the part of its filter that we honour.
+    Listen(Vec<List>, Vec<Subscription>),
+}
+
+impl From<RpcError> for Step {
+    fn from(error: RpcError) -> Step {
+        Step::Reply(Err(error))
+    }
 }
 
 pub enum Need {

@@ -150,7 +150,7 @@ impl<'a> World<'a> {
         }
         let Dispatcher { sessions, calls, questions, subscriptions, upstreams, .. } = &self.dispatcher;
         assert!(sessions.is_empty() && calls.is_empty());
-        assert_eq!([questions.len(), subscriptions.listens().len(), subscriptions.all().count()], [0; 3]);
+        assert_eq!([questions.len(), subscriptions.iter().count()], [0; 2]);
         assert!(upstreams.links().all(|link| link.owner().is_none() && !link.is_busy()));
         self.step(Some(Event::Stop));
         assert!(self.dispatcher.is_done());

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::link::{State, Told};
 use super::{Link, LinkId, Owner, UpstreamState};
 use crate::common::{Cancel, text};
-use crate::dispatch::subscriptions::Subscriber;
-use crate::dispatch::{Context, Effect, Event, Report, Subscriptions, Update, redaction};
-use crate::upstream::{self, Hello, Listener, StartError, UpstreamEvent};
+use crate::dispatch::{
+    Context, Effect, Event, Listener, Report, Subscription, Subscriptions, Update, redaction,
+};
+use crate::upstream::{self, Hello, StartError, UpstreamEvent};
 use crate::wire::{List, Message};
 
 const MOST_EARLY_NEWS: usize = 256;
@@ -37,7 +38,7 @@ impl UpstreamState {
         self.check_soon(cx);
         cx.start_job(no_thread(id, "started"), move |handle| {
             let handle = handle.clone();
-            let listener: Listener = Arc::new(move |news| match news {
+            let listener: upstream::Listener = Arc::new(move |news| match news {
                 UpstreamEvent::Printed => handle.note_change(),
                 news => {
                     let news = redaction::of_news(news, &handle.last_config());
@@ -144,10 +145,12 @@ impl UpstreamState {
         id: LinkId,
         all: &'a Subscriptions,
         cx: &Context,
-    ) -> impl Iterator<Item = Subscriber<'a>> {
-        all.all().filter(move |(wanted, owner, _)| {
-            wanted.upstream == self.id() && self.link_for(owner, cx).is_some_and(|link| link.id == id)
-        })
+    ) -> Vec<(Listener, &'a Subscription)> {
+        let users =
+            all.iter().filter(|(_, own)| self.link_for(&own.owner, cx).is_some_and(|link| link.id == id));
+        let wanted =
+            users.flat_map(|(listener, own)| own.resources.iter().map(move |wanted| (listener, wanted)));
+        wanted.filter(|(_, wanted)| wanted.upstream == self.id()).collect()
     }
 
     /// Whether a legacy upstream has yet to be told that `owner` wants `uri`. From here on it counts as told.

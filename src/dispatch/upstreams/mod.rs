@@ -17,7 +17,6 @@ pub use hello::without_tasks;
 pub use inspection::Inspection;
 pub use link::{Link, LinkId, Owner};
 pub use listing::{CachedListing, mirrors_arguments};
-pub use readiness::Readiness;
 pub use sending::Flight;
 
 use self::listing::Relisting;

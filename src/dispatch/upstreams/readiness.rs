@@ -3,18 +3,10 @@
 use std::time::Duration;
 
 use super::link::State;
-use super::{Link, Owner, Phase, UpstreamState, Upstreams};
+use super::{Owner, Phase, UpstreamState, Upstreams};
 use crate::dispatch::route::{LISTING_WAIT, Need};
 use crate::dispatch::{Call, Context, Start};
 use crate::wire::List;
-
-/// Whether an upstream can take a call.
-pub enum Readiness<'a> {
-    Ready,
-    Soon,
-    /// The text completes "it …".
-    Down(&'a str),
-}
 
 impl UpstreamState {
     /// It is on its way up, and has not been failing to get there.
@@ -57,26 +49,21 @@ impl UpstreamState {
         is_untried || self.is_coming() || self.is_worth_a_try_for(call) || self.has_outdated_tools(call)
     }
 
-    pub fn readiness(&self, call: &Call, cx: &Context) -> Readiness<'_> {
+    /// `false` means that it will be soon. The error says why it is down, and completes "it …".
+    pub fn is_ready_for(&self, call: &Call, cx: &Context) -> Result<bool, &str> {
+        let awaits_pins = || cx.config.pins.contains_key(self.id()) && self.has_outdated_tools(call);
         match (self.phase, self.link_for(&Owner::of(call), cx)) {
-            _ if self.is_restarting => Readiness::Soon,
-            (Phase::Up(_), Some(Link { state: State::Failed { cause, at }, .. })) if *at >= call.arrived => {
-                Readiness::Down(cause)
-            }
-            (Phase::Up(_), Some(link)) => {
-                let awaits_pins = cx.config.pins.contains_key(self.id()) && self.has_outdated_tools(call);
-                if link.is_ready_for(call, cx.now) && !awaits_pins {
-                    Readiness::Ready
-                } else {
-                    Readiness::Soon
-                }
-            }
+            _ if self.is_restarting => Ok(false),
+            (Phase::Up(_), Some(link)) => match &link.state {
+                State::Failed { cause, at } if *at >= call.arrived => Err(cause),
+                _ => Ok(link.is_ready_for(call, cx.now) && !awaits_pins()),
+            },
             (Phase::Up(_), None) if self.links.len() > cx.config.settings.limits.processes.get() => {
-                Readiness::Down("has as many isolated sessions as limits.processes in toolfunnel.json allows")
+                Err("has as many isolated sessions as limits.processes in toolfunnel.json allows")
             }
-            (Phase::Up(_) | Phase::Asleep, _) => Readiness::Soon,
-            _ if self.is_coming() || self.is_worth_a_try_for(call) => Readiness::Soon,
-            _ => Readiness::Down(self.last_error.as_deref().unwrap_or("is off")),
+            (Phase::Up(_) | Phase::Asleep, _) => Ok(false),
+            _ if self.is_coming() || self.is_worth_a_try_for(call) => Ok(false),
+            _ => Err(self.last_error.as_deref().unwrap_or("is off")),
         }
     }
 
