@@ -21,8 +21,8 @@ pub struct Definition {
     /// Their names and descriptions, for search.
     pub(super) parameters: String,
     required: Vec<String>,
-    /// The arguments that go into HTTP headers, or why they cannot.
-    pub mirrors: Result<Vec<Mirror>, String>,
+    /// The arguments that go into HTTP headers. `None` if the schema marks them wrongly.
+    pub mirrors: Option<Vec<Mirror>>,
     sha256: OnceLock<String>,
 }
 
@@ -38,7 +38,7 @@ impl Definition {
             description: text("description"),
             parameters: Vec::from_iter(schema.object("properties").iter().map(describe)).join(", "),
             required: schema.read("required").unwrap_or_default(),
-            mirrors: json.get("inputSchema").map_or(Ok(Vec::new()), Mirror::all_in),
+            mirrors: json.get("inputSchema").map_or(Some(Vec::new()), Mirror::all_in),
             sha256: OnceLock::new(),
             json,
         }

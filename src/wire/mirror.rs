@@ -9,6 +9,7 @@ use super::{Json, Object, RpcError, code};
 
 pub const PARAM_PREFIX: &str = "mcp-param-";
 const ANNOTATION: &str = "x-mcp-header";
+const PLAIN_TYPES: [&str; 3] = ["string", "integer", "boolean"];
 
 /// Header names in lower case, with their values as they travel.
 pub type Headers = Vec<(String, String)>;
@@ -55,22 +56,20 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// The mirrors that an input schema asks for, or the rule that it breaks.
-    pub fn all_in(schema: &Json) -> Result<Vec<Mirror>, String> {
+    /// The mirrors that an input schema asks for. `None` if one of its marks breaks the rules.
+    pub fn all_in(schema: &Json) -> Option<Vec<Mirror>> {
         let mut found = Vec::new();
         if schema.text().contains(ANNOTATION) {
             collect(&Tree::of(schema), Some(&[]), &mut found)?;
         }
-        Ok(found)
+        Some(found)
     }
 
     /// The argument as header text, before encoding. `None` if it is absent or null.
     fn value(&self, arguments: &Json) -> Option<String> {
-        let value = self
-            .path
-            .iter()
-            .try_fold(arguments.clone(), |value, key| value.to_object()?.get(key).cloned())?;
-        Some(value.to_plain_text())
+        let value =
+            self.path.iter().try_fold(arguments.clone(), |value, key| value.fields().get(key).cloned());
+        value.as_ref().map(Json::to_plain_text)
     }
 
     /// Sets this mirror's header from `arguments`.
@@ -94,60 +93,49 @@ impl Mirror {
 }
 
 /// `path` leads to `schema` through `properties` alone, or is `None`.
-fn collect(schema: &Tree<'_>, path: Option<&[String]>, found: &mut Vec<Mirror>) -> Result<(), String> {
+fn collect(schema: &Tree<'_>, path: Option<&[String]>, found: &mut Vec<Mirror>) -> Option<()> {
     let fields = match schema {
         Tree::Object(fields) => fields,
         Tree::Array(items) => return items.iter().try_for_each(|item| collect(item, None, found)),
-        Tree::Text(_) | Tree::Bare(_) => return Ok(()),
+        Tree::Text(_) | Tree::Bare(_) => return Some(()),
     };
+    let has_plain_type = || fields.iter().any(|(key, kind)| key == "type" && is_plain(kind));
     for (key, value) in fields {
-        match (key.as_ref(), value) {
-            (ANNOTATION, name) => found.push(mirror(name, fields, path, found)?),
-            ("properties", Tree::Object(properties)) => {
+        match (key.as_ref(), value, path) {
+            (ANNOTATION, Tree::Text(name), Some(path @ [_, ..]))
+                if is_header_name(name) && has_plain_type() =>
+            {
+                let header = format!("{PARAM_PREFIX}{}", name.to_ascii_lowercase());
+                if found.iter().any(|earlier| earlier.header == header) {
+                    return None;
+                }
+                found.push(Mirror { header, path: path.to_vec() });
+            }
+            (ANNOTATION, ..) => return None,
+            ("properties", Tree::Object(properties), _) => {
                 for (name, property) in properties {
-                    collect(
-                        property,
-                        path.map(|path| [path, &[name.to_string()]].concat()).as_deref(),
-                        found,
-                    )?;
+                    let inner = path.map(|path| [path, &[name.to_string()]].concat());
+                    collect(property, inner.as_deref(), found)?;
                 }
             }
-            ("const" | "default" | "enum" | "examples", _) => {}
+            ("const" | "default" | "enum" | "examples", ..) => {}
             _ => collect(value, None, found)?,
         }
     }
-    Ok(())
+    Some(())
 }
 
-fn mirror(
-    name: &Tree<'_>,
-    schema: &[(Cow<'_, str>, Tree<'_>)],
-    path: Option<&[String]>,
-    earlier: &[Mirror],
-) -> Result<Mirror, String> {
-    let is_token = |name: &str| {
-        !name.is_empty()
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-    };
-    let is_plain = |kind: &Tree<'_>| matches!(kind, Tree::Text(kind) if ["string", "integer", "boolean", "null"].contains(&kind.as_ref()));
-    let is_primitive = schema.iter().any(|(key, kind)| match kind {
-        Tree::Array(kinds) => key == "type" && kinds.iter().all(is_plain),
-        kind => key == "type" && *kind != Tree::Text("null".into()) && is_plain(kind),
-    });
-    let fault = match (name, path) {
-        (Tree::Text(name), Some(path @ [_, ..])) if is_token(name) && is_primitive => {
-            let header = format!("{PARAM_PREFIX}{}", name.to_ascii_lowercase());
-            if earlier.iter().all(|mirror| mirror.header != header) {
-                return Ok(Mirror { header, path: path.to_vec() });
-            }
-            "is used twice"
-        }
-        (Tree::Text(name), _) if is_token(name) => {
-            "marks something other than a string, integer or boolean property"
-        }
-        _ => "is not a header name",
-    };
-    Err(format!("its {ANNOTATION} {} {fault}", name.canonical()))
+fn is_header_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
+}
+
+/// Whether a value of this `type` can be a header. One among several types may be `null`.
+fn is_plain(kind: &Tree<'_>) -> bool {
+    let is_one = |kind: &Tree<'_>| matches!(kind, Tree::Text(name) if PLAIN_TYPES.contains(&&**name));
+    match kind {
+        Tree::Array(kinds) => kinds.iter().all(|kind| is_one(kind) || *kind == Tree::Text("null".into())),
+        kind => is_one(kind),
+    }
 }
 
 #[cfg(test)]
@@ -178,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn annotations_that_break_the_rules_are_named() {
+    fn annotations_that_break_the_rules_are_refused() {
         let marked = |kind: &str, name: &str| json!({"type": kind, "x-mcp-header": name});
         for properties in [
             json!({"a": marked("number", "A")}),
@@ -186,7 +174,7 @@ mod tests {
             json!({"a": marked("string", "A"), "b": marked("string", "a")}),
             json!({"a": {"type": "array", "items": marked("string", "A")}}),
         ] {
-            assert!(Mirror::all_in(&json!({"properties": properties}).into()).is_err(), "{properties}");
+            assert!(Mirror::all_in(&json!({"properties": properties}).into()).is_none(), "{properties}");
         }
     }
 }

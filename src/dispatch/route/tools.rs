@@ -142,7 +142,7 @@ impl<'a> Router<'a> {
 
     pub(super) fn run(&self, tool: &Tool, arguments: Json, is_direct: bool) -> Routed {
         let definition = &tool.definition;
-        if let (true, Some(headers), Ok(mirrors)) = (is_direct, &self.call.mirrored, &definition.mirrors) {
+        if let (true, Some(headers), Some(mirrors)) = (is_direct, &self.call.mirrored, &definition.mirrors) {
             mirrors.iter().try_for_each(|mirror| mirror.check(&arguments, headers))?;
         }
         let target = match &tool.source {

@@ -109,7 +109,7 @@ pub fn screen_tools(
     let is_mirrored = upstream.launch.as_ref().is_ok_and(|launch| mirrors_arguments(launch, server));
     let is_served = |Tool { definition, .. }: &Tool| {
         upstream.entry.tool_filter.as_ref().is_none_or(|names| names.contains(&definition.name))
-            && (definition.mirrors.is_ok() || !is_mirrored)
+            && (definition.mirrors.is_some() || !is_mirrored)
     };
     let describe = |json| catalog.describe(upstream, Definition::new(json));
     let tools = listed.iter().filter_map(Json::to_object).map(describe);

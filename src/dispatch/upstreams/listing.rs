@@ -28,7 +28,7 @@ pub struct CachedListing {
 impl CachedListing {
     pub fn new(raw: RawListing, launch: &Launch) -> CachedListing {
         let mut parsed = ParsedListing::new(raw.server.rest.read("instructions"), |list| raw.items(list));
-        parsed.tools.retain(|tool| !mirrors_arguments(launch, &raw.server) || tool.mirrors.is_ok());
+        parsed.tools.retain(|tool| !mirrors_arguments(launch, &raw.server) || tool.mirrors.is_some());
         CachedListing { raw: Arc::new(raw), parsed: Arc::new(parsed) }
     }
 }
