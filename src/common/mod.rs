@@ -4,7 +4,7 @@ mod cancel;
 pub mod crypto;
 #[cfg(feature = "http")]
 pub mod http;
-pub mod no_proxy;
+pub mod proxy_variables;
 mod slots;
 pub mod suspend;
 pub mod text;

@@ -1,4 +1,4 @@
-//! The operator's own proxy, which ours passes requests on to. The variables are read as curl reads them.
+//! The operator's own proxy, which ours passes requests on to.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -7,7 +7,7 @@ use std::io;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::hosts::Target;
-use crate::common::no_proxy;
+use crate::common::proxy_variables;
 use crate::home::sandbox::Host;
 
 pub struct OuterProxy {
@@ -23,20 +23,16 @@ impl OuterProxy {
         target: &Target,
         is_tunnel: bool,
     ) -> io::Result<Option<OuterProxy>> {
-        let variable = |name: &str| {
-            let values = [name, &name.to_uppercase()].map(|name| env.get(OsStr::new(name))?.to_str());
-            values.into_iter().flatten().find(|value| !value.is_empty())
-        };
-        let is_exempt = |list: &str| no_proxy::exempts(list, &target.host.to_string(), target.port);
-        if is_exempt("localhost,127.0.0.1,::1") || variable("no_proxy").is_some_and(is_exempt) {
+        let (host, port) = (target.host.to_string(), target.port);
+        if proxy_variables::exempts("localhost,127.0.0.1,::1", &host, port) {
             return Ok(None);
         }
-        let url =
-            variable(if is_tunnel { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"));
+        let variable = |name: &str| Some(env.get(OsStr::new(name))?.to_str()?.to_owned());
+        let chosen = proxy_variables::choose(variable, is_tunnel, &host, port);
         let unusable = || {
             io::Error::other("a confined program can use only an outer proxy of the kind http://HOST:PORT")
         };
-        url.map(|url| OuterProxy::parse(url).ok_or_else(unusable)).transpose()
+        chosen.map(|(_, url)| OuterProxy::parse(&url).ok_or_else(unusable)).transpose()
     }
 
     fn parse(url: &str) -> Option<OuterProxy> {

@@ -1,6 +1,5 @@
 //! The HTTP client, with the defaults that a gateway needs.
 
-mod proxy;
 mod tls;
 mod url;
 
@@ -11,10 +10,10 @@ use percent_encoding::percent_decode_str;
 use ureq::config::Config;
 use ureq::http::uri::InvalidUri;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use ureq::{AsSendBody, ProxyProtocol};
+use ureq::{AsSendBody, Proxy, ProxyProtocol};
 
 pub use self::url::Url;
-use super::TlsFiles;
+use super::{TlsFiles, proxy_variables};
 use crate::wire::Object;
 
 const MOST_REDIRECTS: usize = 5;
@@ -78,7 +77,7 @@ pub fn explain(error: &ureq::Error) -> String {
 /// Settings for the origin of `url`. No redirect is followed, since one would carry our headers elsewhere, and
 /// the body of a 4xx is kept.
 pub fn config(url: &Url, files: &TlsFiles) -> Result<Config, HttpError> {
-    let proxy = proxy::for_url(url)?;
+    let proxy = proxy_for(url)?;
     let has_tls =
         url.is_https() || proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
     let config = Config::builder()
@@ -92,8 +91,13 @@ pub fn config(url: &Url, files: &TlsFiles) -> Result<Config, HttpError> {
     Ok(if has_tls { config.tls_config(tls::config(files)?) } else { config }.build())
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+/// ureq's own choice would take any variable for any scheme, and would skip a proxy that it cannot use.
+fn proxy_for(url: &Url) -> Result<Option<Proxy>, HttpError> {
+    let host = url.uri().host().unwrap_or_default();
+    let chosen = proxy_variables::choose(|name| std::env::var(name).ok(), url.is_https(), host, url.port());
+    let Some((variable, value)) = chosen.filter(|_| !url.is_loopback()) else { return Ok(None) };
+    let is_http = |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
+    Proxy::new(&value).ok().filter(is_http).map(Some).ok_or(HttpError::Proxy { variable })
 }
 
 pub fn request<Body>(method: Method, url: &Url, headers: HeaderMap, body: Body) -> Request<Body> {

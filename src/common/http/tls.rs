@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, TlsConfig};
 
-use super::{HttpError, variable};
+use super::HttpError;
 use crate::common::TlsFiles;
 
 /// Reading the system's store takes milliseconds, so it is done once. A machine may have no store at all.
@@ -44,6 +44,7 @@ impl PemFile<'_> {
 }
 
 pub fn config(files: &TlsFiles) -> Result<TlsConfig, HttpError> {
+    let variable = |name| std::env::var(name).ok().filter(|path| !path.is_empty());
     let named_by = |name| variable(name).map(|path| PemFile(name, Path::new(&path)).certificates());
     let mut roots = named_by("SSL_CERT_FILE").unwrap_or_else(|| Ok(USUAL_ROOTS.clone()))?;
     // Node goes on without a file that it cannot read, so a stale value stops nothing in the client either.

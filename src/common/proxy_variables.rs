@@ -1,6 +1,21 @@
-//! `NO_PROXY`, as curl reads it.
+//! `HTTPS_PROXY`, `NO_PROXY` and the like, as curl reads them.
 
 use std::net::IpAddr;
+
+/// The name and value of the variable that gives the proxy for `host`. `None` if it is to be reached directly.
+pub fn choose(
+    variable: impl Fn(&str) -> Option<String>,
+    is_https: bool,
+    host: &str,
+    port: u16,
+) -> Option<(&'static str, String)> {
+    let set = |name: &'static str| Some((name, variable(name).filter(|value| !value.is_empty())?));
+    if set("no_proxy").or_else(|| set("NO_PROXY")).is_some_and(|(_, list)| exempts(&list, host, port)) {
+        return None;
+    }
+    let own = if is_https { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
+    own.into_iter().chain(["all_proxy", "ALL_PROXY"]).find_map(set)
+}
 
 /// Whether `list` names `host`, which is written as in a URL.
 pub fn exempts(list: &str, host: &str, port: u16) -> bool {
