@@ -109,7 +109,7 @@ fn open(hello: &Hello, listener: &Listener) -> Result<Connection, AttemptError> 
 impl Handshake<'_> {
     fn run(mut self) -> Result<Connection, AttemptError> {
         self.connection.server = self.try_eras()?;
-        self.connection.router.establish().map_err(AttemptError::Failed)?;
+        self.connection.router.establish().map_err(|error| self.attempt_error(&error, "initialize"))?;
         self.connection.transport.agree(self.connection.server.revision);
         Ok(self.connection)
     }

@@ -82,11 +82,11 @@ impl Router {
         answer
     }
 
-    /// Notes the end of the handshake. The error says why the connection has closed already.
-    pub fn establish(&self) -> Result<(), String> {
+    /// Notes the end of the handshake. Fails if the connection has closed already.
+    pub fn establish(&self) -> Result<(), RequestError> {
         let mut state = lock(&self.state);
         state.is_established = true;
-        state.closed.clone().map_or(Ok(()), Err)
+        state.closed.clone().map_or(Ok(()), |cause| Err(RequestError::Closed(cause)))
     }
 
     /// `cause` is our request on whose stream `item` came, if the transport can tell.

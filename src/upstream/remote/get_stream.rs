@@ -37,7 +37,7 @@ impl Shared {
             return;
         }
         let listening = move || {
-            if let Err(cause) = shared.keep_listening(&lease, &session, opening) {
+            if let Err(RequestError::Unusable(cause)) = shared.keep_listening(&lease, &session, opening) {
                 shared.close(&cause);
             }
         };
@@ -52,7 +52,7 @@ impl Shared {
         lease: &Lease,
         session: &Arc<Session>,
         opening: CancelGuard,
-    ) -> Result<(), String> {
+    ) -> Result<(), RequestError> {
         let (mut position, mut failures, mut opening) = (Position::default(), 0, Some(opening));
         while !lease.aborted.is_set() {
             let had_stream = session.has_stream.load(Ordering::SeqCst);
@@ -72,7 +72,7 @@ impl Shared {
                     (opening, failures) = (None, failures + 1);
                     match self.has_forgotten(session) {
                         Ok(true) if had_stream => return self.renew(session),
-                        Err(RequestError::Unusable(cause)) => return Err(cause),
+                        Err(error @ RequestError::Unusable(_)) => return Err(error),
                         _ if !had_stream && failures == MOST_FIRST_ATTEMPTS => break,
                         // The events that we missed may be gone.
                         _ if refused.is_ok_and(|response| response.status() == 400) => {

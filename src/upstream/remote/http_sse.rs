@@ -9,6 +9,7 @@ use super::agents::{Lease, Purpose};
 use super::reply::{self, Stream};
 use super::session::Session;
 use crate::common::workers;
+use crate::upstream::error::RequestError::{self, Unusable};
 use crate::upstream::router;
 use crate::wire::Malformed;
 use crate::wire::sse::Position;
@@ -18,11 +19,11 @@ const ENDPOINT_PATIENCE: Duration = Duration::from_secs(20);
 const NO_ENDPOINT: &str = "did not name an HTTP+SSE endpoint";
 
 impl Shared {
-    /// Returns once messages can be posted. The error completes "the upstream …".
-    pub(super) fn open_http_sse(self: &Arc<Shared>) -> Result<(), String> {
+    /// Returns once messages can be posted.
+    pub(super) fn open_http_sse(self: &Arc<Shared>) -> Result<(), RequestError> {
         let (shared, lease) = (Arc::clone(self), self.agents.lend(Purpose::Stream));
         if self.has_ended() {
-            return Err("was stopped".to_owned());
+            return Err(Unusable("was stopped".to_owned()));
         }
         let (report, opened) = crossbeam_channel::bounded(1);
         let listening = move || match shared.find_endpoint(&lease) {
@@ -32,8 +33,12 @@ impl Shared {
             }
             Err(cause) => drop(report.send(Err(cause))),
         };
-        workers::thread("upstream-get", listening).map_err(|error| format!("cannot start: {error}"))?;
-        opened.recv_timeout(ENDPOINT_PATIENCE).unwrap_or_else(|_| Err(NO_ENDPOINT.to_owned()))
+        workers::thread("upstream-get", listening)
+            .map_err(|error| Unusable(format!("cannot start: {error}")))?;
+        opened
+            .recv_timeout(ENDPOINT_PATIENCE)
+            .unwrap_or_else(|_| Err(NO_ENDPOINT.to_owned()))
+            .map_err(Unusable)
     }
 
     fn find_endpoint(&self, lease: &Lease) -> Result<Stream, String> {

@@ -74,7 +74,7 @@ impl Shared {
         if session.id.is_some()
             && (status == 404 || (status == 400 && self.has_forgotten(&session).unwrap_or(false)))
         {
-            self.renew(&session).map_err(Unusable)?;
+            self.renew(&session)?;
             session = self.session();
             response = self.post_request(request, &session)?;
         }
@@ -89,7 +89,7 @@ impl Shared {
     fn initialize(self: &Arc<Shared>, request: &PendingRequest) -> Answered {
         self.initialize_request.get_or_init(|| request.message.clone());
         if self.is_sse {
-            self.open_http_sse().map_err(Unusable)?;
+            self.open_http_sse()?;
         } else {
             let response = self.post_request(request, &Session::default())?;
             if !matches!(response.status().as_u16(), 400 | 404 | 405) {

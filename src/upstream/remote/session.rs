@@ -12,7 +12,7 @@ use super::reply::{self, Reply};
 use crate::common::http::{Response, header};
 use crate::common::{crypto, lock};
 use crate::upstream::UpstreamEvent;
-use crate::upstream::error::RequestError::{self, Failed};
+use crate::upstream::error::RequestError::{self, Failed, Unusable};
 use crate::wire::sse::Position;
 use crate::wire::{Id, Message, Object, Packet, Revision, mirror};
 
@@ -101,15 +101,15 @@ impl Shared {
         Ok(matches!(self.post_for_status(session, &ping)?.as_u16(), 400 | 404) && session.id.is_some())
     }
 
-    /// Opens a session in place of `stale`, unless another thread has. The error completes "the upstream …".
-    pub(super) fn renew(self: &Arc<Shared>, stale: &Arc<Session>) -> Result<(), String> {
+    /// Opens a session in place of `stale`, unless another thread has.
+    pub(super) fn renew(self: &Arc<Shared>, stale: &Arc<Session>) -> Result<(), RequestError> {
         let alone = lock(&self.renewal);
         if !Arc::ptr_eq(stale, &self.session()) || self.has_ended() {
             return Ok(());
         }
         let failure =
             |error: RequestError| format!("lost its session, and then {}", error.describe("initialize"));
-        let session = self.initialize_again().map_err(failure)?;
+        let session = self.initialize_again().map_err(failure).map_err(Unusable)?;
         *lock(&self.session) = Arc::clone(&session);
         self.agents.abort(|purpose| purpose == Purpose::Stream);
         self.listen(&session);
