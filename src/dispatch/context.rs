@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{CallId, Event, Handle, Job, LinkId, Options, SessionId};
+use super::{CallId, Event, Handle, Job, LinkId, Options, SessionId, Update};
 use crate::common::Slots;
 use crate::home::Config;
 use crate::home::expose::Selection;
 use crate::journal::Journal;
 use crate::manage::running::{self, RunningUpstream};
+use crate::upstream::UpstreamEvent;
 use crate::wire::{Json, Object, Peer};
 
 pub struct Context {
@@ -46,8 +47,10 @@ pub struct Todo {
 
 /// What one part needs of another.
 pub enum Effect {
-    /// As if another thread had sent it.
-    Event(Event),
+    /// An upstream has answered this call, or never will.
+    Update(CallId, Update),
+    /// The server said this before its link was up.
+    Heard(LinkId, UpstreamEvent),
     Check(Check),
     /// This call has waited for its turn, and may now be routed.
     Admitted(CallId),

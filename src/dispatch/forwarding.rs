@@ -109,8 +109,7 @@ impl Dispatcher {
         }
         let list = List::from_method(&call.method);
         let link = self.upstreams.link(link).filter(|_| list == Some(List::Tools));
-        let lister =
-            link.and_then(|link| Some((link.upstream().to_owned(), link.connection()?.server.clone())));
+        let lister = link.and_then(|link| Some((link.upstream.clone(), link.connection()?.server.clone())));
         self.calls.start_job(call, Stage::Replying, &mut self.cx, move |worker| {
             let (caller, config) = (&worker.caller, &worker.config);
             if let Some((id, server)) = lister {
@@ -178,7 +177,7 @@ impl Dispatcher {
 
     /// Fails a call that may have been carried out. `cause` completes "the upstream …".
     fn lose_in_flight(&mut self, call: Call, link: LinkId, run: Option<Run>, cause: &str) {
-        let upstream = self.upstreams.link(link).map_or("", |link| link.upstream());
+        let upstream = self.upstreams.link(link).map_or("", |link| &link.upstream);
         let message = format!("The upstream {upstream:?} {cause}. It may have carried the request out.");
         self.lose(call, run, &message);
     }

@@ -125,7 +125,8 @@ impl Dispatcher {
     fn apply_effects(&mut self) {
         while let Some(effect) = self.cx.todo.effects.pop_front() {
             match effect {
-                Effect::Event(event) => self.on_event(event),
+                Effect::Update(call, update) => self.update(call, update),
+                Effect::Heard(link, news) => self.on_report(link, Report::Heard(news)),
                 Effect::Check(check) => self.check(check),
                 // By way of the waiting list, so that a long queue of quick calls is no deep recursion.
                 Effect::Admitted(call) => {

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::subscriptions::{self, Filter, Listener, Subscription};
 use super::upstreams::Link;
 use super::{Asker, Call, CallId, Dispatcher, Effect, LinkId, Owner, Question, Report, SessionId, Stage};
+use crate::upstream::UpstreamEvent;
 use crate::wire::{Id, Level, List, Message, Object, RpcError, code, meta};
 
 const AMBIGUOUS: &str = "the gateway cannot tell which of its clients this is meant for; \
@@ -24,17 +25,21 @@ enum Addressee {
 /// From upstreams. Their reading threads have applied the `redact` rules.
 impl Dispatcher {
     pub(super) fn on_report(&mut self, link: LinkId, report: Report) {
-        match self.upstreams.behind(link).and_then(|upstream| upstream.on_report(link, report, &mut self.cx))
-        {
-            Some((Message::Request { id, method, params }, cause)) => {
-                let question = Question { method, params, asker: Asker::Upstream(link, id) };
-                self.on_upstream_request(link, question, cause);
-            }
-            Some((Message::Notification { method, mut params }, cause)) => {
-                params.edit("_meta", |notice_meta| drop(notice_meta.remove(meta::SUBSCRIPTION)));
-                self.on_upstream_notification(link, &method, params, cause);
-            }
-            _ => {}
+        let Some(upstream) = self.upstreams.behind(link) else { return };
+        let is_up = upstream.link_mut(link).is_some_and(|link| link.connection().is_some());
+        match report {
+            Report::Heard(UpstreamEvent::Message { message, cause }) if is_up => match message {
+                Message::Request { id, method, params } => {
+                    let question = Question { method, params, asker: Asker::Upstream(link, id) };
+                    self.on_upstream_request(link, question, cause);
+                }
+                Message::Notification { method, mut params } => {
+                    params.edit("_meta", |notice_meta| drop(notice_meta.remove(meta::SUBSCRIPTION)));
+                    self.on_upstream_notification(link, &method, params, cause);
+                }
+                Message::Response { .. } => {}
+            },
+            report => upstream.on_report(link, report, &mut self.cx),
         }
     }
 
@@ -48,7 +53,7 @@ impl Dispatcher {
         let in_flight = link.calls().filter_map(|id| Some(self.calls.get(id)?.session));
         let mut sessions = in_flight.chain(link.recent_sessions(self.cx.now));
         let first = sessions.next();
-        if only_client.is_none() && link.owner().is_none() && sessions.any(|session| Some(session) != first) {
+        if only_client.is_none() && link.owner.is_none() && sessions.any(|session| Some(session) != first) {
             return Addressee::Ambiguous;
         }
         // A call with an open question has asked already, so the oldest of the others is the likeliest.
@@ -68,7 +73,7 @@ impl Dispatcher {
         let is_relayed = match method {
             "elicitation/create" | "sampling/createMessage" => true,
             "roots/list" => self.upstreams.relays_roots(link, &self.cx),
-            _ => self.cx.config.wraps(link.upstream()),
+            _ => self.cx.config.wraps(&link.upstream),
         };
         let session = match addressee {
             Addressee::Session(session) => Some(session),
@@ -97,7 +102,7 @@ impl Dispatcher {
 
     fn on_upstream_notification(&mut self, id: LinkId, method: &str, params: Object, cause: Option<u64>) {
         let Some(link) = self.upstreams.link_mut(id) else { return };
-        let is_wrapped = self.cx.config.wraps(link.upstream());
+        let is_wrapped = self.cx.config.wraps(&link.upstream);
         match method {
             "notifications/progress" => self.on_progress(id, params),
             "notifications/resources/updated" => self.on_resource_updated(id, &params),
@@ -150,11 +155,10 @@ impl Dispatcher {
     }
 
     fn on_resource_updated(&mut self, link: LinkId, params: &Object) {
-        let Some(upstream) = self.upstreams.behind(link) else { return };
         let updated = params.str("uri").unwrap_or_default();
-        let served = upstream.served_by(link, &self.subscriptions, &self.cx).into_iter();
-        let told: HashSet<_> =
-            served.filter_map(|(by, wanted)| Some((by, wanted.translate(&updated)?))).collect();
+        let translate =
+            |(listener, wanted): (_, &Subscription)| Some((listener, wanted.translate(&updated)?));
+        let told: HashSet<_> = self.served_by(link).into_iter().filter_map(translate).collect();
         for (listener, uri) in told {
             let (method, params) = ("notifications/resources/updated", params.clone().with("uri", uri));
             match listener {
@@ -213,7 +217,7 @@ impl Dispatcher {
         for link in self.upstreams.links().filter(|link| link.is_legacy()) {
             let is_wanted = match method {
                 "notifications/roots/list_changed" => self.upstreams.relays_roots(link, &self.cx),
-                _ => self.cx.config.wraps(link.upstream()),
+                _ => self.cx.config.wraps(&link.upstream),
             };
             if is_wanted && link.session().or(self.sessions.only_client(&self.cx)) == Some(session) {
                 link.send(Message::notification(method, params.clone()));
@@ -234,7 +238,7 @@ impl Dispatcher {
         };
         let upstream = self.upstreams.get_mut(&wanted.upstream);
         // The first subscriber gets a legacy upstream's own answer, which may be a refusal.
-        if upstream.is_some_and(|to| to.claim_subscription(&Owner::of(&call), &wanted.own_uri, &self.cx)) {
+        if upstream.is_some_and(|to| to.claim_subscription(&call, &wanted.own_uri, &self.cx)) {
             let params = call.params.clone().with("uri", wanted.own_uri);
             return self.send(call, &wanted.upstream, params, None);
         }
@@ -296,12 +300,18 @@ impl Dispatcher {
 
     /// Tells one link of the subscriptions that it serves, and of the lowest log level.
     pub(super) fn sync_link(&mut self, id: LinkId) {
-        let Some(upstream) = self.upstreams.behind(id) else { return };
-        let served = upstream.served_by(id, &self.subscriptions, &self.cx);
-        let uris = served.iter().map(|(_, wanted)| wanted.own_uri.clone()).collect();
-        if let Some(link) = upstream.link_mut(id) {
+        let uris = self.served_by(id).iter().map(|(_, wanted)| wanted.own_uri.clone()).collect();
+        if let Some(link) = self.upstreams.link_mut(id) {
             link.sync(uris, self.sessions.lowest_level(), &mut self.cx);
         }
+    }
+
+    /// The subscriptions that the link `id` serves.
+    fn served_by(&self, id: LinkId) -> Vec<(Listener, &Subscription)> {
+        let Some(link) = self.upstreams.link(id) else { return Vec::new() };
+        let upstream = self.upstreams.get(&link.upstream);
+        self.subscriptions
+            .to(&link.upstream, |owner| upstream.is_some_and(|to| to.serves(link, owner, &self.cx)))
     }
 }
 

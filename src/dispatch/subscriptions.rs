@@ -78,12 +78,24 @@ impl Subscriptions {
         self.0.remove(&listener).is_some_and(|own| !own.resources.is_empty())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Listener, &Filter)> {
-        self.0.iter().map(|(listener, filter)| (*listener, filter))
+    /// The subscriptions to `upstream` whose owner `is_meant`.
+    pub fn to(&self, upstream: &str, is_meant: impl Fn(&Owner) -> bool) -> Vec<(Listener, &Subscription)> {
+        let meant = self.0.iter().filter(|(_, own)| !own.resources.is_empty() && is_meant(&own.owner));
+        let all = meant.flat_map(|(listener, own)| own.resources.iter().map(|wanted| (*listener, wanted)));
+        all.filter(|(_, wanted)| wanted.upstream == upstream).collect()
     }
 
     pub fn listens(&self) -> impl Iterator<Item = (CallId, &Filter)> {
-        self.iter()
-            .filter_map(|(by, own)| if let Listener::Call(call) = by { Some((call, own)) } else { None })
+        self.0.iter().filter_map(|(listener, filter)| match listener {
+            Listener::Call(call) => Some((*call, filter)),
+            Listener::Session(_) => None,
+        })
+    }
+}
+
+#[cfg(test)]
+impl Subscriptions {
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 }

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use offers::take_protocol_params;
-use serde_json::json;
 pub use step::{Need, Step};
 pub use wrap::screen_tools;
 
@@ -75,8 +74,8 @@ impl Router<'_> {
             (_, Some(wrapped)) => self.wrapped(wrapped),
             ("server/discover", None) if self.would_lose_roots() => self.unknown_method(),
             ("initialize" | "server/discover", None) => {
-                Ok(self
-                    .greet(own_capabilities(), Object::new().with_some("instructions", self.view.greeting())))
+                let rest = Object::new().with_some("instructions", self.view.greeting());
+                Ok(self.greet(own_capabilities(), rest))
             }
             ("tools/call", None) => self.tool_call(),
             ("prompts/get" | "resources/read" | "completion/complete", None) => self.offer(),
@@ -208,8 +207,11 @@ fn required<'a>(params: &'a Object, key: &str) -> Routed<Cow<'a, str>> {
 }
 
 fn own_capabilities() -> Json {
-    let (changes, resources) =
-        (json!({"listChanged": true}), json!({"listChanged": true, "subscribe": true}));
-    json!({"tools": changes, "prompts": changes, "resources": resources, "completions": {}, "logging": {}})
-        .into()
+    Json::from(serde_json::json!({
+        "tools": {"listChanged": true},
+        "prompts": {"listChanged": true},
+        "resources": {"listChanged": true, "subscribe": true},
+        "completions": {},
+        "logging": {},
+    }))
 }

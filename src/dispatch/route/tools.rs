@@ -28,12 +28,9 @@ impl<'a> Router<'a> {
             Some(Meta::Run) => {
                 let Some(inner) = &self.call.inner else { return invalid("there is no call to run") };
                 let Inner { name, arguments } = inner.as_ref().map_err(Clone::clone)?;
-                match self.find(name)? {
-                    Some(tool) => self.run(tool, arguments.clone(), false),
-                    None => {
-                        Err(self.refuse_absent(self.catalog.find(name), Step::Compute(self.explain(name))))
-                    }
-                }
+                let absent =
+                    || self.refuse_absent(self.catalog.find(name), Step::Compute(self.explain(name)));
+                self.run(self.find(name)?.ok_or_else(absent)?, arguments.clone(), false)
             }
             Some(meta @ Meta::List) => {
                 let query: Query = meta.read(&arguments)?;
@@ -54,11 +51,10 @@ impl<'a> Router<'a> {
     /// The tool that a `tools/call` names, and its arguments.
     pub(super) fn name_and_arguments(&self) -> Routed<(Cow<'_, str>, Json)> {
         let (name, arguments) = (required(&self.call.params, "name")?, content::arguments(&self.call.params));
-        if arguments.is_object() {
-            Ok((name, arguments))
-        } else {
-            invalid(r#""arguments" must be an object"#)
+        if !arguments.is_object() {
+            return invalid(r#""arguments" must be an object"#);
         }
+        Ok((name, arguments))
     }
 
     /// A call by the tool's own name. An unknown name is an error of the protocol here, not a failed result.
@@ -67,9 +63,8 @@ impl<'a> Router<'a> {
         let refusal = match self.find(name)? {
             Some(tool) if view.is_hot(tool) || sees_all_tools => return self.run(tool, arguments, true),
             Some(_) if view.has_meta(Meta::Run) => {
-                return invalid(&format!(
-                    "{name:?} is not in tools/list; call it through toolfunnel_run_tool"
-                ));
+                let advice = "call it through toolfunnel_run_tool";
+                return invalid(&format!("{name:?} is not in tools/list; {advice}"));
             }
             Some(_) => return Err(self.refuse_absent(None, unknown_tool(name))),
             // The nearest names would tell of tools that this caller may not list.
@@ -153,22 +148,22 @@ impl<'a> Router<'a> {
                 Target::Upstream(Arc::clone(upstream), Some(Arc::clone(definition)))
             }
         };
-        // A wrapped server has its own words for this.
-        let missing =
-            if self.cx.config.wrapped.is_some() { Vec::new() } else { definition.missing_from(&arguments) };
-        if !missing.is_empty() {
-            let (id, schema) = (tool.id(), Json::from(definition.json.object("inputSchema")));
-            let message =
-                format!("{id} lacks required arguments: {}. Input schema: {schema}", missing.join(", "));
-            let grounds = Grounds::new("arguments", Some("Required ones are missing."));
-            return Err(refuse(
-                self.call,
-                Some(id),
-                grounds,
-                self.redacted_whole(Ok(content::failure(&message))),
-            ));
+        // A wrapped server has its own words for missing arguments.
+        if self.cx.config.wrapped.is_none() {
+            self.require_arguments(tool, &arguments)?;
         }
         self.act(&tool.identity, arguments, target, is_direct)
+    }
+
+    fn require_arguments(&self, tool: &Tool, arguments: &Json) -> Routed<()> {
+        let missing = tool.definition.missing_from(arguments);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let (missing, schema) = (missing.join(", "), Json::from(tool.definition.json.object("inputSchema")));
+        let message = format!("{} lacks required arguments: {missing}. Input schema: {schema}", tool.id());
+        let grounds = Grounds::new("arguments", Some("Required ones are missing."));
+        Err(refuse(self.call, Some(tool.id()), grounds, self.redacted_whole(Ok(content::failure(&message)))))
     }
 
     /// Makes a reply from the caller's view, and redacts it.

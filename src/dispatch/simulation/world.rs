@@ -87,12 +87,12 @@ impl<'a> World<'a> {
         let event = match on_failure {
             Event::Link(link, _) => {
                 let Some(upstream) = self.dispatcher.upstreams.link(link) else { return };
-                self.trace.push(format!("{link:?} to {} connects, or is listed", upstream.upstream()));
+                self.trace.push(format!("{link:?} to {} connects, or is listed", upstream.upstream));
                 let report = if upstream.connection().is_some() {
-                    let entry = self.dispatcher.cx.config.upstream(upstream.upstream()).unwrap();
+                    let entry = self.dispatcher.cx.config.upstream(&upstream.upstream).unwrap();
                     Report::Listed { listing: servers::listing(entry), failure: None }
                 } else {
-                    let (server, connection) = Server::start(link, upstream.upstream());
+                    let (server, connection) = Server::start(link, &upstream.upstream);
                     self.servers.push(server);
                     Report::Connected(Ok(Arc::new(connection)))
                 };
@@ -150,8 +150,8 @@ impl<'a> World<'a> {
         }
         let Dispatcher { sessions, calls, questions, subscriptions, upstreams, .. } = &self.dispatcher;
         assert!(sessions.is_empty() && calls.is_empty());
-        assert_eq!([questions.len(), subscriptions.iter().count()], [0; 2]);
-        assert!(upstreams.links().all(|link| link.owner().is_none() && !link.is_busy()));
+        assert_eq!([questions.len(), subscriptions.len()], [0; 2]);
+        assert!(upstreams.links().all(|link| link.owner.is_none() && !link.is_busy()));
         self.step(Some(Event::Stop));
         assert!(self.dispatcher.is_done());
     }

@@ -15,7 +15,7 @@ const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 impl Upstreams {
     pub fn relays_roots(&self, link: &Link, cx: &Context) -> bool {
-        self.get(link.upstream()).is_some_and(|state| state.relays_roots(cx))
+        self.get(&link.upstream).is_some_and(|state| state.relays_roots(cx))
     }
 
     /// Notes the terms of the first client. One that opens with a modern probe may fall back on other terms, and an

@@ -75,8 +75,8 @@ impl Upstreams {
     }
 
     pub fn stderr_tail(&self) -> StderrTail {
-        let connections: HashMap<_, _> = (self.links().filter(|link| link.owner().is_none()))
-            .filter_map(|link| Some((link.upstream().to_owned(), Arc::downgrade(link.connection()?))))
+        let connections: HashMap<_, _> = (self.links().filter(|link| link.owner.is_none()))
+            .filter_map(|link| Some((link.upstream.clone(), Arc::downgrade(link.connection()?))))
             .collect();
         Box::new(move |id| {
             let connection = connections.get(id).and_then(Weak::upgrade);

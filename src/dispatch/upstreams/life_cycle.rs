@@ -181,7 +181,7 @@ impl UpstreamState {
         let idle_at = |link: &Link| {
             let is_in_use = link.is_busy() || matches!(link.state, State::Starting { .. });
             let last_used = if is_in_use { now } else { link.last_used };
-            matches!(link.owner(), Some(Owner::Caller(_))).then_some(last_used + idle_time)
+            matches!(link.owner, Some(Owner::Caller(_))).then_some(last_used + idle_time)
         };
         self.close_links(|link| idle_at(link).is_some_and(|at| at <= now), "was idle", cx);
         if let Some(next) = self.links.iter().filter_map(idle_at).min() {

@@ -53,8 +53,9 @@ impl PartialEq for Owner {
 
 pub struct Link {
     pub id: LinkId,
-    upstream: String,
-    owner: Option<Owner>,
+    pub upstream: String,
+    /// `None` if all sessions share it.
+    pub owner: Option<Owner>,
     pub(super) last_used: Instant,
     pub(super) state: State,
     /// The calls that it has yet to answer, by our id for each.
@@ -105,14 +106,6 @@ impl Link {
             roots_awaited_until: None,
             told: Told::default(),
         }
-    }
-
-    pub fn upstream(&self) -> &str {
-        &self.upstream
-    }
-
-    pub fn owner(&self) -> Option<&Owner> {
-        self.owner.as_ref()
     }
 
     /// The session that has it to itself.
@@ -174,8 +167,9 @@ impl Link {
         }
     }
 
-    pub(super) fn cancel(&mut self, request: u64, session: SessionId, reason: &str, now: Instant) {
-        self.cancelled.insert(request, session, now, now + CANCELLED_MEMORY);
+    pub(super) fn cancel(&mut self, request: u64, session: SessionId, reason: &str, cx: &mut Context) {
+        self.settle(request, cx);
+        self.cancelled.insert(request, session, cx.now, cx.now + CANCELLED_MEMORY);
         if let Some(connection) = self.connection() {
             connection.send(Message::cancellation(request, reason));
         }

@@ -52,7 +52,7 @@ impl UpstreamState {
     /// `false` means that it will be soon. The error says why it is down, and completes "it …".
     pub fn is_ready_for(&self, call: &Call, cx: &Context) -> Result<bool, &str> {
         let awaits_pins = || cx.config.pins.contains_key(self.id()) && self.has_outdated_tools(call);
-        match (self.phase, self.link_for(&Owner::of(call), cx)) {
+        match (self.phase, self.link_for(call, cx)) {
             _ if self.is_restarting => Ok(false),
             (Phase::Up(_), Some(link)) => match &link.state {
                 State::Failed { cause, at } if *at >= call.arrived => Err(cause),
@@ -75,8 +75,10 @@ impl UpstreamState {
             return;
         }
         let owner = Owner::of(call);
-        self.links.retain(|link| link.owner() != Some(&owner) || !matches!(link.state, State::Failed { .. }));
-        if let Some(link) = self.link_for(&owner, cx).map(|link| link.id).and_then(|id| self.link_mut(id)) {
+        self.links.retain(|link| {
+            link.owner.as_ref() != Some(&owner) || !matches!(link.state, State::Failed { .. })
+        });
+        if let Some(link) = self.link_for_mut(call, cx) {
             link.lower_level(call.peer.log_level, cx);
         } else if let Some(hello) = self.hello(Some(&call.peer), cx) {
             self.start_link(Some(owner), hello, cx);

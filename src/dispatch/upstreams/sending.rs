@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{LinkId, Owner, UpstreamState, Upstreams};
+use super::{LinkId, Upstreams};
 use crate::dispatch::calls::Target;
-use crate::dispatch::{Call, CallId, Context, Run, SessionId};
+use crate::dispatch::{Call, Context, Run, SessionId};
 use crate::wire::{Object, meta};
 
 /// A request that an upstream has yet to answer.
@@ -44,7 +44,7 @@ impl Upstreams {
     ) -> Result<Flight, NotSent> {
         // One that has been started again is not trusted until its tools are listed and held to their pins.
         let state = self.get_mut(upstream).filter(|state| state.is_up()).ok_or(NotSent::Down)?;
-        let link = state.link_for(&Owner::of(call), cx).ok_or(NotSent::Down)?;
+        let link = state.link_for(call, cx).ok_or(NotSent::Down)?;
         let connection = link.connection().ok_or(NotSent::Down)?;
         if connection.is_congested() {
             return Err(NotSent::Congested);
@@ -82,18 +82,9 @@ impl Upstreams {
     /// Tells the upstream that its answer is no longer wanted.
     pub fn cancel(&mut self, flight: Flight, session: SessionId, reason: &str, cx: &mut Context) {
         let Some(state) = self.behind(flight.link) else { return };
-        state.settle(flight.link, flight.request, cx);
+        state.last_used = cx.now;
         if let Some(link) = state.link_mut(flight.link) {
-            link.cancel(flight.request, session, reason, cx.now);
+            link.cancel(flight.request, session, reason, cx);
         }
-    }
-}
-
-impl UpstreamState {
-    /// Takes a request off its link, and returns its call if that still waits.
-    pub(super) fn settle(&mut self, link: LinkId, request: u64, cx: &mut Context) -> Option<CallId> {
-        let call = self.link_mut(link)?.settle(request, cx)?;
-        self.last_used = cx.now;
-        Some(call)
     }
 }
