@@ -61,8 +61,8 @@ impl Catalogs {
         }
         self.is_unannounced = false;
         let catalog = self.current(upstreams, cx);
-        let is_news = |warning: &&String| !cx.options.is_quiet && !self.shown_warnings.contains(*warning);
-        catalog.warnings.iter().filter(is_news).for_each(os::note);
+        let is_new = |warning: &&String| !cx.options.is_quiet && !self.shown_warnings.contains(*warning);
+        catalog.warnings.iter().filter(is_new).for_each(os::note);
         self.shown_warnings = catalog.warnings.iter().cloned().collect();
         let (new, has_other_tools) =
             (List::ALL.map(|list| catalog.digest(list)), std::mem::take(&mut self.has_other_tools));

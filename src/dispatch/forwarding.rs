@@ -83,7 +83,7 @@ impl Dispatcher {
                     }
                 }
                 // It was turned away unread, because the tool's headers have changed.
-                code::HEADER_MISMATCH if is_modern && let Some(upstream) = self.upstreams.behind(link) => {
+                code::HEADER_MISMATCH if is_modern && let Some(upstream) = self.upstreams.by_link(link) => {
                     upstream.list_now(&[List::Tools], &mut self.cx)
                 }
                 code::INVALID_PARAMS if is_modern && call.method == "resources/read" => {
@@ -93,7 +93,7 @@ impl Dispatcher {
             },
             Ok(_) => {}
         }
-        let answer = call.blame_capability(answer);
+        let answer = call.name_missing_capability(answer);
         match run {
             Some(run) if is_round => self.review(call, run, answer.into(), Stage::ReviewingRound),
             Some(run) => self.finish(call, run, answer.into()),
@@ -153,7 +153,7 @@ impl Dispatcher {
             // The protocol has no way to tell a modern upstream of a failed answer.
             Err(error) => {
                 let message = format!("The upstream needs input that the client did not give: {error}");
-                let outcome = call.blame_capability(call.failure(code::INTERNAL, &message));
+                let outcome = call.name_missing_capability(call.failure(code::INTERNAL, &message));
                 self.finish(call, round.run, outcome.into());
             }
         }

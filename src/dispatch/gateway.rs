@@ -19,9 +19,9 @@ use crate::manage::{self, Snapshot, Wait};
 /// Threads that have more to tell than this wait, and so slow down whoever they read from.
 const QUEUED_EVENTS: usize = 1024;
 /// How many events may share one flush.
-const TURN: usize = 64;
+const EVENTS_PER_TURN: usize = 64;
 /// Longer than stopping a process group takes.
-const FAREWELL: Duration = Duration::from_secs(3);
+const CHILDREN_WAIT: Duration = Duration::from_secs(3);
 
 /// When upstreams are started. A `lazy` one with a cached catalog always waits for its first call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub struct Gateway {
     /// Set when the dispatcher has ended.
     ended: Cancel,
     /// Set when no job or child is left.
-    quiet: Cancel,
+    jobs_ended: Cancel,
 }
 
 #[derive(Clone)]
@@ -86,13 +86,13 @@ impl Gateway {
         let dispatcher = Dispatcher::new(Instant::now(), options, live.last(), journal.clone());
         let handle = Handle::new(events, live, journal);
 
-        let ((running, ended), (busy, quiet)) = (Cancel::new(), Cancel::new());
+        let ((running, ended), (busy, jobs_ended)) = (Cancel::new(), Cancel::new());
         let for_jobs = Handle { _busy: Some(busy), ..handle.clone() };
         let thread = std::thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
             workers::vital(|| run(dispatcher, inbox, &for_jobs));
             drop(running);
         })?;
-        Ok(Gateway { handle, thread: Some(thread), watch: None, ended, quiet })
+        Ok(Gateway { handle, thread: Some(thread), watch: None, ended, jobs_ended })
     }
 
     /// Follows edits as they are saved. Without this they are noticed at the next call.
@@ -115,7 +115,7 @@ impl Drop for Gateway {
     fn drop(&mut self) {
         self.handle.stop();
         let _ = self.thread.take().map(JoinHandle::join);
-        self.quiet.wait(FAREWELL);
+        self.jobs_ended.wait(CHILDREN_WAIT);
         self.handle.journal.flush();
     }
 }
@@ -144,7 +144,7 @@ fn run(mut dispatcher: Dispatcher, inbox: Receiver<Event>, handle: &Handle) {
             dispatcher.calls.postpone_deadlines(extended);
         }
         dispatcher.step(now, first);
-        for event in inbox.try_iter().take(TURN) {
+        for event in inbox.try_iter().take(EVENTS_PER_TURN) {
             dispatcher.step(now, Some(event));
         }
     }

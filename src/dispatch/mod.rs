@@ -126,7 +126,7 @@ impl Dispatcher {
         while let Some(effect) = self.cx.todo.effects.pop_front() {
             match effect {
                 Effect::Update(call, update) => self.update(call, update),
-                Effect::Heard(link, news) => self.on_report(link, Report::Heard(news)),
+                Effect::Heard(link, event) => self.on_report(link, Report::Heard(event)),
                 Effect::Check(check) => self.check(check),
                 // By way of the waiting list, so that a long queue of quick calls is no deep recursion.
                 Effect::Admitted(call) => {

@@ -25,7 +25,7 @@ enum Addressee {
 /// From upstreams. Their reading threads have applied the `redact` rules.
 impl Dispatcher {
     pub(super) fn on_report(&mut self, link: LinkId, report: Report) {
-        let Some(upstream) = self.upstreams.behind(link) else { return };
+        let Some(upstream) = self.upstreams.by_link(link) else { return };
         let is_up = upstream.link_mut(link).is_some_and(|link| link.connection().is_some());
         match report {
             Report::Heard(UpstreamEvent::Message { message, cause }) if is_up => match message {
@@ -117,7 +117,7 @@ impl Dispatcher {
                 self.pass_down(id, method, params, cause)
             }
             _ if let Some(list) = List::ANNOUNCED.into_iter().find(|list| list.notice() == method) => {
-                if let Some(upstream) = self.upstreams.behind(id) {
+                if let Some(upstream) = self.upstreams.by_link(id) {
                     upstream.on_list_changed(list, &mut self.cx);
                 }
                 if is_wrapped {

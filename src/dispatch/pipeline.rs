@@ -36,7 +36,7 @@ impl Dispatcher {
         let is_retry = adapt::may_ask(&call.method) && self.questions.resumed_by(&call.params).is_some();
         let may_start = session.enter(&call, is_retry, &mut self.cx);
         self.cx.todo.has_changed |= self.sessions.note_client(&call.caller);
-        self.upstreams.meet_client(&call.peer, &mut self.cx);
+        self.upstreams.note_first_client(&call.peer, &mut self.cx);
         if may_start { self.route(call) } else { self.calls.hold(call, Stage::Routing, None) }
     }
 

@@ -49,16 +49,16 @@ pub fn of_answer(list: Option<List>, outcome: Outcome, redactor: &Redactor<'_>) 
 
 /// Redacts an upstream's request or notification. This runs on the thread that read it, so a large one
 /// delays only its own upstream.
-pub fn of_news(mut news: UpstreamEvent, config: &Config) -> UpstreamEvent {
+pub fn of_event(mut event: UpstreamEvent, config: &Config) -> UpstreamEvent {
     if let UpstreamEvent::Message {
         message: Message::Request { method, params, .. } | Message::Notification { method, params },
         ..
-    } = &mut news
+    } = &mut event
     {
         let address = ADDRESSES.into_iter().find(|(known, _)| known == method);
         let address = address.and_then(|(_, key)| Some((key, params.get(key)?.clone())));
         *params = by_all_rules(config).fields(std::mem::take(params));
         address.into_iter().for_each(|(key, value)| params.set(key, value));
     }
-    news
+    event
 }

@@ -113,7 +113,7 @@ fn summarize_if_unknown(block: &mut Object, revision: Revision) {
 }
 
 /// Changes each object in the array under `key`.
-pub fn edit_each(holder: &mut Object, key: &'static str, mut change: impl FnMut(&mut Object)) {
+fn edit_each(holder: &mut Object, key: &'static str, mut change: impl FnMut(&mut Object)) {
     if let Some(mut items) = holder.read::<Vec<Object>>(key) {
         items.iter_mut().for_each(&mut change);
         holder.set(key, items.into_iter().collect::<Json>());

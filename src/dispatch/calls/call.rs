@@ -127,7 +127,7 @@ impl Call {
     }
 
     /// A modern client is told when its call failed for want of a capability.
-    pub fn blame_capability(&self, outcome: Outcome) -> Outcome {
+    pub fn name_missing_capability(&self, outcome: Outcome) -> Outcome {
         match &self.lacking {
             Some(lacking) if content::has_failed(&outcome) && self.is_modern() => {
                 let message = format!("the client lacks a capability that this call needs: {lacking:?}");

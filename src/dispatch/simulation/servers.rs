@@ -126,10 +126,10 @@ impl World<'_> {
         }
     }
 
-    pub fn report(&mut self, server: usize, news: UpstreamEvent) {
-        self.trace.push(format!("server {server}: {:.300}", format!("{news:?}")));
-        let news = redaction::of_news(news, &self.dispatcher.cx.config);
-        self.step(Some(Event::Link(self.servers[server].link, Report::Heard(news))));
+    pub fn report(&mut self, server: usize, event: UpstreamEvent) {
+        self.trace.push(format!("server {server}: {:.300}", format!("{event:?}")));
+        let event = redaction::of_event(event, &self.dispatcher.cx.config);
+        self.step(Some(Event::Link(self.servers[server].link, Report::Heard(event))));
     }
 
     pub fn respond(&mut self, server: usize, id: u64, outcome: Outcome) {

@@ -20,7 +20,7 @@ impl Upstreams {
 
     /// Notes the terms of the first client. One that opens with a modern probe may fall back on other terms, and an
     /// upstream that was started on the first ones is then started again.
-    pub fn meet_client(&mut self, peer: &Arc<Peer>, cx: &mut Context) {
+    pub fn note_first_client(&mut self, peer: &Arc<Peer>, cx: &mut Context) {
         let has_fallen_back = |first: &Peer| first.revision.is_modern() && !peer.revision.is_modern();
         if !cx.first_client.as_deref().is_none_or(has_fallen_back) {
             return;
@@ -32,7 +32,7 @@ impl Upstreams {
         for state in &mut self.states {
             if state.needs_client(cx) {
                 if differs && state.shared_link().is_some() {
-                    state.put_to_sleep("was started on other terms than its client's", cx);
+                    state.stop("was started on other terms than its client's", cx);
                 }
                 state.check_soon(cx);
             }
@@ -69,13 +69,14 @@ impl UpstreamState {
         if !self.relays_roots(cx) {
             capabilities.remove("roots");
         }
-        let (mimicked, settings) = (client.filter(|_| cx.config.wraps(self.id())), &cx.config.settings);
-        if mimicked.is_none() || !cx.options.has_one_client {
+        let (wrap_client, settings) = (client.filter(|_| cx.config.wraps(self.id())), &cx.config.settings);
+        if wrap_client.is_none() || !cx.options.has_one_client {
             without_tasks(&mut capabilities);
         }
-        let revision = mimicked.map(|client| client.revision);
+        let revision = wrap_client.map(|client| client.revision);
         let likely = revision.or(self.server().map(|server| server.revision));
-        let info = mimicked.filter(|_| settings.client_name.is_none()).and_then(|client| client.info.clone());
+        let info =
+            wrap_client.filter(|_| settings.client_name.is_none()).and_then(|client| client.info.clone());
         Some(Hello {
             home: cx.config.home.clone(),
             journal: cx.journal.clone(),

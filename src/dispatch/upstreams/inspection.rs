@@ -22,7 +22,7 @@ impl Upstreams {
         for state in self.iter_mut().filter(|state| inspection.wait.covers(state.id())) {
             match (state.phase, &inspection.wait) {
                 (Phase::Up(_), Wait::Refreshed(_)) => state.list_now(&List::ALL, cx),
-                (Phase::Up(_), Wait::Reconnected(_)) => state.put_to_sleep("was reconnected", cx),
+                (Phase::Up(_), Wait::Reconnected(_)) => state.stop("was reconnected", cx),
                 (Phase::Due(_) | Phase::Off, Wait::Refreshed(_) | Wait::Reconnected(_)) => state.start(cx),
                 _ => {}
             }
@@ -39,7 +39,7 @@ impl Upstreams {
             let (wait, mut is_early) = (&inspection.wait, self.is_reading_caches());
             let is_explicit = matches!(wait, Wait::Refreshed(_) | Wait::Reconnected(_));
             for state in self.iter_mut().filter(|state| wait.covers(state.id())) {
-                if (state.phase, state.failures) == (Phase::Asleep, 0)
+                if (state.phase, state.failures) == (Phase::Idle, 0)
                     && (is_explicit || cx.copy_elsewhere(state.id()).is_none())
                     && (state.listing.is_none() || !matches!(wait, Wait::Listed))
                 {
@@ -88,7 +88,7 @@ impl Upstreams {
 fn shown_state(state: &UpstreamState) -> State {
     match (state.phase, state.failures) {
         (Phase::Up(_), _) => State::Connected,
-        (Phase::Asleep, 0) => State::Idle,
+        (Phase::Idle, 0) => State::Idle,
         (Phase::Starting(_), _) | (Phase::ReadingCache | Phase::Due(_), 0) => State::Starting,
         _ => State::Down,
     }

@@ -80,7 +80,7 @@ impl UpstreamState {
     pub fn on_cache_read(&mut self, fingerprint: &str, listing: Option<&CachedListing>, cx: &mut Context) {
         let is_own = self.upstream.launch.as_ref().is_ok_and(|launch| launch.fingerprint == fingerprint);
         if is_own && self.phase == Phase::ReadingCache {
-            (self.phase, self.listing) = (Phase::Asleep, listing.cloned());
+            (self.phase, self.listing) = (Phase::Idle, listing.cloned());
             cx.emit(Effect::Listed { has_other_tools: false });
             self.check_soon(cx);
         }
@@ -92,7 +92,7 @@ impl UpstreamState {
             if calls.are_routed_to(self.id()) || self.links.iter().any(|link| !link.pending.is_empty()) {
                 return self.check_by(cx.now + RESTART_POLL, cx);
             }
-            self.put_to_sleep("was restarted", cx);
+            self.stop("was restarted", cx);
         }
         self.close_idle_links(cx);
         // Under a wrap, the client's first request waits for the upstream.
@@ -103,14 +103,14 @@ impl UpstreamState {
             && cx.copy_elsewhere(self.id()).is_none()
             && (!self.entry().lazy || self.listing.is_none());
         match self.phase {
-            Phase::Asleep if is_eager && self.listing.is_some() && cx.now < first_start => {
+            Phase::Idle if is_eager && self.listing.is_some() && cx.now < first_start => {
                 self.set_phase(Phase::Due(first_start), cx)
             }
-            Phase::Asleep if is_eager => self.start(cx),
+            Phase::Idle if is_eager => self.start(cx),
             Phase::Due(due) if due > cx.now => self.check_by(due, cx),
             // A call that waits for some upstream may be waiting for this one.
             Phase::Due(_) if is_eager || self.failures == 0 || calls.has_waiting() => self.start(cx),
-            Phase::Due(_) => self.set_phase(Phase::Asleep, cx),
+            Phase::Due(_) => self.set_phase(Phase::Idle, cx),
             Phase::Up(_) => {
                 self.list_stale(cx);
                 self.links.iter().for_each(|link| cx.emit(Effect::Sync(link.id)));
@@ -172,7 +172,7 @@ impl UpstreamState {
             self.last_used = cx.now;
         }
         let idle_at = self.last_used + self.entry().idle_timeout_sec.unwrap_or(IDLE_TIMEOUT).get();
-        if idle_at <= cx.now { self.put_to_sleep("was idle", cx) } else { self.check_by(idle_at, cx) }
+        if idle_at <= cx.now { self.stop("was idle", cx) } else { self.check_by(idle_at, cx) }
     }
 
     /// A caller never says that it has gone, so its link ends as an idle session would.
@@ -190,9 +190,9 @@ impl UpstreamState {
     }
 
     /// Closes its links. It is started again when it is next needed.
-    pub(super) fn put_to_sleep(&mut self, cause: &str, cx: &mut Context) {
+    pub(super) fn stop(&mut self, cause: &str, cx: &mut Context) {
         (self.relisting, self.failures, self.is_restarting) = (Relisting::default(), 0, false);
-        self.set_phase(Phase::Asleep, cx);
+        self.set_phase(Phase::Idle, cx);
         if !self.close_links(|_| true, cause, cx).is_empty() {
             self.record("disconnect", Object::of("reason", cause), cx);
         }

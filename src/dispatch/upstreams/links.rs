@@ -9,7 +9,7 @@ use crate::dispatch::{Call, Context, Effect, Event, Report, Update, redaction};
 use crate::upstream::{self, Hello, Listener, StartError, UpstreamEvent};
 use crate::wire::List;
 
-const MOST_EARLY_NEWS: usize = 256;
+const MOST_EARLY_EVENTS: usize = 256;
 /// The dispatcher redacts this much of why a link failed, and drops the rest.
 const LONGEST_CAUSE: usize = 8 << 10;
 
@@ -44,11 +44,11 @@ impl UpstreamState {
         self.check_soon(cx);
         cx.start_job(no_thread(id, "started"), move |handle| {
             let handle = handle.clone();
-            let listener: Listener = Arc::new(move |news| match news {
+            let listener: Listener = Arc::new(move |event| match event {
                 UpstreamEvent::Printed => handle.note_change(),
-                news => {
-                    let news = redaction::of_news(news, &handle.last_config());
-                    handle.tell(Event::Link(id, Report::Heard(news)));
+                event => {
+                    let event = redaction::of_event(event, &handle.last_config());
+                    handle.tell(Event::Link(id, Report::Heard(event)));
                 }
             });
             Event::Link(id, Report::Connected(upstream::connect(&hello, &listener, &cancel).map(Arc::new)))
@@ -60,7 +60,7 @@ impl UpstreamState {
         let Some(link) = self.link_mut(id) else { return };
         match (report, &mut link.state) {
             (Report::Connected(Ok(connection)), State::Starting { early, .. }) => {
-                early.drain(..).for_each(|news| cx.emit(Effect::Heard(id, news)));
+                early.drain(..).for_each(|event| cx.emit(Effect::Heard(id, event)));
                 link.state = State::Up(connection);
                 if link.owner.is_none() {
                     self.list_now(&List::ALL, cx);
@@ -70,12 +70,12 @@ impl UpstreamState {
             }
             (Report::Connected(Err(error)), _) => self.on_link_failed(id, error, cx),
             (Report::Listed { listing, failure }, _) => self.on_listed(id, listing, failure, cx),
-            (Report::Heard(news), State::Starting { early, .. }) => {
-                if early.len() < MOST_EARLY_NEWS || matches!(news, UpstreamEvent::Closed(_)) {
-                    early.push(news);
+            (Report::Heard(event), State::Starting { early, .. }) => {
+                if early.len() < MOST_EARLY_EVENTS || matches!(event, UpstreamEvent::Closed(_)) {
+                    early.push(event);
                 }
             }
-            (Report::Heard(news), State::Up(_)) => match news {
+            (Report::Heard(event), State::Up(_)) => match event {
                 UpstreamEvent::Answer { id: request, outcome } => {
                     self.end_request(id, request, Update::Answered(outcome), cx)
                 }

@@ -42,8 +42,8 @@ pub struct Upstreams {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
     ReadingCache,
-    /// Until something needs it.
-    Asleep,
+    /// Not running, until something needs it.
+    Idle,
     /// To be started at this time: after a failure, or when fewer others are starting.
     Due(Instant),
     /// Since this time, and until its tools are listed.
@@ -115,7 +115,7 @@ impl Upstreams {
             self.states.push(state);
         }
         for mut state in old {
-            state.put_to_sleep("was stopped, because its entry changed", cx);
+            state.stop("was stopped, because its entry changed", cx);
         }
     }
 
@@ -132,7 +132,7 @@ impl Upstreams {
     }
 
     /// The upstream that `link` leads to.
-    pub fn behind(&mut self, link: LinkId) -> Option<&mut UpstreamState> {
+    pub fn by_link(&mut self, link: LinkId) -> Option<&mut UpstreamState> {
         self.iter_mut().find(|state| state.links.iter().any(|own| own.id == link))
     }
 
@@ -145,7 +145,7 @@ impl Upstreams {
     }
 
     pub fn link_mut(&mut self, id: LinkId) -> Option<&mut Link> {
-        self.behind(id)?.link_mut(id)
+        self.by_link(id)?.link_mut(id)
     }
 
     pub fn server(&self, id: &str) -> Option<&Server> {

@@ -14,7 +14,7 @@ impl UpstreamState {
         match self.phase {
             Phase::ReadingCache | Phase::Starting(_) => true,
             Phase::Due(_) => self.failures == 0 || self.has_just_died,
-            Phase::Asleep | Phase::Up(_) | Phase::Off => false,
+            Phase::Idle | Phase::Up(_) | Phase::Off => false,
         }
     }
 
@@ -44,7 +44,7 @@ impl UpstreamState {
 
     /// Whether it may soon list a tool that the catalog lacks.
     pub fn may_yet_list(&self, call: &Call, cx: &Context) -> bool {
-        let is_untried = (self.phase, self.failures) == (Phase::Asleep, 0)
+        let is_untried = (self.phase, self.failures) == (Phase::Idle, 0)
             && (self.listing.is_none() || cx.options.start == Start::OnDemand);
         is_untried || self.is_coming() || self.is_worth_a_try_for(call) || self.has_outdated_tools(call)
     }
@@ -61,7 +61,7 @@ impl UpstreamState {
             (Phase::Up(_), None) if self.links.len() > cx.config.settings.limits.processes.get() => {
                 Err("has as many isolated sessions as limits.processes in toolfunnel.json allows")
             }
-            (Phase::Up(_) | Phase::Asleep, _) => Ok(false),
+            (Phase::Up(_) | Phase::Idle, _) => Ok(false),
             _ if self.is_coming() || self.is_worth_a_try_for(call) => Ok(false),
             _ => Err(self.last_error.as_deref().unwrap_or("is off")),
         }
@@ -69,7 +69,7 @@ impl UpstreamState {
 
     /// Starts the upstream, or a link for the call's owner. Sees that the link has its log level and fresh tools.
     fn prepare_for(&mut self, call: &mut Call, cx: &mut Context) {
-        if self.phase == Phase::Asleep || self.is_worth_a_try_for(call) {
+        if self.phase == Phase::Idle || self.is_worth_a_try_for(call) {
             return self.start(cx);
         } else if !self.is_up() {
             return;
@@ -116,7 +116,7 @@ impl Upstreams {
         let has_asked = call.routing.has_asked_for_list;
         for state in &mut self.states {
             match need {
-                Need::Listings if state.phase == Phase::Asleep && state.listing.is_none() => state.start(cx),
+                Need::Listings if state.phase == Phase::Idle && state.listing.is_none() => state.start(cx),
                 Need::Fresh(list) if !has_asked && state.may_have_changed(*list) => {
                     state.list_now(&[*list], cx)
                 }

@@ -81,7 +81,7 @@ impl Upstreams {
 
     /// Tells the upstream that its answer is no longer wanted.
     pub fn cancel(&mut self, flight: Flight, session: SessionId, reason: &str, cx: &mut Context) {
-        let Some(state) = self.behind(flight.link) else { return };
+        let Some(state) = self.by_link(flight.link) else { return };
         state.last_used = cx.now;
         if let Some(link) = state.link_mut(flight.link) {
             link.cancel(flight.request, session, reason, cx);
