@@ -38,17 +38,17 @@ impl ConfigEditor<'_> {
     }
 
     fn store_tool(&self, editor: &Editor<'_>, edit: &Edit, event: &str) -> Result<()> {
-        let store = || TOOLS.put(editor, &edit.entry, &["id"]);
+        let (id, store) = (edit.id(), || TOOLS.put(editor, &edit.entry, &["id"]));
         match (&edit.script, script::of_tool(&edit.entry)) {
             (None, _) => store(),
             (Some(_), None) => {
                 refuse(r#"a script's text needs "invoke": {"type": "script", "path": "NAME"} to go with it"#)
             }
             (Some(_), Some(relative)) => {
-                script::save(&self.home.path("tools"), &relative, edit, &TOOLS.read(self.home)?, store)
+                script::save(&self.home.path("tools"), &relative, &id, edit, &TOOLS.read(self.home)?, store)
             }
         }?;
-        self.record(event, about(&edit.id()));
+        self.record(event, about(&id));
         Ok(())
     }
 

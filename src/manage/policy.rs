@@ -20,7 +20,7 @@ impl ConfigEditor<'_> {
         let id = checked_new(&edit.entry)?.id;
         let (editor, catalog) = self.begin_on_policy()?;
         POLICY.check_unused(self.home, &[&id])?;
-        self.with_script(&catalog.config, edit, |entry| {
+        self.with_script(&catalog.config, &id, edit, |entry| {
             self.append_to_policy(&editor, &catalog.config, &[&id], |rows| rows.append(entry))
         })
     }
@@ -69,7 +69,7 @@ impl ConfigEditor<'_> {
         let kept = Object::new().with_some("id", old.get("id")).with_some("enabled", old.get("enabled"));
         let whole = Edit { entry: kept.with_all(&entry), ..whole };
         checked(&whole.entry)?;
-        self.with_script(config, &whole, |entry| {
+        self.with_script(config, id, &whole, |entry| {
             POLICY.change_entry(&editor, id, |row| entry_list::overwrite(&row, entry))
         })?;
         self.record("hook_update", about(id));
@@ -80,6 +80,7 @@ impl ConfigEditor<'_> {
     fn with_script(
         &self,
         config: &Config,
+        listed_as: &str,
         edit: &Edit,
         store: impl FnOnce(&Object) -> Result<()>,
     ) -> Result<()> {
@@ -99,7 +100,7 @@ impl ConfigEditor<'_> {
             ));
         }
         let entry = edit.entry.clone().with("script", &*path);
-        script::save(&config.hooks_dir(), &path, edit, &POLICY.read(self.home)?, || store(&entry))
+        script::save(&config.hooks_dir(), &path, listed_as, edit, &POLICY.read(self.home)?, || store(&entry))
     }
 
     pub fn set_policy_entry_enabled(&self, id: &str, is_on: bool) -> Result<()> {

@@ -14,10 +14,12 @@ use crate::wire::Object;
 /// Saves the script of `edit` and then has `store` save its entry, so that no entry is ever without its file. Takes
 /// the script back if that fails.
 ///
-/// `relative` starts with `scripts`, which is in `folder`. `entries` is the list that the entry is in, or joins.
+/// `relative` starts with `scripts`, which is in `folder`. `entries` is the list that the entry is in, or joins,
+/// and `id` is its name there: its id, or else its place.
 pub fn save(
     folder: &Path,
     relative: &Path,
+    id: &str,
     edit: &Edit,
     entries: &[(String, Object)],
     store: impl FnOnce() -> Result<()>,
@@ -36,7 +38,7 @@ pub fn save(
         read => read.ok(),
     };
     let mut users = Vec::from_iter(entries.iter().filter(|(_, entry)| is_used_by(entry, relative)));
-    let is_own = users.pop_if(|(id, _)| *id == edit.id()).is_some();
+    let is_own = users.pop_if(|(user, _)| user == id).is_some();
     if !users.is_empty() {
         return failed(&"another entry uses that file; choose another name");
     }

@@ -142,6 +142,17 @@ fn a_replaced_hook_keeps_its_switch_and_may_rewrite_its_own_script() {
 }
 
 #[test]
+fn a_hook_without_an_id_may_rewrite_its_own_script() {
+    let scratch = Scratch::new();
+    let command = "sh ${HOOKS_DIR}/scripts/note-calls.sh";
+    let hook = json!({"event": "PreToolUse", "command": command, "script": "note-calls.sh"});
+    scratch.write(file::MANIFEST, json!({"hooks": [hook]}));
+    let edit = Edit::whole(&object(hook).with("id", "#1"), Some("exit 2"));
+    scratch.editor().replace_policy_entry(&edit).unwrap();
+    assert_eq!(scratch.text("hooks/scripts/note-calls.sh"), "exit 2");
+}
+
+#[test]
 fn the_dials_of_many_tools_are_set_together_or_not_at_all() {
     let scratch = Scratch::new();
     let set = |names: [&str; 2]| scratch.editor().set_dial(&names.map(str::to_owned), Dial::Enabled, false);
