@@ -147,14 +147,11 @@ pub fn patch(object: &CstObject, fields: &Object) {
     }
 }
 
-/// Within a table, too, only what differs is written. There a `null` is a value like any other.
+/// Within a table, too, only what differs is written.
 fn set_changed(object: &CstObject, key: &str, old: Option<&Json>, new: &Json) {
-    match (object.object_value(key), old.and_then(Json::to_object), new.to_object()) {
+    match (object.object_value(key), new.to_object()) {
         _ if old.is_some_and(|old| Tree::of(old) == Tree::of(new)) => {}
-        (Some(table), Some(old), Some(new)) => {
-            remove_others(&table, &new);
-            new.iter().for_each(|(key, value)| set_changed(&table, key, old.get(key), value));
-        }
+        (Some(table), Some(new)) => overwrite_keeping_nulls(&table, &new),
         _ => edit::set(object, key, new),
     }
 }
@@ -165,8 +162,17 @@ pub fn overwrite(object: &CstObject, entry: &Object) {
     patch(object, entry);
 }
 
+/// As [`overwrite`], but a `null` is a value like any other.
+pub fn overwrite_keeping_nulls(object: &CstObject, entry: &Object) {
+    remove_others(object, entry);
+    let old = contents(object);
+    entry.iter().for_each(|(key, value)| set_changed(object, key, old.get(key), value));
+}
+
 fn remove_others(object: &CstObject, kept: &Object) {
-    let is_other = |property: &CstObjectProp| property.decoded_name().is_some_and(|key| !kept.has(&key));
+    let is_other = |property: &CstObjectProp| {
+        property.decoded_name().is_some_and(|name| kept.iter().all(|(key, _)| key != name))
+    };
     object.properties().into_iter().filter(is_other).for_each(CstObjectProp::remove);
 }
 

@@ -69,7 +69,9 @@ pub fn edit_json(text: &str, changes: &[Change]) -> Result<String, ConfigError> 
     for (place, fields) in changes {
         let table = place.table.iter().fold(document.root(), |outer, key| outer.object_value_or_set(key));
         match fields {
-            Some(fields) => entry_list::overwrite(&table.object_value_or_set(&place.name), fields),
+            Some(fields) => {
+                entry_list::overwrite_keeping_nulls(&table.object_value_or_set(&place.name), fields)
+            }
             None => entry_list::remove(&table, &place.name),
         }
     }

@@ -90,6 +90,19 @@ fn disconnect_keeps_later_edits_and_an_upstream_that_another_client_uses() {
 }
 
 #[test]
+fn a_key_that_is_null_stays_in_the_clients_entry() {
+    let scratch = Scratch::new();
+    let mut fs = scratch.server("fs", &["read"]);
+    fs["timeout"] = Value::Null;
+    scratch.keeps(".claude.json", json!({"mcpServers": {"fs": fs}})).run(&["protect"]).ok();
+    assert_eq!(servers(&scratch, ".claude.json")["fs"].get("timeout"), Some(&Value::Null));
+
+    // After an edit by the client, the file is not restored from its copy.
+    scratch.keeps(".claude.json", scratch.file(".claude.json") + "\n").run(&["disconnect"]).ok();
+    assert_eq!(servers(&scratch, ".claude.json")["fs"], fs);
+}
+
+#[test]
 fn a_rule_for_a_name_holds_for_every_server_of_that_name() {
     let scratch = Scratch::new();
     scratch
