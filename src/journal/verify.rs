@@ -37,6 +37,9 @@ pub struct Report {
     /// The latest heads among those records.
     #[serde(skip)]
     old_heads: VecDeque<Head>,
+    /// Some lines among those records are outside the chain.
+    #[serde(skip)]
+    has_uncovered_lines: bool,
 }
 
 impl LogFile {
@@ -71,7 +74,7 @@ impl LogFile {
         if report.lost > 0 {
             report.remarks.push(format!("The log has gaps: {} records could not be written.", report.lost));
         }
-        if report.torn > 0 && report.faults.is_empty() {
+        if report.torn > 0 && report.faults.is_empty() && !report.has_uncovered_lines {
             let remark =
                 "A write was torn, as when a gateway is killed. That is not an edit: the chain is whole.";
             report.remarks.push(remark.to_owned());
@@ -129,6 +132,7 @@ impl Report {
                 .push(format!("The records before number {seq} were in files that are no longer here."));
             None
         } else if skips_old_torn_write {
+            self.has_uncovered_lines = true;
             let remark = "is a torn write of the first release, which the chain does not cover.";
             self.remarks.push(format!("What stands between records {} and {seq} {remark}", seq - 1));
             None

@@ -171,7 +171,9 @@ fn a_write_that_the_first_release_left_torn_is_not_an_edit() {
 
     for torn in [&unfinished[..40], &unfinished[..unfinished.len() - 30]] {
         scratch.write(LOG, format!("{start}{torn}\n{rest}")).write(&head, &old_head);
-        assert_has(&scratch.run(&["log", "--verify"]).ok(), "between records 2 and 3 is a torn write");
+        let verdict = scratch.run(&["log", "--verify"]).ok();
+        assert_has(&verdict, "between records 2 and 3 is a torn write");
+        assert!(!verdict.contains("the chain is whole"), "{verdict}");
         let continued = calls("echo");
         assert_has(&scratch.run(&["log", "--verify"]).ok(), "up to number 6");
 
