@@ -81,7 +81,8 @@ impl HttpRequest {
 
     /// Fails for what a web page could have sent: from another origin, or to a name rebound to this machine.
     pub fn check_source(&self, allowed: AllowedHosts<'_>) -> Result<(), &'static str> {
-        let is_local = |url: &Url| url.is_loopback() && !url.has_credentials();
+        // With an `@` anywhere, another reader could take what follows it for the host.
+        let is_local = |url: &Url| url.is_loopback() && !url.uri().to_string().contains('@');
         let is_ours = |origin: Url| match allowed {
             _ if is_local(&origin) => true,
             AllowedHosts::Loopback => false,

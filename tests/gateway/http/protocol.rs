@@ -173,7 +173,9 @@ fn web_pages_and_other_machines_are_kept_out() {
     let scratch = Scratch::new();
     assert_has(&scratch.run(&["--http", "--port", "0", "--host", "0.0.0.0"]).failed(), "must enable auth");
     let host = Host::start(&scratch, &[]);
-    for name in ["other.example", "localhost.other.example", "127.0.0.1.other.example:80", "a@localhost", ""]
+    let others = ["other.example", "localhost.other.example", "127.0.0.1.other.example:80", ""];
+    for name in
+        others.into_iter().chain(["a@localhost", "localhost/@other.example", "localhost?@other.example"])
     {
         assert_eq!(host.danger().with("Host", name).send().status, 403, "{name}");
         assert_eq!(host.danger().with("Origin", &format!("http://{name}")).send().status, 403, "{name}");
