@@ -10,7 +10,7 @@ const HEAD: usize = 1024;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     Whole(&'a [u8]),
-    /// Reported as soon as the limit is passed. The rest of the frame is skipped.
+    /// Reported as soon as the limit is passed and the head is read. The rest of the frame is skipped.
     TooLarge {
         head: &'a [u8],
     },
@@ -49,10 +49,11 @@ impl<R: BufRead> Frames<R> {
                 return Ok(None);
             }
             let limit = limit();
-            let most = (limit as u64).saturating_add(1);
+            let most = (limit.max(HEAD) as u64).saturating_add(1);
             let length = self.input.by_ref().take(most).read_until(b'\n', &mut self.buffer)?;
-            if length > limit && !self.buffer.ends_with(b"\n") {
-                self.rest = Rest::Line;
+            let has_ended = self.buffer.ends_with(b"\n");
+            if length - usize::from(has_ended) > limit {
+                self.rest = if has_ended { Rest::Nothing } else { Rest::Line };
                 return Ok(Some(Frame::TooLarge { head: &self.buffer[..HEAD.min(length)] }));
             }
             let line = self.buffer.trim_ascii();
@@ -109,6 +110,13 @@ mod tests {
         for chunk in 1..input.len() {
             assert_eq!(frames(input, chunk), ["é漢🙂", "{\n}", "7", "last"]);
         }
+    }
+
+    #[test]
+    fn a_small_limit_does_not_shorten_the_head_of_an_oversized_line() {
+        let line = format!(r#"{{"method":"{}","id":7}}"#, "x".repeat(100));
+        let mut frames = Frames::new(line.as_bytes());
+        assert_eq!(frames.next(|| 24).unwrap(), Some(Frame::TooLarge { head: line.as_bytes() }));
     }
 
     #[test]
