@@ -44,12 +44,9 @@ pub struct LogSnapshot {
 
 /// The contents of `LOG.head`.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct HeadFile {
     #[serde(flatten)]
     pub head: Head,
-    /// The last record that the first release may have written. That release does not write this key.
-    pub old_up_to: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
 }
@@ -117,7 +114,6 @@ impl LogFile {
         // If records were cut off, going on from the noted head keeps the evidence.
         let mut head = if noted.head.seq >= last.seq.max(1) { noted.head } else { last };
         torn.iter().for_each(|line| head.cover(line));
-        let old_up_to = noted.old_up_to.or(Some(head.seq));
 
         let mut text = String::from(if end.is_empty() || end.ends_with('\n') { "" } else { "\n" });
         let is_full = length >= self.max_bytes && head.seq > 0;
@@ -141,7 +137,7 @@ impl LogFile {
         bodies.map(add).find(|new_length| *new_length >= self.max_bytes);
         file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
         // If this fails, the next writer finds the head at the end of the log.
-        let _ = HeadFile { head, old_up_to, gap: None }.write(&head_file);
+        let _ = HeadFile { head, gap: None }.write(&head_file);
         Ok(())
     }
 

@@ -1,6 +1,5 @@
 //! Checks that no record of a log was edited, removed or moved.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -13,8 +12,8 @@ use crate::wire::Object;
 
 /// One change can disturb every later line, and the first few faults are enough.
 const MOST_FAULTS: usize = 20;
-/// More records than the first release put in one write.
-const MOST_OLD_HEADS: usize = 1 << 17;
+/// The files cannot tell that from added lines, so it is still a fault.
+const OLD_TORN_WRITE: &str = "; a torn write stands there, and 0.1.0 left such a break when it was killed";
 
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Report {
@@ -31,23 +30,13 @@ pub struct Report {
     /// What the next record must follow: `head`, and the lines without a seal that came after it.
     #[serde(skip)]
     covered: Head,
-    /// The last record that the first release may have written.
-    #[serde(skip)]
-    old_up_to: u64,
-    /// The latest heads among those records.
-    #[serde(skip)]
-    old_heads: VecDeque<Head>,
-    /// Some lines among those records are outside the chain.
-    #[serde(skip)]
-    has_uncovered_lines: bool,
 }
 
 impl LogFile {
     pub fn verify(&self) -> io::Result<Report> {
         let files = self.snapshot()?;
         let noted = Some(files.noted.head).filter(|head| head.seq > 0);
-        let old_up_to = noted.as_ref().map_or(0, |_| files.noted.old_up_to.unwrap_or(u64::MAX));
-        let mut report = Report { old_up_to, ..Report::default() };
+        let mut report = Report::default();
         for (_, path) in &files.rotated {
             report.read(path, File::open(path)?)?;
         }
@@ -74,7 +63,7 @@ impl LogFile {
         if report.lost > 0 {
             report.remarks.push(format!("The log has gaps: {} records could not be written.", report.lost));
         }
-        if report.torn > 0 && report.faults.is_empty() && !report.has_uncovered_lines {
+        if report.torn > 0 && report.faults.is_empty() {
             let remark =
                 "A write was torn, as when a gateway is killed. That is not an edit: the chain is whole.";
             report.remarks.push(remark.to_owned());
@@ -107,18 +96,7 @@ impl Report {
             return None;
         };
         let (last, seq) = (std::mem::replace(&mut self.covered, seal.head.clone()), seal.head.seq);
-        // The first release went on from the head before a torn write, and so covered no part of that write.
-        let skips_old_torn_write = seq <= self.old_up_to
-            && last != self.head
-            && self
-                .old_heads
-                .iter()
-                .rev()
-                .any(|old| seq.checked_sub(1) == Some(old.seq) && old.hash == seal.prev);
-        if seq <= self.old_up_to {
-            self.old_heads.drain(..self.old_heads.len().saturating_sub(MOST_OLD_HEADS));
-            self.old_heads.push_back(seal.head.clone());
-        }
+        let hint = if self.records > 0 && last != self.head { OLD_TORN_WRITE } else { "" };
         self.head.clone_from(&seal.head);
         self.records += 1;
         self.lost += record_of_type(text, GAP).and_then(|gap| gap.read("lost")).unwrap_or(0);
@@ -131,17 +109,12 @@ impl Report {
             self.remarks
                 .push(format!("The records before number {seq} were in files that are no longer here."));
             None
-        } else if skips_old_torn_write {
-            self.has_uncovered_lines = true;
-            let remark = "is a torn write of the first release, which the chain does not cover.";
-            self.remarks.push(format!("What stands between records {} and {seq} {remark}", seq - 1));
-            None
         } else if seq <= last.seq {
-            Some(format!("record {seq} is out of order: it follows record {}", last.seq))
+            Some(format!("record {seq} is out of order: it follows record {}{hint}", last.seq))
         } else if seq - 1 > last.seq {
             Some(missing(last.seq, seq - 1))
         } else {
-            (seal.prev != last.hash).then(|| format!("what stands before record {seq} was changed"))
+            (seal.prev != last.hash).then(|| format!("what stands before record {seq} was changed{hint}"))
         }
     }
 

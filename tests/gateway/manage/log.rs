@@ -156,7 +156,7 @@ fn a_torn_write_is_told_from_an_edit_and_forks_no_chain() {
 }
 
 #[test]
-fn a_write_that_the_first_release_left_torn_is_not_an_edit() {
+fn a_torn_write_that_no_record_covers_fails_and_names_the_likely_cause() {
     let scratch = Scratch::new();
     let head = format!("{LOG}.head");
     let calls = |tool: &str| (scratch.run(&["call", tool]).ok(), scratch.read(LOG)).1;
@@ -164,23 +164,13 @@ fn a_write_that_the_first_release_left_torn_is_not_an_edit() {
     let (start, early_head) = (calls("echo"), scratch.read(&head));
     let unfinished = calls("echo").split_off(start.len());
     scratch.write(LOG, &start).write(&head, early_head);
-    // That release went on from the head before the torn write, and noted only a number and a hash.
+    // 0.1.0 went on from the head before the torn write.
     let rest = calls("uuid").split_off(start.len());
-    let noted: Value = serde_json::from_str(&scratch.read(&head)).unwrap();
-    let old_head = json!({"seq": noted["seq"], "hash": noted["hash"]});
 
     for torn in [&unfinished[..40], &unfinished[..unfinished.len() - 30]] {
-        scratch.write(LOG, format!("{start}{torn}\n{rest}")).write(&head, &old_head);
-        let verdict = scratch.run(&["log", "--verify"]).ok();
-        assert_has(&verdict, "between records 2 and 3 is a torn write");
-        assert!(!verdict.contains("the chain is whole"), "{verdict}");
-        let continued = calls("echo");
-        assert_has(&scratch.run(&["log", "--verify"]).ok(), "up to number 6");
-
-        let without_second = continued.replacen(start.split_inclusive('\n').nth(1).unwrap(), "", 1);
-        assert_has(&scratch.write(LOG, without_second).run(&["log", "--verify"]).failed(), "2 is missing");
-        let torn_later = continued.replacen(&rest, &format!("{rest}{torn}\n"), 1);
-        scratch.write(LOG, torn_later).run(&["log", "--verify"]).failed();
+        scratch.write(LOG, format!("{start}{torn}\n{rest}"));
+        assert_has(&scratch.run(&["log", "--verify"]).failed(), "0.1.0 left such a break");
+        assert_has(&scratch.run(&["log"]).ok(), "uuid");
     }
 }
 
