@@ -8,7 +8,7 @@ use super::questions::OpenQuestion;
 use super::route::Step;
 use super::{Action, Asker, Call, CallId, Dispatcher, LinkId, Question, SessionId, Stage, Update, record};
 use crate::gate::{Consent, Remember, Reply};
-use crate::home::tickets::{Standing, Ticket, Tickets};
+use crate::home::tickets::{Ticket, TicketState, Tickets};
 use crate::wire::{Id, Json, Message, Object, Outcome, RpcError, code};
 
 /// How long a person has to answer an upstream, or a modern client to come back.
@@ -27,20 +27,20 @@ impl Dispatcher {
         });
     }
 
-    pub(super) fn on_ticket(&mut self, mut call: Call, approval: Approval, standing: Presented) {
+    pub(super) fn on_ticket(&mut self, mut call: Call, approval: Approval, presented: Presented) {
         let Approval { action, request, .. } = &approval;
         let Ticket { tool, reason, arguments, .. } = &request.ticket;
         let record = |event: &str, ticket: Option<&str>| {
             let fields = Object::of("event", event).with("by", "ticket").with_some("ticket", ticket);
             record::approval(&call, action, &fields, &self.cx)
         };
-        match standing {
-            Ok(Standing::Absent) => {
+        match presented {
+            Ok(TicketState::Absent) => {
                 let (id, params) = (call.id, request.form());
                 self.calls.hold(call, Stage::Approving(Approval { has_shown_form: true, ..approval }), None);
                 self.ask(id, vec![Question { method: FORM.to_owned(), params, asker: Asker::Gate }]);
             }
-            Ok(Standing::Decided(spent)) => {
+            Ok(TicketState::Decided(spent)) => {
                 let (ticket, consent) = (spent.id().to_owned(), Consent::of_ticket(spent));
                 record(if consent.is_some() { "spent" } else { "refused" }, Some(&ticket));
                 call.cannot_restart = true;
@@ -50,7 +50,7 @@ impl Dispatcher {
                     Some(consent) => self.use_consent(call, approval, consent),
                 }
             }
-            Ok(Standing::Waiting(ticket)) => {
+            Ok(TicketState::Waiting(ticket)) => {
                 record("issued", Some(&ticket));
                 let message = format!(
                     "{tool} needs a person's approval, and has not run. {reason}\n\

@@ -7,7 +7,7 @@ use super::{CallId, ClientRequest, Handle, Inspection, LinkId, Outlet, Question,
 use crate::common::CancelGuard;
 use crate::gate::{Caller, Judgement, Permit, Uncounted};
 use crate::home::Config;
-use crate::home::tickets::{Standing, TicketError};
+use crate::home::tickets::{TicketError, TicketState};
 use crate::journal::Unrecorded;
 use crate::run::Produced;
 use crate::upstream::{Connection, StartError, UpstreamEvent};
@@ -74,7 +74,7 @@ pub enum Update {
 }
 
 /// What the ticket store says of a call's approval request.
-pub type Presented = Result<Standing, TicketError>;
+pub type Presented = Result<TicketState, TicketError>;
 
 /// From the threads of one connection to an upstream.
 pub enum Report {

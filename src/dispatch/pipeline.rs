@@ -238,8 +238,8 @@ impl Dispatcher {
             (Stage::Judging(action), Update::Judged(judgement)) => {
                 self.follow_ruling(call, action, *judgement)
             }
-            (Stage::Approving(approval), Update::Ticket(standing)) => {
-                self.on_ticket(call, approval, standing)
+            (Stage::Approving(approval), Update::Ticket(presented)) => {
+                self.on_ticket(call, approval, presented)
             }
             (Stage::Approving(approval), Update::Form(answer)) => self.on_form(call, approval, &answer),
             (Stage::Counting(mut action), Update::Counted(counted)) => match counted {

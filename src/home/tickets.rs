@@ -60,7 +60,7 @@ impl SpentTicket {
 }
 
 /// What the store has for a call.
-pub enum Standing {
+pub enum TicketState {
     Decided(SpentTicket),
     /// The id of a ticket that waits for a person.
     Waiting(String),
@@ -106,18 +106,18 @@ impl Tickets {
     }
 
     /// Spends the decided ticket for the call with this digest. If there is none, `to_issue` gets one.
-    pub fn present(&self, digest: String, to_issue: Option<Ticket>) -> Result<Standing, TicketError> {
+    pub fn present(&self, digest: String, to_issue: Option<Ticket>) -> Result<TicketState, TicketError> {
         // Named by what it is bound to, so a ticket is found by no other call.
         let path = self.folder.join(format!("{digest}.json"));
         if to_issue.is_none() && !path.exists() {
-            return Ok(Standing::Absent);
+            return Ok(TicketState::Absent);
         }
         self.locked(|| match (read(&path), to_issue) {
             (Some(Ticket { id, approved: Some(is_approved), .. }), _) => std::fs::remove_file(&path)
-                .map(|()| Standing::Decided(SpentTicket { digest, id, is_approved })),
-            (_, None) => Ok(Standing::Absent),
-            (Some(waiting), _) => Ok(Standing::Waiting(waiting.id)),
-            (None, Some(draft)) => self.issue(draft, &path).map(Standing::Waiting),
+                .map(|()| TicketState::Decided(SpentTicket { digest, id, is_approved })),
+            (_, None) => Ok(TicketState::Absent),
+            (Some(waiting), _) => Ok(TicketState::Waiting(waiting.id)),
+            (None, Some(draft)) => self.issue(draft, &path).map(TicketState::Waiting),
         })
     }
 
