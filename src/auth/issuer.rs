@@ -16,6 +16,7 @@ use crate::home::auth::AuthConfig;
 const EXPIRED: &str = "the token has expired";
 
 /// What a valid token says.
+#[derive(Clone)]
 pub struct TokenClaims {
     pub subject: String,
     pub scopes: Vec<String>,
@@ -82,18 +83,25 @@ impl Issuer {
             return Err(invalid("the token is signed with an algorithm that is not allowed"));
         }
         let fetch = || KeySet::fetch(&self.config);
-        let mut raw = self.decode(token, &header, &*self.keys.get(Instant::now(), &fetch)?)?;
-        if raw.is_none() {
+        let mut claims = self.verify_with(token, &header, &*self.keys.get(Instant::now(), &fetch)?)?;
+        if claims.is_none() {
             // The issuer may have a new key.
-            raw = self.decode(token, &header, &*self.keys.renew(Instant::now(), &fetch)?)?;
+            claims = self.verify_with(token, &header, &*self.keys.renew(Instant::now(), &fetch)?)?;
         }
-        let raw = raw.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
-        let claims = self.claims(token, &header, raw)?;
+        let claims = claims.ok_or_else(|| invalid("the token is not signed by a key of the issuer"))?;
         if claims.time_left().is_zero() { Err(invalid(EXPIRED)) } else { Ok(claims) }
     }
 
     /// `None` if none of `keys` made the signature.
-    fn decode(&self, token: &str, header: &Header, keys: &KeySet) -> Result<Option<RawClaims>, Denial> {
+    fn verify_with(
+        &self,
+        token: &str,
+        header: &Header,
+        keys: &KeySet,
+    ) -> Result<Option<TokenClaims>, Denial> {
+        if let Some(claims) = keys.verified.get(token) {
+            return Ok(Some(claims));
+        }
         // By default a token passes without an issuer or an audience, and before its time.
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
@@ -102,7 +110,11 @@ impl Issuer {
         (validation.validate_nbf, validation.leeway) = (true, self.config.clock_tolerance_sec);
         for key in keys.candidates(header) {
             let cause = match jsonwebtoken::decode(token, key, &validation).map_err(Error::into_kind) {
-                Ok(opened) => return Ok(Some(opened.claims)),
+                Ok(opened) => {
+                    let claims = self.claims(token, header, opened.claims)?;
+                    keys.verified.insert(token, claims.clone());
+                    return Ok(Some(claims));
+                }
                 Err(ErrorKind::InvalidSignature) => continue,
                 Err(ErrorKind::ExpiredSignature) => EXPIRED,
                 Err(ErrorKind::ImmatureSignature) => "the token is not valid yet",

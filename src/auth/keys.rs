@@ -8,6 +8,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, Header};
 use ureq::http::Method;
 
 use super::Denial;
+use super::verified::VerifiedTokens;
 use crate::common::{TlsFiles, http, lock};
 use crate::home::auth::{AuthConfig, key_source};
 use crate::wire::{Json, Object};
@@ -23,7 +24,10 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 type FetchError = Box<dyn std::error::Error>;
 
 #[derive(Default)]
-pub struct KeySet(Vec<(Jwk, DecodingKey)>);
+pub struct KeySet {
+    keys: Vec<(Jwk, DecodingKey)>,
+    pub verified: VerifiedTokens,
+}
 
 impl KeySet {
     pub fn fetch(config: &AuthConfig) -> Result<KeySet, FetchError> {
@@ -32,7 +36,8 @@ impl KeySet {
         let keys: Vec<Json> = document(&url)?.read("keys").ok_or(format!("there is no key set at {url}"))?;
         // A key of a kind that we do not know must not spoil the others.
         let keys = keys.iter().filter_map(|key| key.decode().ok()).filter(is_for_signatures);
-        Ok(KeySet(keys.filter_map(|jwk| DecodingKey::from_jwk(&jwk).ok().map(|key| (jwk, key))).collect()))
+        let keys = keys.filter_map(|jwk| DecodingKey::from_jwk(&jwk).ok().map(|key| (jwk, key))).collect();
+        Ok(KeySet { keys, ..KeySet::default() })
     }
 
     /// The keys that could have signed a token. Only an asymmetric algorithm gets here, so no symmetric key fits.
@@ -42,7 +47,7 @@ impl KeySet {
                 && (header.kid.is_none() || common.key_id == header.kid)
                 && common.key_algorithm.is_none_or(|only| Algorithm::try_from(only).ok() == Some(header.alg))
         };
-        self.0.iter().filter(fits).map(|(_, key)| key)
+        self.keys.iter().filter(fits).map(|(_, key)| key)
     }
 }
 

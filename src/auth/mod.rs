@@ -4,6 +4,7 @@
 mod issuer;
 mod keys;
 mod token_file;
+mod verified;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
