@@ -17,7 +17,7 @@ pub const LONGEST_SEAL: usize = 256;
 
 /// What every record starts with.
 pub fn heading(time: SystemTime, kind: &str) -> Object {
-    Object::of("ts", super::time::iso(time)).with("type", kind)
+    Object::with_capacity(12).with("ts", super::time::iso(time)).with("type", kind)
 }
 
 /// The last link of a chain. Before the first record its number is 0.
@@ -31,7 +31,8 @@ impl Head {
     /// The line for `body`, an object with at least one field, and the head after it.
     pub fn seal(&self, body: &Json) -> (String, Head) {
         let (seq, fields) = (self.seq.saturating_add(1), &body.text()[..body.text().len() - 1]);
-        let mut line = [fields, SEQ_KEY, &seq.to_string(), PREV_KEY, &self.hash, "\""].concat();
+        let mut line = String::with_capacity(fields.len() + LONGEST_SEAL);
+        line.extend([fields, SEQ_KEY, &seq.to_string(), PREV_KEY, &self.hash, "\""]);
         let hash = crypto::sha256(&line);
         line.extend([HASH_KEY, &hash, "\"}\n"]);
         (line, Head { seq, hash })

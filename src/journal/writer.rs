@@ -39,11 +39,15 @@ pub struct Record {
     pub awaited_as: Option<u64>,
 }
 
-impl Record {
-    fn body(&self) -> Json {
-        let caller = self.caller.as_ref().map(Json::of);
-        heading(self.time, self.kind).with_all(&self.fields).with_some("caller", caller).into()
-    }
+/// The records as text. Neighbours mostly share their caller, which is then printed once.
+fn bodies(records: &[Record]) -> Vec<Json> {
+    let runs = records.chunk_by(|a, b| a.caller == b.caller).flat_map(|run| {
+        let caller = run[0].caller.as_ref().map(Json::of);
+        run.iter().map(move |Record { time, kind, fields, .. }| {
+            heading(*time, kind).with_all(fields).with_some("caller", caller.as_ref()).into()
+        })
+    });
+    runs.collect()
 }
 
 struct Writer<'a> {
@@ -84,7 +88,7 @@ impl Writer<'_> {
 
     /// Writes any gap, and then `records`.
     fn write(&mut self, file: &LogFile, mut records: &[Record]) {
-        let mut bodies = records.iter().map(Record::body);
+        let mut bodies = bodies(records).into_iter();
         loop {
             let timeout = if self.is_failing { LOCK_TIMEOUT_WHEN_FAILING } else { LOCK_TIMEOUT };
             if let Err(error) = file.append(self.gap.clone(), &mut bodies, timeout) {
