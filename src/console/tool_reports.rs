@@ -1,6 +1,6 @@
 //! The catalog as the operator sees it: every tool, the policy that covers it, and what it costs the agent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::catalog::meta::Meta;
@@ -37,23 +37,29 @@ pub fn listing(catalog: &Catalog) -> Object {
     };
     let (config, warnings) = (&catalog.config, PolicyWarnings::new(catalog));
     let flaws = config.manifest.entries.iter().map(|entry| (&*entry.id, Json::of(&warnings.of(entry))));
+    // By each tool's key, the entries that select it, and those that are switched off too.
+    let mut covering: HashMap<&str, Vec<&String>> = HashMap::new();
+    for entry in &config.manifest.entries {
+        for (tool, _) in warnings.selected_by(&entry.tools) {
+            let ids = covering.entry(&tool.own_names[0]).or_default();
+            ids.extend((ids.last() != Some(&&entry.id)).then_some(&entry.id));
+        }
+    }
+    let rows = catalog.tools.iter().map(|tool| {
+        let key = &*tool.identity.own_names[0];
+        row(tool).with("key", key).with("policy", covering.get(key).cloned().unwrap_or_default())
+    });
     Object::of("flaws", flaws.collect::<Object>())
         .with("presets", Preset::all().iter().map(|preset| preset.row(config)).collect::<Json>())
-        .with("tools", catalog.tools.iter().map(|tool| row(catalog, tool)).collect::<Json>())
+        .with("tools", rows.collect::<Json>())
         .with("metaTools", Json::from_iter(meta_tools))
         .with("surfaceTools", surface.len())
         .with("surfaceBytes", surface.iter().map(Object::size).sum::<usize>())
         .with("allBytes", view.tools().map(|tool| tool.definition.json.size()).sum::<usize>())
 }
 
-/// Its `policy` has the entries that are switched off too.
-fn row(catalog: &Catalog, tool: &Tool) -> Object {
-    let entries = catalog.config.manifest.entries.iter();
-    let covering =
-        entries.filter(|entry| Selected::of(entry, &tool.identity).is_some()).map(|entry| &entry.id);
-    let row = manage::tool_row(tool)
-        .with("key", &tool.identity.own_names[0])
-        .with("policy", covering.collect::<Json>());
+fn row(tool: &Tool) -> Object {
+    let row = manage::tool_row(tool);
     match &tool.source {
         Source::Upstream(upstream) => {
             row.with("upstream", &upstream.entry.id).with("tool", &tool.definition.name)

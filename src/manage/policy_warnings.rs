@@ -140,7 +140,8 @@ impl<'a> PolicyWarnings<'a> {
         tools.map(|(_, tool)| (&tool.identity, Some(&*tool.definition))).chain(methods)
     }
 
-    fn selected_by(&self, selector: &ToolSelector) -> impl Iterator<Item = Subject<'_>> {
+    /// A tool comes once for each of its names that the matcher takes.
+    pub fn selected_by(&self, selector: &ToolSelector) -> impl Iterator<Item = Subject<'_>> {
         self.named(&selector.matcher).filter(|(tool, _)| Selected::take(selector, tool).is_some())
     }
 
