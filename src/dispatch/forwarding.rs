@@ -103,9 +103,8 @@ impl Dispatcher {
 
     /// The answer to a request that the gate did not judge is held to every `redact` rule.
     fn review_query(&mut self, call: Call, link: LinkId, mut outcome: Outcome) {
-        if outcome.is_err() && call.method == "resources/subscribe" {
-            self.subscriptions.remove(call.session, &call.params.str("uri").unwrap_or_default());
-            self.sync_links();
+        if outcome.is_err() {
+            self.undo_subscription(&call);
         }
         let list = List::from_method(&call.method);
         let link = self.upstreams.link(link).filter(|_| list == Some(List::Tools));
@@ -184,6 +183,7 @@ impl Dispatcher {
 
     /// Fails a call that will get no answer from its upstream.
     pub(super) fn lose(&mut self, call: Call, run: Option<Run>, message: &str) {
+        self.undo_subscription(&call);
         let outcome = call.failure(code::INTERNAL, message);
         match run {
             Some(run) => self.finish(call, run, outcome.into()),

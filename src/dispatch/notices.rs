@@ -39,7 +39,23 @@ impl Dispatcher {
                 }
                 Message::Response { .. } => {}
             },
+            Report::Connected(Ok(_)) => {
+                upstream.on_report(link, report, &mut self.cx);
+                self.expect_roots(link);
+            }
             report => upstream.on_report(link, report, &mut self.cx),
+        }
+    }
+
+    /// Without this, the first call to an isolated server would run before the client's roots limit it.
+    fn expect_roots(&mut self, id: LinkId) {
+        let may_ask = |link: &&Link| link.is_legacy() && self.upstreams.relays_roots(link, &self.cx);
+        let owner =
+            self.upstreams.link(id).filter(may_ask).and_then(|link| self.sessions.get(link.session()?));
+        if owner.is_some_and(|session| session.can_give_roots())
+            && let Some(link) = self.upstreams.link_mut(id)
+        {
+            link.expect_roots(&mut self.cx);
         }
     }
 
@@ -243,6 +259,14 @@ impl Dispatcher {
             return self.send(call, &wanted.upstream, params, None);
         }
         self.reply_once_synced(call, is_new);
+    }
+
+    /// A `resources/subscribe` that fails leaves no subscription.
+    pub(super) fn undo_subscription(&mut self, call: &Call) {
+        if call.method == "resources/subscribe" {
+            self.subscriptions.remove(call.session, &call.params.str("uri").unwrap_or_default());
+            self.sync_links();
+        }
     }
 
     pub(super) fn unsubscribe(&mut self, call: Call, uri: &str) {

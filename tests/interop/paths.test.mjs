@@ -5,7 +5,8 @@ import { existsSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFile
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { gateway, makeHome, newClient, run, scratch, textOf, transportTo } from "./support.mjs";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { gateway, httpHost, makeHome, newClient, run, scratch, textOf, transportTo } from "./support.mjs";
 
 /** @import { CallToolResult } from "@modelcontextprotocol/client" */
 /** @import { TestContext } from "node:test" */
@@ -124,6 +125,26 @@ for (const way of ["in the funnel", "wrapped", "wrapped, with the client's root"
     assert.match(textOf(await call("list_directory", { path: folder })), /dotfiles/);
   });
 }
+
+test("the first call to an isolated server is limited by the client's roots", async (t) => {
+  const [wide, root] = [scratch(), scratch()];
+  const upstreams = [{ id: "fs", command: "mcp-server-filesystem", args: [wide], roots: true, isolate: true }];
+  const url = new URL(await httpHost(t, makeHome({ upstreams })));
+  const client = newClient("legacy", { roots: {} });
+  client.setRequestHandler("roots/list", () => ({ roots: [{ uri: pathToFileURL(root).href }] }));
+  t.after(() => client.close());
+  // The SDK opens its stream in the background.
+  await new Promise((opened, failed) => {
+    /** @type {typeof fetch} */
+    const watching = (to, how) => fetch(to, how).finally(() => how?.method === "GET" && opened(undefined));
+    client.connect(new StreamableHTTPClientTransport(url, { fetch: watching })).catch(failed);
+  });
+
+  const args = { path: join(wide, "a.txt"), content: "a" };
+  const call = { name: "toolfunnel_run_tool", arguments: { name: "fs_write_file", args } };
+  assertRefused(await client.callTool(call), /outside allowed directories/);
+  assert(!existsSync(args.path));
+});
 
 test("the presets project and secrets hold on the real server", async (t) => {
   const folder = scratch({ "project/.env": SECRET, "project/.env.example": "KEY=", "other/a.txt": SECRET });

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::common::CancelGuard;
 use crate::dispatch::{Call, CallId, Check, ClientRequest, Context, Effect, Outlet, Question, SessionId};
 use crate::gate::Caller;
-use crate::wire::{Id, Json, Message, Peer, Revision, RpcError, code};
+use crate::wire::{Id, Json, Message, Object, Peer, Revision, RpcError, code};
 
 /// How many messages are kept for a client that cannot take them yet.
 const HELD_MESSAGES: usize = 64;
@@ -89,6 +89,12 @@ impl Session {
         let is_early = method == "roots/list" && self.is_probing && cx.may_decline_modern_era();
         let revision = able.map(|peer| peer.revision).or(is_early.then_some(Revision::LAST_LEGACY));
         revision.filter(|_| self.ending.is_none())
+    }
+
+    /// Whether it has roots, and a stream on which it can be asked for them before a call.
+    pub fn can_give_roots(&self) -> bool {
+        self.outlet.is_some()
+            && self.peer.as_ref().is_some_and(|peer| peer.lacks("roots/list", &Object::new()).is_none())
     }
 
     pub fn end_handshake(&mut self) {

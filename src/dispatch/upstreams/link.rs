@@ -64,6 +64,8 @@ pub struct Link {
     cancelled: Expiring<SessionId>,
     /// Our own requests that calls should not overtake.
     setup: Expiring<()>,
+    /// Whether tool calls wait for the answer to its next question about roots.
+    expects_roots: bool,
     roots_awaited_until: Option<Instant>,
     pub(super) told: Told,
 }
@@ -97,6 +99,7 @@ impl Link {
         Link {
             id: LinkId(LAST_ID.fetch_add(1, Ordering::Relaxed)),
             upstream: upstream.to_owned(),
+            expects_roots: owner.is_none(),
             owner,
             last_used: now,
             state: State::Starting { _job: job, early: Vec::new() },
@@ -134,9 +137,15 @@ impl Link {
             && !self.needs_lower_level(call.peer.log_level)
     }
 
+    /// Gives a server that was started for a call the time to ask for roots. A shared one has it while it is listed.
+    pub fn expect_roots(&mut self, cx: &mut Context) {
+        self.expects_roots = true;
+        self.set_up("ping", Object::new(), cx);
+    }
+
     /// A server may limit itself to the client's roots, so tool calls wait for the answer to its first such question.
     pub fn on_roots_asked(&mut self, cx: &mut Context) {
-        if self.owner.is_none() && self.roots_awaited_until.is_none() {
+        if std::mem::take(&mut self.expects_roots) {
             cx.wake_at(*self.roots_awaited_until.insert(cx.now + ROOTS_WAIT));
         }
     }

@@ -101,6 +101,22 @@ fn a_subscription_lasts_until_its_last_subscriber_leaves() {
 }
 
 #[test]
+fn a_subscribe_that_times_out_leaves_no_subscription() {
+    let (scratch, note) = (Scratch::new(), json!({"uri": "note://a"}));
+    let script = json!({
+        "capabilities": {"tools": {}, "resources": {"subscribe": true}},
+        "resources": [{"uri": "note://a", "name": "a"}],
+        "on": {"resources/subscribe": [{"silent": true}]},
+    });
+    scratch.upstreams(json!([merged(scratch.mock("up", script), json!({"requestTimeoutMs": 1000}))]));
+    let mut client = scratch.connect();
+    assert_has(&client.request("resources/subscribe", note.clone()).line, "timed out");
+    client.request("tools/call", taking(json!([notify("notifications/resources/updated", note)]))).ok();
+    assert!(!client.unread().concat().contains("resources/updated"));
+    scratch.await_heard("up", "resources/unsubscribe", 1);
+}
+
+#[test]
 fn a_log_message_reaches_its_caller_only_if_the_transport_tells_whose_it_is() {
     for_each_pairing(json!({}), json!({}), |Pairing { scratch, client, host, server, .. }| {
         let Some(host) = host else { return };
