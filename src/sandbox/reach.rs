@@ -237,7 +237,7 @@ fn well_known_secrets(user: &Path) -> Vec<PathBuf> {
 
 /// Each path as it resolves, and as it is written. The second keeps a link on the way from being replaced.
 fn both_forms(paths: &[PathBuf]) -> Vec<PathBuf> {
-    // Most share their folder. Resolving that only once saves over a millisecond at each launch.
+    // Most share their folder. Resolving that only once saves about a millisecond at each launch.
     let (mut folders, mut forms) = (HashMap::new(), Vec::new());
     for path in paths {
         let folder = path.parent().unwrap_or(path);
