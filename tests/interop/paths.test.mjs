@@ -128,7 +128,9 @@ for (const way of ["in the funnel", "wrapped", "wrapped, with the client's root"
 
 test("the first call to an isolated server is limited by the client's roots", async (t) => {
   const [wide, root] = [scratch(), scratch()];
-  const upstreams = [{ id: "fs", command: "mcp-server-filesystem", args: [wide], roots: true, isolate: true }];
+  const upstreams = [
+    { id: "fs", command: "mcp-server-filesystem", args: [wide], roots: true, isolate: true },
+  ];
   const url = new URL(await httpHost(t, makeHome({ upstreams })));
   const client = newClient("legacy", { roots: {} });
   client.setRequestHandler("roots/list", () => ({ roots: [{ uri: pathToFileURL(root).href }] }));
