@@ -130,8 +130,7 @@ impl<'a> View<'a> {
 
     /// Whether the caller may be told of `upstream`.
     fn shows(&self, upstream: &str) -> bool {
-        let is_its = |tool: &Tool| tool.upstream().is_some_and(|owner| owner.entry.id == upstream);
-        !self.is_narrowed() || self.tools().any(is_its)
+        !self.is_narrowed() || self.tools().any(|tool| tool.is_from(upstream))
     }
 
     /// The result of `toolfunnel_tool_instructions`.

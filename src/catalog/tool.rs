@@ -116,6 +116,10 @@ impl Tool {
         &self.identity.id
     }
 
+    pub fn is_from(&self, upstream: &str) -> bool {
+        self.upstream().is_some_and(|own| own.entry.id == upstream)
+    }
+
     pub fn upstream(&self) -> Option<&Arc<Upstream>> {
         if let Source::Upstream(upstream) = &self.source { Some(upstream) } else { None }
     }

@@ -36,7 +36,7 @@ pub use config::{Config, Overrides, Problem, Trusted};
 pub use error::ConfigError;
 pub use expand::{Variables, is_own_descendant};
 pub use live::Live;
-pub use pattern::{Matcher, Pattern};
+pub use pattern::{Matcher, Pattern, regex};
 pub use requests::UpstreamRequests;
 pub use secret::Secrets;
 pub use watch::Watch;

@@ -147,6 +147,12 @@ pub fn patch(object: &CstObject, fields: &Object) {
     }
 }
 
+/// The fields of `new` that `old` lacks, or has with another value.
+pub fn changed_fields(old: &Object, new: &Object) -> Object {
+    let changed = new.iter().filter(|(key, value)| old.get(key).map(Tree::of) != Some(Tree::of(value)));
+    changed.map(|(key, value)| (key, value.clone())).collect()
+}
+
 /// Within a table, too, only what differs is written.
 fn set_changed(object: &CstObject, key: &str, old: Option<&Json>, new: &Json) {
     match (object.object_value(key), new.to_object()) {

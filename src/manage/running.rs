@@ -193,7 +193,7 @@ fn upstreams_of(snapshot: &Snapshot, reaches: &mut BTreeMap<String, Option<Repor
     let held = Vec::from_iter(snapshot.catalog.tools.iter().filter(|tool| tool.held.is_some()));
     let describe = |status @ UpstreamStatus { id, .. }: &UpstreamStatus| {
         let reach = reaches.entry(id.clone()).or_insert_with(|| sandbox::reach(config, id).ok().flatten());
-        let held = held.iter().filter(|tool| tool.upstream().is_some_and(|own| own.entry.id == *id));
+        let held = held.iter().filter(|tool| tool.is_from(id));
         let launch = config.upstream(id).and_then(|upstream| upstream.launch.as_ref().ok());
         RunningUpstream {
             status: status.clone(),

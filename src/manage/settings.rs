@@ -8,7 +8,6 @@ use crate::home::settings::Settings;
 use crate::home::state::{LogConfig, ToolState};
 use crate::home::{file, jsonc};
 use crate::journal::{Journal, LogFile};
-use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 /// Less than a request or a message with nothing in it takes.
@@ -106,8 +105,7 @@ fn change_file<Shape: ConfigFile>(
     let old = entry_list::contents(&file.root());
     let new = edit.onto(old.clone(), None)?.entry;
     let whole = old.clone().map_values(|_, _| Json::of(&())).with_all(&new);
-    let is_changed = |(key, value): &(&str, &Json)| old.get(key).map(Tree::of) != Some(Tree::of(value));
-    let changed = whole.iter().filter(is_changed).map(|(key, value)| (key, value.clone())).collect();
+    let changed = entry_list::changed_fields(&old, &whole);
     check(&changed, jsonc::parse_entry(&new.into())?)?;
     entry_list::patch(&file.root(), &changed);
     file.save()?;

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use ureq::http::Response;
 use ureq::http::header::WWW_AUTHENTICATE;
 
+use crate::home::regex;
+
 /// More than any real sign-in asks for. It keeps a server from growing the stored list without end.
 const MOST_SCOPES: usize = 256;
 
@@ -36,10 +38,8 @@ impl Challenge {
 
     fn parse(header: &str) -> Challenge {
         // A scheme, or a parameter with a quoted or a bare value (RFC 9110, section 11.6.1).
-        static PART: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?"#)
-                .expect("the regex is valid")
-        });
+        static PART: LazyLock<Regex> =
+            LazyLock::new(|| regex(r#"([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?"#));
         let (mut challenge, mut is_bearer) = (Challenge::default(), false);
         for part in PART.captures_iter(header) {
             let name = part[1].to_ascii_lowercase();

@@ -11,6 +11,7 @@ use super::{RunError, SystemIo};
 use crate::common::TlsFiles;
 use crate::common::http::{self, HttpError, Url};
 use crate::gate::{HookFault, HookOutput};
+use crate::home::regex;
 use crate::os::Ending;
 use crate::wire::Json;
 
@@ -52,8 +53,7 @@ impl SystemIo<'_> {
 
 /// As in Claude Code, `$VAR` and `${VAR}` become empty unless the entry allows that variable.
 fn with_variables(value: &str, allowed: &[String]) -> String {
-    static REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{(\w+)\}|\$(\w+)").expect("the regex is valid"));
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\{(\w+)\}|\$(\w+)"));
     let lookup = |found: &Captures<'_>| {
         let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
         std::env::var(name).ok().filter(|_| allowed.iter().any(|allowed| allowed == name)).unwrap_or_default()

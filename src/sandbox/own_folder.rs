@@ -13,7 +13,7 @@ use super::places::{self, MEMORY_SERVER};
 use crate::common::crypto;
 use crate::home::expose::Process;
 use crate::home::sandbox::{Confinement, Host};
-use crate::home::{Home, edit};
+use crate::home::{Home, edit, regex};
 use crate::os::files;
 use crate::wire::Json;
 
@@ -23,7 +23,7 @@ const REFUSALS_KEPT: usize = 10;
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let pattern =
         r"(?im)^[^=\n]*(_auth|token|pass|password|secret|extraheader|\bkey) *=.*$|(https?://)[^/@\s]*@";
-    Regex::new(pattern).expect("it is valid")
+    regex(pattern)
 });
 
 #[derive(Clone)]

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::clients::{Changes, ClientConfig, ConfigFile, Server, entry, in_file};
 use super::trial::{self, Trial, TrialError};
 use super::{FileReport, Setup, TARGET, agree, by_id};
-use crate::home::mcp_json;
+use crate::home::{mcp_json, regex};
 use crate::manage::entry_list::UPSTREAMS;
 use crate::manage::{Result, refuse, upstreams};
 use crate::wire::Object;
@@ -222,7 +222,7 @@ fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) ->
 
 /// Only the client may know a variable, such as a key that it asks for. Most servers list their tools with any value.
 fn with_defaults(text: &str) -> String {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$?\$\{(\w+)\}").expect("it is valid"));
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$?\$\{(\w+)\}"));
     let with_default = |found: &Captures<'_>| match &found[1] {
         name if found[0].starts_with("$$") || ["PROJECT_DIR", "HOME"].contains(&name) => found[0].to_owned(),
         name => format!("${{{name}:-unset}}"),

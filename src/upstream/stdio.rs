@@ -13,6 +13,7 @@ use super::router::{self, Router};
 use super::{Hello, UpstreamEvent};
 use crate::common::{Cancel, lock, text, workers};
 use crate::home::expose::Process;
+use crate::home::regex;
 use crate::os::pipe::{self, Pipe};
 use crate::os::{self, Ending, Group};
 use crate::sandbox::{self, Sandbox};
@@ -184,8 +185,7 @@ fn without_escapes(line: &[u8]) -> &[u8] {
     /// Control sequences, strings such as a window title, other escapes, and control characters (ECMA-48).
     const ESCAPES: &str =
         r"(?:\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]P_^][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00- ])*";
-    static LEADING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("^{ESCAPES}")).expect("the regex is valid"));
+    static LEADING: LazyLock<Regex> = LazyLock::new(|| regex(&format!("^{ESCAPES}")));
     let is_plain =
         line.first().is_none_or(|first| !first.is_ascii_control()) && memchr::memchr(0x1b, line).is_none();
     let Some(text) = (!is_plain).then(|| str::from_utf8(line).ok()).flatten() else { return line };

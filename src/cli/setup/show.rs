@@ -52,8 +52,7 @@ fn upstream(args: &Args, id: &str) -> Done {
         Some(path) => Object::of("id", id).with("definedIn", path.as_path()),
         None => args.editor()?.upstream(id)?,
     };
-    let is_own = |tool: &&Tool| tool.upstream().is_some_and(|upstream| upstream.entry.id == id);
-    let tools = snapshot.catalog.tools.iter().filter(is_own);
+    let tools = snapshot.catalog.tools.iter().filter(|tool| tool.is_from(id));
     if args.has(&JSON) {
         let shown = entry.with_some("status", status.map(Json::of)).with("stderr", stderr);
         return output::json(&shown.with("tools", Json::from_iter(tools.map(Tool::brief))));

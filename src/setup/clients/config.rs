@@ -8,8 +8,8 @@ use super::settings::Settings;
 use super::{Client, ConfigFile, Server, entry, toml};
 use crate::common::crypto;
 use crate::home::{ConfigError, Home, edit, mcp_json};
+use crate::manage::entry_list;
 use crate::os;
-use crate::wire::scan::Tree;
 use crate::wire::{Json, Object};
 
 /// What the funnel is called in a client's config.
@@ -261,9 +261,7 @@ fn is_remote(entry: &Object) -> bool {
 }
 
 fn new_fields(old: &Object, new: &Object) -> Object {
-    let changed = new.iter().filter(|(key, value)| old.get(key).map(Tree::of) != Some(Tree::of(value)));
-    let changed: Object = changed.map(|(key, value)| (key, value.clone())).collect();
-    changed.map_values(|key, value| match key {
+    entry_list::changed_fields(old, new).map_values(|key, value| match key {
         "env" | "headers" | "http_headers" => value.fields().iter().map(|(name, _)| name).collect(),
         _ => value.clone(),
     })

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use regex_lite::{Captures, Regex};
+use regex_lite::Captures;
 use serde::{Deserialize, Serialize};
 
 use crate::home::edit::Document;
-use crate::home::{ConfigError, jsonc};
+use crate::home::{ConfigError, jsonc, regex};
 use crate::manage::entry_list;
 use crate::wire::Object;
 use crate::wire::scan::{self, Tree};
@@ -87,7 +87,7 @@ fn parsable(text: &str) -> Cow<'_, str> {
     if !scan::has_half_surrogate(text) {
         return text.into();
     }
-    let escape = Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f]..)").expect("it is valid");
+    let escape = regex(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(d[89a-f]..)");
     escape.replace_all(text, |found: &Captures<'_>| {
         found.get(1).map_or(found[0].to_owned(), |half| format!("{HIDDEN}{}", half.as_str()))
     })

@@ -1,10 +1,8 @@
 //! Gemini CLI's variables, and the settings by which it picks servers and tools.
 
-use regex_lite::Regex;
-
 use super::settings::{Layout, SettingsFile};
 use super::{Server, entry};
-use crate::home::ConfigError;
+use crate::home::{ConfigError, regex};
 use crate::wire::Object;
 
 pub const LAYOUT: Layout = Layout {
@@ -26,7 +24,7 @@ pub const LAYOUT: Layout = Layout {
 
 /// It also expands a bare `$VAR`.
 pub fn translate(server: &mut Server) -> Result<(), ConfigError> {
-    let bare = Regex::new(r"\$([A-Za-z_]\w*)").expect("it is valid");
+    let bare = regex(r"\$([A-Za-z_]\w*)");
     server.unasked.extend(server.original.flag("trust").then(|| "*".to_owned()));
     server.translate(&entry::map_strings(&server.original, |text| bare.replace_all(text, "$${$1}").into()))
 }

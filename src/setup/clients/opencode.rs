@@ -1,10 +1,8 @@
 //! opencode's `mcp` table, whose keys and variables are its own.
 
-use regex_lite::Regex;
-
 use super::settings::{Layout, SettingsFile};
 use super::{Server, entry};
-use crate::home::ConfigError;
+use crate::home::{ConfigError, regex};
 use crate::wire::Json;
 
 pub const LAYOUT: Layout = Layout {
@@ -22,7 +20,7 @@ pub fn translate(server: &mut Server) -> Result<(), ConfigError> {
         .with_some("args", line.get(1..).map(Json::of))
         .with_some("env", server.original.get("environment"));
     // It expands `{env:VAR}`, and leaves `${VAR}` as it is.
-    let reference = Regex::new(r"\{(env|file):").expect("it is valid");
+    let reference = regex(r"\{(env|file):");
     let respell = |text: &str| reference.replace_all(&text.replace("${", "$${"), "$${$1:").into_owned();
     server.unasked.push("*".to_owned());
     server.translate(&entry::map_strings(&fields, respell))

@@ -7,8 +7,8 @@ use regex_lite::Regex;
 use toml_span::value::{Key, Value, ValueInner};
 
 use super::document::{Change, Place, is_same};
-use crate::home::ConfigError;
 use crate::home::jsonc::BYTE_ORDER_MARK;
+use crate::home::{ConfigError, regex};
 use crate::wire::{Json, Object};
 
 pub fn parse(text: &str) -> Result<Object, ConfigError> {
@@ -17,9 +17,8 @@ pub fn parse(text: &str) -> Result<Object, ConfigError> {
 
 /// The parser knows no dates or times. Each that it stops at becomes a string of the same length.
 fn without_dates(text: &str) -> String {
-    static DATE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(\d{4}-\d\d-\d\d([T ]\d\d:)?|\d\d:\d\d)[\d:.Z+-]*").expect("it is valid")
-    });
+    static DATE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?i)(\d{4}-\d\d-\d\d([T ]\d\d:)?|\d\d:\d\d)[\d:.Z+-]*"));
     let mut plain = text.to_owned();
     while let Err(error) = toml_span::parse(&plain).map(drop)
         && let Some(date) =

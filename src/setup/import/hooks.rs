@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::common::crypto;
-use crate::home::jsonc;
 use crate::home::manifest::Handler;
+use crate::home::{jsonc, regex};
 use crate::manage::entry_list::{self, POLICY};
 use crate::manage::{ConfigEditor, Result, policy, refuse};
 use crate::setup::clients::{Hook, in_file, without_condition};
@@ -183,15 +182,14 @@ pub fn script_of(handler: &Handler, project: &Path) -> Option<PathBuf> {
         Some([_, line, words @ ..]) if line.starts_with(TO_PROJECT) && !words.is_empty() => words.to_vec(),
         _ => {
             let line = args.as_ref().map_or(Some(command), |args| args.get(1))?.strip_prefix(TO_PROJECT)?;
-            let word = Regex::new(r#"(?:"[^"]*"|'[^']*'|[^\s"'])+"#).expect("it is valid");
+            let word = regex(r#"(?:"[^"]*"|'[^']*'|[^\s"'])+"#);
             word.find_iter(line).map(|word| word.as_str().replace(['"', '\''], "")).collect()
         }
     };
-    let script = Regex::new(r"^[^=]*\.(sh|py|[mc]?js|ts|rb|pl)$").expect("it is valid");
+    let script = regex(r"^[^=]*\.(sh|py|[mc]?js|ts|rb|pl)$");
     let is_path = |word: &&String| word.contains('/') && !word.contains('=');
     let word = words.get(1).filter(|word| script.is_match(word)).or(words.first().filter(is_path))?;
-    let folder =
-        Regex::new(r"^(?:\$\{?(CLAUDE_PROJECT_DIR)(?::-)?\}?|\$\{?HOME\}?|~)/").expect("it is valid");
+    let folder = regex(r"^(?:\$\{?(CLAUDE_PROJECT_DIR)(?::-)?\}?|\$\{?HOME\}?|~)/");
     let base = match folder.captures(word) {
         Some(found) if found.get(1).is_none() => std::env::home_dir()?,
         _ => project.to_owned(),
